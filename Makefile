@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint system-tools
+
+demo: .venv/.product
+	$(BIN)/preflight demo
+
+test: .venv/.dev node_modules/.installed system-tools
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.product: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.product
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+node_modules/.installed: package.json package-lock.json
+	npm ci
+	touch $@
+
+system-tools:
+	@scripts/need chromium chromium chromium-browser google-chrome
+	@scripts/need tmux tmux
