@@ -1,0 +1,1 @@
+"""The vocabulary and plumbing that every layer shares."""

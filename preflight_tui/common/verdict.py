@@ -1,0 +1,65 @@
+"""Phases, contexts, statuses and blockers."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+Phase = Literal["planning", "build", "validate"]
+PHASES: tuple[Phase, ...] = ("planning", "build", "validate")
+
+Context = Literal["workspace", "copy"]
+CONTEXTS: tuple[Context, ...] = ("workspace", "copy")
+PLACES: dict[Context, str] = {"workspace": "the workspace", "copy": "the source copy"}
+
+
+class Status(StrEnum):
+    """In order of precedence: a whole has the first status that any of its parts has."""
+
+    PAUSED = "PAUSED"
+    RUNNING = "RUNNING"
+    INTERRUPTED = "INTERRUPTED"
+    BLOCKED = "BLOCKED"
+    STALE = "STALE"
+    PENDING = "PENDING"
+    READY = "READY"
+
+
+def overall(statuses: Iterable[Status]) -> Status:
+    """The status of a whole. With no parts nothing has been established, so it is PENDING."""
+    present = set(statuses)
+    return next((status for status in Status if status in present), Status.PENDING)
+
+
+class Record(BaseModel):
+    """A frozen value that can be stored."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Blocker(Record):
+    """Why something is not READY, and the way forward."""
+
+    reason: str
+    recovery: str = ""
+    """Ours. It is empty where a check's own recovery text is all there is to say."""
+    file: str | None = None
+    """The file to open to mend it."""
+    line: int | None = None
+
+
+class Row(Record):
+    cells: tuple[str, ...]
+    wrong: tuple[int, ...] = ()
+    """The positions of the cells that break the contract."""
+
+
+class Table(Record):
+    """What a contract expected beside what was observed."""
+
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]

@@ -1,0 +1,89 @@
+"""The manifest's `design`, and the export manifest that it points at."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from preflight_tui.manifest.contract import Canvas, Viewport
+from preflight_tui.manifest.fields import (
+    Document,
+    Names,
+    Positive,
+    RelativePath,
+    Sha256,
+    Word,
+    refuse_repeats,
+)
+
+
+class Font(Document):
+    family: Word
+    path: RelativePath
+
+
+class DesignCase(Document):
+    id: Word
+    encoding: Literal["text", "json-string", "mcp-text"]
+    context_parts: Annotated[list[RelativePath], Field(min_length=1)]
+    assets: list[RelativePath]
+    fonts: Annotated[list[Font], Field(min_length=1)]
+    canvas: Canvas
+
+
+class Design(Document):
+    manifest: RelativePath
+    cases: list[DesignCase]
+
+
+class Artifact(Document):
+    path: RelativePath
+    sha256: Sha256
+
+
+class Artifacts(Document):
+    screenshot: Artifact
+    design_context: Artifact
+
+
+class ExportedFile(Document):
+    key: Word
+    nodes: Names
+
+
+class ExportedCase(Document):
+    id: Word
+    file_key: Word
+    node_id: Word
+    state: Word
+    route: Word
+    implementation_paths: list[Word]
+    export_scale: Positive
+    viewport: Viewport
+    artifacts: Artifacts
+
+
+class Export(Document):
+    version: int
+    files: Annotated[list[ExportedFile], Field(min_length=1)]
+    cases: Annotated[list[ExportedCase], Field(min_length=1)]
+
+    @field_validator("version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != 1:
+            raise ValueError(f"export manifest version {version} is not supported. Export version 1.")
+        return version
+
+    @model_validator(mode="after")
+    def _cases_match_nodes(self) -> Self:
+        refuse_repeats("the file key", (file.key for file in self.files))
+        refuse_repeats("the case id", (case.id for case in self.cases))
+        refuse_repeats("the frame", ((c.file_key, c.node_id, c.state, str(c.viewport)) for c in self.cases))
+        declared = {(file.key, node) for file in self.files for node in file.nodes}
+        for case in self.cases:
+            if (case.file_key, case.node_id) not in declared:
+                raise ValueError(f"case {case.id}: node {case.node_id} of {case.file_key} is not in files.")
+        if omitted := declared - {(case.file_key, case.node_id) for case in self.cases}:
+            key, node = min(omitted)
+            raise ValueError(f"cases: node {node} of file {key} has no case. Export that frame.")
+        return self

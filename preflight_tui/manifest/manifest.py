@@ -1,0 +1,121 @@
+"""The task-preflight manifest, versions 1 and 2."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+
+from preflight_tui.common.verdict import Phase
+from preflight_tui.manifest.contract import BrowserContract, CommandContract, Contract
+from preflight_tui.manifest.design import Design
+from preflight_tui.manifest.fields import (
+    Argv,
+    Document,
+    Name,
+    Positive,
+    Prose,
+    RelativePath,
+    Sha256,
+    Word,
+    inside,
+    repeated,
+)
+
+MAX_CHECKS = 1_000
+MAX_INPUTS = 20_000
+
+
+def _mode(value: object) -> str:
+    if isinstance(value, str) and re.fullmatch("0?[0-7]{3}", value):
+        return value.zfill(4)
+    if type(value) is int and 0 <= value <= 0o777:
+        return f"{value:04o}"
+    if type(value) is int and re.fullmatch("[0-7]{3}", str(value)):
+        raise ValueError(f'{value} is read as a decimal number. Quote it: "0{value}"')
+    raise ValueError('must be a quoted octal mode up to "0777", such as "0644".')
+
+
+def _runtime_file(path: str) -> str:
+    return path if path.startswith("/") else inside(path)
+
+
+def _version(value: object) -> object:
+    if type(value) is not int:
+        raise ValueError("must be the number 1 or 2, with no quotes.")
+    return value
+
+
+class Input(Document):
+    """A file that must be exactly as approved. `preflight pin` writes these."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    path: RelativePath
+    type: Literal["file"]
+    mode: Annotated[str, BeforeValidator(_mode), WithJsonSchema({"type": ["string", "integer"]})]
+    size: Annotated[int, Field(ge=0)]
+    sha256: Sha256
+
+
+class Check(Document):
+    """A command that must succeed, in the workspace and in a clean copy, before its phase starts."""
+
+    id: Name
+    phase: Phase
+    argv: Argv
+    recovery: Prose
+    execution: Literal["runner", "worker"] = "runner"
+    timeout_seconds: Positive = 120.0
+    contract: Contract = Field(default_factory=lambda: CommandContract(kind="command"))
+    reuse: bool = Field(default_factory=lambda check: not isinstance(check.get("contract"), BrowserContract))
+
+    @model_validator(mode="after")
+    def _browser_is_fresh_and_sandboxed(self) -> Self:
+        if isinstance(self.contract, BrowserContract):
+            if self.execution != "worker":
+                raise ValueError("a browser contract needs execution: worker.")
+            if self.reuse:
+                raise ValueError("a browser contract is never reused. Remove reuse: true.")
+        return self
+
+
+class Manifest(Document):
+    """What must hold before a coding agent starts each phase."""
+
+    schema_url: str | None = Field(default=None, alias="$schema", exclude=True)
+    version: Annotated[Literal[1, 2], BeforeValidator(_version)]
+    inputs: Annotated[list[Input], Field(max_length=MAX_INPUTS)] = []
+    runtime_files: list[Annotated[Word, AfterValidator(_runtime_file)]] = []
+    checks: Annotated[list[Check], Field(min_length=1, max_length=MAX_CHECKS)]
+    design: Design | None = None
+
+
+def faults_across_fields(data: dict[str, Any]) -> Iterator[str]:
+    """The rules that span fields, judged on raw data so that other errors don't hide them."""
+    checks, inputs = _mappings(data.get("checks")), _mappings(data.get("inputs"))
+    for name in repeated(str(check["id"]) for check in checks.values() if "id" in check):
+        yield f"checks: the id {name!r} is repeated. Give each check its own."
+    for path in repeated(str(pin["path"]).removeprefix("./") for pin in inputs.values() if "path" in pin):
+        yield f"inputs: the path {path!r} is repeated. Keep one."
+    if data.get("version") == 2:
+        for index in (index for index, check in checks.items() if "execution" not in check):
+            yield f"checks[{index}].execution: is required in version 2. Add 'runner' or 'worker'."
+    elif data.get("version") == 1:
+        places = [
+            f"checks[{index}].{key}"
+            for index, check in checks.items()
+            for key in ("execution", "timeout_seconds", "contract")
+            if key in check
+        ]
+        for place in places + ["design"] * ("design" in data):
+            yield f"{place}: needs version 2. Remove it, or set version to 2."
+        files = data.get("runtime_files")
+        for index, path in enumerate(files if isinstance(files, list) else []):
+            if isinstance(path, str) and not path.startswith("/"):
+                yield f"runtime_files[{index}]: must be absolute in version 1. Or set version to 2."
+
+
+def _mappings(items: object) -> dict[int, dict[str, Any]]:
+    numbered = enumerate(items if isinstance(items, list) else [])
+    return {index: item for index, item in numbered if isinstance(item, dict)}

@@ -1,0 +1,66 @@
+"""The settings beside a manifest, and the plan that they may name."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import parse_qs, urlsplit
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from preflight_tui.common.verdict import Phase
+from preflight_tui.manifest.fields import Argv, Document, Name, RelativePath, Text, Word
+
+SETTINGS_NAME = "preflight.settings.yaml"
+
+Variable = Annotated[str, Field(pattern=r"^[^=\x00]+$")]
+Provider = Literal["codex", "opencode", "command"]
+
+
+def figma_target(url: str) -> tuple[str, str | None]:
+    """The file key of a Figma URL, and its node if it names one."""
+    parts = urlsplit(url)
+    match = re.match(r"/(?:design|file|proto)/([A-Za-z0-9]+)(?:/|$)", parts.path)
+    if not match:
+        raise ValueError("must be a Figma URL with /design/KEY, /file/KEY or /proto/KEY.")
+    nodes = parse_qs(parts.query).get("node-id")
+    return match[1], nodes[0].replace("-", ":") if nodes else None
+
+
+def _figma_url(url: str) -> str:
+    figma_target(url)
+    return url
+
+
+class Role(Document):
+    """A worker, given as the command line that would launch it."""
+
+    phase: Phase
+    command: Argv
+    env: dict[Variable, Text] = {}
+    provider: Provider | None = None
+
+
+class Settings(Document):
+    """What belongs to this project's set-up, and not in a portable manifest."""
+
+    workers: dict[Name, Role] = {}
+    pass_env: list[Variable] = []
+    python: Word | None = None
+    link: list[RelativePath] = []
+    jobs: Annotated[int, Field(gt=0)] = 4
+    exclusive: list[Word] = []
+    plan: Word | None = None
+    design_manifest: Word | None = None
+    figma: Annotated[Word, AfterValidator(_figma_url)] | None = None
+
+
+class Criterion(Document):
+    model_config = ConfigDict(extra="allow")
+
+    id: Word
+    verification_method: Text
+
+
+class Plan(Document):
+    model_config = ConfigDict(extra="allow")
+
+    acceptance_criteria: list[Criterion]

@@ -1,0 +1,77 @@
+"""A JSON or YAML file as plain data, within limits."""
+
+import json
+import stat
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.common.errors import UnusableError
+
+MAX_BYTES = 8 * 1024 * 1024
+
+
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def read_text(path: Path, name: str) -> str:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UnusableError(f"{name}: is not a regular file. Name the file itself.")
+        if status.st_size > MAX_BYTES:
+            raise UnusableError(f"{name}: is over the limit of 8 MiB. Make it smaller.")
+        return path.read_bytes().decode("utf-8-sig")
+    except FileNotFoundError:
+        raise UnusableError(f"{name}: does not exist. Create it, or correct the path.") from None
+    except OSError as error:
+        raise UnusableError(f"{name}: can't be read: {error.strerror}. Make it readable.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnusableError(f"{name}: line {line}: is not UTF-8. Save the file as UTF-8.") from None
+
+
+def read_data(path: Path, name: str) -> tuple[Any, list[str]]:
+    """The file's data, and the faults that did not stop it from being read."""
+    text = read_text(path, name)
+    if is_yaml(path):
+        from preflight_tui.manifest.yaml_syntax import parse_yaml  # JSON users needn't wait for PyYAML
+
+        return parse_yaml(text, name)
+    return _parse_json(text, name)
+
+
+def _parse_json(text: str, name: str) -> tuple[Any, list[str]]:
+    faults: list[str] = []
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            owner = f" of {found['id']!r}" if isinstance(found.get("id"), str) else ""
+            counts = Counter(key for key, _ in pairs)
+            faults.extend(f"{name}: the key {key!r}{owner} is repeated. Keep one." for key in found if counts[key] > 1)
+        return found
+
+    try:
+        return (json.loads(text, object_pairs_hook=mapping) if text.strip() else None), faults
+    except json.JSONDecodeError as error:
+        raise UnusableError(f"{name}: {_explain(error)}") from None
+    except (RecursionError, ValueError):
+        raise UnusableError(f"{name}: nests too deeply, or has a number too long to read.") from None
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    # Python 3.13 points at a trailing comma, and older versions at the bracket after it.
+    if "trailing comma" in error.msg or (before.endswith(",") and after.startswith(("]", "}"))):
+        line = error.lineno if after.startswith(",") else before.count("\n") + 1
+        return f"line {line}: JSON allows no trailing comma. Remove it."
+    place = f"line {error.lineno}, column {error.colno}"
+    if after.startswith(("//", "/*", "#")):
+        return f"{place}: JSON allows no comments. Remove it, or write the file as YAML."
+    if after.startswith(("'", "“", "”", "‘")):
+        return f'{place}: JSON needs straight double quotes. Replace {after[0]} with ".'
+    if after[:1].isspace() and not after[:1].isascii():
+        return f"{place}: U+{ord(after[0]):04X} is not a plain space. Replace it with one."
+    return f"{place}: is not valid JSON: {error.msg.removesuffix(' at')}."

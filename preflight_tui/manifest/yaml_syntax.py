@@ -1,0 +1,78 @@
+"""YAML as plain data, with repeated keys noticed and alias bombs refused."""
+
+from typing import Any
+
+import yaml
+
+from preflight_tui.common.errors import UnusableError
+
+MAX_DEPTH = 50
+MAX_VALUES = 1_000_000
+
+Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def parse_yaml(text: str, name: str) -> tuple[Any, list[str]]:
+    try:
+        faults = _survey(text, name)
+        return yaml.load(text, Loader), faults
+    except yaml.MarkedYAMLError as error:
+        raise UnusableError(f"{name}: {_explain(error, text)}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise UnusableError(f"{name}: is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+class _Open:
+    """A list or mapping whose end has not been read yet."""
+
+    def __init__(self, anchor: str | None, is_mapping: bool) -> None:
+        self.anchor = anchor
+        self.is_mapping = is_mapping
+        self.keys: set[str] = set()
+        self.children = 0
+        self.size = 1
+
+
+def _survey(text: str, name: str) -> list[str]:
+    """Measure the document from its events, before anything is built or expanded."""
+    faults = []
+    sizes: dict[str | None, int] = {}
+    stack = [_Open(None, is_mapping=False)]
+    for event in yaml.parse(text, Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            stack.append(_Open(event.anchor, isinstance(event, yaml.MappingStartEvent)))
+            if len(stack) > MAX_DEPTH:
+                raise UnusableError(f"{name}: nests deeper than the limit of {MAX_DEPTH} levels.")
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            closed = stack.pop()
+            size = sizes[closed.anchor] = closed.size
+        elif isinstance(event, yaml.AliasEvent):
+            encloses = any(parent.anchor == event.anchor for parent in stack)
+            size = MAX_VALUES if encloses else sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            size = sizes[event.anchor] = 1 + len(event.value) // 64
+            if stack[-1].is_mapping and stack[-1].children % 2 == 0:
+                if event.value in stack[-1].keys and event.start_mark:
+                    line = event.start_mark.line + 1
+                    faults.append(f"{name}: line {line}: the key {event.value!r} is repeated. Keep one.")
+                stack[-1].keys.add(event.value)
+        else:
+            continue
+        stack[-1].children += 1
+        stack[-1].size += size
+        if stack[-1].size > MAX_VALUES:
+            raise UnusableError(f"{name}: expands past the limit of {MAX_VALUES:,} values. Use fewer aliases.")
+    return faults
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = "".join(text.splitlines()[number : number + 1])
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        fix = "Indent with spaces, not tabs."
+    elif any(word in line for word in ("{python}", "{runtime}", "{workspace}", "{handoff}")):
+        fix = 'Quote text that starts with a brace, as in "{python}".'
+    else:
+        fix = "Check the indentation and brackets, and quote text that holds a colon."
+    return f"line {number + 1}: is not valid YAML: {error.problem}. {fix}"
