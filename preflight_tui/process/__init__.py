@@ -1,0 +1,1 @@
+"""One probe's processes: start them, stream their output, and end every one."""

@@ -1,0 +1,41 @@
+"""A command to run, and how it ended."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol
+
+Sink = Callable[[bytes], object]
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    folder: Path
+    environment: Mapping[str, str]
+    timeout: float
+    stdout: IO[bytes] | None = None
+    """Where a launcher's own output goes, to keep it apart from the probe's."""
+    stderr: IO[bytes] | None = None
+    fifo: Path | None = None
+    """A named pipe that carries the probe's output, in place of the standard streams."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None = None
+    """None if it did not end by itself. Death by signal n is 128+n."""
+    timed_out: bool = False
+
+
+class StoppedError(Exception):
+    """The attempt was paused or interrupted. The command's processes are gone."""
+
+
+class StartError(Exception):
+    """The program could not be started."""
+
+
+class Host(Protocol):
+    def run(self, command: Command, sink: Sink) -> Exit:
+        """Run it to its end or deadline, and return once all its processes are gone."""

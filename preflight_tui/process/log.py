@@ -1,0 +1,63 @@
+"""A probe's output on its way to its log."""
+
+from pathlib import Path
+
+from preflight_tui.common.files import naming
+from preflight_tui.contracts.result import PREFIX
+from preflight_tui.process.redaction import Redactor
+
+HEAD_BYTES = 255 << 20
+TAIL_BYTES = 1 << 20
+RESULT_PREFIX = PREFIX.encode()
+_LONGEST_RESULT = 16 << 20
+
+
+class Log:
+    """Append-only, so that a reader's offsets stay true."""
+
+    def __init__(self, path: Path, redactor: Redactor, limit: int = HEAD_BYTES) -> None:
+        self._path, self._redactor, self._room = path, redactor, limit
+        self._file = path.open("ab")
+        self._overflow = 0
+        self._line = bytearray()
+        self.tail = bytearray()
+        self._results: list[bytes] = []
+
+    def results(self) -> list[bytes]:
+        """Once the probe has ended, its first few structured results, before truncation and redaction."""
+        self._find_results(b"\n")
+        return self._results
+
+    def write(self, chunk: bytes) -> None:
+        self._find_results(chunk)
+        self._append(self._redactor.feed(chunk))
+
+    def close(self) -> None:
+        with naming(self._path), self._file:
+            self._append(self._redactor.flush())
+            if self._overflow > TAIL_BYTES:
+                self._file.write(b"\n[%d bytes left out]\n" % (self._overflow - TAIL_BYTES))
+            if self._overflow:
+                self._file.write(self.tail[-min(self._overflow, TAIL_BYTES) :])
+
+    def _append(self, data: bytes) -> None:
+        kept = data[: self._room]
+        with naming(self._path):
+            self._file.write(kept)
+            self._file.flush()
+        self._room -= len(kept)
+        self._overflow += len(data) - len(kept)
+        self.tail += data
+        del self.tail[:-TAIL_BYTES]
+
+    def _find_results(self, chunk: bytes) -> None:
+        complete, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            lines = bytes(self._line) + complete
+            self._line.clear()
+            for line in lines.split(b"\n") if RESULT_PREFIX in lines else ():
+                if line.startswith(RESULT_PREFIX) and len(self._results) < 9:
+                    self._results.append(line.removeprefix(RESULT_PREFIX))
+        room = _LONGEST_RESULT if RESULT_PREFIX.startswith(self._line[: len(RESULT_PREFIX)]) else 0
+        if len(self._line) < room:
+            self._line += rest

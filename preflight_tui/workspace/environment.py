@@ -1,0 +1,81 @@
+"""The scrubbed environment, and the secrets that were let through it."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from preflight_tui.common.files import digest
+from preflight_tui.workspace.git import LOCATION_VARIABLES
+
+PYTHON_VARIABLES = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+
+_SECRET_WORD = re.compile(
+    "KEY|AUTH|PAT|PRIVATE|COOKIE|.*(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY)"
+)
+_QUANTITY_WORDS = frozenset({"COUNT", "LIMIT", "MAX", "MIN", "NUM", "BUDGET", "LENGTH", "SIZE"})
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_PROXY = re.compile("(?:.*_)?(?:https?|ftp|all|no)_proxy|npm_config_proxy", re.IGNORECASE)
+_GIT_CONFIG = re.compile(r"GIT_CONFIG_(?:COUNT|KEY_\d+|VALUE_\d+)")
+_PER_TERMINAL = re.compile(
+    "PWD|OLDPWD|SHLVL|_|COLORTERM|COLORFGBG|COLUMNS|LINES|STY|WINDOW|WINDOWID|GPG_TTY|VTE_VERSION|WT_SESSION"
+    "|XDG_SESSION_ID|SECURITYSESSIONID|PREFLIGHT_HANDOFF|PREFLIGHT_STATE_DIR"
+    "|(?:TERM|TMUX|SSH_|ITERM_|KITTY_|WEZTERM_|ALACRITTY_|KONSOLE_|GNOME_TERMINAL_|ZELLIJ|VSCODE_).*"
+)
+
+
+@dataclass(frozen=True)
+class Environment:
+    values: Mapping[str, str]
+    withheld: tuple[str, ...]
+    secrets: frozenset[str]
+    """The values that must never be written down."""
+
+    @cached_property
+    def binding(self) -> dict[str, str]:
+        return {name: digest(value) for name, value in self.values.items() if not _PER_TERMINAL.fullmatch(name)}
+
+
+def scrub(
+    inherited: Mapping[str, str], passed: Collection[str] = (), extra: Mapping[str, str] | None = None
+) -> Environment:
+    """Drop secrets but for the names `passed`, then add `extra`."""
+    allowed = {*passed, *(name.strip() for name in inherited.get("AUTOCODE_PASS_ENV", "").split(","))}
+    git_config = _complete_git_config(inherited)
+
+    def is_kept(name: str, value: str) -> bool:
+        if _GIT_CONFIG.fullmatch(name):
+            return name in git_config
+        if name in allowed or _PROXY.fullmatch(name):
+            return True
+        return not (_is_secret(name, value) or name in LOCATION_VARIABLES)
+
+    values = {name: value for name, value in inherited.items() if is_kept(name, value)} | dict(extra or {})
+    secrets = {password for value in values.values() for password in _URL_PASSWORD.findall(value)}
+    for name, value in values.items():
+        if name in git_config:
+            if "_VALUE_" in name and inherited[name.replace("VALUE", "KEY")].lower().endswith("extraheader"):
+                secrets.add(value)
+        elif name in allowed or _has_secret_name(name, value):
+            secrets.add(value)
+    return Environment(values, tuple(sorted(inherited.keys() - values.keys())), frozenset(secrets))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return _has_secret_name(name, value) or bool(_URL_PASSWORD.search(value))
+
+
+def _has_secret_name(name: str, value: str) -> bool:
+    words = name.upper().split("_")
+    suspect = [word for word in words if _SECRET_WORD.fullmatch(word)]
+    counts_tokens = suspect == ["TOKEN"] and value.isdigit() and not _QUANTITY_WORDS.isdisjoint(words)
+    return bool(suspect) and not counts_tokens
+
+
+def _complete_git_config(inherited: Mapping[str, str]) -> set[str]:
+    """Git refuses to run with part of a set, so it is kept whole or not at all."""
+    count = inherited.get("GIT_CONFIG_COUNT", "")
+    if not count.isdecimal() or int(count) > len(inherited):
+        return set()
+    names = {f"GIT_CONFIG_{part}_{index}" for part in ("KEY", "VALUE") for index in range(int(count))}
+    return names | {"GIT_CONFIG_COUNT"} if names <= inherited.keys() else set()

@@ -1,0 +1,75 @@
+"""Questions for Git. None of them writes to the repository."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from preflight_tui.common.errors import UnusableError
+
+# Git sets these for its hooks. They would point Git in the copy back at the workspace.
+LOCATION_VARIABLES = frozenset(
+    {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"}
+)
+
+
+class Question:
+    """A Git command that runs while its caller does something else."""
+
+    def __init__(self, folder: Path, *arguments: str) -> None:
+        self._folder = folder
+        environment = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
+        try:
+            self._process = subprocess.Popen(
+                ["git", "-C", folder, "-c", "core.fsmonitor=false", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env={**environment, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"},
+                start_new_session=True,  # ctrl+c is for the executor to handle
+            )
+        except FileNotFoundError:
+            raise UnusableError("Git is not installed, or not on PATH. Install it.") from None
+
+    def answer(self, *, may_fail: bool = False) -> str:
+        output, complaint = map(os.fsdecode, self._process.communicate())
+        if self._process.returncode == 0:
+            return output
+        if may_fail:
+            return ""
+        if "not a git repository" in complaint:
+            raise UnusableError(
+                f"{self._folder} is not in a Git repository, and Git decides what is source. "
+                "Run `git init` there, or name the project with -C."
+            )
+        raise UnusableError(f"Git failed in {self._folder}: {complaint.strip()}")
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+    git_dir: Path
+    common_dir: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository":
+        answer = Question(folder, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir").answer()
+        paths = answer.removesuffix("\n").split("\n")
+        if len(paths) != 3:
+            raise UnusableError(f"{str(folder)!r} has a line break in its path. Rename the folder.")
+        return cls(*((folder / path).resolve() for path in paths))
+
+    @property
+    def main_checkout(self) -> Path | None:
+        """Where this is a linked worktree, the checkout that it was made from."""
+        if self.git_dir == self.common_dir:
+            return None
+        if self.common_dir.name == ".git":
+            return self.common_dir.parent
+        moved = Question(self.top, "config", "--file", str(self.common_dir / "config"), "core.worktree")
+        return (self.common_dir / moved.answer(may_fail=True).strip()).resolve()
+
+    def ignored(self) -> list[str]:
+        """The ignored files, with a wholly ignored folder as one path that ends in a slash."""
+        question = Question(self.top, "ls-files", "-zoi", "--exclude-standard", "--directory")
+        return question.answer().split("\0")[:-1]

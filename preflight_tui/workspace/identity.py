@@ -1,0 +1,90 @@
+"""Files by content, without reading any of them twice."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Iterable
+from itertools import islice
+
+MISSING = "missing"
+FOLDER = "folder"
+UNREADABLE = "unreadable"
+LINK = "link to "
+
+_SPARE = 5_000
+"""How many hashes to keep that this process had no use for, such as another worker's binary."""
+
+
+class Identities:
+    """Names each file as `MODE SHA256`, remembering the answer by the file's full `stat`."""
+
+    def __init__(self, remembered: dict[str, str] | None = None) -> None:
+        self._remembered = remembered or {}
+        self._used: dict[str, str] = {}
+        self.has_news = False
+
+    def of(self, path: str, *, follow: bool = False) -> str:
+        try:
+            status = os.stat(path, follow_symlinks=follow)
+            key = _key(status)
+            if known := self._remembered.get(key):
+                self._used[key] = known
+                return known
+            return self._read(path, status)
+        except (FileNotFoundError, NotADirectoryError):
+            return MISSING
+        except OSError:
+            return UNREADABLE
+
+    def of_trees(self, paths: Iterable[str]) -> dict[str, str]:
+        """The named files, and all that is in the named folders but bytecode."""
+        found = {}
+        for path in paths:
+            found[path] = self.of(path, follow=True)
+            for folder, folders, files in os.walk(path) if found[path] == FOLDER else ():
+                folders[:] = [name for name in folders if name not in ("__pycache__", ".git")]
+                for name in (*files, *folders):
+                    found[f"{folder}/{name}"] = self.of(f"{folder}/{name}", follow=True)
+        return found
+
+    def assume(self, status: os.stat_result, identity: str) -> None:
+        self._remembered[_key(status)] = identity
+
+    def worth_keeping(self) -> dict[str, str]:
+        spare = list(islice((key for key in reversed(self._remembered) if key not in self._used), _SPARE))
+        return {key: self._remembered[key] for key in reversed(spare)} | self._used
+
+    def _read(self, path: str, status: os.stat_result) -> str:
+        if stat.S_ISLNK(status.st_mode):
+            return LINK + os.readlink(path)
+        if not stat.S_ISREG(status.st_mode):
+            return FOLDER if stat.S_ISDIR(status.st_mode) else "special"
+        is_settled = _is_settled(status)
+        content = hashlib.sha256()
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            while chunk := os.read(descriptor, min(status.st_size + 1, 1 << 20)):
+                content.update(chunk)
+        finally:
+            os.close(descriptor)
+        identity = f"{stat.S_IMODE(status.st_mode):04o} {content.hexdigest()}"
+        if is_settled:
+            key = _key(status)
+            self._remembered[key] = self._used[key] = identity
+            self.has_news = True
+        return identity
+
+
+def is_file(identity: str) -> bool:
+    return identity[0].isdigit()
+
+
+def _key(s: os.stat_result) -> str:
+    return f"{s.st_dev} {s.st_ino} {s.st_mode} {s.st_size} {s.st_mtime_ns} {s.st_ctime_ns}"
+
+
+def _is_settled(status: os.stat_result) -> bool:
+    """A second write within one tick of the file system's clock would leave `stat` as it is."""
+    tick = 2_000_000_000 if status.st_ctime_ns % 1_000_000_000 == 0 else 50_000_000
+    return time.time_ns() - status.st_ctime_ns > tick

@@ -1,0 +1,22 @@
+"""Our own output is not source, even where a shell sends it into the workspace."""
+
+import fcntl
+import os
+import stat
+from contextlib import suppress
+
+
+def own_outputs() -> set[str]:
+    """The files that this process's output is redirected to."""
+    found = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                found.add(_path_of(descriptor))
+    return found
+
+
+def _path_of(descriptor: int) -> str:
+    if get_path := getattr(fcntl, "F_GETPATH", None):  # macOS
+        return os.fsdecode(fcntl.fcntl(descriptor, get_path, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")

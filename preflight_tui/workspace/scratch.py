@@ -1,0 +1,55 @@
+"""The project's `.preflight/`, which holds only copies and hand-offs, and ignores itself."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import is_held, token, try_lock, write_atomically
+
+NAME = ".preflight"
+
+
+def prepare(root: Path) -> Path:
+    folder = root / NAME
+    if folder.is_symlink() or folder.is_file():
+        raise UnusableError(f"{folder} must be a plain folder, for the source copy. Remove or rename it.")
+    ignore = folder / ".gitignore"
+    if not ignore.is_file() or ignore.read_bytes() != b"*\n":
+        write_atomically(ignore, b"*\n", mode=0o644)
+    return folder
+
+
+@contextmanager
+def claim(root: Path, purpose: str) -> Iterator[Path]:
+    """A folder that lasts as long as the block. Its lock tells it from what a killed process left."""
+    folder = prepare(root) / f"{purpose}-{token()}.tmp"
+    folder.mkdir(mode=0o700)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try_lock(descriptor)
+        yield folder
+    finally:
+        remove(folder)
+        os.close(descriptor)
+
+
+def sweep(root: Path) -> None:
+    """Remove what killed executors left."""
+    if not (root / NAME).is_symlink():
+        for folder in (root / NAME).glob("*.tmp"):
+            if not is_held(folder):
+                remove(folder)
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.is_dir() and not folder.is_symlink():  # a probe left folders that may not be written
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                with suppress(OSError):
+                    if not path.is_symlink():
+                        path.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,88 @@
+"""Executables, the project's interpreter, and the packages installed for it and for Node."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from preflight_tui.workspace.identity import FOLDER, Identities
+
+_WHERE = (
+    "import site, sys; sys.stdout.write('\\0'.join(['', sys.executable] + site.getsitepackages()"
+    " + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))"
+)
+
+
+def resolve(program: str, folder: Path, environment: Mapping[str, str]) -> str | None:
+    """The file that `program` would start from `folder`. Symlinks stay unresolved."""
+    if "/" in program:
+        return str(folder / program) if os.path.exists(folder / program) else None
+    search = (str(folder / entry) for entry in os.get_exec_path(environment))
+    return shutil.which(program, path=os.pathsep.join(search))
+
+
+def choose_python(setting: str | None, checkouts: list[Path], environment: Mapping[str, str]) -> str:
+    """What `{python}` stands for. `checkouts` are the project, then its main checkout if it has one."""
+    if setting:
+        found = (resolve(os.path.expanduser(setting), folder, environment) for folder in checkouts)
+        return next(filter(None, found), setting)
+    for python in (folder / name / "bin/python" for folder in checkouts for name in (".venv", "venv")):
+        if os.path.lexists(python):
+            return str(python)
+    return resolve("python3", checkouts[0], environment) or "python3"
+
+
+def activated(python: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """The environment with the interpreter's virtual environment, if it has one, activated."""
+    scripts = Path(python).parent
+    if not scripts.is_absolute() or not (scripts.parent / "pyvenv.cfg").is_file():
+        return dict(environment)
+    path = [str(scripts), *(entry for entry in os.get_exec_path(environment) if entry != str(scripts))]
+    kept = {name: value for name, value in environment.items() if name != "PYTHONHOME"}
+    return kept | {"VIRTUAL_ENV": str(scripts.parent), "PATH": os.pathsep.join(path)}
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    files: tuple[str, ...]
+    package_folders: tuple[str, ...]
+
+
+def inspect_python(python: str, folder: Path, environment: Mapping[str, str]) -> Interpreter:
+    """Ask the interpreter itself, since only it knows what lies behind a version manager's shim."""
+    try:
+        answer = subprocess.run(
+            [python, "-B", "-c", _WHERE],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
+            check=False,
+            start_new_session=True,
+        )
+        paths = os.fsdecode(answer.stdout).split("\0")[1:]
+    except (OSError, subprocess.TimeoutExpired):
+        paths = []  # the checks that need it will say so
+    config = str(Path(python).parent.parent / "pyvenv.cfg")
+    return Interpreter((python, config, *paths[:1]), tuple(paths[1:]))
+
+
+def packages(folders: Iterable[str], identities: Identities) -> dict[str, str]:
+    """What is installed in each `site-packages` or `node_modules`, by its metadata and entry points."""
+    found: dict[str, str] = {}
+    for folder in folders:
+        marks = ("package.json",) if "node_modules" in folder else ("__init__.py", "RECORD", "PKG-INFO")
+        for name in os.listdir(folder) if os.path.isdir(folder) else ():
+            path = f"{folder}/{name}"
+            if name.startswith("@") or name == ".bin":
+                found |= packages([path], identities)
+            elif name != "__pycache__":
+                identity = identities.of(path, follow=True)
+                if identity != FOLDER:
+                    found[path] = identity
+                elif not name.startswith("."):  # tools keep their caches in such folders
+                    found[path] = " ".join(identities.of(f"{path}/{mark}", follow=True) for mark in marks)
+    return found
