@@ -1,0 +1,60 @@
+"""The browser contract."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from preflight_tui.common.verdict import Row, Table
+from preflight_tui.contracts.result import Judgement, envelope_faults, mismatch, own_errors, same, spelled
+from preflight_tui.manifest.contract import BrowserContract
+from preflight_tui.manifest.design import DesignCase
+
+Comparison = tuple[str, object, object]
+
+
+def judge_browser(
+    contract: BrowserContract, result: dict[str, Any], cases: Sequence[DesignCase], hashes: Mapping[str, str]
+) -> Judgement:
+    """`cases` are the design cases that this check stands for, and `hashes` those of the pinned inputs."""
+    comparisons = [*_fields(contract, result), *_font_sources(contract, result, cases, hashes)]
+    rows = tuple(
+        Row(cells=(field, spelled(expected), spelled(observed)), wrong=() if same(expected, observed) else (2,))
+        for field, expected, observed in comparisons
+    )
+    wrong = [mismatch(*comparison) for comparison in comparisons if not same(*comparison[1:])]
+    faults = own_errors(result) or list(dict.fromkeys(envelope_faults(result) + wrong))
+    return Judgement(tuple(faults), Table(columns=("field", "expected", "observed"), rows=rows))
+
+
+def _fields(contract: BrowserContract, result: dict[str, Any]) -> Iterator[Comparison]:
+    for flag in ("launched", "setup", "captured", "teardown"):
+        yield flag, True, result.get(flag)
+    for field, expected in contract.model_dump(exclude={"kind"}).items():
+        observed = result.get(field)
+        if isinstance(expected, dict) and isinstance(observed, dict) and expected.keys() == observed.keys():
+            yield from ((f"{field}.{key}", value, observed[key]) for key, value in expected.items())
+        else:
+            yield field, expected, observed
+
+
+def _font_sources(
+    contract: BrowserContract, result: dict[str, Any], cases: Sequence[DesignCase], hashes: Mapping[str, str]
+) -> Iterator[Comparison]:
+    listed = result.get("font_sources")
+    sources = [
+        (source["family"], posixpath.normpath(source["path"]), source["sha256"].lower())
+        for source in (listed if isinstance(listed, list) else [])
+        if isinstance(source, dict) and all(isinstance(source.get(k), str) for k in ("family", "path", "sha256"))
+    ]
+    yield "font_sources", sorted(contract.fonts), sorted({family for family, _, _ in sources})
+    for case in cases:
+        for family in contract.fonts:
+            yield (
+                f"case {case.id}: font_sources[{family}]",
+                sorted(font.path for font in case.fonts if font.family == family),
+                sorted(path for name, path, _ in sources if name == family),
+            )
+    for family, path, sha256 in sources:
+        if path in hashes and sha256 != hashes[path]:
+            owners = "".join(f"case {case.id}: " for case in cases[:1])
+            yield f"{owners}font_sources[{family}].sha256", hashes[path], sha256

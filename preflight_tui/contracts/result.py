@@ -1,0 +1,65 @@
+"""The structured result that a browser or proof probe prints."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from preflight_tui.common.verdict import Table
+
+PREFIX = "AUTOCODE_PREREQUISITE="
+
+
+@dataclass(frozen=True)
+class Judgement:
+    faults: tuple[str, ...] = ()
+    table: Table | None = None
+
+
+def parse(lines: Sequence[bytes]) -> dict[str, Any]:
+    """The one result among a probe's result lines, or a `ValueError` that says why there is none."""
+    if len(lines) != 1:
+        found = "more than one result" if lines else "no result"
+        raise ValueError(f"result: the probe printed {found}; exactly one line must start with {PREFIX}")
+    try:
+        result = json.loads(lines[0].decode(), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"result: is not valid JSON: {error}") from None
+    if not isinstance(result, dict):
+        raise ValueError("result: must be a JSON object")
+    return result
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found
+
+
+def same(expected: object, observed: object) -> bool:
+    """JSON's equality, in which 2 is 2.0 but 1 is not true."""
+    if isinstance(expected, dict) and isinstance(observed, dict):
+        return expected.keys() == observed.keys() and all(same(v, observed[k]) for k, v in expected.items())
+    return expected == observed and isinstance(expected, bool) == isinstance(observed, bool)
+
+
+def spelled(value: object) -> str:
+    if value is None:
+        return "nothing"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def mismatch(field: str, expected: object, observed: object) -> str:
+    return f"{field}: expected {spelled(expected)}, observed {spelled(observed)}"
+
+
+def own_errors(result: dict[str, Any]) -> list[str]:
+    errors = result.get("errors") or []
+    return [spelled(error) for error in (errors if isinstance(errors, list) else [errors])]
+
+
+def envelope_faults(result: dict[str, Any]) -> list[str]:
+    """A probe's own account of its failure says more than the flags that follow from it."""
+    expected = {"kind": "prerequisite", "status": "READY", "setup": True, "teardown": True}
+    wrong = {key: value for key, value in expected.items() if not same(value, result.get(key))}
+    return own_errors(result) or [mismatch(key, value, result.get(key)) for key, value in wrong.items()]

@@ -1,0 +1,110 @@
+"""Probes through `codex sandbox`, which calls no model."""
+
+import re
+import tempfile
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.files import token
+from preflight_tui.common.text import plain
+from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.workers.binary import binaries, locate, require_reproducible
+from preflight_tui.workers.codex_policy import Policy
+from preflight_tui.workers.protocol import Job, OnRead
+from preflight_tui.workers.worker import Facts, Worker
+from preflight_tui.workspace.environment import PYTHON_VARIABLES, scrub
+from preflight_tui.workspace.project import Project
+
+_STARTED = b"preflight: inside the sandbox\n"
+
+# Runs inside the sandbox, after Codex's environment policy, which could drop the Python variables.
+_ENTER = (
+    'cd "$1" || exit; [ -z "$2" ] || export PYTHONPATH="$2${PYTHONPATH:+:$PYTHONPATH}"; shift 2; '
+    f"export {' '.join(f'{name}={value}' for name, value in PYTHON_VARIABLES.items())}; "
+    f'echo "{_STARTED.decode().strip()}" >&2; exec "$@" 2>&1'
+)
+_READ_EACH = 'mark=$1; shift; for file; do cat -- "$file"; printf %s "$mark"; done'
+
+
+class Codex:
+    def __init__(self, worker: Worker, project: Project, inherited: Mapping[str, str], passed: Collection[str]) -> None:
+        self.worker, self._root = worker, project.root
+        self._policy = Policy(worker, project, {**inherited, **worker.env})
+        self.environment = scrub(inherited, [*passed, *self._policy.credentials], worker.env)
+        self.facts = Facts(
+            role=worker.role,
+            provider="codex",
+            model=self._policy.model,
+            sandbox=self._policy.name,
+            has_os_sandbox=self._policy.has_os_sandbox,
+            withheld=self.environment.withheld,
+        )
+        self._platform: list[str] = []
+
+    def files(self) -> list[str]:
+        return [*binaries(self.worker, self._root, self.environment.values), *map(str, self._policy.files)]
+
+    def prepare(self, host: Host) -> None:
+        executable = self._sandbox()[0]
+        usage = bytearray()
+        ending = host.run(
+            Command([executable, "sandbox", "--help"], self._root, self.environment.values, 60), usage.extend
+        )
+        if ending.code != 0:
+            raise _did_not_start(bytes(usage))
+        # Older releases have a subcommand for each platform. Newer ones would execute that word.
+        if re.search(rb"^ +linux\b", usage, re.MULTILINE):
+            self._platform = ["linux" if Path("/proc/self").exists() else "macos"]
+
+    def by_hand(self, job: Job) -> Command:
+        argv = (
+            job.argv if job.folder == self._root else ["sh", "-c", 'cd "$0" && exec "$@"', str(job.folder), *job.argv]
+        )
+        return Command(
+            [*self._sandbox(), *argv], self._root, {**self.environment.values, **PYTHON_VARIABLES}, job.timeout
+        )
+
+    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+        inside = ["/bin/sh", "-c", _ENTER, "preflight", str(job.folder), str(job.guard or ""), *job.argv]
+        with tempfile.TemporaryFile() as own_output:
+            ending = host.run(replace(self.by_hand(Job(inside, self._root, job.timeout)), stderr=own_output), sink)
+            own_output.seek(0)
+            before, started, after = own_output.read().partition(_STARTED)
+        sink(after if started else before)
+        if not started and not ending.timed_out:
+            raise _did_not_start(before)
+        return ending
+
+    def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
+        mark, waiting, received = token() * 2, iter(files.items()), bytearray()
+
+        def compare(chunk: bytes) -> None:
+            start = max(len(received) - len(mark), 0)
+            received.extend(chunk)
+            while (end := received.find(mark.encode(), start)) >= 0:
+                name, path = next(waiting)
+                content, start = bytes(received[:end]), 0
+                del received[: end + len(mark)]
+                complaint = plain(content.decode(errors="replace")).strip() if content.startswith(b"cat: ") else ""
+                on_read(name, None if content == path.read_bytes() else complaint or "it got other content")
+
+        argv = ["/bin/sh", "-c", _READ_EACH, "preflight", mark, *map(str, files.values())]
+        self.probe(Job(argv, self._root, 120), host, compare)
+        for name, _ in waiting:
+            on_read(name, "the read did not finish")
+
+    def _sandbox(self) -> list[str]:
+        require_reproducible(self.worker)
+        executable = locate(self.worker, self._root, self.environment.values)
+        return [executable, "sandbox", *self._platform, *self._policy.arguments(), "--"]
+
+
+def _did_not_start(output: bytes) -> BlockedError:
+    lines = [line for line in plain(output.decode(errors="replace")).splitlines() if not line.startswith("WARNING")]
+    cause = next(filter(str.strip, lines), "it gave no reason")
+    return BlockedError(
+        f"the Codex sandbox did not start: {cause[:300]}",
+        "The check itself did not run. Make `codex sandbox -- true` work with the launch's flags.",
+    )
