@@ -1,0 +1,56 @@
+"""Gathers what a view is composed from."""
+
+from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.verdict import Status
+from preflight_tui.observe.compose import Observation, Scope, compose
+from preflight_tui.observe.review import Review, review
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.survey import Survey
+from preflight_tui.observe.view import RunView
+from preflight_tui.state.journal import Follower
+from preflight_tui.state.launches import read_launches
+from preflight_tui.state.ledger import Ledger
+from preflight_tui.state.receipts import load_hashes
+from preflight_tui.state.results import Result
+from preflight_tui.workspace.identity import Identities
+from preflight_tui.workspace.outputs import own_outputs
+
+
+def view_of(run: Run, ledger: Ledger, reviewed: Review, survey: Survey, scope: Scope | None = None) -> RunView:
+    def drift(result: Result) -> list[str]:
+        if ledger.is_open and result.attempt == ledger.attempt:
+            return []  # it is newer than the survey, and its executor is watching
+        return survey.drift(result.bindings, result.name, run.store)
+
+    seen = Observation(run.root, run.store.folder, reviewed, run.paused_in(), read_launches(run.store), drift)
+    return compose(ledger, seen, scope)
+
+
+class Observer:
+    """Follows the journal cheaply, and looks at the project again only when told to or when an attempt ends."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._follower = Follower(run.store)
+        self._identities: Identities | None = None
+        self._seen: tuple[Review, Survey] | None = None
+        self._moment: tuple[int, bool] | None = None
+
+    def view(self, *, look_again: bool = True) -> RunView:
+        run = self._run
+        try:
+            ledger = self._follower.latest()
+            moment = (ledger.attempt, ledger.is_open)
+            if look_again or moment != self._moment or not self._seen:
+                self._moment, self._seen = moment, None
+                reviewed = review(run)
+                self._identities = self._identities or Identities(load_hashes(run.store))
+                outputs = {*ledger.outputs, *own_outputs()}
+                self._seen = reviewed, Survey(run.project, reviewed.definition, self._identities, outputs)
+            return view_of(run, ledger, *self._seen)
+        except (UnusableError, OSError) as error:
+            return RunView(run.root, run.store.folder, Status.BLOCKED, errors=problems_of(error))
+
+    @property
+    def survey(self) -> Survey | None:
+        return self._seen[1] if self._seen else None

@@ -1,0 +1,117 @@
+"""What is on disk beside what was approved."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.text import listed
+from preflight_tui.common.verdict import Blocker, Phase, Status
+from preflight_tui.contracts.proof import plan_blockers
+from preflight_tui.manifest.contract import ProofContract
+from preflight_tui.manifest.definition import Definition, OnDisk, read_definition
+from preflight_tui.manifest.difference import Change, changes
+from preflight_tui.observe.run import Run
+from preflight_tui.state.results import Result
+from preflight_tui.state.store import DamagedError
+
+APPROVE = "Review it with A in the console, or run `preflight approve`."
+
+
+class NoManifestError(UnusableError):
+    """The project has no manifest at all, as opposed to a faulty one."""
+
+
+@dataclass(frozen=True)
+class Review:
+    disk: OnDisk
+    approved: Definition | None
+    damage: str | None = None
+
+    @property
+    def definition(self) -> Definition:
+        """What attempts execute. Before any approval, it is only what there is to show."""
+        return self.approved or self.disk.definition
+
+    @property
+    def is_first_use(self) -> bool:
+        return not self.approved and not self.damage
+
+    @cached_property
+    def changes(self) -> tuple[Change, ...]:
+        if self.approved and self.approved.model_dump_json() == self.disk.definition.model_dump_json():
+            return ()
+        return changes(self.approved, self.disk.definition)
+
+    @cached_property
+    def blockers(self) -> tuple[Blocker, ...]:
+        """What stops every phase."""
+        path = self.disk.definition.manifest_path
+        if self.damage:
+            return (Blocker(reason=f"the approval can't be read: {self.damage}", recovery=APPROVE, file=path),)
+        if not self.approved:
+            return (Blocker(reason=f"{path} has not been approved", recovery=APPROVE, file=path),)
+        documents = dict.fromkeys(change.document for change in self.changes if change.document != "plan")
+        if not documents:
+            return ()
+        recovery = f"{APPROVE} If the change is not yours, undo it instead."
+        faults = (
+            Blocker(reason=problem, recovery="Restore or mend the export.") for problem in self.disk.export_problems
+        )
+        return (*(Blocker(reason=self._unapproved(name), recovery=recovery, file=path) for name in documents), *faults)
+
+    def _unapproved(self, document: str) -> str:
+        places = [change.place or "the whole" for change in self.changes if change.document == document]
+        detail = "" if "the whole" in places else f": {listed(places)}"
+        return f"the {document} changed and is not approved{detail}"
+
+    def plan_faults(self, phase: Phase) -> tuple[Blocker, ...]:
+        """Planning is what writes the plan, so it needs none."""
+        path = self.definition.settings.plan
+        if phase == "planning" or not path:
+            return ()
+        approve = "run `preflight approve --only plan`, or press A in the console."
+        if self.disk.plan_problems:
+            recovery = f"Finish or mend the plan, then {approve}"
+            return tuple(
+                Blocker(reason=f"plan: {text}", recovery=recovery, file=path) for text in self.disk.plan_problems
+            )
+        if self.approved and any(change.document == "plan" for change in self.changes):
+            return (Blocker(reason=self._unapproved("plan"), recovery=f"Read it, then {approve}", file=path),)
+        return ()
+
+    def allows(self, phase: Phase) -> bool:
+        return not self.blockers and not self.plan_faults(phase)
+
+    def gates(self, phase: Phase) -> list[Result]:
+        """The approval and the plan, which are judged from the files alone and so are never out of date."""
+        gates = [gate("approval", phase, self.blockers, "approved")]
+        if phase != "planning" and self.definition.settings.plan:
+            plan, checks = self.definition.plan, self.definition.manifest.checks
+            proofs = [c.contract for c in checks if c.phase == phase and isinstance(c.contract, ProofContract)]
+            blockers = self.plan_faults(phase) or tuple(plan_blockers(plan, proofs) if plan else ())
+            gates.append(gate("plan", phase, blockers, "approved"))
+        return gates
+
+
+def gate(name: str, phase: Phase, blockers: tuple[Blocker, ...], summary: str = "") -> Result:
+    status = Status.BLOCKED if blockers else Status.READY
+    return Result(
+        kind="gate", name=name, phase=phase, status=status, blockers=blockers, summary="" if blockers else summary
+    )
+
+
+def review(run: Run) -> Review:
+    """Raises `UnusableError` if the manifest or the settings can't be used."""
+    path = run.manifest_path()
+    if not path:
+        raise NoManifestError(
+            f"{run.root} has no manifest. Run `preflight init` to write one, or name yours with --task-preflight."
+        )
+    if not run.named_manifest and not (run.root / path).exists() and (other := run.default_manifest()):
+        path = other  # it was renamed: show that as a change to approve, not as a dead end
+    disk = read_definition(run.root, path)
+    try:
+        approval = run.approval()
+    except DamagedError as error:
+        return Review(disk, None, str(error))
+    return Review(disk, approval.definition if approval else None)

@@ -1,0 +1,103 @@
+"""Finding the project, its state and its manifest."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.state.controls import APPROVAL, Approval, read_approval, read_switch
+from preflight_tui.state.store import DamagedError, Store
+from preflight_tui.workspace.git import Repository
+from preflight_tui.workspace.project import Project
+
+DEFAULT_MANIFESTS = [
+    f"{folder}preflight.{suffix}" for folder in ("qualification/", "") for suffix in ("json", "yaml", "yml")
+]
+
+
+@dataclass(frozen=True)
+class Run:
+    project: Project
+    state_dir: Path
+    named_manifest: str | None = None
+
+    @property
+    def root(self) -> Path:
+        return self.project.root
+
+    @property
+    def store(self) -> Store:
+        return self.stores[0]
+
+    @property
+    def stores(self) -> list[Store]:
+        """Its own and, in a linked worktree, its main checkout's."""
+        return [Store.of(root, self.state_dir) for root in self.project.checkouts]
+
+    def approval(self) -> Approval | None:
+        return next(filter(None, map(read_approval, self.stores)), None)
+
+    def paused_in(self) -> Path | None:
+        """The checkout whose pause holds this run."""
+        places = zip(self.project.checkouts, self.stores, strict=True)
+        return next((root for root, store in places if read_switch(store).paused), None)
+
+    def manifest_path(self) -> str | None:
+        if self.named_manifest:
+            return self.named_manifest
+        with suppress(DamagedError):
+            if approval := self.approval():
+                return approval.definition.manifest_path
+        return self.default_manifest()
+
+    def default_manifest(self) -> str | None:
+        return next((name for name in DEFAULT_MANIFESTS if os.path.lexists(self.root / name)), None)
+
+    def exists(self) -> bool:
+        return bool(self.default_manifest()) or any((store.folder / APPROVAL).exists() for store in self.stores)
+
+
+def find_run(directory: Path | None = None, manifest: Path | None = None, state_dir: Path | None = None) -> Run:
+    start = (directory or Path()).resolve()
+    if not start.is_dir():
+        raise UnusableError(f"{start} is not a folder. Give -C the project's folder.")
+    state_dir = Path(state_dir or os.environ.get("PREFLIGHT_STATE_DIR") or _user_state_dir()).expanduser().resolve()
+    run = Run(Project(start, Repository.around(start)), state_dir, _name(manifest, start) if manifest else None)
+    if not directory and not manifest:
+        run = _nearest(run)
+    if state_dir.is_relative_to(run.root):
+        raise UnusableError(
+            f"The state directory {state_dir} is inside the project, where an agent could rewrite its own "
+            "approval. Give --state-dir a folder outside."
+        )
+    return run
+
+
+def _user_state_dir() -> str:
+    from platformdirs import user_state_dir
+
+    return user_state_dir("preflight")
+
+
+def _name(manifest: Path, root: Path) -> str:
+    """A relative path is the project's, as with `git -C`, unless only the current folder has it."""
+    path = manifest.absolute() if manifest.exists() and not (root / manifest).exists() else root / manifest
+    path = path.parent.resolve() / path.name
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def _nearest(here: Run) -> Run:
+    repository = here.project.repository
+    for folder in (here.root, *here.root.parents):
+        if not folder.is_relative_to(repository.top):
+            # A submodule may belong to the project around it, but a worktree is a project of its own.
+            if repository.main_checkout or not any((f / ".git").exists() for f in (folder, *folder.parents)):
+                break
+            try:
+                repository = Repository.around(folder)
+            except UnusableError:
+                break
+        if (run := Run(Project(folder, repository), here.state_dir)).exists():
+            return run
+    return here

@@ -1,0 +1,69 @@
+"""A record for each launch. Only its own process writes it; others may leave a request to cancel."""
+
+from typing import Literal
+
+from preflight_tui.common.files import write_atomically
+from preflight_tui.common.verdict import Blocker, Record
+from preflight_tui.state.store import Store
+from preflight_tui.workers.worker import Worker
+
+Cause = Literal["blocked", "paused", "unapproved", "invalid", "cancelled", "timeout"]
+LaunchState = Literal["checking", "held", "refused", "running", "ended"]
+
+
+class Launch(Record):
+    id: str
+    at: float
+    worker: Worker
+    pid: int
+    born: str
+    """When that process started, which tells it from a later one with its id."""
+    state: LaunchState = "checking"
+    cause: Cause | None = None
+    blockers: tuple[Blocker, ...] = ()
+    has_own_command: bool = False
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("checking", "held", "running")
+
+
+def birth(pid: int) -> str:
+    """A live process's start time, or nothing. Linux counts it from boot, so setting the clock can't move it."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        return "" if fields[0] == b"Z" else fields[19].decode()
+    except OSError:
+        import psutil
+
+        try:
+            process = psutil.Process(pid)
+            return "" if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.0f}"
+        except psutil.Error:
+            return ""
+
+
+def write_launch(store: Store, launch: Launch) -> None:
+    store.write(f"launches/{launch.id}.json", launch)
+
+
+def read_launches(store: Store) -> list[Launch]:
+    """Oldest first, and as they stand now."""
+    names = (name for name in store.names("launches") if name.endswith(".json"))
+    records = (store.read_if_intact(f"launches/{name}", Launch) for name in names)
+    return sorted(map(as_it_stands, filter(None, records)), key=lambda launch: launch.at)
+
+
+def as_it_stands(launch: Launch) -> Launch:
+    if not launch.is_live or (launch.born and birth(launch.pid) == launch.born):
+        return launch
+    return launch.but(state="ended") if launch.state == "running" else launch.but(state="refused", cause="cancelled")
+
+
+def request_cancel(store: Store, launch_id: str) -> None:
+    write_atomically(store.folder / f"launches/{launch_id}.cancel", b"")
+
+
+def is_cancelled(store: Store, launch_id: str) -> bool:
+    return (store.folder / f"launches/{launch_id}.cancel").exists()

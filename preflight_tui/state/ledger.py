@@ -1,0 +1,80 @@
+"""The journal's events, and the fold that turns them into the latest result of everything."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from preflight_tui.common.verdict import Phase, Record, Status
+from preflight_tui.state.results import Result
+from preflight_tui.workers.worker import Facts
+
+INCIDENTS = ("source", "worker")
+"""Gates that have a result only while they block, so each attempt starts without them."""
+
+
+class Progress(Record):
+    """How a phase's latest attempt went as a process. READY says only that it ran to its end."""
+
+    attempt: int
+    status: Status
+
+
+class Ledger(Record):
+    attempt: int = 0
+    started: float = 0.0
+    trigger: str = ""
+    phases: dict[Phase, Progress] = {}
+    results: dict[str, Result] = {}
+    workers: dict[str, Facts] = {}
+    outputs: tuple[str, ...] = ()
+    """Files that received our own output."""
+
+    @property
+    def is_open(self) -> bool:
+        return any(progress.status is Status.RUNNING for progress in self.phases.values())
+
+
+class Started(Record):
+    """It carries the earlier results forward, so that the newest journal alone tells the whole state."""
+
+    event: Literal["started"] = "started"
+    ledger: Ledger
+
+
+class Reported(Record):
+    event: Literal["reported"] = "reported"
+    result: Result
+
+
+class Inspected(Record):
+    event: Literal["inspected"] = "inspected"
+    worker: str
+    facts: Facts
+
+
+class Ended(Record):
+    event: Literal["ended"] = "ended"
+    status: Status
+
+
+Event = Started | Reported | Inspected | Ended
+
+
+def fold(ledger: Ledger, events: Iterable[Event]) -> Ledger:
+    phases, results, workers = dict(ledger.phases), dict(ledger.results), dict(ledger.workers)
+    for event in events:
+        match event:
+            case Started():
+                ledger = event.ledger
+                phases, results, workers = dict(ledger.phases), dict(ledger.results), dict(ledger.workers)
+            case Reported():
+                results[event.result.key] = event.result
+            case Inspected():
+                workers[event.worker] = event.facts
+            case Ended():
+                unfinished = Status.PENDING if event.status is Status.READY else event.status
+                results = {key: result.cut_short(unfinished) for key, result in results.items()}
+                phases = {
+                    phase: progress.but(status=event.status) if progress.status is Status.RUNNING else progress
+                    for phase, progress in phases.items()
+                }
+    return ledger.but(phases=phases, results=results, workers=workers)

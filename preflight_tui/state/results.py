@@ -1,0 +1,72 @@
+"""What became of a gate, a check and its probes."""
+
+from typing import Literal
+
+from preflight_tui.common.verdict import Blocker, Context, Phase, Record, Status, Table
+from preflight_tui.contracts.design import Provenance
+
+Kind = Literal["gate", "check"]
+
+
+class Hint(Record):
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}"
+
+
+class Probe(Record):
+    context: Context
+    argv: tuple[str, ...]
+    log: str
+    """Relative to the run's folder."""
+    started: float
+    timeout: float | None = None
+    status: Status = Status.RUNNING
+    exit_code: int | None = None
+    timed_out: bool = False
+    duration: float = 0.0
+    table: Table | None = None
+
+    @property
+    def has_run(self) -> bool:
+        """Whether it went through its provider, as opposed to being refused or never starting."""
+        return self.status is Status.READY or self.exit_code is not None or self.timed_out
+
+
+class Result(Record):
+    """A gate or a check in one phase, for one worker if it needs one."""
+
+    kind: Kind
+    name: str
+    phase: Phase
+    status: Status
+    worker: str = ""
+    role: str | None = None
+    attempt: int = 0
+    reused_from: int | None = None
+    summary: str = ""
+    blockers: tuple[Blocker, ...] = ()
+    hints: tuple[Hint, ...] = ()
+    probes: tuple[Probe, ...] = ()
+    design: tuple[Provenance, ...] = ()
+    table: Table | None = None
+    ran_because: tuple[str, ...] = ()
+    bindings: dict[str, str] = {}
+    """The digest of each facet that it depends on, by name."""
+
+    @property
+    def key(self) -> str:
+        return result_key(self.phase, self.kind, self.name, self.worker)
+
+    def cut_short(self, status: Status) -> "Result":
+        """As it stands when its attempt ends first. What had already failed has still failed."""
+        if self.status not in (Status.RUNNING, Status.PENDING):
+            return self
+        probes = tuple(p.but(status=status) if p.status is Status.RUNNING else p for p in self.probes)
+        return self.but(status=Status.BLOCKED if self.blockers else status, probes=probes)
+
+
+def result_key(phase: Phase, kind: Kind, name: str, worker: str = "") -> str:
+    return f"{phase}/{kind}/{name}/{worker}"

@@ -1,0 +1,61 @@
+"""What is kept, and removing the rest. The caller holds the attempt lock."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from preflight_tui.state.journal import attempt_folder, attempt_numbers
+from preflight_tui.state.launches import read_launches
+from preflight_tui.state.ledger import Ledger
+from preflight_tui.state.results import Result
+from preflight_tui.state.store import Store
+
+KEPT = 50
+
+
+def prune(store: Store, ledger: Ledger) -> None:
+    """Keep the newest attempts and those that a current result cites, with their receipts."""
+    numbers = attempt_numbers(store)
+    cited = {n for result in ledger.results.values() for n in (result.attempt, result.reused_from)}
+    cited |= {progress.attempt for progress in ledger.phases.values()}
+    old = set(numbers[:-KEPT]) - cited
+    _remove((store.folder / "attempts").glob(".*.draft"))
+    if not old:
+        return
+    needed = {name for result in ledger.results.values() for name in result.bindings.values()}
+    for name in store.names("receipts"):
+        receipt = store.read_if_intact(f"receipts/{name}", Result)
+        if receipt and receipt.attempt not in old:
+            needed.update(receipt.bindings.values())
+        else:
+            (store.folder / "receipts" / name).unlink()
+    _remove(store.folder / attempt_folder(number) for number in old)
+    _remove(store.folder / "facets" / name for name in store.names("facets") if name not in needed)
+
+
+def prune_launches(store: Store, handoffs: Path, keep: int = KEPT) -> None:
+    """Hand-offs go with the records of their launches."""
+    names = store.names("launches")
+    if len(names) > keep:
+        over = [launch.id for launch in read_launches(store) if not launch.is_live]
+        for launch_id in over[: max(len(over) - keep, 0)]:
+            _remove([*(store.folder / "launches").glob(f"{launch_id}.*"), handoffs / f"{launch_id}.json"])
+
+
+def clear(store: Store, handoffs: Path) -> None:
+    """All but the approval, the pause, and what live launches use."""
+    prune_launches(store, handoffs, keep=0)
+    is_needed = any(launch.is_live for launch in read_launches(store))
+    _remove(store.folder / name for name in ("receipts", "hashes.json"))
+    if is_needed:  # a hand-off cites its phase receipt, and a held launch shows its results
+        _remove((store.folder / "attempts").glob("*/*.log"))
+    else:
+        _remove(store.folder / name for name in ("attempts", "facets"))
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in list(paths):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,69 @@
+"""One project's private folder, and the form of the records in it."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from preflight_tui.common.files import digest, write_atomically
+from preflight_tui.common.verdict import Record
+
+FORMAT = 1
+
+R = TypeVar("R", bound=Record)
+
+
+class DamagedError(Exception):
+    """A record is there, but can't be trusted."""
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    @classmethod
+    def of(cls, root: Path, state_dir: Path) -> "Store":
+        name = re.sub(r"[^A-Za-z0-9_-]+", "-", root.name)[:40]
+        return cls(state_dir / f"{name}-{digest(str(root))[:12]}")
+
+    def create(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def names(self, subfolder: str) -> list[str]:
+        try:
+            return sorted(name for name in os.listdir(self.folder / subfolder) if not name.startswith("."))
+        except FileNotFoundError:
+            return []
+
+    def write(self, name: str, record: Record, *, durable: bool = False) -> None:
+        self.create()
+        write_atomically(self.folder / name, seal(record.model_dump()), durable=durable)
+
+    def read(self, name: str, model: type[R]) -> R | None:
+        path = self.folder / name
+        try:
+            return model.model_validate(unseal(path.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError) as error:
+            raise DamagedError(f"{path} is damaged, or from a newer Preflight") from error
+
+    def read_if_intact(self, name: str, model: type[R]) -> R | None:
+        try:
+            return self.read(name, model)
+        except DamagedError:
+            return None
+
+
+def seal(data: Any) -> bytes:
+    """One line of JSON, with the format's version and a checksum that shows any alteration."""
+    return json.dumps({"format": FORMAT, "data": data, "checksum": digest(data)}).encode() + b"\n"
+
+
+def unseal(line: bytes) -> Any:
+    match json.loads(line):
+        case {"format": version, "data": data, "checksum": checksum} if (version, checksum) == (FORMAT, digest(data)):
+            return data
+    raise ValueError("not an intact record of this format")
