@@ -1,0 +1,17 @@
+"""Admission for programs that launch coding agents themselves. See docs/python-api.md."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from preflight_tui.api import RefusedError, launch
+
+__all__ = ["RefusedError", "__version__", "launch"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from preflight_tui import api
+
+    return getattr(api, name)

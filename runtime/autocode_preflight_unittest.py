@@ -154,9 +154,7 @@ def audit(found: Collection, expected: list[str] | None, exclusions: dict[str, s
         errors += [f"{name}: in --expected-ids but not collected" for name in sorted({*expected} - collected)]
         errors += [f"{name}: collected but not in --expected-ids" for name in sorted(collected - {*expected})]
     if found.mode == "discovery":
-        errors += [
-            f"{name}: in --exclusions but not discovered" for name in sorted({*exclusions} - collected)
-        ]
+        errors += [f"{name}: in --exclusions but not discovered" for name in sorted({*exclusions} - collected)]
     return found._replace(errors=errors)
 
 

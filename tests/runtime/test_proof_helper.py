@@ -143,8 +143,7 @@ def test_a_class_fixture_runs_once_and_affects_only_its_class(scratch):
     result = prove(scratch, "test_cart.Db.test_a", C1, "test_cart.Db.test_b")
     assert outcomes(result) == ["FAIL", "PASS", "FAIL"]
     assert result["errors"] == [
-        f"{name}: test_cart.Db.test_a, test_cart.Db.test_b: tearDownClass failed: OSError: busy"
-        for name in CONTROLS
+        f"{name}: test_cart.Db.test_a, test_cart.Db.test_b: tearDownClass failed: OSError: busy" for name in CONTROLS
     ]
 
 
@@ -172,9 +171,7 @@ def test_a_control_cannot_import_the_projects_implementation(scratch):
     scratch.write("src/cart.py", "TOTAL = 3")
     result = prove(scratch, C1, PYTHONPATH=f"src:{scratch.root}")
     assert outcomes(result) == ["FAIL", "ERROR", "FAIL"]
-    assert result["errors"] == [
-        f"reference: {C1}: cannot be loaded: ModuleNotFoundError: No module named 'cart'"
-    ]
+    assert result["errors"] == [f"reference: {C1}: cannot be loaded: ModuleNotFoundError: No module named 'cart'"]
 
 
 def test_an_installed_implementation_is_refused_but_a_dependency_is_not(scratch):

@@ -1,0 +1,3 @@
+from preflight_tui.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The execution core: gates, reuse, scheduling and the launch boundary."""

@@ -1,0 +1,81 @@
+"""Approve, pause, resume and clean."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from preflight_tui.admission.attempt import attempt
+from preflight_tui.admission.request import Request
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.verdict import PHASES, Status, overall
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.observe.compose import Scope
+from preflight_tui.observe.observer import Observer
+from preflight_tui.observe.review import Review
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.view import RunView
+from preflight_tui.state import retention
+from preflight_tui.state.controls import write_approval, write_switch
+from preflight_tui.state.lock import attempt_lock
+from preflight_tui.workspace import scratch
+
+NOTHING_WAITS = "The launch that was refused is not waiting. Start it again."
+
+
+def to_approve(reviewed: Review, *, only_plan: bool = False) -> Definition:
+    disk = reviewed.disk
+    if not only_plan:
+        return disk.definition
+    if not reviewed.approved:
+        raise UnusableError("The manifest is not approved, so a plan can't be. Run `preflight approve`.")
+    if not reviewed.approved.settings.plan:
+        raise UnusableError("The approved settings name no plan. Set `plan` and run `preflight approve`.")
+    if disk.definition.settings.plan != reviewed.approved.settings.plan:
+        raise UnusableError("The settings now name another plan. Review that with `preflight approve`.")
+    if disk.plan_problems:
+        raise UnusableError(*disk.plan_problems)
+    return reviewed.approved.but(plan=disk.definition.plan)
+
+
+def approve(run: Run, shown: Definition) -> None:
+    """Store exactly what the operator was shown, whatever is on disk by now."""
+    write_approval(run.store, shown)
+
+
+def pause(run: Run) -> None:
+    write_switch(run.store, paused=True)
+
+
+def lift_pause(run: Run) -> None:
+    """It also wakes held launches."""
+    write_switch(run.store, paused=False)
+
+
+def check_what_is_left(run: Run, request: Request, interrupted: Callable[[], bool]) -> RunView:
+    """An attempt over the attempted phases that are not READY, or over all if none has been attempted."""
+    view = Observer(run).view()
+    attempted = [phase for phase in view.phases if phase.is_attempted]
+    left = tuple(phase.phase for phase in attempted if phase.status is not Status.READY)
+    if attempted and not left:
+        return replace(view, status=Status.READY)
+    view = attempt(run, replace(request, scope=Scope(left or PHASES)), interrupted)
+    others = (phase.status for phase in view.phases if phase.is_attempted)
+    return replace(view, status=overall([view.status, *others]))
+
+
+def was_refused_last(view: RunView) -> bool:
+    """After a resume, an operator may expect a launch that has in fact already given up."""
+    is_waiting = any(launch.state in ("held", "checking") for launch in view.launches)
+    return (
+        view.status is Status.READY and not is_waiting and any(last.state == "refused" for last in view.launches[-1:])
+    )
+
+
+def handoff_folder(run: Run) -> Path:
+    return run.root / scratch.NAME / "handoffs"
+
+
+def clean(run: Run, on_wait: Callable[[str], object]) -> None:
+    with attempt_lock(run.store, "preflight clean", bool, on_wait):
+        scratch.sweep(run.root)
+        retention.clear(run.store, handoff_folder(run))

@@ -1,0 +1,107 @@
+"""The operator's actions, as the console takes them."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from preflight_tui.admission import control
+from preflight_tui.admission.attempt import attempt
+from preflight_tui.admission.request import Request
+from preflight_tui.admission.units import Crew
+from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.manifest import Check
+from preflight_tui.observe.compose import Scope
+from preflight_tui.observe.run import Run
+from preflight_tui.process.command import Command
+from preflight_tui.state.launches import request_cancel
+from preflight_tui.workers.protocol import Job
+from preflight_tui.workers.worker import Worker
+
+
+class Desk:
+    """Attempts run one at a time in a thread of their own, and are seen only through the journal."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._request = Request("console", environment=dict(os.environ), on_note=lambda text: self.on_note(text, False))
+        self._guard = threading.Lock()
+        self._queue: list[Request] = []
+        self._thread: threading.Thread | None = None
+        self._is_closing = False
+        self.on_note: Callable[[str, bool], object] = lambda text, is_error: None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._thread is not None
+
+    def check(self, scope: Scope, *, force: bool = False, may_approve_first_use: bool = False) -> None:
+        self._enqueue(replace(self._request, scope=scope, force=force, may_approve_first_use=may_approve_first_use))
+
+    def pause(self) -> None:
+        with self._guard:
+            self._queue.clear()
+        control.pause(self._run)
+
+    def resume(self) -> None:
+        control.lift_pause(self._run)
+        self._enqueue(replace(self._request, trigger="resume"))
+
+    def approve(self, shown: Definition) -> None:
+        control.approve(self._run, shown)
+        self.check(Scope())
+
+    def cancel(self, launch_id: str) -> None:
+        request_cancel(self._run.store, launch_id)
+
+    def init(self) -> None:
+        from preflight_tui.authoring.starter import write_starter
+
+        write_starter(self._run)
+
+    def by_hand(self, definition: Definition, check: Check, worker: Worker | None, *, shell: bool) -> Command:
+        """The check's command, or a shell, where and as its probe runs in the workspace."""
+        crew, root = Crew(self._run.project, definition, self._request.environment), self._run.root
+        argv = [self._request.environment.get("SHELL", "/bin/sh")] if shell else crew.argv(check, root)
+        return (crew.adapter(worker) if worker else crew.runner).by_hand(Job(argv, root, check.timeout_seconds))
+
+    def close(self) -> None:
+        """Returns once its probes are gone."""
+        self._is_closing = True
+        if thread := self._thread:
+            thread.join()
+
+    def _enqueue(self, request: Request) -> None:
+        with self._guard:
+            if request not in self._queue:
+                self._queue.append(request)
+            if not self._thread:
+                self._thread = threading.Thread(target=self._work, name="attempts")
+                self._thread.start()
+
+    def _work(self) -> None:
+        try:
+            while request := self._next():
+                try:
+                    self._carry_out(request)
+                except (UnusableError, OSError) as error:
+                    self.on_note(problems_of(error)[0], True)
+        except BaseException:
+            self._thread = None
+            raise
+
+    def _next(self) -> Request | None:
+        with self._guard:
+            if self._queue and not self._is_closing:
+                return self._queue.pop(0)
+            self._thread = None
+            return None
+
+    def _carry_out(self, request: Request) -> None:
+        if request.trigger == "resume":
+            view = control.check_what_is_left(self._run, request, lambda: self._is_closing)
+            if control.was_refused_last(view):
+                self.on_note(control.NOTHING_WAITS, False)
+        else:
+            attempt(self._run, request, lambda: self._is_closing)

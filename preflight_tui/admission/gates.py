@@ -1,0 +1,141 @@
+"""The gates that are judged from files: inputs, runtime files and the design."""
+
+import hashlib
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.text import counted, shown
+from preflight_tui.common.verdict import Blocker, Phase, Row, Table
+from preflight_tui.contracts import design
+from preflight_tui.manifest.definition import load
+from preflight_tui.manifest.design import Export
+from preflight_tui.manifest.difference import compare
+from preflight_tui.manifest.manifest import Input
+from preflight_tui.observe.review import gate
+from preflight_tui.observe.survey import BEHIND_SYMLINK, IGNORED, Survey
+from preflight_tui.state.results import Hint, Result
+from preflight_tui.workspace.identity import LINK, MISSING, UNREADABLE, is_file
+
+BOUND_TO = {
+    "inputs": ("inputs", "pins"),
+    "runtime-files": ("runtime files",),
+    "design": ("design", "inputs", "pins"),
+}
+_MOST_BLOCKERS = 100
+
+
+def file_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
+    """The inputs and the runtime files. While either is wrong, no probe runs."""
+    manifest, root = survey.definition.manifest, survey.project.root
+    if manifest.inputs:
+        found = survey.own("inputs").entries
+        faults = [(pin, blocker) for pin in manifest.inputs if (blocker := _input(pin, found[pin.path], root))]
+        faults = faults[:_MOST_BLOCKERS]
+        hints = tuple(hint for pin, _ in faults[:5] for hint in _near_misses(pin, found[pin.path], root))
+        blockers, summary = tuple(blocker for _, blocker in faults), counted(len(manifest.inputs), "file")
+        yield from (gate("inputs", phase, blockers, summary).but(hints=hints) for phase in phases)
+    if manifest.runtime_files:
+        blockers = tuple(
+            Blocker(
+                reason=f"runtime file {shown(path)} {_not_a_file(identity)}",
+                recovery="Install or restore it. If it has moved, correct runtime_files and approve.",
+            )
+            for path, identity in survey.own("runtime files").entries.items()
+            if not is_file(identity)
+        )
+        summary = counted(len(manifest.runtime_files), "file")
+        yield from (gate("runtime-files", phase, blockers, summary) for phase in phases)
+
+
+def _not_a_file(identity: str) -> str:
+    if identity.startswith(LINK) or identity == BEHIND_SYMLINK:
+        return f"is not a regular file: it is {BEHIND_SYMLINK if identity == BEHIND_SYMLINK else 'a symlink'}"
+    return {MISSING: "is missing", UNREADABLE: "can't be read"}.get(identity, "is not a regular file")
+
+
+def _input(pin: Input, identity: str, root: Path) -> Blocker | None:
+    name = f"input {shown(pin.path)}"
+    content = identity.removeprefix(IGNORED)
+    if not is_file(content):
+        return Blocker(reason=f"{name} {_not_a_file(content)}", recovery="Put the approved file itself at that path.")
+    mode, sha256 = content.split()
+    found = {"mode": mode, "size": (root / pin.path).stat().st_size, "sha256": sha256}
+    if wrong := [f"{k} expected {getattr(pin, k)}, found {v}" for k, v in found.items() if v != getattr(pin, k)]:
+        pin_it = shlex.join(["preflight", "pin", pin.path])
+        recovery = f"Restore the approved file. If the change is meant, run `{pin_it}` and approve."
+        return Blocker(reason=f"{name} changed: {'; '.join(wrong)}", recovery=recovery, file=pin.path)
+    if identity != content:
+        recovery = f"Run `{shlex.join(['git', 'add', '-f', pin.path])}`, or take it out of .gitignore."
+        return Blocker(reason=f"{name} is ignored by Git, and so lost from the source copy", recovery=recovery)
+    return None
+
+
+def _near_misses(pin: Input, identity: str, root: Path) -> Iterator[Hint]:
+    if not is_file(identity):
+        return
+    path = shlex.quote(pin.path)
+    if identity.endswith(pin.sha256):
+        yield Hint(cause=f"Only the mode of {path} differs.", fix=f"Run `chmod {pin.mode} {path}`.")
+    elif pin.size < 1 << 24:
+        unix = (root / pin.path).read_bytes().replace(b"\r\n", b"\n")
+        for ends, data in (("LF", unix), ("CRLF", unix.replace(b"\n", b"\r\n"))):
+            if hashlib.sha256(data).hexdigest() == pin.sha256:
+                yield Hint(
+                    cause=f"Only the line ends of {path} differ.",
+                    fix=f"Save it with {ends}, and add `{path} -text` to .gitattributes.",
+                )
+
+
+def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
+    definition, root = survey.definition, survey.project.root
+    if not design.is_visual(definition):
+        return
+
+    def read(path: str) -> bytes | None:
+        file = root / path
+        try:
+            return file.read_bytes() if file.is_file() else None
+        except OSError:
+            return None
+
+    blockers, cases, rows = [*_export_blockers(survey), *design.pin_blockers(definition)], [], []
+    for frame in design.frames(definition):
+        outcome = design.inspect_frame(frame, read)
+        if isinstance(outcome, list):
+            blockers += outcome
+        else:
+            cases.append(outcome)
+        is_wrong = any(blocker.reason.startswith(f"case {frame.case.id}:") for blocker in blockers)
+        cells = (frame.case.id, str(frame.exported.viewport), str(len(frame.case.context_parts)))
+        rows.append(Row(cells=(*cells, "faulty" if is_wrong else "intact"), wrong=(3,) * is_wrong))
+    table = Table(columns=("case", "viewport", "parts", "export"), rows=tuple(rows))
+    for phase in phases:
+        faults = (*blockers, *design.browser_blockers(definition, phase))[:_MOST_BLOCKERS]
+        yield gate("design", phase, faults, counted(len(cases), "case")).but(design=tuple(cases), table=table)
+
+
+def _export_blockers(survey: Survey) -> Iterator[Blocker]:
+    definition = survey.definition
+    if not definition.manifest.design:
+        yield Blocker(
+            reason="design: the settings make this a visual task, but the manifest has no design",
+            recovery="Export the frames, add `design` to a version 2 manifest, run `preflight pin --design` and approve.",
+            file=definition.manifest_path,
+        )
+        return
+    path = definition.manifest.design.manifest
+    try:
+        public = load(Export, survey.project.root, path)
+    except UnusableError as error:
+        yield from (Blocker(reason=text, recovery=design.EXPORT_AGAIN, file=path) for text in error.problems)
+        return
+    if not definition.export:
+        reason = f"design_manifest: {definition.export_path} was missing or faulty when the settings were approved"
+        yield Blocker(reason=reason, recovery="Mend it until `preflight validate` passes, then approve.")
+        return
+    for change in compare("export", "", definition.export.model_dump(), public.model_dump()):
+        reason = f"{path}: {change.place} is not as in the approved export"
+        yield Blocker(reason=reason, recovery=design.EXPORT_AGAIN, file=path)
+    yield from design.coverage_blockers(definition, definition.export)

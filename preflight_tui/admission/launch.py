@@ -1,0 +1,193 @@
+"""The launch boundary: admit one worker, or hold it until it can be."""
+
+import hashlib
+import json
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from preflight_tui.admission.attempt import attempt
+from preflight_tui.admission.control import handoff_folder
+from preflight_tui.admission.order import Order
+from preflight_tui.admission.request import Request
+from preflight_tui.common.errors import BlockedError, UnusableError
+from preflight_tui.common.files import token, write_atomically
+from preflight_tui.common.text import listed
+from preflight_tui.common.verdict import Blocker, Status
+from preflight_tui.observe.compose import Scope
+from preflight_tui.observe.review import Review, review
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.view import RunView
+from preflight_tui.process.redaction import Redactor
+from preflight_tui.reporting.report import design_of
+from preflight_tui.state.controls import approval_mark, read_switch
+from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
+from preflight_tui.state.retention import prune_launches
+from preflight_tui.workers.binary import locate
+from preflight_tui.workers.providers import adapter_for
+from preflight_tui.workers.worker import Worker
+from preflight_tui.workspace import scratch
+from preflight_tui.workspace.environment import scrub
+
+_PAUSED = Blocker(reason="the run is paused", recovery="Press r in the console, or run `preflight resume`.")
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """An admitted launch, exactly as it must be started."""
+
+    executable: str
+    command: list[str]
+    environment: dict[str, str]
+    folder: Path
+    handoff: Path
+
+
+class Launcher:
+    """Call `admit`, and with a ticket call `commit` at the last moment before starting it."""
+
+    def __init__(self, run: Run, order: Order, request: Request, interrupted: Callable[[], bool] = bool) -> None:
+        self._run, self._order, self._request, self._interrupted = run, order, request, interrupted
+        self._deadline = math.inf
+        self._id = token()
+        self._record: Launch | None = None
+        self.view: RunView | None = None
+        self.cause: Cause | None = None
+
+    def admit(self, on_hold: Callable[[RunView], object] = lambda _: None) -> Ticket | None:
+        """None means refused, and `cause` says why. A bad order raises `UnusableError`."""
+        while True:
+            controls = self._controls()
+            try:
+                if ticket := self._try():
+                    return ticket
+            except UnusableError as error:
+                if not self._record or not self._order.wait:
+                    self.refuse("invalid")
+                    raise
+                # An operator in the middle of an edit should not lose a launch that is already held.
+                self._note(cause="invalid", blockers=tuple(Blocker(reason=text) for text in error.problems))
+            assert self._record
+            if not self._order.wait or self._gave_up():
+                self.refuse(self._gave_up() or self._record.cause or "blocked")
+                return None
+            self._note(state="held")
+            if self._order.wait_timeout is not None:
+                self._deadline = min(self._deadline, time.monotonic() + self._order.wait_timeout)
+            if self.view:
+                on_hold(self.view)
+            while self._controls() == controls:
+                if cause := self._gave_up():
+                    self.refuse(cause)
+                    return None
+                time.sleep(0.1)
+
+    def commit(self, pid: int) -> None:
+        self._note(state="running", cause=None, blockers=(), pid=pid, born=birth(pid))
+
+    def refuse(self, cause: Cause) -> None:
+        self.cause = cause
+        if self._record:
+            self._note(state="refused", cause=cause)
+
+    def _try(self) -> Ticket | None:
+        worker, command = self._resolve(reviewed := review(self._run))
+        self._enrol(worker, reviewed)
+        request = replace(self._request, scope=Scope((worker.phase,), worker=worker))
+        self.view = view = attempt(self._run, request, lambda: bool(self._gave_up()))
+        if view.status is Status.READY and view.review and not self._gave_up():
+            if self._resolve(view.review) != (worker, command):
+                return self._try()  # other settings were approved while it waited for the lock
+            ticket = self._ticket(worker, command, view, view.review)
+            if not self._run.paused_in():
+                return ticket
+            self.view = view = replace(view, status=Status.PAUSED)
+        if view.status is Status.PAUSED:
+            self._note(cause="paused", blockers=(_PAUSED,))
+        else:
+            is_approved = view.review and view.review.allows(worker.phase)
+            self._note(cause="blocked" if is_approved else "unapproved", blockers=_blockers(view, worker))
+        return None
+
+    def _resolve(self, reviewed: Review) -> tuple[Worker, list[str]]:
+        # Unapproved settings only name the launch that is about to be refused or held.
+        definition = reviewed.disk.definition if reviewed.blockers else reviewed.definition
+        return self._order.resolve(definition.settings)
+
+    def _enrol(self, worker: Worker, reviewed: Review) -> None:
+        inherited = self._request.environment
+        environment = scrub(inherited, reviewed.definition.settings.pass_env, worker.env)
+        try:
+            locate(worker, self._run.root, environment.values)
+        except BlockedError as error:
+            raise UnusableError(f"Nothing to launch: {error}. Install it, or put it on PATH.") from None
+        redactor = Redactor([*environment.secrets, *(inherited[name] for name in environment.withheld)])
+        stored = worker.but(env={}, options=tuple((flag, redactor.text(value)) for flag, value in worker.options))
+        if self._record:
+            self._note(worker=stored, state="checking")
+            return
+        prune_launches(self._run.store, handoff_folder(self._run))
+        pid, is_own = os.getpid(), bool(self._order.command)
+        self._record = Launch(
+            id=self._id, at=time.time(), worker=stored, pid=pid, born=birth(pid), has_own_command=is_own
+        )
+        self._note()
+
+    def _ticket(self, worker: Worker, command: list[str], view: RunView, reviewed: Review) -> Ticket:
+        run, receipt = self._run, view.phase(worker.phase).receipt
+        assert receipt
+        adapter = adapter_for(worker, run.project, self._request.environment, reviewed.definition.settings.pass_env)
+        handoff = handoff_folder(run) / f"{self._id}.json"
+        content = {
+            "schema": 1,
+            "phase": worker.phase,
+            "role": worker.role,
+            "receipt": str(receipt),
+            "receipt_sha256": hashlib.sha256(receipt.read_bytes()).hexdigest(),
+            "design": design_of(view),
+        }
+        scratch.prepare(run.root)
+        write_atomically(handoff, json.dumps(content, indent=2).encode() + b"\n", mode=0o644)
+        if withheld := adapter.environment.withheld:
+            self._request.on_note(f"Withheld from the launch: {listed(withheld, len(withheld))}. See pass_env.")
+        if content["design"] and not any("{handoff}" in word for word in command):
+            self._request.on_note(
+                f"This task is visual, but the command has no {{handoff}}. Put it in the prompt, or have the "
+                f"agent read $PREFLIGHT_HANDOFF ({handoff})."
+            )
+        values = adapter.environment.values
+        return Ticket(
+            executable=locate(worker, run.root, values),
+            command=[word.replace("{handoff}", str(handoff)) for word in command],
+            environment={**values, "PWD": str(run.root), "PREFLIGHT_HANDOFF": str(handoff)},
+            folder=run.root,
+            handoff=handoff,
+        )
+
+    def _note(self, **changes: object) -> None:
+        assert self._record
+        self._record = self._record.but(**changes)
+        write_launch(self._run.store, self._record)
+
+    def _gave_up(self) -> Cause | None:
+        if self._interrupted() or is_cancelled(self._run.store, self._id):
+            return "cancelled"
+        return "timeout" if time.monotonic() >= self._deadline else None
+
+    def _controls(self) -> list[tuple[float, bytes]]:
+        """It changes with each resume and each approval."""
+        return [(read_switch(store).resumed_at, approval_mark(store)) for store in self._run.stores]
+
+
+def _blockers(view: RunView, worker: Worker) -> tuple[Blocker, ...]:
+    items = view.phase(worker.phase).items if view.phases else ()
+    return tuple(
+        Blocker(
+            reason=f"{item.name}: {item.reason or ', '.join(item.changed)}"[:500], recovery="\n".join(item.recoveries)
+        )
+        for item in items
+        if item.status in (Status.BLOCKED, Status.STALE)
+    )

@@ -1,0 +1,155 @@
+"""Carrying out an attempt's probes: first all in the workspace, then all in the copy."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from preflight_tui.admission.outcome import Outcome, probe_check, read_design
+from preflight_tui.admission.schedule import side_by_side
+from preflight_tui.admission.sentinel import Sentinel
+from preflight_tui.admission.units import Crew, Unit
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.verdict import PLACES, Blocker, Context, Status, Table
+from preflight_tui.observe.survey import Survey
+from preflight_tui.process.command import Host, StoppedError
+from preflight_tui.process.log import Log
+from preflight_tui.process.redaction import Redactor
+from preflight_tui.reporting.hints import Failure, hints_for, named_file
+from preflight_tui.state.journal import attempt_folder
+from preflight_tui.state.receipts import save_receipt, withdraw_receipt
+from preflight_tui.state.results import Probe, Result
+from preflight_tui.state.store import Store
+from preflight_tui.workers.protocol import Job
+from preflight_tui.workspace import scratch
+from preflight_tui.workspace.copy import Copy
+
+
+@dataclass
+class Probing:
+    survey: Survey
+    crew: Crew
+    store: Store
+    host: Host
+    sentinel: Sentinel
+    attempt: int
+    jobs: int
+    stopped: Callable[[], bool]
+    report: Callable[[Result], Result]
+
+    def carry_out(self, units: Sequence[Unit]) -> None:
+        # One check's probes run one after another, since they may want the same port.
+        tasks = [list(group) for _, group in groupby(units, lambda unit: (unit.result.phase, unit.result.name))]
+        side_by_side(tasks, partial(self._task, None), self.jobs, self._is_alone)
+        with scratch.claim(self.survey.project.root, "copy") as folder:
+            copy = Copy(self.sentinel.latest.source, folder)
+            try:
+                copy.make(self.survey.links, self.stopped)
+            except BlockedError as error:
+                for unit in units:
+                    self._update(unit, status=Status.BLOCKED, blockers=(*unit.result.blockers, error.blocker))
+                return
+            self.sentinel.begin_copy()
+            side_by_side(tasks, partial(self._task, copy), self.jobs, self._is_alone)
+
+    def _is_alone(self, task: list[Unit]) -> bool:
+        check = task[0].check
+        return not check or check.contract.kind == "browser" or check.id in self.survey.definition.settings.exclusive
+
+    def _task(self, copy: Copy | None, task: list[Unit]) -> None:
+        for unit in task:
+            if self.stopped():
+                raise StoppedError
+            if not copy:
+                withdraw_receipt(self.store, unit.result)
+            with self.sentinel.running(unit.result.name):
+                self._probe(unit, copy)
+            if copy:
+                self._finish(unit, copy)
+            elif unit.check and (changed := self.sentinel.source_blockers(None)):
+                self._update(unit, blockers=_joined(unit.result.blockers, changed))
+
+    def _probe(self, unit: Unit, copy: Copy | None) -> None:
+        project, check = self.survey.project, unit.check
+        context: Context = "copy" if copy else "workspace"
+        folder = copy.top / project.prefix if copy else project.root
+        argv = self.crew.argv(check, folder) if check else []
+        stem = ".".join(filter(None, (unit.result.name, None if check else unit.result.phase, unit.result.role)))
+        earlier, redactor = unit.result.probes, Redactor(unit.prober.environment.secrets)
+        probe = Probe(
+            context=context,
+            argv=tuple(map(redactor.text, argv)),
+            log=f"{attempt_folder(self.attempt)}/{stem}.{unit.result.worker[:6] or 'runner'}.{context}.log",
+            started=time.time(),
+            timeout=check.timeout_seconds if check else None,
+        )
+        began = time.monotonic()
+        with closing(Log(self.store.folder / probe.log, redactor)) as log:
+            self._update(unit, status=Status.RUNNING, probes=(*earlier, probe))
+            if check:
+                job = Job(argv, folder, check.timeout_seconds, copy.guard if copy else None)
+                outcome = probe_check(self.survey.definition, check, unit.prober, job, self.host, log)
+            else:
+                assert unit.adapter
+                progress = partial(self._progress, unit)
+                outcome = read_design(self.survey.definition, unit.adapter, folder, self.host, self.jobs, log, progress)
+        outcome = outcome.masked(redactor)
+        probe = probe.but(
+            status=Status.BLOCKED if outcome.blockers else Status.READY,
+            exit_code=outcome.ending.code,
+            timed_out=outcome.ending.timed_out,
+            duration=round(time.monotonic() - began, 3),
+            table=outcome.table,
+        )
+        unit.result = unit.result.but(probes=(*earlier, probe))
+        if outcome.blockers:
+            self._explain(unit, outcome, folder, bytes(log.tail[-(1 << 16) :]).decode(errors="replace"))
+        self._update(unit)
+
+    def _progress(self, unit: Unit, summary: str, table: Table) -> None:
+        *earlier, running = unit.result.probes
+        self._update(unit, summary=summary, probes=(*earlier, running.but(table=table)))
+
+    def _explain(self, unit: Unit, outcome: Outcome, folder: Path, output: str) -> None:
+        result, project = unit.result, self.survey.project
+        failure = Failure(
+            reason="\n".join(blocker.reason for blocker in outcome.blockers),
+            output=output,
+            probes=result.probes,
+            facts=unit.adapter.facts if unit.adapter else None,
+            withheld=unit.prober.environment.withheld,
+            project=project,
+            python=self.crew.python,
+            links=self.survey.links,
+        )
+        file, line = named_file(output, folder, project.root)
+        blockers = list(result.blockers)
+        for blocker in outcome.blockers:
+            in_workspace = f"{blocker.reason} in {PLACES['workspace']}"
+            twin = next((index for index, other in enumerate(blockers) if other.reason == in_workspace), None)
+            if twin is not None:
+                blockers[twin] = blockers[twin].but(reason=f"{in_workspace} and {PLACES['copy']}")
+            elif blocker.recovery:  # it is about the worker, and not about the place
+                blockers.append(blocker)
+            else:
+                reason = f"{blocker.reason} in {PLACES[result.probes[-1].context]}"
+                blockers.append(Blocker(reason=reason, file=file, line=line))
+        unit.result = result.but(blockers=_joined(blockers), hints=result.hints or hints_for(failure))
+
+    def _finish(self, unit: Unit, copy: Copy) -> None:
+        changed = self.sentinel.source_blockers(copy.changes) or self.sentinel.binding_blockers(unit.result)
+        blockers = _joined(unit.result.blockers, changed)
+        unit.result = unit.result.but(status=Status.BLOCKED if blockers else Status.READY, blockers=blockers)
+        if not blockers:
+            save_receipt(self.store, unit.result)
+        self._update(unit)
+
+    def _update(self, unit: Unit, **changes: object) -> None:
+        unit.result = self.report(unit.result.but(**changes))
+
+
+def _joined(*groups: Sequence[Blocker]) -> tuple[Blocker, ...]:
+    return tuple(dict.fromkeys(blocker for group in groups for blocker in group))

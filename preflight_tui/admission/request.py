@@ -1,0 +1,43 @@
+"""What an attempt is asked for, and how it is told to stop."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from preflight_tui.common.verdict import Status
+from preflight_tui.observe.compose import Scope
+from preflight_tui.observe.run import Run
+from preflight_tui.state.results import Result
+
+
+@dataclass(frozen=True)
+class Request:
+    trigger: str
+    scope: Scope = field(default_factory=Scope)
+    force: bool = False
+    jobs: int | None = None
+    may_approve_first_use: bool = False
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    outputs: frozenset[str] = frozenset()
+    """Files that will receive our output, besides the standard streams."""
+    on_note: Callable[[str], object] = lambda _: None
+    on_result: Callable[[Result], object] = lambda _: None
+
+
+class Stop:
+    """Call it to learn whether to stop. Once it says yes, it always will."""
+
+    def __init__(self, run: Run, interrupted: Callable[[], bool]) -> None:
+        self._run, self._interrupted = run, interrupted
+        self._next_look = 0.0
+        self.status: Status | None = None
+
+    def __call__(self) -> bool:
+        if not self.status and (now := time.monotonic()) >= self._next_look:
+            self._next_look = now + 0.03
+            if self._interrupted():
+                self.status = Status.INTERRUPTED
+            elif self._run.paused_in():
+                self.status = Status.PAUSED
+        return self.status is not None

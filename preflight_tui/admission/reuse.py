@@ -1,0 +1,52 @@
+"""Whether a unit's receipt still holds, and if not, why it runs."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from preflight_tui.admission.units import Unit
+from preflight_tui.common.verdict import Status
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.survey import describe
+from preflight_tui.state.ledger import Ledger
+from preflight_tui.state.receipts import Facet, find_receipt, load_facet
+from preflight_tui.state.results import Result
+
+
+class Reuse:
+    def __init__(self, run: Run, before: Ledger, *, force: bool) -> None:
+        self._run, self._store, self._force = run, run.store, force
+        self._by_key = before.results
+        by_age = sorted(before.results.values(), key=lambda result: result.attempt)
+        self._by_name = {(result.kind, result.name): result for result in by_age}
+        self._load = cache(lambda name: load_facet(self._store, name))
+        self._changes: dict[tuple[str, str | None, str], str] = {}
+
+    def receipt(self, unit: Unit) -> Result | None:
+        if self._force or unit.result.blockers or (unit.check and not unit.check.reuse):
+            return None
+        found = find_receipt(self._store, unit.result)
+        return found.but(reused_from=found.attempt, ran_because=()) if found else None
+
+    def why_not(self, unit: Unit) -> tuple[str, ...]:
+        return tuple(self._reasons(unit)) or ("its receipt is missing or altered",)
+
+    def _reasons(self, unit: Unit) -> Iterator[str]:
+        if self._force:
+            yield "forced"
+        if unit.check and not unit.check.reuse:
+            yield "reuse is off"
+        last = self._by_key.get(unit.result.key) or self._by_name.get((unit.result.kind, unit.result.name))
+        if not last:
+            yield "first run"
+            return
+        if last.status is not Status.READY:
+            yield f"{last.status.lower()} last time"
+        for name, facet in unit.facets.items() if last.bindings else ():
+            if last.bindings.get(name) != facet.digest:
+                yield self._change(name, last.bindings.get(name), facet)
+
+    def _change(self, name: str, was: str | None, now: Facet) -> str:
+        key = name, was, now.digest
+        if key not in self._changes:
+            self._changes[key] = describe(name, self._load(was) if was else None, now, self._run.project)
+        return self._changes[key]

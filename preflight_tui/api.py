@@ -1,0 +1,82 @@
+"""The launch boundary as a function."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.admission.launch import Launcher
+from preflight_tui.admission.order import Order
+from preflight_tui.admission.request import Request
+from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.verdict import PHASES, Phase
+from preflight_tui.observe.run import find_run
+from preflight_tui.observe.view import RunView
+from preflight_tui.reporting.report import report, unusable_view
+from preflight_tui.reporting.wording import blocked_items
+
+
+class RefusedError(Exception):
+    """Nothing was launched."""
+
+    cause: str
+    """One of blocked, paused, unapproved, invalid, cancelled and timeout."""
+    report: dict[str, Any]
+    """What `preflight exec --report` would write."""
+
+    def __init__(self, cause: str, view: RunView, phase: str) -> None:
+        reasons = [*view.errors, *(f"{item.name}: {item.reason}" for item in blocked_items(view, [phase]))]
+        super().__init__("\n".join([f"Nothing was launched: {cause}.", *reasons]))
+        self.cause = cause
+        self.report = report(view) | {"launched": False, "cause": cause}
+
+
+def launch(
+    phase: Phase,
+    command: Sequence[str] = (),
+    *,
+    role: str | None = None,
+    args: Sequence[str] = (),
+    project: str | os.PathLike[str] | None = None,
+    manifest: str | os.PathLike[str] | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    wait: bool = False,
+    wait_timeout: float | None = None,
+    **popen: Any,
+) -> "subprocess.Popen[Any]":
+    """Admit the phase for this worker and start it, as `preflight exec` does, or raise `RefusedError`.
+
+    `env` is scrubbed and probed in place of `os.environ`. Other keywords, such as `stdout`, go to `Popen`.
+    """
+    if phase not in PHASES:
+        raise ValueError(f"phase must be one of {', '.join(PHASES)}")
+    if isinstance(command, str) or isinstance(args, str):
+        raise TypeError("command and args must be lists of words, not shell lines")
+    if unprobed := sorted({"cwd", "executable", "shell"} & popen.keys()):
+        raise TypeError(f"{unprobed[0]} would start something other than what was probed")
+    order = Order(phase, role, tuple(command), tuple(args), wait or wait_timeout is not None, wait_timeout)
+    request = Request("launch", environment=dict(os.environ if env is None else env))
+    launcher = None
+    try:
+        run = find_run(*(Path(path) if path else None for path in (project, manifest, state_dir)))
+        launcher = Launcher(run, order, request)
+        if not (ticket := launcher.admit()):
+            raise RefusedError(launcher.cause or "blocked", launcher.view or unusable_view(()), phase)
+        launcher.commit(os.getpid())  # if this can't be stored, nothing must start
+        process = subprocess.Popen(
+            ticket.command, executable=ticket.executable, cwd=ticket.folder, env=ticket.environment, **popen
+        )
+    except BaseException as error:
+        is_ours = isinstance(error, UnusableError | OSError)
+        if launcher and not launcher.cause:
+            with suppress(OSError):
+                launcher.refuse("invalid" if is_ours else "cancelled")
+        if isinstance(error, UnusableError | OSError):
+            raise RefusedError("invalid", unusable_view(problems_of(error)), phase) from error
+        raise
+    with suppress(OSError):
+        launcher.commit(process.pid)
+    return process

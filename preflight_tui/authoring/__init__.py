@@ -1,0 +1,1 @@
+"""Writing the operator's files: a starter manifest, pins, and the demo."""

@@ -1,0 +1,80 @@
+"""A small real project with one broken import."""
+
+import tempfile
+from pathlib import Path
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.workspace.git import Question
+
+_MANIFEST = """\
+# The Preflight demo.
+version: 2
+checks:
+  - id: python-version
+    phase: planning
+    execution: runner
+    argv: ["{python}", -c, "import sys; print(sys.version); assert sys.version_info >= (3, 9)"]
+    recovery: Install Python 3.9 or later.
+  - id: catalogue-loads
+    phase: planning
+    execution: runner
+    argv: ["{python}", -m, shop.catalogue]
+    recovery: Restore shop/catalogue.json.
+  - id: tests-collect
+    phase: build
+    execution: runner
+    argv: ["{python}", "{runtime}/autocode_preflight_unittest.py", --named, tests.test_cart]
+    recovery: In shop/cart.py, change shop.price to shop.prices.
+  - id: can-listen
+    phase: validate
+    execution: runner
+    argv: ["{python}", -c, "import socket; print(socket.create_server(('127.0.0.1', 0)).getsockname())"]
+    recovery: Let local programs listen on loopback.
+"""
+
+FILES = {
+    ".gitignore": "__pycache__/\n",
+    "qualification/preflight.yaml": _MANIFEST,
+    "shop/__init__.py": "",
+    "shop/catalogue.json": '{"tea": 350, "mug": 900, "kettle": 2400, "tray": 1250, "spoon": 120, "tin": 480}\n',
+    "shop/catalogue.py": """\
+import json
+import time
+from pathlib import Path
+
+CENTS = json.loads(Path(__file__).with_suffix(".json").read_text())
+
+if __name__ == "__main__":
+    for name, cents in CENTS.items():
+        print(f"\\x1b[32mloaded\\x1b[0m {name:8} {cents / 100:6.2f}")
+        time.sleep(0.15)  # slow enough to watch, and to pause
+""",
+    "shop/prices.py": "from shop.catalogue import CENTS\n\n\ndef price_of(name):\n    return CENTS[name]\n",
+    "shop/cart.py": "from shop.price import price_of\n\n\ndef total(names):\n    return sum(map(price_of, names))\n",
+    "tests/__init__.py": "",
+    "tests/test_cart.py": """\
+import unittest
+
+from shop.cart import total
+
+
+class CartTest(unittest.TestCase):
+    def test_total(self):
+        self.assertEqual(total(["tea", "mug"]), 1250)
+""",
+}
+
+
+def write_demo(folder: Path | None) -> Path:
+    """A folder that already holds the demo is opened as it is."""
+    folder = (folder or Path(tempfile.mkdtemp(prefix="preflight-demo-"), "shop")).resolve()
+    manifest = folder / "qualification/preflight.yaml"
+    if manifest.is_file() and manifest.read_bytes().startswith(b"# The Preflight demo."):
+        return folder
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UnusableError(f"{folder} is not an empty folder. Name a new one for the demo.")
+    for name, content in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+    Question(folder, "init", "--quiet").answer()
+    return folder

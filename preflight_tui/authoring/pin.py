@@ -1,0 +1,111 @@
+"""`pin`: which inputs to add or refresh."""
+
+import codecs
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from preflight_tui.authoring.splice import with_inputs
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import token, write_atomically
+from preflight_tui.common.text import shown
+from preflight_tui.contracts.design import frames
+from preflight_tui.manifest.definition import OnDisk, load_manifest
+from preflight_tui.manifest.manifest import Input
+from preflight_tui.manifest.syntax import is_yaml, read_text
+from preflight_tui.observe.review import review
+from preflight_tui.observe.run import Run
+from preflight_tui.workspace.git import Question
+from preflight_tui.workspace.identity import MISSING, Identities, is_file
+
+
+def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
+    """Returns a line for each change. On any fault, nothing is written."""
+    disk = review(run).disk
+    definition, root = disk.definition, run.root
+    pins = {pin.path: pin for pin in definition.manifest.inputs}
+    own = (definition.manifest_path, definition.settings_path)
+    wanted = [name for path in paths for name in _files(path, root, own)]
+    wanted += _design_files(disk) if design else ()
+    changes, problems = [], []
+    for name in dict.fromkeys(wanted if paths or design else pins):
+        try:
+            old, new = pins.get(name), _measure(root, name)
+        except UnusableError as error:
+            problems += error.problems
+            continue
+        if old != new:
+            fields = [key for key in ("mode", "size", "sha256") if old and getattr(old, key) != getattr(new, key)]
+            changes.append(f"refreshed {shown(name)} ({', '.join(fields)})" if old else f"added {shown(name)}")
+            pins[name] = new
+    if problems:
+        raise UnusableError(*problems)
+    if changes:
+        _rewrite(disk, root, list(pins.values()))
+    return changes
+
+
+def _files(path: Path, root: Path, own: Sequence[str]) -> Iterator[str]:
+    place = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    if not place.is_relative_to(root):
+        raise UnusableError(f"{path} is outside the project. List such a file under runtime_files.")
+    name = str(place.relative_to(root))
+    if name in own:
+        raise UnusableError(f"{name} is covered by the approval, and can't be pinned.")
+    if not place.is_dir():
+        yield name
+        return
+    listing = Question(place, "ls-files", "-zco", "--exclude-standard").answer().split("\0")[:-1]
+    names = sorted({os.path.normpath(f"{name}/{file}") for file in listing if os.path.lexists(place / file)})
+    names = [name for name in names if name not in own and "__pycache__" not in name.split("/")]
+    if not names:
+        raise UnusableError(f"{name} has no files that Git would keep. Add some, or stop ignoring them.")
+    yield from names
+
+
+def _design_files(disk: OnDisk) -> list[str]:
+    design = disk.definition.manifest.design
+    if not design:
+        raise UnusableError("--design: the manifest has no design. Add it first.")
+    if disk.export_problems:
+        raise UnusableError(*disk.export_problems)
+    return [
+        design.manifest,
+        *(p for frame in frames(disk.definition) for paths in frame.to_pin.values() for p in paths),
+    ]
+
+
+def _measure(root: Path, name: str) -> Input:
+    path = root / name
+    identity = Identities().of(str(path))
+    if identity == MISSING:
+        raise UnusableError(f"{shown(name)} does not exist. Correct the path, or take it out of the manifest.")
+    if not is_file(identity) or path.resolve() != path:
+        raise UnusableError(f"{shown(name)} is not a regular, readable file with no symlink in its path.")
+    mode, sha256 = identity.split()
+    try:
+        return Input(path=name, type="file", mode=mode, size=path.stat().st_size, sha256=sha256)
+    except ValueError:
+        raise UnusableError(f"{shown(name)} has a name or mode that a manifest can't hold. Change it.") from None
+
+
+def _rewrite(disk: OnDisk, root: Path, inputs: list[Input]) -> None:
+    name, manifest = disk.definition.manifest_path, disk.definition.manifest
+    path = (root / name).resolve()
+    text = with_inputs(read_text(path, name), manifest.inputs, inputs, as_yaml=is_yaml(path))
+    mark = codecs.BOM_UTF8 if path.read_bytes().startswith(codecs.BOM_UTF8) else b""
+    draft = path.with_name(f".{token()}{path.suffix}")
+    try:
+        write_atomically(draft, mark + text.encode(), mode=stat.S_IMODE(path.stat().st_mode), durable=True)
+        try:
+            is_right = load_manifest(root, str(draft)) == manifest.model_copy(update={"inputs": inputs})
+        except UnusableError as error:
+            if limits := [problem.replace(str(draft), name) for problem in error.problems if "limit" in problem]:
+                raise UnusableError(*limits) from None
+            is_right = False
+        if not is_right:
+            raise UnusableError(f"{name}: inputs can't be edited safely. Write them with no YAML anchors or aliases.")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,26 @@
+"""The `preflight` command."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from preflight_tui.cli.arguments import parse
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    options = parse(sys.argv[1:] if arguments is None else list(arguments))
+    try:
+        from preflight_tui.cli.outcome import guarded
+
+        # Each command imports only what it needs: Textual alone takes longer than most of them.
+        module, function = options.handler.split(":")
+        return guarded(getattr(import_module(f"preflight_tui.cli.{module}"), function), options)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE

@@ -1,0 +1,135 @@
+"""The command line."""
+
+import argparse
+import math
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from preflight_tui import __version__
+
+NOT_LAUNCHED = 125
+_PHASES = ("planning", "build", "validate")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        # `exec` leaves every other status to the command that it launches.
+        self.exit(NOT_LAUNCHED if self.prog.endswith(" exec") else 2, f"{self.prog}: {message}\n")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number above 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("must be a number of seconds")
+
+
+def _add_places(parser: argparse.ArgumentParser, default: object) -> None:
+    add = parser.add_argument_group("where").add_argument
+    add("-C", dest="directory", metavar="DIR", type=Path, default=default, help="the project")
+    add("--task-preflight", dest="manifest", metavar="FILE", type=Path, default=default, help="the manifest")
+    add("--state-dir", metavar="DIR", type=Path, default=default, help="where approvals, receipts and logs are kept")
+
+
+def _parsers() -> dict[str, _Parser]:
+    top = _Parser(
+        prog="preflight",
+        description="Prove that a coding agent can work in its sandbox before you launch it. "
+        "With no command, open the console and check every phase.",
+        epilog="Exit codes: 0 READY, 1 BLOCKED, 2 bad usage or file, 3 no verdict, 125 exec launched nothing.",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=f"preflight {__version__}")
+    _add_places(top, None)
+    top.set_defaults(handler="opening:console", json=False, junit=None)
+    top.set_defaults(phase=None, only=None, execution=None, force=False, jobs=None, approve=False)
+    commands = top.add_subparsers(dest="name", metavar="COMMAND", parser_class=_Parser)
+
+    def command(name: str, handler: str, text: str, *, json: bool = False) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".", allow_abbrev=False)
+        parser.set_defaults(handler=handler)
+        _add_places(parser, argparse.SUPPRESS)
+        if json:
+            parser.add_argument("--json", action="store_true", help="print the JSON report, and nothing else")
+        return parser
+
+    add = command("check", "checking:check", "run the checks without the console", json=True).add_argument
+    add("--phase", action="append", choices=_PHASES, help="only this phase (repeatable)")
+    add("--only", action="append", metavar="ID", help="only this check (repeatable)")
+    add("--execution", choices=["runner"], help="only the checks that need no agent")
+    add("--force", action="store_true", help="reuse nothing")
+    add("--jobs", type=_count, metavar="N", help="how many checks run side by side")
+    add("--approve", action="store_true", help="first approve the files as they are")
+    add("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+
+    add = command("exec", "launching:execute", "admit a phase for one worker, then become its command").add_argument
+    add("--phase", required=True, choices=_PHASES)
+    add("--role", metavar="NAME", help="the worker's role, if the phase has several")
+    add("--arg", action="append", default=[], metavar="TEXT", help="add to the command (repeatable)")
+    add("--wait", action="store_true", help="hold a blocked or paused launch until it is admitted")
+    add("--wait-timeout", type=_seconds, metavar="S", help="hold it no longer than this")
+    add("--report", type=Path, metavar="FILE", help="write the JSON report, with launched and cause")
+    add("command", nargs="*", metavar="-- COMMAND", help="by default, the role's command from the settings")
+
+    command("watch", "opening:watch", "open the console, read-only")
+    command("status", "looking:status", "show the run as it stands", json=True)
+    command("pause", "checking:pause", "end running probes, and admit nothing until resumed")
+    command("resume", "checking:resume", "lift a pause, check what is not READY, wake held launches", json=True)
+    add = command("approve", "checking:approve", "show what changed, and approve it").add_argument
+    add("--only", choices=["plan"], help="approve the plan and nothing else")
+
+    add = command("logs", "looking:logs", "print a check's latest output").add_argument
+    add("id", metavar="ID")
+    add("--context", choices=["workspace", "copy"])
+    add("-f", "--follow", action="store_true", help="keep printing until the check ends")
+
+    command("validate", "looking:validate", "report every fault in the manifest and settings")
+    command("init", "writing:init", "write a starter manifest and settings")
+    add = command("pin", "writing:pin", "add or refresh the manifest's inputs").add_argument
+    add("paths", nargs="*", metavar="PATH", type=Path, help="files or folders; with none, refresh all")
+    add("--design", action="store_true", help="add all that the design needs")
+
+    add = command("split", "writing:split", "split design context into lossless parts").add_argument
+    add("source", metavar="SOURCE")
+    add("--encoding", required=True, choices=["text", "json-string", "mcp-text"])
+    add("--output", required=True, metavar="DIR")
+
+    add = command("schema", "looking:schema", "print a JSON Schema for editors").add_argument
+    add("document", nargs="?", default="manifest", choices=["manifest", "settings"])
+    add = command("report", "looking:report", "print the latest attempt for a ticket or CI").add_argument
+    add("--format", default="markdown", choices=["markdown", "json", "junit"])
+    add = command("demo", "opening:demo", "write a small project and open it").add_argument
+    add("folder", nargs="?", metavar="DIR", type=Path, help="by default, a new temporary folder")
+    command("clean", "checking:clean", "remove copies, logs and receipts")
+    return {"": top, **commands.choices}
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """`exec` takes users' text, which may look like our flags, so that is set apart first."""
+    ours: list[str] = []
+    theirs: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if word == "--" and "exec" in ours:
+            theirs = list(words)
+        elif word == "--arg" and (value := next(words, None)) is not None:
+            ours.append(f"--arg=={value}")  # argparse would drop a value that is just `--`
+        else:
+            ours.append(word.replace("--arg=", "--arg==", 1) if word.startswith("--arg=") else word)
+    parsers = _parsers()
+    options, unknown = parsers[""].parse_known_args(ours)
+    if unknown or getattr(options, "command", None):
+        hint = ". Put `--` before the command." if options.name == "exec" else ""
+        parsers[options.name or ""].error(f"unrecognized arguments: {' '.join(unknown or options.command)}{hint}")
+    options.command, options.arg = theirs, [value[1:] for value in getattr(options, "arg", ())]
+    return options

@@ -1,0 +1,84 @@
+"""`preflight exec`. Standard input and output are the command's, so it uses neither."""
+
+import os
+import signal
+from argparse import Namespace
+from contextlib import suppress
+
+from preflight_tui.admission.launch import Launcher, Ticket
+from preflight_tui.admission.order import Order
+from preflight_tui.admission.request import Request
+from preflight_tui.cli.arguments import NOT_LAUNCHED
+from preflight_tui.cli.outcome import Signals, as_json, note, run_of, show_progress, write_output
+from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.verdict import Status
+from preflight_tui.observe.view import RunView
+from preflight_tui.reporting.report import report, unusable_view
+from preflight_tui.reporting.text import explanations
+from preflight_tui.state.launches import Cause
+
+
+def execute(options: Namespace) -> int:
+    signals = Signals()
+    launcher = None
+    if options.report:
+        options.report = options.report.resolve()
+    try:
+        launcher = _launcher(options, signals)
+        ticket = launcher.admit(lambda view: _hold(view, options))
+        view = launcher.view or unusable_view(())
+        if ticket:
+            launcher.commit(os.getpid())
+            _report(options, view, None)
+            _become(ticket)
+        if not options.wait:
+            _explain(view, options)
+        cause = launcher.cause or "blocked"
+    except (UnusableError, OSError) as error:
+        view, cause = unusable_view(problems_of(error)), "invalid"
+        note(*view.errors)
+        if launcher:
+            with suppress(OSError):
+                launcher.refuse(cause)
+    note(f"Nothing was launched: {cause}.")
+    try:
+        _report(options, view, cause)
+    except OSError as error:
+        note(*problems_of(error))
+    return signals.or_else(NOT_LAUNCHED)
+
+
+def _launcher(options: Namespace, signals: Signals) -> Launcher:
+    options.wait = options.wait or options.wait_timeout is not None
+    order = Order(
+        options.phase, options.role, tuple(options.command), tuple(options.arg), options.wait, options.wait_timeout
+    )
+    outputs = frozenset([str(options.report)] if options.report else ())
+    return Launcher(
+        run_of(options), order, Request("exec", outputs=outputs, on_note=note, on_result=show_progress), signals
+    )
+
+
+def _explain(view: RunView, options: Namespace) -> None:
+    if view.status is Status.PAUSED:
+        note("The run is paused. Run `preflight resume`.")
+    else:
+        changed = [change for item in view.items if item.phase == options.phase for change in item.changed]
+        note(*explanations(view, [options.phase]), *(f"While it was checked, {c}." for c in dict.fromkeys(changed)))
+
+
+def _hold(view: RunView, options: Namespace) -> None:
+    _explain(view, options)
+    note("The launch is held. Fix the cause, then press r in the console or run `preflight resume`.")
+
+
+def _report(options: Namespace, view: RunView, cause: Cause | None) -> None:
+    if options.report:
+        write_output(options.report, as_json(report(view) | {"launched": not cause, "cause": cause}))
+
+
+def _become(ticket: Ticket) -> None:
+    os.chdir(ticket.folder)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(ticket.executable, ticket.command, ticket.environment)

@@ -1,0 +1,1 @@
+"""A view as text, JSON, JUnit or Markdown, and hints for known failures."""

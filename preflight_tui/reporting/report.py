@@ -1,0 +1,102 @@
+"""The JSON report. Programs read it: add fields freely, but never change or remove one."""
+
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.common.verdict import Status
+from preflight_tui.observe.view import Item, PhaseView, RunView
+
+SCHEMA = 1
+
+
+def report(view: RunView) -> dict[str, Any]:
+    gates = [item for item in view.items if item.kind == "gate"]
+    return {
+        "schema": SCHEMA,
+        "status": view.status.value,
+        "errors": list(dict.fromkeys([*view.errors, *(b.reason for gate in gates for b in gate.blockers)])),
+        "project": str(view.root),
+        "attempt": view.attempt,
+        "phases": {phase.phase: _phase(phase) for phase in view.phases},
+        "gates": [_item(item, view) for item in gates],
+        "checks": [_item(item, view) for item in view.items if item.kind == "check"],
+        "workers": _workers(view),
+        "design": design_of(view),
+        "launches": [
+            {
+                "id": launch.id,
+                "role": launch.worker.role,
+                "phase": launch.worker.phase,
+                "provider": launch.worker.provider,
+                "pid": launch.pid,
+                "status": launch.state,
+                "cause": launch.cause,
+                "errors": [blocker.reason for blocker in launch.blockers],
+                "checks": [_item(i, view) for i in view.rows if i.launch == launch and i.kind != "launch"],
+            }
+            for launch in view.launches
+        ],
+    }
+
+
+def unusable_view(problems: tuple[str, ...]) -> RunView:
+    """For a request that failed before there was a run to look at."""
+    return RunView(Path.cwd(), Path(), Status.BLOCKED, errors=problems)
+
+
+def design_of(view: RunView) -> list[dict[str, Any]]:
+    results = (result for item in view.items if item.name == "design" and not item.changed for result in item.results)
+    return next(([case.model_dump(mode="json") for case in r.design] for r in results if r.design), [])
+
+
+def _phase(phase: PhaseView) -> dict[str, Any]:
+    return {
+        "status": phase.status.value,
+        "errors": [blocker.reason for item in phase.items if item.kind == "gate" for blocker in item.blockers],
+        "receipt": str(phase.receipt) if phase.receipt else None,
+    }
+
+
+def _item(item: Item, view: RunView) -> dict[str, Any]:
+    return {
+        "id": item.name,
+        "phase": item.phase,
+        **({"execution": item.check.execution} if item.check else {}),
+        "status": item.status.value,
+        "reused": item.is_reused,
+        "ran_because": item.ran_because,
+        "changed_since": list(item.changed),
+        "reason": item.reason or ("not run" if item.status is Status.PENDING else None),
+        "recovery": item.check.recovery if item.check else "\n".join(item.recoveries),
+        "next_steps": item.recoveries,
+        "summary": "; ".join(filter(None, (result.summary for result in item.results))),
+        "hints": list(map(str, item.hints)),
+        "probes": [
+            {
+                "context": probe.context,
+                "role": result.role,
+                "status": probe.status.value,
+                "exit_code": probe.exit_code,
+                "timed_out": probe.timed_out,
+                "duration_seconds": probe.duration,
+                "log": str(view.folder / probe.log),
+                "argv": list(probe.argv),
+            }
+            for result, probe in item.probes
+        ],
+        "withheld": view.withheld(item),
+    }
+
+
+def _workers(view: RunView) -> list[dict[str, Any]]:
+    probed = {result.worker for item in view.rows for result, probe in item.probes if probe.has_run}
+    shown = {worker.id for phase in view.phases for worker in phase.workers} | probed
+    return [
+        {
+            **facts.model_dump(mode="json", include={"role", "provider", "model", "sandbox", "withheld"}),
+            "permissions_checked": worker_id in probed,
+            "sandbox_attested": worker_id in probed and facts.has_os_sandbox,
+        }
+        for worker_id, facts in view.facts.items()
+        if worker_id and worker_id in shown
+    ]

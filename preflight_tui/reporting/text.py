@@ -1,0 +1,112 @@
+"""The report for a person at a terminal or reading a CI log."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from preflight_tui.common.text import coloured, plain, shown
+from preflight_tui.common.verdict import PLACES, Status
+from preflight_tui.manifest.difference import Change
+from preflight_tui.observe.view import Item, PhaseView, RunView
+from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, state_word, tally
+from preflight_tui.state.results import Result
+
+_COLOURS = {Status.READY: "32", Status.BLOCKED: "1;31", Status.RUNNING: "36", Status.PENDING: "2"}
+_BOLD, _DIM = "1", "2"
+
+
+class Pen:
+    """Writes to a stream, letting no escape sequence through but colour, and that only to a terminal."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+    def write(self, *lines: str) -> None:
+        text = "".join(f"{line}\n" for line in lines)
+        self._stream.write(coloured(text) + "\x1b[0m" * ("\x1b" in text) if self.has_colour else plain(text))
+        self._stream.flush()
+
+
+def _styled(text: str, code: str) -> str:
+    return f"\x1b[{code}m{text}\x1b[0m"
+
+
+def _marked(status: Status, text: str) -> str:
+    return _styled(text, _COLOURS.get(status, "33"))
+
+
+def progress_line(result: Result) -> str | None:
+    name = f"{result.name} ({result.role})" if result.role else result.name
+    probe = result.probes[-1] if result.probes else None
+    if probe and probe.status is Status.RUNNING and not probe.table:
+        why = f": {'; '.join(result.ran_because)}" if probe.context == "workspace" else ""
+        return _styled(f"{SYMBOLS[Status.RUNNING]} {name} in {PLACES[probe.context]}{why}", _DIM)
+    return None
+
+
+def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
+    for phase in view.phases:
+        if phases is None or phase.phase in phases:
+            yield from _phase(phase, view)
+    yield from explanations(view, phases)
+    yield ""
+    yield f"{_marked(view.status, view.status)}  {tally(view)}"
+    if view.paused_in:
+        elsewhere = "" if view.paused_in == view.root else f" in the main checkout, {view.paused_in}"
+        yield f"The run is paused. Run `preflight resume`{elsewhere}."
+    elif view.status in (Status.STALE, Status.INTERRUPTED, Status.PENDING):
+        yield "Run `preflight check` for a verdict."
+
+
+def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
+    workers = "".join(f"  {view.facts[w.id]}" for w in phase.workers if w.id in view.facts)
+    note = _styled("  no checks" * (not phase.checks) + workers, _DIM)
+    yield f"{_styled(phase.phase.capitalize(), _BOLD)}  {_marked(phase.status, phase.status)}{note}"
+    items = [
+        i for i in (*phase.items, *phase.launches) if (i.kind, i.name, i.status) != ("gate", "approval", Status.READY)
+    ]
+    width = max((len(item.name) for item in items), default=0)
+    for item in items:
+        indent = "    " if item.launch and item.kind != "launch" else "  "
+        words = "launch" * (item.kind == "launch") or "not run" * (item.status is Status.PENDING)
+        why = item.changed or (item.ran_because if item.status is not Status.PENDING else ())
+        notes = _styled(" · ".join(filter(None, (words, detail(item), *why))), _DIM)
+        yield f"{indent}{_marked(item.status, SYMBOLS[item.status])} {item.name:{width}}  {state_word(item):8} {notes}"
+
+
+def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
+    """For each thing that blocks: its reason, its log's tail and path, and the way forward."""
+    for item in blocked_items(view, phases):
+        yield ""
+        yield _marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.name}")
+        yield from (f"  {blocker.reason}" for blocker in item.blockers)
+        if item.kind == "gate" and item.name in ("approval", "plan") and view.review and view.review.approved:
+            changes = [c for c in view.review.changes if (c.document == "plan") == (item.name == "plan")]
+            yield from (f"  {line}" for line in difference(changes))
+        yield from _evidence(item, view)
+        yield from _labelled("RECOVERY", "\n".join(item.recoveries))
+        for hint in item.hints:
+            yield from _labelled("Likely", f"{hint.cause}\n{hint.fix}")
+
+
+def _evidence(item: Item, view: RunView) -> Iterator[str]:
+    if (found := item.telling_probe) and found[1].status is Status.BLOCKED:
+        path = view.folder / found[1].log
+        if tail := log_tail(path, 20):
+            yield from (f"  {_styled('│', _DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
+        yield from _labelled("Log", str(path))
+
+
+def _labelled(label: str, text: str) -> Iterator[str]:
+    for index, line in enumerate(plain(text).splitlines()):
+        yield f"  {_styled(f'{label * (not index):9}', _BOLD)} {line}"
+
+
+def difference(changes: Sequence[Change]) -> Iterator[str]:
+    for change in changes:
+        yield shown(change.title)
+        if change.old is not None:
+            yield _styled(f"  - {shown(change.old)}", "31")
+        if change.new is not None:
+            yield _styled(f"  + {shown(change.new)}", "32")

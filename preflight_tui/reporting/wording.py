@@ -1,0 +1,68 @@
+"""How statuses and items are put in words, for the console and plain output alike."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from preflight_tui.common.text import seconds
+from preflight_tui.common.verdict import Status
+from preflight_tui.observe.view import Item, RunView
+
+SYMBOLS = {
+    Status.READY: "✓",
+    Status.BLOCKED: "✗",
+    Status.RUNNING: "◐",
+    Status.PAUSED: "‖",
+    Status.INTERRUPTED: "!",
+    Status.STALE: "~",
+    Status.PENDING: "·",
+}
+
+
+def state_word(item: Item) -> str:
+    return item.launch.state if item.kind == "launch" and item.launch else item.status.lower()
+
+
+def detail(item: Item) -> str:
+    """A few words to follow the item's name and state."""
+    if item.kind == "launch" and item.launch:
+        launch = item.launch
+        return f"pid {launch.pid}" if launch.state == "running" else launch.cause or ""
+    if summary := next((result.summary for result in item.results if result.summary), ""):
+        return summary
+    if item.is_reused:
+        return "reused"
+    probes = [probe for _, probe in item.probes]
+    for probe in probes:
+        if probe.status is Status.RUNNING and probe.timeout:
+            return f"{max(time.time() - probe.started, 0):.0f}s/{probe.timeout:g}s"
+    if item.status is Status.RUNNING:
+        return "copy next"
+    return seconds(sum(probe.duration for probe in probes)) if probes and item.status is not Status.PENDING else ""
+
+
+def tally(view: RunView) -> str:
+    """The checks by status, and any gate that blocks."""
+    items = {item.name + item.kind: item for item in view.items if item.check or item.status is Status.BLOCKED}
+    counts = Counter(item.status for item in items.values())
+    return " · ".join(f"{counts[status]} {status.lower()}" for status in SYMBOLS if counts[status])
+
+
+def blocked_items(view: RunView, phases: Sequence[str] | None = None) -> list[Item]:
+    """A gate that blocks several phases in the same way is told once."""
+    found: dict[tuple[str, str, str], Item] = {}
+    for item in view.items:
+        if item.blockers and (phases is None or item.phase in phases):
+            found.setdefault((item.kind, item.name, item.reason), item)
+    return list(found.values())
+
+
+def log_tail(path: Path, lines: int) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 16_384, 0))
+            return "\n".join(file.read().decode(errors="replace").rstrip().split("\n")[-lines:])
+    except OSError:
+        return ""

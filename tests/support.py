@@ -1,0 +1,145 @@
+"""Real Git projects, driven through the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parent.parent
+PREFLIGHT = str(Path(sys.executable).with_name("preflight"))
+MANIFEST = "qualification/preflight.json"
+SETTINGS = "qualification/preflight.settings.yaml"
+
+
+def wait_for(condition, seconds=60):
+    """Poll until the condition is true, and return its value. The deadline only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def check(name, *argv, **fields):
+    return {
+        "id": name,
+        "phase": "build",
+        "execution": "runner",
+        "argv": list(argv),
+        "recovery": f"Mend {name}.",
+    } | fields
+
+
+def shell(name, script, **fields):
+    return check(name, "sh", "-c", script, **fields)
+
+
+class Outcome:
+    def __init__(self, process):
+        self.code, self.out, self.err = process.returncode, process.stdout, process.stderr
+        assert "preflight_tui/" not in self.err or "Traceback" not in self.err, self.err
+
+    @property
+    def report(self):
+        return json.loads(self.out)
+
+    def __getitem__(self, name):
+        """The report's entry for a check."""
+        return next(entry for entry in self.report["checks"] if entry["id"] == name)
+
+    def __repr__(self):
+        return f"exit {self.code}\n{self.out}\n{self.err}"
+
+
+class Project:
+    """A folder in a repository, with a home and a state directory of its own in `outside`."""
+
+    def __init__(self, root, outside):
+        self.root, self.outside = root, outside
+        self.state = outside / "state"
+        self.home = outside / "home"
+        self.started = []
+        for folder in (root, self.home):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.env = {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "PREFLIGHT_STATE_DIR": str(self.state),
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+
+    def write(self, name, content="", mode=None):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        if mode is not None:
+            path.chmod(mode)
+        return path
+
+    def manifest(self, *checks, **fields):
+        return self.write(MANIFEST, json.dumps({"version": 2, "checks": list(checks)} | fields, indent=2))
+
+    def settings(self, **fields):
+        return self.write(SETTINGS, json.dumps(fields))
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        command = ["git", *identity, *arguments]
+        return subprocess.run(command, cwd=self.root, env=self.env, check=True, capture_output=True, text=True).stdout
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "-qm", "work", "--allow-empty")
+
+    def run(self, *arguments, env=None, cwd=None, input=""):
+        process = subprocess.run(
+            [PREFLIGHT, *map(str, arguments)],
+            cwd=cwd or self.root,
+            env=self.env | (env or {}),
+            input=input,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        return Outcome(process)
+
+    def check(self, *arguments, **options):
+        return self.run("check", "--json", *arguments, **options)
+
+    def status(self):
+        return self.run("status", "--json")
+
+    def start(self, *arguments, env=None):
+        """Run in the background. Pass the process to `finish` for its outcome."""
+        process = subprocess.Popen(
+            [PREFLIGHT, *map(str, arguments)],
+            cwd=self.root,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process):
+        out, err = process.communicate(timeout=200)
+        return Outcome(subprocess.CompletedProcess(process.args, process.returncode, out, err))
+
+    def close(self):
+        for process in self.started:
+            with process:
+                process.kill()
