@@ -1,0 +1,156 @@
+"""A project with the real Codex and OpenCode at hand, and no way for either to reach a model."""
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+import threading
+from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, Project
+
+BIN = ROOT / "node_modules/.bin"
+MODEL = "local/test"
+"""OpenCode's name for the model at the loopback endpoint."""
+
+_CODEX_CONFIG = """\
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+model_provider = "local"
+model_providers.local = {{ name = "local", base_url = "{url}", wire_api = "responses", env_key = "LOCAL_API_KEY" }}
+"""
+_SWITCHES = {
+    "OPENCODE_PURE": "1",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+    "npm_config_offline": "true",
+}
+_RECORD = """\
+import json, os, sys
+folder, *argv = sys.argv[1:]
+record = {"argv": argv, "env": dict(os.environ), "stdin": sys.stdin.read(), "cwd": os.getcwd(), "pid": os.getpid()}
+with open(f"{folder}/{os.getpid()}.part", "w") as file:
+    json.dump(record, file)
+os.rename(file.name, f"{folder}/{os.getpid()}.json")
+print("agent out")
+print("agent err", file=sys.stderr)
+sys.exit(int(os.environ.get("AGENT_EXIT", 0)))
+"""
+
+
+class Agents(Project):
+    """Stock OpenCode permissions block a bash probe: call `opencode_config(permission=...)` to clear them."""
+
+    def __init__(self, root, outside, url):
+        super().__init__(root, outside)
+        assert (BIN / "codex").exists() and (BIN / "opencode").exists(), "the agents are missing: run `npm ci`"
+        self.url = url
+        self.bin = outside / "bin"
+        self.codex_home = self.home / ".codex"
+        self.opencode_home = self.home / ".config/opencode"
+        for folder in (self.bin, self.codex_home, self.opencode_home):
+            folder.mkdir(parents=True)
+        self.env |= _SWITCHES | {
+            "PATH": os.pathsep.join([str(self.bin), str(BIN), self.env["PATH"]]),
+            "CODEX_HOME": str(self.codex_home),
+        }
+        self.codex_config()
+        self.opencode_config()
+
+    def codex_config(self, toml=""):
+        """Replace the user's configuration, but for what keeps Codex on loopback."""
+        (self.codex_home / "config.toml").write_text(_CODEX_CONFIG.format(url=self.url) + toml)
+
+    def opencode_config(self, **fields):
+        """Replace the user's configuration, but for what keeps OpenCode on loopback."""
+        local = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": self.url},
+            "models": {"test": {}, "other": {}, "gpt-5": {}},
+        }
+        config = {"$schema": "https://opencode.ai/config.json", "model": MODEL, "provider": {"local": local}}
+        (self.opencode_home / "opencode.json").write_text(json.dumps(config | fields))
+
+
+class Wrapper:
+    def __init__(self, path, folder):
+        self.path, self.folder = path, folder
+
+    @property
+    def launches(self):
+        """Each has argv (without the program), env, stdin, cwd and pid. The oldest is first."""
+        paths = sorted(self.folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
+        return [json.loads(path.read_text()) for path in paths]
+
+    @property
+    def calls(self):
+        """The first four arguments of every call, launches too, such as `sandbox --help`."""
+        return (self.folder / "calls").read_text().splitlines()
+
+
+def install_wrapper(project, name):
+    """Put a `codex` or `opencode` first on PATH that hands only model-free calls to the real one.
+
+    Anything else is a launch: it reads its input to the end, is recorded, prints `agent out` and `agent err` on
+    the two streams, and exits with $AGENT_EXIT.
+    """
+    folder, path = project.outside / f"{name}-record", project.bin / name
+    folder.mkdir()
+    (folder / "calls").touch()
+    (folder / "record.py").write_text(_RECORD)
+    real, python, records = (shlex.quote(str(each)) for each in (BIN / name, sys.executable, folder))
+    path.write_text(
+        "#!/bin/sh\n"
+        f"printf '%s\\n' \"$1${{2:+ $2}}${{3:+ $3}}${{4:+ $4}}\" >>{records}/calls\n"
+        f'case $1 in sandbox | debug | --version) exec {real} "$@" ;; esac\n'
+        f'exec {python} -I {records}/record.py {records} "$@"\n'
+    )
+    path.chmod(0o755)
+    return Wrapper(path, folder)
+
+
+@contextmanager
+def _model_endpoint():
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def parse_request(self):
+            requests.append(self.raw_requestline)
+            return super().parse_request()  # with no do_ method, the answer is 501
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+            thread.join()
+    assert not requests, f"a model was called: {requests}"
+
+
+@contextmanager
+def agent_project():
+    # Not in the temp folder: Codex lets a sandbox write there, and objects to a home there.
+    with tempfile.TemporaryDirectory(prefix="preflight-test-", dir="/var/tmp") as name, _model_endpoint() as url:
+        folder = Path(name).resolve()
+        with closing(Agents(folder / "shop", folder / "outside", url)) as project:
+            project.git("init", "-q", "-b", "main")
+            yield project
+
+
+@pytest.fixture
+def agents():
+    with agent_project() as project:
+        yield project
