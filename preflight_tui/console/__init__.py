@@ -1,0 +1,1 @@
+"""The Textual console, and its read-only twin, watch mode."""

@@ -1,0 +1,84 @@
+"""The application: it joins the feed to the board, and leaves the terminal as it found it."""
+
+import asyncio
+import signal
+from collections.abc import Iterator
+from functools import partial
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.message import Message
+from textual.screen import Screen
+
+from preflight_tui.console.actions import Actions
+from preflight_tui.console.board import Board
+from preflight_tui.console.controls import Controls
+from preflight_tui.console.dialogs import Dialog, help_text
+from preflight_tui.console.feed import Feed
+from preflight_tui.console.look import text
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.view import RunView
+
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Console(App[None]):
+    CSS_PATH = "console.tcss"
+    TITLE = "Preflight"
+    BINDINGS = [Binding("ctrl+c", "quit", show=False)]
+
+    class Seen(Message):
+        def __init__(self, view: RunView, source: str) -> None:
+            super().__init__()
+            self.view, self.source = view, source
+
+    def __init__(self, run: Run, actions: Actions | None = None) -> None:
+        """With no actions, it is watch mode."""
+        super().__init__()
+        self.animation_level = "none"
+        self._run, self._actions = run, actions
+        self._feed = Feed(run, lambda view, source: self.post_message(self.Seen(view, source)))
+
+    def get_default_screen(self) -> Screen[None]:
+        self.board = Controls(self._run, self._actions) if self._actions else Board(self._run)
+        return self.board
+
+    def on_mount(self) -> None:
+        for number in _ENDING_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, partial(self.exit, return_code=128 + number))
+        self._feed.start()
+
+    def on_unmount(self) -> None:
+        self._feed.close()
+
+    def on_console_seen(self, message: Seen) -> None:
+        if self.is_running and self.board.is_mounted:
+            self.board.show(message.view, message.source)
+
+    def on_controls_acted(self) -> None:
+        self._feed.look_again()
+
+    async def action_quit(self) -> None:
+        if not (self._actions and self._actions.is_busy):
+            self.exit()
+        elif not isinstance(self.screen, Dialog):
+            body = text("This console's probes are still running. Quitting ends them, with no verdict.")
+            self.push_screen(Dialog("Quit?", body, ("y", "quit")), lambda is_sure: self.exit() if is_sure else None)
+
+    def action_help(self) -> None:
+        entries = [(binding.key_display or binding.key, binding.tooltip) for binding in self._documented()]
+        entries.insert(-2, ("ctrl+p", "Command palette, with themes"))
+        self.push_screen(Dialog("Keys", help_text(entries)))
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterator[SystemCommand]:
+        """Only the board's own actions: Textual's would let watch mode write a screenshot."""
+        for binding in self._documented():
+            if binding.description and self.board.check_action(binding.action, ()):
+                action = partial(self.board.run_action, binding.action)
+                yield SystemCommand(
+                    binding.description, f"{binding.tooltip} ({binding.key_display or binding.key})", action
+                )
+        yield SystemCommand("Theme", "Choose a light or dark theme", self.search_themes)
+
+    def _documented(self) -> list[Binding]:
+        return [binding for binding in self.board.BINDINGS if isinstance(binding, Binding) and binding.tooltip]

@@ -1,0 +1,249 @@
+"""The screen: what there is to see, and moving about in it. It has no way to act."""
+
+import shlex
+
+from textual import events, work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+from textual.widgets import Footer, Input, Static
+
+from preflight_tui.common.text import plain
+from preflight_tui.common.verdict import Phase, Status
+from preflight_tui.console.banner import Banner, problems
+from preflight_tui.console.inspector import Inspector, Page
+from preflight_tui.console.phases import PhasePane, Phases
+from preflight_tui.console.recovery import Recovery
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.view import Item, RunView
+
+
+def key(keys: str, action: str, label: str, tooltip: str, *, show: bool = False, display: str | None = None) -> Binding:
+    """The footer shows the label. The help and the command palette show the tooltip."""
+    return Binding(keys, action, label, show=show, key_display=display, tooltip=tooltip)
+
+
+class Board(Screen[None]):
+    CAN_ACT = False
+    AUTO_FOCUS = "PhasePane"
+    BINDINGS = [
+        key("j,down", "move(1)", "", "Move down, or with k up; arrows too", display="j k"),
+        Binding("k,up", "move(-1)", show=False),
+        key("1", "jump('planning')", "", "Jump to a phase", display="1 2 3"),
+        Binding("2", "jump('build')", show=False),
+        Binding("3", "jump('validate')", show=False),
+        key("tab", "app.focus_next", "", "Next pane; enter goes to the output, esc back", display="tab"),
+        Binding("enter", "enter", show=False),
+        Binding("escape", "back", show=False),
+        key("n", "next", "Next", "Next blocked check, or next match while searching", show=True),
+        key("right_square_bracket", "step(1)", "", "Next or previous probe or tab", display="] ["),
+        Binding("left_square_bracket", "step(-1)", show=False),
+        key("slash", "search", "Search", "Search the whole log", show=True, display="/"),
+        key("f", "follow", "Follow", "Follow the output, or stop"),
+        key("w", "wrap", "Wrap", "Wrap long lines, or don't"),
+        key("z", "zoom", "Zoom", "Give the output or the recovery the whole screen"),
+        key("g", "top", "", "Top or bottom of the output", display="g G"),
+        Binding("G", "bottom", show=False),
+        key("y", "copy", "Copy", "Copy the selection, else the probe's command line"),
+        key("question_mark", "app.help", "Help", "Show the keys", show=True, display="?"),
+        key("q", "app.quit", "Quit", "Quit", show=True),
+    ]
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+        self.view: RunView | None = None
+        self.selected: Item | None = None
+        self.banner = Banner(run.root.name, "" if self.CAN_ACT else "READ-ONLY")
+        self.phases, self.recovery, self.inspector = Phases(), Recovery(can_act=self.CAN_ACT), Inspector()
+        self.problems = Static()
+        self._has_moved = False
+        self._offered: object = None
+
+    def compose(self) -> ComposeResult:
+        yield self.banner
+        yield Horizontal(self.phases, Vertical(self.recovery, self.inspector, id="side"), id="board")
+        yield Page(self.problems, id="problems")
+        yield Footer(show_command_palette=False, compact=True)
+
+    def on_mount(self) -> None:
+        self._clock = self.set_interval(0.5, self._tick, pause=True)
+
+    def show(self, view: RunView, source: str) -> None:
+        """`source` is a digest of the source as the view saw it."""
+        held = {launch.id for launch in view.launches if launch.state == "held"}
+        if self.view and held - {launch.id for launch in self.view.launches if launch.state == "held"}:
+            self.app.bell()
+        self.view = self.banner.view = view
+        self.banner.refresh()
+        self.set_class(bool(view.errors), "unusable")
+        self._clock.resume() if view.is_running else self._clock.pause()
+        if view.errors:
+            self.selected = None
+            self.problems.update(problems(view, has_manifest=bool(self.run.manifest_path()), can_act=self.CAN_ACT))
+            self.refresh_bindings()
+        else:
+            self.phases.show(view)
+            self._select(self._still_selected(view) if self._has_moved else self._most_telling(view))
+
+    def follow_the_run(self) -> None:
+        """Let the selection go where the action is, until the operator moves it."""
+        self._has_moved = False
+
+    def tell(self, message: str, *, is_error: bool = False) -> None:
+        self.notify(plain(message), severity="error" if is_error else "information", markup=False)
+
+    def _tick(self) -> None:
+        for pane in self.phases.panes.values():
+            pane.refresh()
+        if self.selected and self.view:
+            self.recovery.show(self.selected, self.view)
+
+    def _still_selected(self, view: RunView) -> Item:
+        same = (item for item in view.rows if self.selected and item.key == self.selected.key)
+        return next(same, None) or self._most_telling(view)
+
+    def _most_telling(self, view: RunView) -> Item:
+        """What is running, else the first thing that blocks, else whatever is not READY."""
+        rows = [item for item in view.rows if item.kind != "launch"]
+        current = [item for item in rows if self.selected and item.key == self.selected.key]
+        running = [i for i in (*current, *rows) if any(p.status is Status.RUNNING for _, p in i.probes)]
+        blocked = [item for item in rows if item.blockers]
+        if view.is_running:
+            return (running or blocked or current or rows)[0]
+        unready = [item for item in (*current, *rows) if item.status is not Status.READY]
+        return (blocked or unready or [item for item in (*current, *rows) if item.check])[0]
+
+    def _select(self, item: Item, *, by_operator: bool = False) -> None:
+        assert self.view
+        self.selected = item
+        self._has_moved |= by_operator
+        for pane in self.phases.panes.values():
+            pane.select(item.key)
+        if self.focused is None or isinstance(self.focused, PhasePane):
+            self.set_focus(self.phases.panes[item.phase])
+        self.recovery.show(item, self.view)
+        self.inspector.show(item, self.view)
+        offered = [self.check_action(b.action, ()) for _, b in self._bindings if b.show]
+        if offered != self._offered:  # rebuilding the footer takes longer than all the rest
+            self._offered = offered
+            self.refresh_bindings()
+
+    def on_phase_pane_picked(self, message: PhasePane.Picked) -> None:
+        rows = filter(None, self.phases.panes[message.phase].rows)
+        if item := next((item for item in rows if item.key == message.key), None):
+            self._select(item, by_operator=True)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        pane = event.widget
+        if isinstance(pane, PhasePane) and pane.has_focus and self.selected and self.selected.phase != pane.phase:
+            self.action_jump(pane.phase)
+        self.inspector.draw_modes()
+
+    def action_move(self, by: int) -> None:
+        if self.view and self.selected:
+            rows = self.view.rows
+            position = [item.key for item in rows].index(self.selected.key) + by
+            self._select(rows[min(max(position, 0), len(rows) - 1)], by_operator=True)
+
+    def action_jump(self, phase: Phase) -> None:
+        if self.view and self.selected:
+            items = self.view.phase(phase).items
+            self._unzoom()
+            self.set_focus(None)
+            self._select(min(items, key=lambda item: (not item.blockers, not item.check)), by_operator=True)
+
+    def action_next(self) -> None:
+        if self.inspector.log_view.pattern and self.inspector.current.log:
+            self._find()
+        elif self.view and self.selected:
+            rows = self.view.rows
+            start = [item.key for item in rows].index(self.selected.key) + 1
+            if blocked := [item for item in (*rows[start:], *rows[:start]) if item.blockers]:
+                self._select(blocked[0], by_operator=True)
+            else:
+                self.tell("Nothing is blocked.")
+
+    def action_enter(self) -> None:
+        self._has_moved = True
+        self.inspector.body.focus()
+
+    def action_back(self) -> None:
+        if self.inspector.search.display or self.inspector.log_view.pattern:
+            self._end_search("")
+        else:
+            self._unzoom()
+        if self.selected and not self.has_class("zoom-output"):
+            self.phases.panes[self.selected.phase].focus()
+
+    def action_step(self, by: int) -> None:
+        self._has_moved = True
+        self.inspector.step(by)
+
+    def action_search(self) -> None:
+        if not self.inspector.show_a_log():
+            self.tell("There is no log to search here.")
+            return
+        self._has_moved = self.inspector.search.display = True
+        self.set_focus(self.inspector.search)
+
+    def on_input_submitted(self, message: Input.Submitted) -> None:
+        self._end_search(message.value)
+        if message.value:
+            self._find()
+
+    def _end_search(self, needle: str) -> None:
+        self.inspector.log_view.search_for(needle)
+        self.inspector.search.display, self.inspector.search.value = False, ""
+        self.set_focus(self.inspector.body)
+        self.inspector.draw_modes()
+
+    @work(exclusive=True)
+    async def _find(self) -> None:
+        if not await self.inspector.log_view.next_match():
+            self._end_search("")
+            self.tell("No match in this log.")
+
+    def action_follow(self) -> None:
+        self.inspector.log_view.follow(not self.inspector.log_view.is_following)
+
+    def action_wrap(self) -> None:
+        self.inspector.log_view.toggle_wrap()
+
+    def action_top(self) -> None:
+        self._has_moved = True
+        self.inspector.log_view.top() if self.inspector.current.log else self.inspector.body.scroll_home(animate=False)
+
+    def action_bottom(self) -> None:
+        self.inspector.log_view.follow(True) if self.inspector.current.log else self.inspector.body.scroll_end(
+            animate=False
+        )
+
+    def action_zoom(self) -> None:
+        if self.has_class("zoom-output") or self.has_class("zoom-recovery"):
+            self._unzoom()
+            self.action_back()
+        elif self.recovery.has_focus:
+            self.add_class("zoom-recovery")
+        else:
+            self.action_enter()
+            self.add_class("zoom-output")
+
+    def _unzoom(self) -> None:
+        self.remove_class("zoom-output", "zoom-recovery")
+
+    def action_copy(self) -> None:
+        if selection := self.get_selected_text():
+            self.app.copy_to_clipboard(selection)
+            self.tell("Copied the selection.")
+        elif line := self.command_line():
+            self.app.copy_to_clipboard(line)
+            self.tell("Copied the probe's command line.")
+        else:
+            self.tell("Select a check, or some text with the mouse, to copy.")
+
+    def command_line(self) -> str | None:
+        """All that a watcher knows is what the journal recorded."""
+        probe = next((probe for _, probe in self.selected.probes if probe.argv), None) if self.selected else None
+        return f"cd {shlex.quote(str(self.run.root))} && {shlex.join(probe.argv)}" if probe else None

@@ -1,0 +1,108 @@
+"""The Details tab: exactly what ran, where and why, and what the contract found."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from textual.content import Content
+
+from preflight_tui.common.text import plain, shown
+from preflight_tui.common.verdict import Table
+from preflight_tui.console.look import MUTED, text
+from preflight_tui.manifest.difference import Change
+from preflight_tui.observe.view import Item, RunView
+
+
+def details(item: Item, view: RunView, width: int) -> Content:
+    sections = (
+        Content.assemble(text(title, "bold $text-primary"), "\n", body if isinstance(body, Content) else text(body))
+        for title, body in _sections(item, view, width)
+        if body
+    )
+    return Content("\n\n").join(sections)
+
+
+def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Content | str]]:
+    drawn: list[Table] = []
+    for result in item.results:
+        for place, found in ((None, result.table), *((probe.context, probe.table) for probe in result.probes)):
+            if found and found not in drawn:
+                drawn.append(found)
+                title = " · ".join(filter(None, ("Contract" if item.check else "Cases", result.role, place)))
+                yield title, table(found, width)
+    if view.review and item.kind == "gate" and item.name in ("approval", "plan"):
+        own = [change for change in view.review.changes if (change.document == "plan") == (item.name == "plan")]
+        yield "Not approved", difference(own)
+        yield "Manifest", view.review.definition.manifest_path
+    if len(item.blockers) > 1:
+        yield "Blocked by", "\n".join(f"• {blocker.reason}" for blocker in item.blockers)
+    if item.check:
+        argv = next((probe.argv for _, probe in item.probes), item.check.argv)
+        yield "Command", shlex.join(argv)
+        yield "Deadline", f"{item.check.timeout_seconds:g}s for each probe"
+    yield "Runs in", "\n".join(_places(item, view))
+    origins = sorted({str(result.reused_from) for result in item.results if result.reused_from})
+    yield (
+        "Reused",
+        f"From attempt {', '.join(origins)}: nothing that it depends on had changed." if origins else "",
+    )
+    yield "Ran because", "\n".join(item.ran_because)
+    yield "Changed since", "\n".join(item.changed)
+    yield "Withheld from its environment", ", ".join(view.withheld(item))
+    yield "Logs", "\n".join(str(view.folder / probe.log) for _, probe in item.probes)
+    if view.review and item.kind == "gate":
+        manifest = view.review.definition.manifest
+        files = {"inputs": [pin.path for pin in manifest.inputs], "runtime-files": manifest.runtime_files}.get(
+            item.name, []
+        )
+        yield "Files", "\n".join([*map(shown, files[:200]), *[f"and {len(files) - 200} more"] * (len(files) > 200)])
+
+
+def _places(item: Item, view: RunView) -> Iterator[str]:
+    if item.check and item.check.execution == "runner":
+        yield "The runner, outside any sandbox"
+    for worker in item.workers:
+        options = shlex.join([worker.executable, *(word for option in worker.options for word in option if word)])
+        yield f"{worker.role}: {options}"
+        if (facts := view.facts.get(worker.id)) and facts.provider != "command":
+            sandbox = f"sandbox {facts.sandbox}" if facts.has_os_sandbox else "no OS sandbox"
+            yield f"{sandbox}, model {facts.model or 'default'}"
+
+
+def table(data: Table, width: int) -> Content:
+    """A wrong cell has a mark as well as a colour. Wide cells wrap within their column."""
+    rows = [
+        [text(name, f"bold underline {MUTED}") for name in data.columns],
+        *(
+            [
+                text(f"✗ {cell}", "bold $text-error") if i in row.wrong else text(cell)
+                for i, cell in enumerate(row.cells)
+            ]
+            for row in data.rows
+        ),
+    ]
+    widths = [max(cell_len(plain(row[i].plain)) for row in rows) for i in range(len(data.columns))]
+    limit = max(widths)
+    while sum(min(each, limit) + 1 for each in widths) > width + 1 and limit > 6:
+        limit -= 1
+    widths = [max(min(each, limit), 1) for each in widths]
+    gap = Content(" " * min(max((width - sum(widths)) // max(len(widths) - 1, 1), 1), 3))
+    lines = []
+    for row in rows:
+        cells = [cell.wrap(each) for cell, each in zip(row, widths, strict=True)]
+        for level in range(max(map(len, cells))):
+            parts = (cell[level] if level < len(cell) else Content() for cell in cells)
+            lines.append(
+                gap.join(part + " " * (each - part.cell_length) for part, each in zip(parts, widths, strict=True))
+            )
+    return Content("\n").join(lines)
+
+
+def difference(changes: Sequence[Change]) -> Content:
+    lines = []
+    for change in changes:
+        lines.append(text(shown(change.title), "bold"))
+        for sign, value, style in (("-", change.old, "$text-error"), ("+", change.new, "$text-success")):
+            if value is not None:
+                lines.append(text(f"{sign} {shown(value)}", style))
+    return Content("\n").join(lines)

@@ -1,0 +1,105 @@
+"""A thread that hands the console a new view whenever the run or the project changes."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.console.file_watch import FileWatch
+from preflight_tui.observe.observer import Observer
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.view import RunView
+from preflight_tui.state.journal import attempt_folder
+from preflight_tui.state.launches import as_it_stands
+
+_BUSY_SECONDS = 0.03
+_IDLE_SECONDS = 0.25
+_SWEEP_SECONDS = 5.0
+"""The least time between looks that nothing asked for. They find what file events can't, such as a package."""
+
+
+class Feed:
+    def __init__(self, run: Run, deliver: Callable[[RunView, str], object]) -> None:
+        """`deliver` also gets a digest of the source, which tells one edit from the next."""
+        self._run, self._deliver = run, deliver
+        self._folders = [str(store.folder) for store in run.stores]
+        self._wake, self._changed = threading.Event(), threading.Event()
+        self._watch = FileWatch(self.look_again)
+        self._thread = threading.Thread(target=self._follow, name="feed", daemon=True)
+        self._hurry_until = 0.0
+        self._is_closing = False
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._is_closing = True
+        self._wake.set()
+        self._thread.join()
+        self._watch.close()
+
+    def look_again(self) -> None:
+        self._changed.set()
+        self.hurry()
+
+    def hurry(self) -> None:
+        """Something is about to happen."""
+        self._hurry_until = time.monotonic() + 1
+        self._wake.set()
+
+    def _follow(self) -> None:
+        observer = Observer(self._run)
+        view: RunView | None = None
+        seen: tuple[list[object], list[object]] = ([], [])
+        next_sweep, stamp = 0.0, ""
+        while not self._is_closing:
+            controls, progress = self._controls(), self._progress(view)
+            is_running = bool(view and view.is_running)
+            is_due = not is_running and (self._changed.is_set() or time.monotonic() >= next_sweep)
+            look_again = is_due or controls != seen[0]
+            if look_again or is_running or progress != seen[1]:
+                if look_again:
+                    self._changed.clear()
+                began, seen = time.monotonic(), (controls, progress)
+                latest = observer.view(look_again=look_again)
+                old_stamp, stamp = stamp, stamp if latest.is_running else self._watch_source(observer)
+                if latest != view or stamp != old_stamp:
+                    self._deliver(view := latest, stamp)
+                cost = time.monotonic() - began
+                if look_again:
+                    next_sweep = began + max(_SWEEP_SECONDS, cost * 400)  # a quarter of a percent of a core
+                time.sleep(min(cost, 0.2))  # leave the interpreter to the keyboard at least half the time
+            is_busy = (view and view.is_running) or time.monotonic() < self._hurry_until
+            self._wake.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
+            self._wake.clear()
+
+    def _controls(self) -> list[object]:
+        return [_mark(f"{folder}/approval.json") for folder in self._folders]
+
+    def _progress(self, view: RunView | None) -> list[object]:
+        own = self._folders[0]
+        paths = [f"{own}/attempts", f"{own}/launches", f"{own}/{attempt_folder(view.attempt if view else 0)}"]
+        paths += [f"{folder}/pause.json" for folder in self._folders]
+        live = [as_it_stands(launch).state for launch in view.launches if launch.is_live] if view else []
+        return [*map(_mark, paths), *live]
+
+    def _watch_source(self, observer: Observer) -> str:
+        """Watch the folders that hold source, and so no ignored tree."""
+        run, stamp = self._run, ""
+        folders = {run.root, (run.root / (run.manifest_path() or "qualification/x")).parent}
+        with suppress(UnusableError, OSError):
+            if survey := observer.survey:
+                folders.update(run.project.repository.top / folder for folder in survey.source.folders)
+                stamp = survey.own("source").digest
+        self._watch.cover(frozenset(map(str, folders)))
+        return stamp
+
+
+def _mark(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns

@@ -1,0 +1,79 @@
+"""The History tab: what earlier attempts found, each with its log."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from textual import work
+from textual.binding import Binding
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import OptionList
+
+from preflight_tui.common.text import seconds
+from preflight_tui.console.look import MUTED, colour, text
+from preflight_tui.observe.view import Item, RunView
+from preflight_tui.reporting.wording import SYMBOLS
+from preflight_tui.state.journal import Follower, attempt_numbers
+from preflight_tui.state.store import Store
+
+Entry = tuple[Content, str, Path | None]
+
+
+class History(OptionList):
+    BINDINGS = [Binding("j", "cursor_down", show=False), Binding("k", "cursor_up", show=False)]
+
+    class Opened(Message):
+        def __init__(self, label: str, log: Path) -> None:
+            super().__init__()
+            self.label, self.log = label, log
+
+    class _Loaded(Message):
+        def __init__(self, entries: list[Entry]) -> None:
+            super().__init__()
+            self.entries = entries
+
+    def __init__(self) -> None:
+        super().__init__(compact=True)
+        self._entries: list[Entry] = []
+        self._loaded: tuple[str, int, bool] | None = None
+
+    def show(self, item: Item, view: RunView) -> None:
+        if self._loaded != (wanted := (item.key, view.attempt, view.is_running)):
+            self._loaded = wanted
+            self._load(item, Store(view.folder))
+
+    @work(thread=True, exclusive=True)
+    def _load(self, item: Item, store: Store) -> None:
+        entries = list(_entries(item, store))
+        if self._loaded and self._loaded[0] == item.key:
+            self.post_message(self._Loaded(entries))
+
+    def on_history__loaded(self, message: _Loaded) -> None:
+        self._entries = message.entries or [(text("No attempts yet.", MUTED), "", None)]
+        self.set_options(prompt for prompt, _, _ in self._entries)
+        self.highlighted = 0
+
+    def on_option_list_option_selected(self, message: OptionList.OptionSelected) -> None:
+        _, label, log = self._entries[message.option_index]
+        if log:
+            self.post_message(self.Opened(label, log))
+
+
+def _entries(item: Item, store: Store) -> Iterator[Entry]:
+    for number in reversed(attempt_numbers(store)):
+        ledger = Follower(store).read(number)
+        lead = text(f"#{number:<3} {time.strftime('%d %b %H:%M', time.localtime(ledger.started))} ", MUTED)
+        for result in ledger.results.values():
+            if (result.attempt, result.phase, result.kind, result.name) != (number, item.phase, item.kind, item.name):
+                continue
+            if result.reused_from or not result.probes:
+                note = f"reused from #{result.reused_from}" if result.reused_from else result.summary
+                note = next((blocker.reason for blocker in result.blockers), note)
+                verdict = text(f"{SYMBOLS[result.status]} {result.status.lower()} ", colour(result.status))
+                yield Content.assemble(lead, verdict, text(note)), "", None
+                continue
+            for probe in result.probes:
+                verdict = text(f"{SYMBOLS[probe.status]} {probe.status.lower()} ", colour(probe.status))
+                notes = " ".join(filter(None, (result.role, probe.context, seconds(probe.duration))))
+                yield Content.assemble(lead, verdict, text(notes)), f"#{number}", store.folder / probe.log

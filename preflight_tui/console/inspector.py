@@ -1,0 +1,164 @@
+"""The tabs under the recovery panel: each probe's log, Details and History."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical, VerticalScroll
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+from preflight_tui.common.text import shown
+from preflight_tui.common.verdict import Status
+from preflight_tui.console.details import details
+from preflight_tui.console.history import History
+from preflight_tui.console.log_view import LogView
+from preflight_tui.console.look import MUTED, colour, text
+from preflight_tui.observe.view import Item, RunView
+from preflight_tui.reporting.wording import SYMBOLS
+
+DETAILS, HISTORY = "Details", "History"
+
+
+@dataclass(frozen=True)
+class Tab:
+    name: str
+    log: Path | None = None
+    status: Status | None = None
+
+    @property
+    def label(self) -> Content:
+        mark = text(f"{SYMBOLS[self.status]} ", colour(self.status)) if self.status else ""
+        return Content.assemble(" ", mark, text(self.name), " ")
+
+
+class Page(VerticalScroll):
+    BINDINGS = [Binding("j", "scroll_down", show=False), Binding("k", "scroll_up", show=False)]
+
+
+class Inspector(Vertical):
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_view, self.history, self.details = LogView(), History(), Static()
+        self.page = Page(self.details)
+        self.search = Input(placeholder="Search the whole log", compact=True)
+        self.tabs: list[Tab] = []
+        self.current = Tab(DETAILS)
+        self._bar, self._command = Static(id="tabs"), Static(id="command")
+        self._first_in_sight = 0
+        self._shown: tuple[Item, RunView] | None = None
+        self._chosen: str | None = None
+        self._earlier: Tab | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._bar, self._command, self.log_view, self.page, self.history, self.search)
+
+    @property
+    def body(self) -> Widget:
+        return self.log_view if self.current.log else self.history if self.current.name == HISTORY else self.page
+
+    def show(self, item: Item, view: RunView) -> None:
+        if not self._shown or self._shown[0].key != item.key:
+            self._chosen = self._chosen if self._chosen in (DETAILS, HISTORY) else None
+            self._earlier = None
+            self.page.scroll_home(animate=False)
+        self._shown = item, view
+        self._draw()
+
+    def step(self, by: int) -> None:
+        if self.tabs:
+            self._choose(self.tabs[(self.tabs.index(self.current) + by) % len(self.tabs)])
+
+    def show_a_log(self) -> bool:
+        """Stay on the log in sight or go to one, if there is any."""
+        logs = [tab for tab in (self.current, *self.tabs) if tab.log]
+        if logs:
+            self._choose(logs[0])
+        return bool(logs)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self._bar:
+            x = event.screen_x - self._bar.region.x
+            for tab in self.tabs[self._first_in_sight :]:
+                if (x := x - tab.label.cell_length) < 0:
+                    self._choose(tab)
+                    return
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def on_log_view_mode_changed(self) -> None:
+        self.draw_modes()
+
+    def on_history_opened(self, message: History.Opened) -> None:
+        self._earlier = Tab(message.label, message.log)
+        self._choose(self._earlier)
+
+    def draw_modes(self) -> None:
+        log, modes = self.log_view, ["[ ] tabs"]
+        if self.current.log:
+            searching = ["n next match", "esc clears"] if log.pattern else []
+            modes = searching or [*["following"] * log.is_following, *["no wrap"] * (not log.is_wrapping), *modes]
+        elif self.current.name == HISTORY:
+            modes.insert(0, "enter opens the log" if self.history.has_focus else "enter to pick")
+        self.border_subtitle = text(" · ".join(modes), MUTED)
+
+    def _choose(self, tab: Tab) -> None:
+        self._chosen = tab.name
+        self._draw()
+
+    def _draw(self) -> None:
+        if not self._shown:
+            return
+        item, view = self._shown
+        had_focus = self.body.has_focus
+        is_shared = len(item.results) > 1
+        probes = [
+            Tab(f"{result.role} {probe.context}" if is_shared else probe.context, view.folder / probe.log, probe.status)
+            for result, probe in item.probes
+        ]
+        self.tabs = [*probes, Tab(DETAILS), Tab(HISTORY), *filter(None, [self._earlier])]
+        telling = item.telling_probe
+        default = probes[item.probes.index(telling)] if telling and not telling[1].table else Tab(DETAILS)
+        self.current = next((tab for tab in self.tabs if tab.name == self._chosen), default)
+        for widget in (self.log_view, self.page, self.history):
+            widget.display = widget is self.body
+        self._command.display = bool(self.current.log and item.check)
+        if self.current.log:
+            _update(self._command, text(shown(f"$ {_as_typed(item)}"), MUTED))
+            self.log_view.show(self.current.log, is_live=self.current.status is Status.RUNNING)
+        else:
+            self.log_view.hide()
+            if self.current.name == HISTORY:
+                self.history.show(item, view)
+            else:
+                _update(self.details, details(item, view, max(self.size.width - 3, 20)))
+        if had_focus:
+            self.body.focus()
+        self._draw_bar()
+        self.draw_modes()
+
+    def _draw_bar(self) -> None:
+        labels = [tab.label.stylize("bold reverse" if tab == self.current else "") for tab in self.tabs]
+        position, self._first_in_sight = self.tabs.index(self.current), 0
+        while (
+            self._first_in_sight < position
+            and sum(label.cell_length for label in labels[self._first_in_sight : position + 1]) > self.size.width > 0
+        ):
+            self._first_in_sight += 1
+        _update(self._bar, Content().join(labels[self._first_in_sight :]))
+
+
+def _as_typed(item: Item) -> str:
+    argv = item.check.argv if item.check else ()
+    return " ".join(word if word.startswith("{") and " " not in word else shlex.quote(word) for word in argv)
+
+
+def _update(widget: Static, content: Content) -> None:
+    """An update costs a layout, and most views change nothing here."""
+    if not (isinstance(widget.content, Content) and widget.content.is_same(content)):
+        widget.update(content)

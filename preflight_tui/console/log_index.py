@@ -1,0 +1,118 @@
+"""A log as rows on a screen, found by file offset. It holds two numbers for each block of the file."""
+
+import re
+from bisect import bisect_right
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.cells import cell_len, chop_cells
+
+from preflight_tui.common.text import coloured, plain
+
+BLOCK_BYTES = 16_384
+
+
+class Row(NamedTuple):
+    line: str
+    """The whole line, with its colour sequences."""
+    text: str
+    """The whole line without them."""
+    start: int
+    end: int
+
+
+class LogIndex:
+    def __init__(self, path: Path, width: int | None) -> None:
+        """Lines wrap at `width`, or with None not at all."""
+        self.path, self.width = path, width
+        self._offsets = [0]
+        self._first_rows = [0]
+        self._size = 0
+        self._rows_of = lru_cache(8)(self._layout)
+        self.rows = 0
+        self.widest = 0
+
+    @property
+    def blocks(self) -> int:
+        return len(self._offsets)
+
+    def extend(self) -> bool:
+        """Take in at most one block, and say whether there was anything new. The last block stays open."""
+        start = self._offsets[-1]
+        data = self._read(start, start + BLOCK_BYTES)
+        if start + len(data) <= self._size:
+            return False
+        is_full = len(data) == BLOCK_BYTES
+        if is_full:
+            data = data[: data.rfind(b"\n") + 1 or _last_character(data)]
+        lines = _lines(plain(data.decode(errors="replace")).expandtabs())
+        widest = max(map(len if data.isascii() else cell_len, lines), default=0)
+        fits = not self.width or widest <= self.width
+        self.rows = self._first_rows[-1] + (len(lines) if fits else sum(len(self._breaks(line)) for line in lines))
+        self.widest = max(self.widest, widest)
+        self._size = start + len(data)
+        if is_full:
+            self._offsets.append(self._size)
+            self._first_rows.append(self.rows)
+        return True
+
+    def row(self, number: int) -> Row | None:
+        block = self.block_of(number)
+        rows, index = self._rows_of(*self._span(block)), number - self._first_rows[block]
+        return rows[index] if 0 <= index < len(rows) else None
+
+    def block_of(self, row: int) -> int:
+        return max(bisect_right(self._first_rows, row) - 1, 0)
+
+    def first_row(self, block: int) -> int:
+        return self._first_rows[min(block, self.blocks - 1)]
+
+    def matches(self, block: int, pattern: re.Pattern[str]) -> list[int]:
+        """The rows of one block on which a match starts."""
+        span = self._span(block)
+        if not pattern.search(plain(self._read(*span).decode(errors="replace")).expandtabs()):
+            return []
+        return [
+            self._first_rows[block] + index
+            for index, row in enumerate(self._rows_of(*span))
+            if (match := pattern.search(row.text, row.start)) and match.start() < row.end
+        ]
+
+    def _span(self, block: int) -> tuple[int, int]:
+        return self._offsets[block], self._offsets[block + 1] if block + 1 < self.blocks else self._size
+
+    def _layout(self, start: int, end: int) -> list[Row]:
+        content = self._read(start, end).decode(errors="replace")
+        rows = []
+        for line, text in zip(coloured(content).split("\n"), _lines(plain(content).expandtabs()), strict=False):
+            starts = self._breaks(text)
+            rows += [Row(line, text, *span) for span in zip(starts, [*starts[1:], len(text)], strict=True)]
+        return rows
+
+    def _breaks(self, text: str) -> list[int]:
+        if not self.width or not text:
+            return [0]
+        if text.isascii():
+            return list(range(0, len(text), self.width))
+        starts = [0]
+        for piece in chop_cells(text, self.width)[:-1]:
+            starts.append(starts[-1] + len(piece))
+        return starts
+
+    def _read(self, start: int, end: int) -> bytes:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                file.seek(start)
+                return file.read(end - start)
+        except OSError:
+            return b""  # removed by `clean`
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _last_character(data: bytes) -> int:
+    """Where to cut a line that fills a block, so that no character is split."""
+    return next((index for index in range(len(data) - 1, len(data) - 5, -1) if data[index] & 0xC0 != 0x80), len(data))

@@ -1,0 +1,189 @@
+"""Draws the visible rows of a log, however long it is."""
+
+import asyncio
+import re
+import time
+from pathlib import Path
+
+from rich.ansi import AnsiDecoder
+from rich.text import Text
+from textual.binding import Binding
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.selection import Selection
+from textual.strip import Strip
+
+from preflight_tui.console.log_index import LogIndex
+
+_SLICE_SECONDS = 0.012
+"""How long indexing or searching may keep the keyboard waiting."""
+
+
+class LogView(ScrollView, can_focus=True):
+    COMPONENT_CLASSES = {"log--match", "log--current", "log--empty"}
+    BINDINGS = [Binding("j", "scroll_down", show=False), Binding("k", "scroll_up", show=False)]
+
+    class ModeChanged(Message):
+        """It began or ceased to follow or wrap."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.index: LogIndex | None = None
+        self.is_following = True
+        self.is_wrapping = True
+        self.pattern: re.Pattern[str] | None = None
+        self.match: int | None = None
+        self._is_live = False
+        self._is_moving_itself = False
+        self._block_to_restore: int | None = None
+
+    def on_mount(self) -> None:
+        self._reader = self.set_interval(1 / 40, self._read, pause=True)
+
+    def show(self, path: Path, *, is_live: bool) -> None:
+        self._is_live = is_live
+        if not self.index or self.index.path != path:
+            self._set_following(True)
+            self._restart(path)
+        self._reader.resume()
+
+    def hide(self) -> None:
+        self._reader.pause()
+
+    def toggle_wrap(self) -> None:
+        self.is_wrapping = not self.is_wrapping
+        self.post_message(self.ModeChanged())
+        self.on_resize()
+
+    def follow(self, is_on: bool) -> None:
+        self._set_following(is_on)
+        self._settle()
+
+    def top(self) -> None:
+        self._set_following(False)
+        self._move(0)
+
+    def on_resize(self) -> None:
+        if self.index and self.index.width != self._wrap_width:
+            self._block_to_restore = self.index.block_of(self.scroll_offset.y)
+            self._restart(self.index.path)
+            self._reader.resume()
+        self._settle()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        if not self._is_moving_itself:
+            self._set_following(new_value >= self.max_scroll_y)
+
+    def search_for(self, needle: str) -> None:
+        """Literal text. Case matters only if it has a capital."""
+        flags = re.IGNORECASE if needle == needle.lower() else re.NOFLAG
+        self.pattern, self.match = re.compile(re.escape(needle), flags) if needle else None, None
+        self.refresh()
+
+    async def next_match(self) -> bool:
+        """Go to the first match in the whole log or, from one, to the next and round again."""
+        index, pattern = self.index, self.pattern
+        if not index or not pattern:
+            return False
+        deadline = time.monotonic() + _SLICE_SECONDS
+        for after in dict.fromkeys((-1 if self.match is None else self.match, -1)):
+            block = index.block_of(after)
+            while block < index.blocks:
+                while block == index.blocks - 1 and index.extend():
+                    pass
+                if rows := [row for row in index.matches(block, pattern) if row > after]:
+                    self._reveal(index, pattern, rows[0])
+                    return True
+                block += 1
+                if time.monotonic() > deadline:
+                    await asyncio.sleep(0.001)
+                    deadline = time.monotonic() + _SLICE_SECONDS
+        return False
+
+    def render_line(self, y: int) -> Strip:
+        left, top = self.scroll_offset
+        number, width = top + y, self.size.width
+        row = self.index.row(number) if self.index else None
+        text = Text()
+        if row:
+            text = AnsiDecoder().decode_line(row.line)
+            text.expand_tabs(8)
+            if self.pattern:
+                style = self.get_component_rich_style("log--current" if number == self.match else "log--match")
+                text.highlight_regex(self.pattern, style)
+            text = text[row.start : row.end]
+            if self.text_selection and (span := self.text_selection.get_span(number)):
+                text.stylize(
+                    self.screen.get_component_rich_style("screen--selection"), span[0], None if span[1] < 0 else span[1]
+                )
+        elif number == 0:
+            text = Text.assemble(
+                ("No output yet." if self._is_live else "No output.", self.get_component_rich_style("log--empty"))
+            )
+        strip = Strip(text.render(self.app.console)).apply_style(self.rich_style)
+        return strip.crop_extend(left, left + width, self.rich_style).apply_offsets(left, number)
+
+    def get_selection(self, selection: Selection) -> tuple[str, str] | None:
+        if not self.index:
+            return None
+        first = selection.start.y if selection.start else self.scroll_offset.y
+        last = selection.end.y if selection.end else self.scroll_offset.y + self.size.height
+        pieces = []
+        for number in range(first, last + 1):
+            if (row := self.index.row(number)) and (span := selection.get_span(number)):
+                pieces.append(row.text[row.start : row.end][span[0] : None if span[1] < 0 else span[1]])
+                pieces.append("\n" * (row.end == len(row.text) and number < last))
+        return "".join(pieces), "\n"
+
+    def selection_updated(self, selection: Selection | None) -> None:
+        self.refresh()
+
+    @property
+    def _wrap_width(self) -> int | None:
+        return max(self.scrollable_content_region.width, 20) if self.is_wrapping else None
+
+    def _restart(self, path: Path) -> None:
+        self.index, self.match = LogIndex(path, self._wrap_width), None
+        self._read()
+        self._settle()
+
+    def _read(self) -> None:
+        deadline, has_grown = time.monotonic() + _SLICE_SECONDS, False
+        while (has_more := bool(self.index and self.index.extend())) and time.monotonic() < deadline:
+            has_grown = True
+        if has_grown or has_more:
+            self._settle()
+        elif not self._is_live:
+            self._reader.pause()
+            self.refresh()
+
+    def _settle(self) -> None:
+        if index := self.index:
+            self._is_moving_itself = True
+            self.virtual_size = Size(0 if self.is_wrapping else index.widest, index.rows)
+            if self.is_following:
+                self._move(index.rows)
+            elif self._block_to_restore is not None and self._block_to_restore < index.blocks:
+                self._move(index.first_row(self._block_to_restore))
+                self._block_to_restore = None
+            self._is_moving_itself = False
+            self.refresh()
+
+    def _reveal(self, index: LogIndex, pattern: re.Pattern[str], number: int) -> None:
+        if index is self.index and (row := index.row(number)) and (match := pattern.search(row.text, row.start)):
+            self.match, self._block_to_restore = number, None
+            self.follow(False)
+            self._move(number - self.size.height // 2)
+            self.scroll_to(x=max(match.end() - row.start - self.size.width + 8, 0), animate=False, immediate=True)
+
+    def _move(self, row: int) -> None:
+        self._is_moving_itself = True
+        self.scroll_to(y=max(row, 0), animate=False, immediate=True, force=True)
+        self._is_moving_itself = False
+
+    def _set_following(self, is_on: bool) -> None:
+        if is_on != self.is_following:
+            self.is_following = is_on
+            self.post_message(self.ModeChanged())

@@ -1,0 +1,40 @@
+"""Statuses and users' text as `Content`, which is never read as markup."""
+
+from textual.content import Content
+
+from preflight_tui.common.text import plain
+from preflight_tui.common.verdict import Status
+from preflight_tui.reporting.wording import SYMBOLS
+
+MUTED = "$foreground 65%"
+_TONES = {Status.READY: "success", Status.BLOCKED: "error", Status.RUNNING: "primary", Status.PENDING: ""}
+
+
+def tone(status: Status) -> str:
+    """The theme's name for the status's colour, if it has one."""
+    return _TONES.get(status, "warning")
+
+
+def colour(status: Status) -> str:
+    return f"$text-{tone(status)}" if tone(status) else MUTED
+
+
+def text(value: str, style: str = "") -> Content:
+    content = Content(plain(value).expandtabs())
+    return content.stylize(style) if style else content
+
+
+def badge(status: Status) -> Content:
+    return text(f"{SYMBOLS[status]} {status}", f"bold {colour(status)}")
+
+
+def keys(*pairs: tuple[str, str]) -> Content:
+    """Which key to press next."""
+    parts = (Content.assemble(text(key, "bold $text-accent"), " ", text(what, "$foreground")) for key, what in pairs)
+    return text(" · ", MUTED).join(parts)
+
+
+def spread(left: Content, right: Content, width: int) -> Content:
+    """One line with `right` at its end. It is `left` that gives way."""
+    room = max(width - right.cell_length - 1, 0)
+    return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", right)

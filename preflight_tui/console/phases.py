@@ -1,0 +1,125 @@
+"""The three phase panes."""
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.visual import Visual
+
+from preflight_tui.common.verdict import PHASES, Phase, Status
+from preflight_tui.console.look import MUTED, badge, colour, spread, text, tone
+from preflight_tui.observe.view import Item, PhaseView, RunView
+from preflight_tui.reporting.wording import SYMBOLS, detail, state_word
+
+
+class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
+    """Draws only the rows in sight, so that 500 checks cost no more than five."""
+
+    ALLOW_SELECT = False
+    COMPONENT_CLASSES = {"phase--selected"}
+    BINDINGS = [Binding("pagedown", "screen.move(10)", show=False), Binding("pageup", "screen.move(-10)", show=False)]
+
+    class Picked(Message):
+        def __init__(self, phase: Phase, key: str | None) -> None:
+            super().__init__()
+            self.phase, self.key = phase, key
+
+    def __init__(self, phase: Phase) -> None:
+        super().__init__(id=phase)
+        self.phase = phase
+        self.rows: list[Item | None] = []
+        """None is the row that says the phase has no checks."""
+        self._selected: str | None = None
+        self._status = Status.PENDING
+
+    def show(self, view: PhaseView) -> None:
+        self.rows = [*view.items, *([] if view.checks else [None]), *view.launches]
+        self._status = view.status
+        self.set_classes(tone(view.status))
+        self.virtual_size = Size(0, len(self.rows))
+        self._retitle()
+        self.refresh()
+
+    def select(self, key: str | None) -> None:
+        if key != self._selected:
+            self._selected = key
+            self._reveal()
+            self.refresh()
+
+    def on_resize(self) -> None:
+        self._retitle()
+        self._reveal()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        item = self._row(offset.y + self.scroll_offset.y) if offset is not None else None
+        self.post_message(self.Picked(self.phase, item.key if item else None))
+
+    def render_line(self, y: int) -> Strip:
+        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        item, style = self._row(index), self.visual_style
+        line = text("   no checks" * (index < len(self.rows)), f"italic {MUTED}")
+        if item:
+            line = _line(item, width, is_selected=item.key == self._selected)
+            style = self.get_visual_style("phase--selected") if item.key == self._selected else style
+        return Visual.to_strips(self, line.truncate(width, pad=True), width, 1, style, pad=True)[0]
+
+    def _row(self, index: int) -> Item | None:
+        return self.rows[index] if 0 <= index < len(self.rows) else None
+
+    def _reveal(self) -> None:
+        for index, item in enumerate(self.rows):
+            if item and item.key == self._selected:
+                self.scroll_to_region(Region(0, index, 1, 1), animate=False, immediate=True, force=True)
+
+    def _retitle(self) -> None:
+        name = Content.assemble(
+            text(f"{PHASES.index(self.phase) + 1} ", MUTED), text(self.phase.capitalize(), "bold $foreground")
+        )
+        verdict = badge(self._status)
+        rule = "─" * max(self.outer_size.width - name.cell_length - verdict.cell_length - 8, 1)
+        self.border_title = Content.assemble(name, f" {rule} ", verdict)
+
+
+def _line(item: Item, width: int, *, is_selected: bool) -> Content:
+    is_launch = item.kind == "launch"
+    symbol = "▸" if is_launch and item.status is Status.READY else SYMBOLS[item.status]
+    name = Content.assemble(
+        text("›" if is_selected else " ", "bold $text-accent"),
+        "  " * bool(item.launch and not is_launch),
+        text(f"{symbol} ", f"bold {colour(item.status)}"),
+        text("launch " * is_launch + item.name, "bold" if is_selected else "" if item.check or is_launch else "italic"),
+    )
+    word, more = text(f"{state_word(item)} ", colour(item.status)), detail(item).partition(";")[0]
+    if more and name.cell_length + len(more) + word.cell_length + 3 <= width:
+        word = Content.assemble(text(f"{more} ", MUTED), word)
+    return spread(name, word, width)
+
+
+class Phases(Vertical):
+    def __init__(self) -> None:
+        super().__init__()
+        self.panes = {phase: PhasePane(phase) for phase in PHASES}
+
+    def compose(self) -> ComposeResult:
+        yield from self.panes.values()
+
+    def show(self, view: RunView) -> None:
+        for phase in view.phases:
+            self.panes[phase.phase].show(phase)
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        """Each pane gets what its rows need, as far as that goes, and an even share of what is left."""
+        left, panes = self.size.height, sorted(self.panes.values(), key=lambda pane: len(pane.rows))
+        heights = []
+        for index, pane in enumerate(panes):
+            heights.append(min(max(len(pane.rows), 1) + 2, left // (len(panes) - index)))
+            left -= heights[-1]
+        for index, (pane, height) in enumerate(zip(panes, heights, strict=True)):
+            pane.styles.height = height + (left + index) // len(panes)

@@ -1,0 +1,138 @@
+"""The panel that says what is wrong, what to do, and which key comes next."""
+
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from preflight_tui.common.text import seconds
+from preflight_tui.common.verdict import PLACES, Status
+from preflight_tui.console.look import MUTED, colour, keys, text, tone
+from preflight_tui.observe.view import Item, RunView
+from preflight_tui.reporting.wording import SYMBOLS, detail
+
+_MOST_REASONS = 3
+
+
+class Recovery(VerticalScroll):
+    def __init__(self, *, can_act: bool) -> None:
+        super().__init__()
+        self._can_act = can_act
+        self._body = Static()
+        self._keys: list[tuple[str, str]] = []
+        self._shown: tuple[str, Content] | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self._body
+
+    def show(self, item: Item, view: RunView) -> None:
+        status = Status.BLOCKED if item.blockers else Status.PAUSED if view.paused_in else item.status
+        self.set_classes(tone(status))
+        self.border_title = _title(item, view)
+        self._keys = list(_next_keys(item, view)) if self._can_act else []
+        self.on_resize()
+        body = Content("\n").join(_lines(item, view))
+        if not self._shown or self._shown[0] != item.key:
+            self.scroll_home(animate=False)
+        if self._shown != (item.key, body):
+            self._shown = item.key, body
+            self._body.update(body)
+
+    def on_resize(self) -> None:
+        pairs = self._keys
+        if keys(*pairs).cell_length > self.outer_size.width - 6:
+            pairs = [(key, what.partition(" ")[0]) for key, what in pairs]
+        self.border_subtitle = keys(*pairs) if pairs else None
+
+
+def _title(item: Item, view: RunView) -> Content:
+    workers = [str(view.facts.get(worker.id, f"{worker.role}: {worker.provider}")) for worker in item.workers]
+    where = " · ".join(workers) or (item.check.execution if item.check else "gate")
+    name = "launch" if item.kind == "launch" else item.name
+    return Content.assemble(text(name, "bold $foreground"), text(f" · {where}", MUTED))
+
+
+def _labelled(label: str, body: str, style: str, body_style: str = "") -> Content:
+    return Content.assemble(text(label, style), " ", text(body.strip(), body_style))
+
+
+def _lines(item: Item, view: RunView) -> Iterator[Content]:
+    if view.paused_in:
+        elsewhere = "" if view.paused_in == view.root else f" It was paused in the main checkout, {view.paused_in}."
+        yield _labelled(
+            " PAUSED ", f"Nothing runs or launches until a resume.{elsewhere}", "bold reverse $text-warning"
+        )
+    blockers = item.blockers
+    for blocker in blockers[:_MOST_REASONS]:
+        yield text(f"{SYMBOLS[Status.BLOCKED]} {blocker.reason}", "bold $text-error")
+    if len(blockers) > _MOST_REASONS:
+        yield text(f"  and {len(blockers) - _MOST_REASONS} more, under Details", "$text-error")
+    if blockers:
+        yield _labelled(" RECOVERY ", "\n".join(item.recoveries), "bold reverse $text-error", "bold")
+        for hint in item.hints:
+            yield _labelled("Likely", hint.cause, "bold $text-warning")
+            yield _labelled("Fix", hint.fix, "bold $text-warning")
+    if sentence := _launch_sentence(item) if item.kind == "launch" else "" if blockers else _sentence(item, view):
+        yield text(sentence, colour(item.status) if not blockers and item.status is not Status.PENDING else "")
+    if item.changed:
+        yield _labelled(
+            "Changed since",
+            "; ".join(c.removeprefix("source changed: ") for c in item.changed),
+            "bold $text-success" if blockers else "bold $text-warning",
+        )
+
+
+def _sentence(item: Item, view: RunView) -> str:
+    symbol, probes = SYMBOLS[item.status], [probe for _, probe in item.probes]
+    match item.status:
+        case Status.READY if item.is_reused:
+            return f"{symbol} Reused: nothing that it depends on has changed."
+        case Status.READY if probes:
+            return (
+                f"{symbol} Passed in the workspace and the source copy, in {seconds(sum(p.duration for p in probes))}."
+            )
+        case Status.READY:
+            return f"{symbol} This gate holds: {detail(item)}."
+        case Status.RUNNING:
+            places = [PLACES[probe.context] for probe in probes if probe.status is Status.RUNNING]
+            now = f"Running in {places[0]}, {detail(item)}" if places else "Passed in the workspace; the copy is next"
+            return f"{symbol} {now}. Why: {'; '.join(item.ran_because)}."
+        case Status.STALE:
+            return f"{symbol} It was READY, but that is out of date."
+        case Status.INTERRUPTED:
+            return f"{symbol} Its executor ended before it did, so it has no verdict."
+        case Status.PAUSED:
+            return f"{symbol} It was stopped before it had a verdict."
+    if item.name == "approval" and item.kind == "gate":
+        return "Nothing is approved yet. A runner check executes project code outside any sandbox."
+    return "Waiting for its turn." if view.is_running else "Not run yet."
+
+
+def _launch_sentence(item: Item) -> str:
+    assert item.launch
+    frozen = "environment and command are" if item.launch.has_own_command else "environment is"
+    return {
+        "checking": "It is being checked.",
+        "held": f"Held until a resume admits it. Its {frozen} frozen: to change that, cancel it and start it again.",
+        "refused": f"Refused ({item.launch.cause}). It is not waiting: start it again once the cause is fixed.",
+        "running": f"Admitted, and running as process {item.launch.pid}.",
+        "ended": "It was admitted, and has ended.",
+    }[item.launch.state]
+
+
+def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
+    review = view.review
+    if item.launch and item.launch.state == "held":
+        yield "x", "cancel"
+    elif file := next((blocker.file for blocker in item.blockers if blocker.file), None):
+        yield "e", f"edit {file.rpartition('/')[2]}"
+    if review and not review.allows(item.phase) and review.changes:
+        yield "A", "review"
+    elif view.paused_in or (view.status is not Status.READY and not view.is_running):
+        yield "r", "resume"
+    elif view.is_running:
+        yield "p", "pause"
+    if not item.blockers and any(other.blockers for other in view.items):
+        yield "n", "next blocked"
