@@ -1,0 +1,2 @@
+def heading(items):
+    return f"{len(items)} in your cart"

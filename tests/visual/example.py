@@ -1,0 +1,82 @@
+"""The bundled visual task as a project of its own, and ways to spoil it."""
+
+import json
+import shutil
+import subprocess
+
+import psutil
+import yaml
+
+from tests.support import ROOT, SETTINGS
+
+EXAMPLE = ROOT / "examples/visual-task"
+MANIFEST = "qualification/preflight.yaml"
+PLAN = "qualification/plan.yaml"
+EXPORT = "qualification/design/manifest.json"
+SCREENSHOT = "qualification/design/cart-empty.png"
+CONTEXT = "qualification/design/cart-empty.json"
+ASSET = "qualification/design/basket.svg"
+PARTS = ["qualification/readable/part-0000.txt", "qualification/readable/part-0001.txt"]
+FONT = "qualification/fonts/Inter.woff2"
+CONFIG = "qualification/browser/config.json"
+FIXTURE = "qualification/browser/fixture.cjs"
+INVENTORY = "qualification/proof/inventory.json"
+
+
+def install(project):
+    """The walk-through's set-up, with this repository's packages in place of `npm install`."""
+    leftovers = shutil.ignore_patterns("node_modules", "__pycache__", ".preflight")
+    shutil.copytree(EXAMPLE, project.root, ignore=leftovers, dirs_exist_ok=True)
+    subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
+    (project.root / "node_modules").symlink_to(ROOT / "node_modules")
+    _confine_chromium(project)
+    return project
+
+
+def _confine_chromium(project):
+    real = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
+    script = project.outside / "browser/chromium"
+    script.parent.mkdir()
+    script.write_text(f'#!/bin/sh\nexec "{real}" --host-resolver-rules="MAP * ~NOTFOUND, EXCLUDE 127.0.0.1" "$@"\n')
+    script.chmod(0o755)
+    project.env["PATH"] = f"{script.parent}:{project.env['PATH']}"
+
+
+def edit(project, name, change):
+    """Call `change` on a JSON or YAML file's data, and save what it leaves."""
+    data = json.loads(json.dumps(yaml.safe_load((project.root / name).read_text())))  # with no shared aliases
+    change(data)
+    project.write(name, json.dumps(data, indent=2))
+
+
+def replace(project, name, old, new):
+    text = (project.root / name).read_text()
+    assert old in text
+    project.write(name, text.replace(old, new))
+
+
+def edit_check(project, name, change):
+    edit(project, MANIFEST, lambda manifest: change(next(c for c in manifest["checks"] if c["id"] == name)))
+
+
+def set_workers(project, **workers):
+    edit(project, SETTINGS, lambda settings: settings.update(workers=workers))
+
+
+def pin(project, *arguments):
+    outcome = project.run("pin", *arguments)
+    assert outcome.code == 0, outcome
+
+
+def gate(outcome, name, phase):
+    return next(entry for entry in outcome.report["gates"] if (entry["id"], entry["phase"]) == (name, phase))
+
+
+def survivors(project):
+    """The live processes that were started in the project or its copy."""
+    found = psutil.process_iter(["cwd", "name", "status"])
+    return [
+        process.info["name"]
+        for process in found
+        if (process.info["cwd"] or "").startswith(str(project.root)) and process.info["status"] != psutil.STATUS_ZOMBIE
+    ]

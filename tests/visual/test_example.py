@@ -1,0 +1,110 @@
+"""examples/visual-task through the real agents and a real Chromium."""
+
+import hashlib
+import json
+import subprocess
+from pathlib import Path
+
+from tests.agents import install_wrapper
+from tests.visual.example import ASSET, CONTEXT, FONT, MANIFEST, PARTS, SCREENSHOT, gate, set_workers, survivors
+
+PHASES = ("planning", "build", "validate")
+
+
+def provenance(task):
+    def sha256(*names):
+        return hashlib.sha256(b"".join((task.root / name).read_bytes() for name in names)).hexdigest()
+
+    return {
+        "id": "cart.empty",
+        "context_parts": PARTS,
+        "screenshot": SCREENSHOT,
+        "assets": [ASSET],
+        "fonts": [{"family": "Inter", "path": FONT}],
+        "canvas": {"alpha": "composite", "background": "#ffffff"},
+        "raw_context_sha256": sha256(CONTEXT),
+        "decoded_sha256": sha256(*PARTS),
+    }
+
+
+def contexts(entry):
+    return [(probe["context"], probe["role"], probe["status"]) for probe in entry["probes"]]
+
+
+def test_every_phase_is_ready_in_codex(task):
+    outcome = task.check()
+
+    assert outcome.code == 0, outcome
+    assert {name: phase["status"] for name, phase in outcome.report["phases"].items()} == dict.fromkeys(PHASES, "READY")
+    assert outcome.report["design"] == [provenance(task)]
+    assert contexts(outcome["cart-page"]) == [("workspace", "builder", "READY"), ("copy", "builder", "READY")]
+    for phase, role in zip(PHASES, ("planner", "builder", "reviewer"), strict=True):
+        assert contexts(gate(outcome, "design-reads", phase)) == [("workspace", role, "READY"), ("copy", role, "READY")]
+    assert [worker["sandbox_attested"] for worker in outcome.report["workers"]] == [True] * 3
+    assert survivors(task) == []
+
+
+def test_the_hand_off_of_every_phase_has_the_design(task):
+    codex = install_wrapper(task, "codex")
+    assert task.run("approve").code == 0
+
+    for phase in PHASES:
+        outcome = task.run("exec", "--phase", phase, "--arg", "Read {handoff} first.")
+
+        assert outcome.code == 0, outcome
+        launch = codex.launches[-1]
+        path = launch["env"]["PREFLIGHT_HANDOFF"]
+        assert launch["argv"][-1] == f"Read {path} first."
+        handoff = json.loads(Path(path).read_text())
+        assert (handoff["phase"], handoff["design"]) == (phase, [provenance(task)])
+
+
+def test_editing_source_repeats_the_checks_but_not_the_design_reads(task):
+    assert task.check("--phase", "planning").code == 0
+    task.write("src/cart.html", "<h1>Your cart is empty</h1>")
+
+    outcome = task.check("--phase", "planning")
+
+    assert outcome.code == 0, outcome
+    assert outcome["tests-collect"]["ran_because"] == ["source changed: src/cart.html"]
+    assert gate(outcome, "design-reads", "planning")["reused"]
+
+    task.write(ASSET, "<svg/>")
+    assert task.run("pin").code == 0
+    reads = gate(task.check("--phase", "planning", "--approve"), "design-reads", "planning")
+    assert (reads["status"], reads["ran_because"]) == ("READY", [f"design files changed: {ASSET}"])
+
+
+def test_the_browser_and_the_reads_pass_through_opencode(task):
+    task.opencode_config(permission={"external_directory": "deny"})
+    set_workers(task, reviewer={"phase": "validate", "command": ["opencode", "run"]})
+
+    outcome = task.check("--phase", "validate")
+
+    assert outcome.code == 0, outcome
+    for entry in (outcome["review-page"], gate(outcome, "design-reads", "validate")):
+        assert contexts(entry) == [("workspace", "reviewer", "READY"), ("copy", "reviewer", "READY")]
+    assert survivors(task) == []
+
+
+def test_a_clone_under_another_umask_and_with_crlf_checkout_needs_only_the_chmod(task):
+    task.commit()
+    clone = task.outside / "clone"
+    command = ["git", "-c", "core.autocrlf=true", "clone", "-q", task.root, clone]
+    subprocess.run(command, env=task.env, umask=0o002, check=True)
+
+    outcome = task.check("--execution", "runner", cwd=clone)
+    assert f"input {PARTS[0]} changed: mode expected 0644, found 0664" in outcome.report["errors"]
+
+    subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=clone, check=True)
+    outcome = task.check("--execution", "runner", cwd=clone)
+    assert outcome.code == 0, outcome
+
+
+def test_the_pins_are_current(task):
+    before = (task.root / MANIFEST).read_bytes()
+
+    outcome = task.run("pin", "--design", "qualification/browser", "qualification/proof")
+
+    assert (outcome.code, outcome.out) == (0, "The inputs are up to date.\n")
+    assert (task.root / MANIFEST).read_bytes() == before
