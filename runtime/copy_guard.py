@@ -21,16 +21,17 @@ def within(path: str, folder: str) -> bool:
 class Guard:
     """An import finder that asks the others, and moves their answer into the copy."""
 
-    def __init__(self, workspace: str, copy: str, runtime: str) -> None:
-        self.workspace, self.copy = workspace, copy
+    def __init__(self, checkouts: list[str], copy: str, runtime: str) -> None:
+        self.checkouts, self.copy = checkouts, copy
         environments = map(os.path.realpath, (sys.prefix, sys.base_prefix, runtime))
-        self.exempt = [copy, HERE, *(path for path in environments if not within(workspace, path))]
+        self.exempt = [copy, HERE, *(path for path in environments if not within(checkouts[0], path))]
 
     def moved(self, path: str) -> str:
         real = os.path.realpath(path)
-        if not within(real, self.workspace) or any(within(real, folder) for folder in self.exempt):
+        checkout = next((folder for folder in self.checkouts if within(real, folder)), None)
+        if not checkout or any(within(real, folder) for folder in self.exempt):
             return path
-        twin = self.copy + real[len(self.workspace) :]
+        twin = self.copy + real[len(checkout) :]
         is_linked = os.path.realpath(twin) == real
         return path if is_linked or "site-packages" in real.split(os.sep) else twin
 

@@ -13,6 +13,7 @@ from preflight_tui.admission.units import Crew, Unit
 from preflight_tui.common.errors import BlockedError, UnusableError
 from preflight_tui.common.text import listed
 from preflight_tui.common.verdict import Blocker, Phase, Status
+from preflight_tui.manifest.definition import read_definition
 from preflight_tui.observe.compose import phase_workers
 from preflight_tui.observe.observer import Observer, view_of
 from preflight_tui.observe.review import Review, gate, review
@@ -37,7 +38,7 @@ from preflight_tui.workspace.outputs import own_outputs
 def attempt(run: Run, request: Request, interrupted: Callable[[], bool] = bool) -> RunView:
     """Its view is READY only by what this very attempt probed or reused."""
     reviewed = review(run)
-    _require_known(reviewed, request)
+    require_known(reviewed, request)
     if reviewed.is_first_use and request.may_approve_first_use:
         write_approval(run.store, reviewed.disk.definition)
         reviewed = replace(reviewed, approved=reviewed.disk.definition)
@@ -56,7 +57,7 @@ def attempt(run: Run, request: Request, interrupted: Callable[[], bool] = bool) 
     return replace(Observer(run).view(), status=stop.status or Status.INTERRUPTED)
 
 
-def _require_known(reviewed: Review, request: Request) -> None:
+def require_known(reviewed: Review, request: Request) -> None:
     checks = (*reviewed.definition.manifest.checks, *reviewed.disk.definition.manifest.checks)
     known = list(dict.fromkeys(check.id for check in checks if request.scope.selects(check)))
     for name in request.scope.only:
@@ -93,9 +94,11 @@ class _Attempt:
 
     def carry_out(self) -> RunView:
         scratch.sweep(self._run.root)
+        problems: tuple[str, ...] = ()
         with suppress(StoppedError):
             if units := self._plan():
                 self._probe(units)
+                problems = self._review_again()
         if self._identities.has_news:
             receipts.save_hashes(self._store, self._identities.worth_keeping())
         ended = Ended(status=self._stop.status or Status.READY)
@@ -111,7 +114,18 @@ class _Attempt:
             self._store.write(receipts.phase_receipt_name(self._number, phase.phase), receipt)
         self._journal.append(ended)
         retention.prune(self._store, ledger)
+        if problems:
+            raise UnusableError(*problems)
         return replace(view, status=self._stop.status or view.status)
+
+    def _review_again(self) -> tuple[str, ...]:
+        """The manifest and settings are not source, so nothing else notices an edit made while probes ran."""
+        try:
+            disk = read_definition(self._run.root, self._review.disk.definition.manifest_path)
+        except UnusableError as error:
+            return error.problems
+        self._review = replace(self._review, disk=disk)
+        return ()
 
     def _opening(self, before: Ledger) -> Ledger:
         """The earlier results that still have a check and a worker to belong to."""
@@ -123,7 +137,8 @@ class _Attempt:
 
         def is_kept(result: Result) -> bool:
             if result.kind == "gate" and result.name in INCIDENTS:
-                return not (result.phase in self._workers and result.worker in now)
+                is_skipped = result.name == "worker" and self._scope.runner_only
+                return is_skipped or not (result.phase in self._workers and result.worker in now)
             return result.kind == "gate" or (result.phase, result.name) in names
 
         outputs = {*own_outputs(), *self._request.outputs, *(p for p in before.outputs if Path(p).exists())}
@@ -178,7 +193,9 @@ class _Attempt:
         designs = [self._report_gate(result) for result in gates.design_gates(self._survey, phases)]
         for phase in phases if not self._scope.runner_only else ():
             self._inspect_workers(phase)
-        if any(result.blockers for result in files):
+        if any(
+            result.blockers and not (result.name == "inputs" and self._survey.lacks_only_in_copy) for result in files
+        ):
             return
         for result in designs if self._scope.selects(None) else ():
             if not result.blockers:

@@ -76,6 +76,7 @@ def handoff_folder(run: Run) -> Path:
 
 
 def clean(run: Run, on_wait: Callable[[str], object]) -> None:
-    with attempt_lock(run.store, "preflight clean", bool, on_wait):
-        scratch.sweep(run.root)
-        retention.clear(run.store, handoff_folder(run))
+    if run.store.folder.exists():
+        with attempt_lock(run.store, "preflight clean", bool, on_wait):
+            retention.clear(run.store, handoff_folder(run))
+    scratch.sweep(run.root)

@@ -47,6 +47,7 @@ class Probing:
         with scratch.claim(self.survey.project.root, "copy") as folder:
             copy = Copy(self.sentinel.latest.source, folder)
             try:
+                self._require_source()
                 copy.make(self.survey.links, self.stopped)
             except BlockedError as error:
                 for unit in units:
@@ -54,6 +55,14 @@ class Probing:
                 return
             self.sentinel.begin_copy()
             side_by_side(tasks, partial(self._task, copy), self.jobs, self._is_alone)
+
+    def _require_source(self) -> None:
+        project = self.survey.project
+        if project.prefix.rstrip("/") not in self.sentinel.latest.source.folders:
+            raise BlockedError(
+                f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",
+                "Run `git init` in the project, or take it out of .gitignore.",
+            )
 
     def _is_alone(self, task: list[Unit]) -> bool:
         check = task[0].check

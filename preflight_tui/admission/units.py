@@ -26,7 +26,7 @@ from preflight_tui.workers.runner import Runner
 from preflight_tui.workers.worker import Worker
 from preflight_tui.workspace.environment import scrub
 from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.tools import Interpreter, choose_python, inspect_python, resolve
+from preflight_tui.workspace.tools import Interpreter, choose_python, inspect_python, own_pythons, resolve
 
 
 @dataclass
@@ -113,9 +113,11 @@ class Crew:
         is_python = executable and re.fullmatch(r"python[\d.]*", os.path.basename(executable))
         pythons = dict.fromkeys([self.python, executable] if executable and is_python else [self.python])
         interpreters = [self._interpreter(python, prober) for python in pythons]
+        # Also those that are not there, so that a new virtual environment makes a result stale.
+        rivals = [] if self._settings.python else own_pythons(self._project.checkouts)
         return {
             "executable": survey.files((executable,) if executable and os.path.isfile(executable) else ()),
-            "interpreter": survey.files(tuple(path for each in interpreters for path in each.files)),
+            "interpreter": survey.files((*rivals, *(path for each in interpreters for path in each.files))),
             "Python packages": survey.packages(tuple(path for each in interpreters for path in each.package_folders)),
         }
 

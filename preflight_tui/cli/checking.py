@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from preflight_tui.admission import control
-from preflight_tui.admission.attempt import attempt
+from preflight_tui.admission.attempt import attempt, require_known
 from preflight_tui.admission.request import Request
-from preflight_tui.cli.outcome import Signals, conclude, note, run_of, say, show_progress
+from preflight_tui.cli.outcome import Signals, conclude, guarded, note, run_of, say, show_progress
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.verdict import PHASES
 from preflight_tui.manifest.difference import changes
@@ -29,8 +29,10 @@ def check(options: Namespace) -> int:
         on_result=show_progress,
     )
     if options.approve:
+        require_known(review(run), request)  # bad usage must approve nothing
         note(*_approve(run))
-    return signals.or_else(conclude(attempt(run, request, signals), options, phases))
+    # Guarded here, since the hang-up that sent a signal also fails the report.
+    return signals.or_else(guarded(lambda _: conclude(attempt(run, request, signals), options, phases), options))
 
 
 def approve(options: Namespace) -> int:
@@ -62,15 +64,13 @@ def resume(options: Namespace) -> int:
     review(run)  # a manifest that can't be used leaves the pause as it is
     control.lift_pause(run)
     view = control.check_what_is_left(run, Request("resume", on_note=note, on_result=show_progress), signals)
-    code = conclude(view, options)
+    code = guarded(lambda _: conclude(view, options), options)
     if control.was_refused_last(view):
         note(control.NOTHING_WAITS)
     return signals.or_else(code)
 
 
 def clean(options: Namespace) -> int:
-    run = run_of(options)
-    if run.store.folder.exists():
-        control.clean(run, lambda holder: note(f"Waiting for {holder}."))
+    control.clean(run_of(options), lambda holder: note(f"Waiting for {holder}."))
     say("Removed copies, logs and receipts. The approval, any pause and live launches are kept.")
     return 0

@@ -1,13 +1,12 @@
 """The commands that run nothing and write nothing."""
 
 import codecs
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from preflight_tui.cli.outcome import as_json, conclude, note, run_of, say
+from preflight_tui.cli.outcome import as_json, conclude, emit, note, run_of, say
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import counted, listed
 from preflight_tui.common.verdict import PLACES, Status
@@ -32,7 +31,7 @@ def report(options: Namespace) -> int:
         "junit": junit,
         "json": lambda v: as_json(json_report(v)),
     }
-    sys.stdout.write(formats[options.format](view))
+    emit(formats[options.format](view))
     return 2 if view.errors else 0
 
 
@@ -44,9 +43,8 @@ def validate(options: Namespace) -> int:
     if problems := (*(() if is_plan_unwritten else disk.plan_problems), *disk.export_problems):
         raise UnusableError(*problems)
     manifest = definition.manifest
-    say(
-        f"{definition.manifest_path} is valid: {counted(len(manifest.checks), 'check')}, {counted(len(manifest.inputs), 'input')}."
-    )
+    contents = f"{counted(len(manifest.checks), 'check')}, {counted(len(manifest.inputs), 'input')}"
+    say(f"{definition.manifest_path} is valid: {contents}.")
     if definition.has_settings:
         say(f"{definition.settings_path} is valid: {counted(len(definition.settings.workers), 'worker')}.")
     if is_plan_unwritten:
@@ -57,7 +55,7 @@ def validate(options: Namespace) -> int:
 def schema(options: Namespace) -> int:
     model = Manifest if options.document == "manifest" else Settings
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    sys.stdout.write(as_json(dialect | model.model_json_schema()))
+    emit(as_json(dialect | model.model_json_schema()))
     return 0
 
 
@@ -74,7 +72,8 @@ def logs(options: Namespace) -> int:
     while True:
         item = current()
         for result, probe in item.probes:
-            if probe.log not in done and options.context in (None, probe.context):
+            is_kept = (run.store.folder / probe.log).exists()  # `clean` spares the results of a live launch
+            if is_kept and probe.log not in done and options.context in (None, probe.context):
                 done.add(probe.log)
                 note(f"── {item.name} in {PLACES[probe.context]}" + (f", as {result.role}" if result.role else ""))
                 _print_log(run.store.folder, probe.log, is_running)
@@ -83,7 +82,7 @@ def logs(options: Namespace) -> int:
             break
         time.sleep(0.05)
     if not done:
-        note(f"{item.name} has no output: {item.reason or 'it has not been probed'}.")
+        note(f"{item.name} has no output: {item.reason or 'it has not been probed, or was cleaned'}.")
     return 0 if done else 3
 
 

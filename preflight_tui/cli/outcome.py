@@ -1,12 +1,14 @@
 """What every command shares: finding the run, signals, and turning a view or an error into an exit code."""
 
 import json
+import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.files import naming
@@ -25,12 +27,30 @@ def run_of(options: Namespace) -> Run:
     return find_run(options.directory, options.manifest, options.state_dir)
 
 
+@contextmanager
+def _writing(stream: TextIO) -> Iterator[None]:
+    """Give up a stream that fails, or Python would try it again at exit and replace our status with 120."""
+    try:
+        yield
+    except OSError as error:
+        with open(os.devnull, "wb") as void:
+            os.dup2(void.fileno(), stream.fileno())
+        raise OSError(error.errno, error.strerror, stream.name) from error
+
+
+def emit(document: str) -> None:
+    with _writing(sys.stdout):
+        sys.stdout.write(document)
+        sys.stdout.flush()
+
+
 def say(*lines: str) -> None:
-    Pen(sys.stdout).write(*lines)
+    with _writing(sys.stdout):
+        Pen(sys.stdout).write(*lines)
 
 
 def note(*lines: str) -> None:
-    with suppress(OSError):  # a terminal that has gone must not keep probes from being cleaned up
+    with suppress(OSError), _writing(sys.stderr):  # a terminal that has gone must not prevent the clean-up
         Pen(sys.stderr).write(*lines)
 
 
@@ -78,7 +98,7 @@ def conclude(view: RunView, options: Namespace, phases: Sequence[str] | None = N
         junit_path, options.junit = options.junit, None  # if this fails, the error is reported without it
         write_output(junit_path, junit(view))
     if options.json:
-        sys.stdout.write(as_json(report(view)))
+        emit(as_json(report(view)))
     elif not view.errors:
         say(*summary(view, phases))
     return exit_code(view)

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from functools import cache
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from preflight_tui.common.text import shown
 
+_MOST_FAULTS = 1_000
 _EXPECTED = {
     "list_type": "a list",
     "dict_type": "a mapping of keys to values",
@@ -22,10 +24,13 @@ _EXPECTED = {
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[str]:
-    for detail in error.errors():
-        if detail["type"] != "default_factory_not_called":  # an echo of another field's error
-            place = _place(detail["loc"])
-            yield f"{place}{': ' if place else ''}{_message(detail, model)}"
+    # A default that could not be made is an echo of another field's error.
+    details = [detail for detail in error.errors() if detail["type"] != "default_factory_not_called"]
+    for detail in details[:_MOST_FAULTS]:
+        place = _place(detail["loc"])
+        yield f"{place}{': ' if place else ''}{_message(detail, model)}"
+    if len(details) > _MOST_FAULTS:
+        yield f"has {len(details) - _MOST_FAULTS:,} more faults. Is it the right file?"
 
 
 def _place(location: Sequence[int | str]) -> str:
@@ -71,6 +76,7 @@ def _found(value: object) -> str:
     return shown(json.dumps(value, default=str, ensure_ascii=False)[:80])
 
 
+@cache
 def _keys(model: type[BaseModel]) -> set[str]:
     schema = model.model_json_schema()
     return {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
@@ -96,7 +97,7 @@ def faults_across_fields(data: dict[str, Any]) -> Iterator[str]:
     checks, inputs = _mappings(data.get("checks")), _mappings(data.get("inputs"))
     for name in repeated(str(check["id"]) for check in checks.values() if "id" in check):
         yield f"checks: the id {name!r} is repeated. Give each check its own."
-    for path in repeated(str(pin["path"]).removeprefix("./") for pin in inputs.values() if "path" in pin):
+    for path in repeated(str(PurePosixPath(str(pin["path"]))) for pin in inputs.values() if "path" in pin):
         yield f"inputs: the path {path!r} is repeated. Keep one."
     if data.get("version") == 2:
         for index in (index for index, check in checks.items() if "execution" not in check):

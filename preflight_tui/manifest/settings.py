@@ -1,10 +1,12 @@
 """The settings beside a manifest, and the plan that they may name."""
 
+import json
 import re
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticSerializationError, to_json
 
 from preflight_tui.common.verdict import Phase
 from preflight_tui.manifest.fields import Argv, Document, Name, RelativePath, Text, Word
@@ -30,6 +32,12 @@ def _figma_url(url: str) -> str:
     return url
 
 
+def _linkable(path: str) -> str:
+    if own := {".git", ".preflight"}.intersection(path.split("/")):
+        raise ValueError(f"the source copy must have its own {min(own)}. Remove this entry.")
+    return path
+
+
 class Role(Document):
     """A worker, given as the command line that would launch it."""
 
@@ -45,7 +53,7 @@ class Settings(Document):
     workers: dict[Name, Role] = {}
     pass_env: list[Variable] = []
     python: Word | None = None
-    link: list[RelativePath] = []
+    link: list[Annotated[RelativePath, AfterValidator(_linkable)]] = []
     jobs: Annotated[int, Field(gt=0)] = 4
     exclusive: list[Word] = []
     plan: Word | None = None
@@ -64,3 +72,12 @@ class Plan(Document):
     model_config = ConfigDict(extra="allow")
 
     acceptance_criteria: list[Criterion]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_it_will_be_stored(cls, data: object) -> object:
+        """The author's own keys may hold what only YAML has, such as dates, and numbers as keys."""
+        try:
+            return json.loads(to_json(data))
+        except PydanticSerializationError:
+            raise ValueError("nests too deeply, or holds data that is not Unicode text. Remove that part.") from None

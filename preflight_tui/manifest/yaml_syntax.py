@@ -18,6 +18,8 @@ def parse_yaml(text: str, name: str) -> tuple[Any, list[str]]:
         return yaml.load(text, Loader), faults
     except yaml.MarkedYAMLError as error:
         raise UnusableError(f"{name}: {_explain(error, text)}") from None
+    except (KeyError, AttributeError, IndexError):  # how PyYAML's constructors fail on `!!bool maybe`
+        raise UnusableError(f"{name}: is not valid YAML: a value does not suit its !! tag. Remove the tag.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UnusableError(f"{name}: is not valid YAML: {str(error).splitlines()[0]}.") from None
 

@@ -66,10 +66,10 @@ def find_run(directory: Path | None = None, manifest: Path | None = None, state_
     run = Run(Project(start, Repository.around(start)), state_dir, _name(manifest, start) if manifest else None)
     if not directory and not manifest:
         run = _nearest(run)
-    if state_dir.is_relative_to(run.root):
+    if state_dir.is_relative_to(run.project.repository.top):
         raise UnusableError(
-            f"The state directory {state_dir} is inside the project, where an agent could rewrite its own "
-            "approval. Give --state-dir a folder outside."
+            f"The state directory {state_dir} is inside the project's repository, where an agent could rewrite its "
+            "own approval. Give --state-dir a folder outside."
         )
     return run
 

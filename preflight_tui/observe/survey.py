@@ -55,6 +55,14 @@ class Survey:
     def links(self) -> list[str]:
         return self.source.links([self.project.prefix + path for path in self.definition.settings.link])
 
+    @property
+    def lacks_only_in_copy(self) -> bool:
+        """Whether the inputs are as pinned in the workspace, but Git ignores some of them."""
+        found = self.own("inputs").entries
+        pins = self.definition.manifest.inputs
+        is_intact = all(found[pin.path].removeprefix(IGNORED) == f"{pin.mode} {pin.sha256}" for pin in pins)
+        return is_intact and any(identity.startswith(IGNORED) for identity in found.values())
+
     def own(self, name: str) -> Facet:
         """A facet that follows from the project and its definition."""
         facet = self._known(name)

@@ -12,6 +12,8 @@ import psutil
 GRACE_SECONDS = 1.0
 """Codex needs a moment after SIGTERM to remove the folders that its sandbox mounted over."""
 
+_MOST_LISTINGS = 10
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -25,11 +27,16 @@ class Tree:
 
     def members(self) -> set[psutil.Process]:
         found: set[psutil.Process] = set()
-        for pid in set(psutil.pids()).difference(self.strangers):
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process not in found and (os.getsid(pid) in self.sessions or self._marks(process)):
-                    found.update([process, *process.children(recursive=True)])
+        seen = set(self.strangers)
+        for _ in range(_MOST_LISTINGS):  # a daemon may fork and exit between the listing and the look
+            if not (new := set(psutil.pids()) - seen):
+                break
+            seen |= new
+            for pid in new:
+                with suppress(psutil.Error, OSError):
+                    process = psutil.Process(pid)
+                    if process not in found and (os.getsid(pid) in self.sessions or self._marks(process)):
+                        found.update([process, *process.children(recursive=True)])
         return set(filter(_is_alive, found))
 
     def end(self, meanwhile: Callable[[], object] = lambda: time.sleep(0.01)) -> None:
@@ -44,8 +51,18 @@ class Tree:
                 meanwhile()
 
     def _marks(self, process: psutil.Process) -> bool:
-        carried = process.environ().get(self.marker)
+        carried = _environment(process).get(self.marker)
         return carried is not None and self.value in (None, carried)
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    """Linux shows neither arguments nor an environment for a process in the middle of `exec`."""
+    if (found := process.environ()) or not os.getsid(process.pid):  # kernel threads have no session
+        return found
+    deadline = time.monotonic() + 0.2
+    while not process.cmdline() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return process.environ()
 
 
 def _is_alive(process: psutil.Process) -> bool:

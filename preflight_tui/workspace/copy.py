@@ -43,7 +43,9 @@ class Copy:
                 _borrow_history(head, self.top / prefix / ".git", own_links)
             self.guard.mkdir()
             shutil.copyfile(RUNTIME / "copy_guard.py", self.guard / "sitecustomize.py")
-            places = {"workspace": str(self._origin), "copy": str(self.top), "runtime": str(RUNTIME)}
+            # A worktree may use its main checkout's environment, whose editable install points there.
+            checkouts = filter(None, (self._origin, self._source.heads[""].repository.main_checkout))
+            places = {"checkouts": list(map(str, checkouts)), "copy": str(self.top), "runtime": str(RUNTIME)}
             (self.guard / "places.json").write_text(json.dumps(places))
 
     def changes(self) -> list[str]:
@@ -73,12 +75,13 @@ class Copy:
     def _retarget(self, path: str, target: str) -> str:
         """Keep a link into the workspace inside the copy, and let any other lead where it did."""
         destination = Path(os.path.realpath(self._origin / path))
-        inside = destination.is_relative_to(self._origin)
         spelled = os.path.normpath(os.path.join(os.path.dirname(path), target))
         if not spelled.startswith(("/", "../")) and spelled != "..":
             return target
-        if inside:
-            return os.path.relpath(destination, (self._origin / path).parent)
+        # As spelled comes first: a way through the workspace must not work unless the copy has it too.
+        for place in (Path(os.path.normpath(self._origin / spelled)), destination):
+            if place.is_relative_to(self._origin):
+                return os.path.relpath(place, (self._origin / path).parent)
         return target if os.path.isabs(target) else str(destination)
 
 

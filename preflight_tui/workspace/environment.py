@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from preflight_tui.common.files import digest
-from preflight_tui.workspace.git import LOCATION_VARIABLES
+from preflight_tui.workspace.git import CONFIG_VARIABLE, LOCATION_VARIABLES, complete_config
 
 PYTHON_VARIABLES = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -16,7 +16,6 @@ _SECRET_WORD = re.compile(
 _QUANTITY_WORDS = frozenset({"COUNT", "LIMIT", "MAX", "MIN", "NUM", "BUDGET", "LENGTH", "SIZE"})
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _PROXY = re.compile("(?:.*_)?(?:https?|ftp|all|no)_proxy|npm_config_proxy", re.IGNORECASE)
-_GIT_CONFIG = re.compile(r"GIT_CONFIG_(?:COUNT|KEY_\d+|VALUE_\d+)")
 _PER_TERMINAL = re.compile(
     "PWD|OLDPWD|SHLVL|_|COLORTERM|COLORFGBG|COLUMNS|LINES|STY|WINDOW|WINDOWID|GPG_TTY|VTE_VERSION|WT_SESSION"
     "|XDG_SESSION_ID|SECURITYSESSIONID|PREFLIGHT_HANDOFF|PREFLIGHT_STATE_DIR"
@@ -41,10 +40,10 @@ def scrub(
 ) -> Environment:
     """Drop secrets but for the names `passed`, then add `extra`."""
     allowed = {*passed, *(name.strip() for name in inherited.get("AUTOCODE_PASS_ENV", "").split(","))}
-    git_config = _complete_git_config(inherited)
+    git_config = complete_config(inherited)
 
     def is_kept(name: str, value: str) -> bool:
-        if _GIT_CONFIG.fullmatch(name):
+        if CONFIG_VARIABLE.fullmatch(name):
             return name in git_config
         if name in allowed or _PROXY.fullmatch(name):
             return True
@@ -70,12 +69,3 @@ def _has_secret_name(name: str, value: str) -> bool:
     suspect = [word for word in words if _SECRET_WORD.fullmatch(word)]
     counts_tokens = suspect == ["TOKEN"] and value.isdigit() and not _QUANTITY_WORDS.isdisjoint(words)
     return bool(suspect) and not counts_tokens
-
-
-def _complete_git_config(inherited: Mapping[str, str]) -> set[str]:
-    """Git refuses to run with part of a set, so it is kept whole or not at all."""
-    count = inherited.get("GIT_CONFIG_COUNT", "")
-    if not count.isdecimal() or int(count) > len(inherited):
-        return set()
-    names = {f"GIT_CONFIG_{part}_{index}" for part in ("KEY", "VALUE") for index in range(int(count))}
-    return names | {"GIT_CONFIG_COUNT"} if names <= inherited.keys() else set()

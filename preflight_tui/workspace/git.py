@@ -1,7 +1,9 @@
 """Questions for Git. None of them writes to the repository."""
 
 import os
+import re
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,16 @@ from preflight_tui.common.errors import UnusableError
 LOCATION_VARIABLES = frozenset(
     {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"}
 )
+CONFIG_VARIABLE = re.compile(r"GIT_CONFIG_(?:COUNT|KEY_\d+|VALUE_\d+)")
+
+
+def complete_config(inherited: Mapping[str, str]) -> set[str]:
+    """Git refuses to run with part of a `GIT_CONFIG_*` set, so it is kept whole or not at all."""
+    count = inherited.get("GIT_CONFIG_COUNT", "")
+    if not count.isdecimal() or int(count) > len(inherited):
+        return set()
+    names = {f"GIT_CONFIG_{part}_{index}" for part in ("KEY", "VALUE") for index in range(int(count))}
+    return names | {"GIT_CONFIG_COUNT"} if names <= inherited.keys() else set()
 
 
 class Question:
@@ -19,6 +31,8 @@ class Question:
     def __init__(self, folder: Path, *arguments: str) -> None:
         self._folder = folder
         environment = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
+        if not complete_config(environment):
+            environment.pop("GIT_CONFIG_COUNT", None)
         try:
             self._process = subprocess.Popen(
                 ["git", "-C", folder, "-c", "core.fsmonitor=false", *arguments],

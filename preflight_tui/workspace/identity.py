@@ -44,8 +44,10 @@ class Identities:
             found[path] = self.of(path, follow=True)
             for folder, folders, files in os.walk(path) if found[path] == FOLDER else ():
                 folders[:] = [name for name in folders if name not in ("__pycache__", ".git")]
-                for name in (*files, *folders):
+                for name in files:
                     found[f"{folder}/{name}"] = self.of(f"{folder}/{name}", follow=True)
+                for name in folders:  # a symlink is not walked, as it may lead back up, so its target stands for it
+                    found[f"{folder}/{name}"] = self.of(f"{folder}/{name}")
         return found
 
     def assume(self, status: os.stat_result, identity: str) -> None:

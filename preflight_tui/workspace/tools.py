@@ -23,14 +23,18 @@ def resolve(program: str, folder: Path, environment: Mapping[str, str]) -> str |
     return shutil.which(program, path=os.pathsep.join(search))
 
 
+def own_pythons(checkouts: list[Path]) -> list[str]:
+    """Where the project's virtual environment may be, in order of preference."""
+    return [str(folder / name / "bin/python") for folder in checkouts for name in (".venv", "venv")]
+
+
 def choose_python(setting: str | None, checkouts: list[Path], environment: Mapping[str, str]) -> str:
     """What `{python}` stands for. `checkouts` are the project, then its main checkout if it has one."""
     if setting:
         found = (resolve(os.path.expanduser(setting), folder, environment) for folder in checkouts)
         return next(filter(None, found), setting)
-    for python in (folder / name / "bin/python" for folder in checkouts for name in (".venv", "venv")):
-        if os.path.lexists(python):
-            return str(python)
+    if python := next(filter(os.path.lexists, own_pythons(checkouts)), None):
+        return python
     return resolve("python3", checkouts[0], environment) or "python3"
 
 

@@ -1,0 +1,161 @@
+import os
+
+import pytest
+
+from tests.in_process import contents, log_of, statuses
+from tests.support import check, shell
+
+
+def in_copy(shop, script):
+    """What the script prints in the copy, where it must succeed."""
+    shop.manifest(shell("a", f"case $PWD in */.preflight/*) set -e; {script};; esac"))
+    outcome = shop.check()
+    assert outcome.code == 0, (outcome, log_of(outcome["a"], 1))
+    return log_of(outcome["a"], 1)
+
+
+def test_it_holds_the_work_in_progress(shop):
+    for name in ("edited", "deleted", "forced.log", "was-file", "was-folder/x"):
+        shop.write(name, "old\n")
+    shop.commit()
+    shop.write(".gitignore", "*.log\n")
+    shop.write("edited", "new\n")
+    shop.write("tool", "#!/bin/sh\necho ran\n", 0o755)
+    shop.write("ignored.log")
+    for name in ("deleted", "was-file", "was-folder/x"):
+        (shop.root / name).unlink()
+    (shop.root / "was-folder").rmdir()
+    shop.write("was-folder")
+    shop.write("was-file/y")
+    listing = in_copy(shop, "cat edited; ./tool; LC_ALL=C ls -p").split()
+    assert listing == ["new", "ran", "edited", "forced.log", "qualification/", "tool", "was-file/", "was-folder"]
+
+
+@pytest.mark.parametrize("name", ["é.txt", 'a"b.txt', "two\nlines", "-rf", "HEAD"])
+def test_odd_names_are_copied_and_bound(shop, name):
+    shop.write(name, "good")
+    shop.manifest(check("a", "grep", "good", f"./{name}"))
+    shop.commit()
+    assert shop.check().code == 0
+    shop.write(name, "bad")
+    entry = shop.check()["a"]
+    assert entry["ran_because"] == ["source changed: " + name.replace("\n", "\\n")]
+    assert statuses(entry) == ["BLOCKED", "BLOCKED"]
+
+
+def test_no_symlink_leads_a_write_back_to_the_workspace(shop):
+    shop.write(".gitignore", "out/*.tmp\n")
+    shop.write("out/keep")
+    (shop.outside / "detour").symlink_to(shop.root / "out")
+    links = {"near": "out", "absolute": shop.root / "out", "round": "../shop/out", "far": shop.outside / "detour"}
+    for name, target in links.items():
+        (shop.root / name).symlink_to(target)
+    assert len(in_copy(shop, "for n in near absolute round far; do touch $n/$n.tmp; done; ls out").split()) == 5
+    assert os.listdir(shop.root / "out") == ["keep"]
+
+
+def test_symlinks_that_lead_outside_or_nowhere_are_kept(shop):
+    (shop.outside / "shared").write_text("shared\n")
+    (shop.root / "up").symlink_to("../outside/shared")
+    (shop.root / "broken").symlink_to("nowhere")
+    (shop.root / "loop").symlink_to("loop")
+    assert in_copy(shop, "cat up; readlink broken") == "shared\nnowhere\n"
+
+
+def test_a_symlink_through_an_ignored_one_is_broken_in_the_copy(shop):
+    shop.write(".gitignore", "local\n")
+    (shop.root / "local").symlink_to(shop.home)
+    (shop.root / "data").symlink_to(shop.root / "local")
+    shop.manifest(check("a", "test", "-d", "data"))
+    assert statuses(shop.check()["a"]) == ["READY", "BLOCKED"]
+
+
+def test_dependency_folders_and_links_are_there_and_survive(shop):
+    names = ["node_modules/x", "web/node_modules/x", "venv/x", "vendor/x", "third/cache/x", "third/y.bin"]
+    shop.write(".gitignore", "node_modules/\nvenv/\nvendor/\ncache/\n*.bin\n")
+    for name in (*names, "web/index.js", "third/source"):
+        shop.write(name, "1")
+    shop.settings(link=["third"])
+    script = (
+        f"cat {' '.join(names)}; test ! -L third; test ! -L third/source; git status --porcelain --ignored=no -uall"
+    )
+    output = in_copy(shop, script)
+    assert output.startswith("1" * len(names))
+    assert "node_modules" not in output
+    assert all((shop.root / name).exists() for name in names)
+
+
+def test_git_in_the_copy_sees_the_copy_and_leaves_the_repository_alone(shop):
+    shop.write("app.py", "old")
+    shop.commit()
+    shop.git("tag", "v1")
+    shop.write("app.py", "new")
+    before = contents(shop.root / ".git")
+    script = 'test "$(git rev-parse --show-toplevel)" = "$PWD"; git describe --tags; git rev-parse HEAD'
+    output = in_copy(shop, f"{script}; git diff --name-only; git add -A; git branch other")
+    assert output == f"v1\n{shop.git('rev-parse', 'HEAD')}app.py\n"
+    assert contents(shop.root / ".git") == before
+    assert ".preflight" not in shop.git("status", "--porcelain")
+
+
+def test_a_git_hooks_variables_do_not_lead_back(shop):
+    shop.commit()
+    shop.env |= {"GIT_DIR": str(shop.root / ".git"), "GIT_INDEX_FILE": str(shop.root / ".git/index")}
+    assert "/.preflight/" in in_copy(shop, "git rev-parse --absolute-git-dir")
+
+
+def test_a_submodule_is_copied_and_bound(shop):
+    library = shop.at(shop.outside / "library")
+    library.git("init", "-q")
+    library.write("lib.py", "one\n")
+    library.commit()
+    shop.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.root), "lib")
+    shop.commit()
+    output = in_copy(shop, "cat lib/lib.py; git -C lib rev-parse HEAD; git -C lib rev-parse --show-toplevel")
+    assert output.startswith(f"one\n{library.git('rev-parse', 'HEAD')}{shop.root}/.preflight/")
+    shop.write("lib/lib.py", "two\n")
+    assert shop.check()["a"]["ran_because"] == ["source changed: lib/lib.py"]
+    shop.git("submodule", "deinit", "-f", "lib")
+    assert statuses(shop.check()["a"]) == ["READY", "BLOCKED"]
+
+
+def test_a_project_in_a_subfolder_with_a_space(shop):
+    shop.write("shared.txt", "shared\n")
+    app = shop.at(shop.root / "packages/my app")
+    assert in_copy(app, 'basename "$PWD"; cat ../../shared.txt') == "my app\nshared\n"
+    shop.write("shared.txt", "other\n")
+    assert app.check()["a"]["ran_because"] == ["source changed: ../../shared.txt"]
+
+
+def test_a_linked_worktree_is_its_own_source(shop):
+    shop.commit()
+    shop.git("worktree", "add", "-q", "trees/one")
+    tree = shop.at(shop.root / "trees/one")
+    tree.write("mine", "mine\n")
+    assert in_copy(tree, "cat mine; git branch --show-current") == "mine\none\n"
+    assert in_copy(shop, "ls") == "qualification\n"
+    assert len(shop.git("worktree", "list").splitlines()) == 2
+
+
+def test_a_project_that_its_repository_ignores_is_told_so(shop):
+    shop.write(".gitignore", "app/\n")
+    app = shop.at(shop.root / "app")
+    app.manifest(check("a", "true"))
+    assert "ignores the whole project" in app.check()["a"]["reason"]
+
+
+def test_a_copy_that_a_probe_locked_is_still_removed(shop):
+    shop.write(".gitignore", "cache/\n")
+    in_copy(shop, "mkdir -p cache/a; touch cache/a/b; chmod 0 cache/a cache")
+    assert shop.copies() == []
+
+
+def test_pytest_never_collects_the_copy(shop):
+    shop.write("pytest.ini", "[pytest]\nnorecursedirs = build\n")
+    shop.write("test_shop.py", "def test_one(): pass\n")
+    shop.manifest(check("a", "{python}", "-m", "pytest", "--collect-only", "-q"))
+    left = shop.write(".preflight/copy-killed.tmp/source/shop/test_shop.py", "def test_one(): pass\n")
+    entry = shop.check(env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})["a"]
+    assert entry["status"] == "READY"
+    assert all("1 test collected" in log_of(entry, index) for index in (0, 1))
+    assert not left.exists()
