@@ -8,6 +8,7 @@ from preflight_tui.common.errors import UnusableError
 
 MAX_DEPTH = 50
 MAX_VALUES = 1_000_000
+_TOO_DEEP = f"nests deeper than the limit of {MAX_DEPTH} levels."
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -44,7 +45,7 @@ def _survey(text: str, name: str) -> list[str]:
         if isinstance(event, yaml.CollectionStartEvent):
             stack.append(_Open(event.anchor, isinstance(event, yaml.MappingStartEvent)))
             if len(stack) > MAX_DEPTH:
-                raise UnusableError(f"{name}: nests deeper than the limit of {MAX_DEPTH} levels.")
+                raise UnusableError(f"{name}: {_TOO_DEEP}")
             continue
         if isinstance(event, yaml.CollectionEndEvent):
             closed = stack.pop()
@@ -69,6 +70,8 @@ def _survey(text: str, name: str) -> list[str]:
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
+    if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
+        return _TOO_DEEP
     number = error.problem_mark.line if error.problem_mark else 0
     line = "".join(text.splitlines()[number : number + 1])
     if "\t" in line[: len(line) - len(line.lstrip())]:

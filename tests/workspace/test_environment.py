@@ -11,7 +11,25 @@ from tests.support import check, shell
 
 @pytest.mark.parametrize(
     "name",
-    ["API_KEY", "key", "SSH_AUTH_SOCK", "GH_PAT", "MY_PRIVATE_THING", "Cookie", "GITHUB_TOKEN", "ACCESSTOKEN", "CLIENTSECRET", "APP_SECRETS", "PGPASSWORD", "DB_PASSWD", "GPG_PASSPHRASE", "CREDENTIAL", "GOOGLE_APPLICATION_CREDENTIALS", "MYAPIKEY", "MAX_TOKEN_COUNT"],
+    [
+        "API_KEY",
+        "key",
+        "SSH_AUTH_SOCK",
+        "GH_PAT",
+        "MY_PRIVATE_THING",
+        "Cookie",
+        "GITHUB_TOKEN",
+        "ACCESSTOKEN",
+        "CLIENTSECRET",
+        "APP_SECRETS",
+        "PGPASSWORD",
+        "DB_PASSWD",
+        "GPG_PASSPHRASE",
+        "CREDENTIAL",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "MYAPIKEY",
+        "MAX_TOKEN_COUNT",
+    ],
 )
 def test_a_secret_name_is_withheld(name):
     environment = scrub({name: "value"})

@@ -1,0 +1,90 @@
+"""Where state lives, and what happens when it can't be written."""
+
+import ctypes
+import os
+import resource
+import subprocess
+from functools import partial
+
+import pytest
+
+from tests.support import PREFLIGHT, Outcome, check, shell
+
+
+def run_after(prepare, shop, *arguments):
+    options = {"cwd": shop.root, "env": shop.env, "capture_output": True, "text": True}
+    return Outcome(subprocess.run([PREFLIGHT, *arguments], preexec_fn=prepare, check=False, **options))
+
+
+def fill_disk_at(size):
+    return partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size))
+
+
+def obey_permissions():
+    """Root ignores modes unless it gives up CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH."""
+    for capability in (1, 2) if os.geteuid() == 0 else ():
+        assert ctypes.CDLL(None).prctl(24, capability, 0, 0, 0) == 0  # PR_CAPBSET_DROP
+
+
+def test_the_flag_outranks_the_variable_which_outranks_the_default(shop):
+    shop.manifest(check("a", "true"))
+    shop.run("approve", "--state-dir", shop.outside / "flag")
+    assert not shop.state.exists()
+    shop.run("approve")
+    assert shop.store.stat().st_mode & 0o777 == 0o700
+    assert not list(shop.home.iterdir())
+    shop.run("approve", env={"PREFLIGHT_STATE_DIR": ""})
+    assert len(list(shop.outside.rglob("approval.json"))) == 3
+
+
+def test_state_may_not_lie_in_the_repository(shop):
+    app = shop.at(shop.root / "app")
+    app.manifest(check("a", "true"))
+    for inside in ("state", "../state"):
+        outcome = app.run("check", "--state-dir", inside)
+        assert outcome.code == 2
+        assert "--state-dir a folder outside" in outcome.err
+    assert not list(shop.root.rglob("state"))
+
+
+@pytest.mark.parametrize(
+    ("size", "script", "source", "named"),
+    [
+        (0, "true", "", "approval.json"),
+        (3_000, "true", "", "/state/"),
+        (100_000, "head -c 200000 /dev/zero", "", "workspace.log"),
+        (100_000, "true", "x" * 200_000, "/.preflight/"),
+    ],
+    ids=["approval", "journal", "log", "copy"],
+)
+def test_a_full_disk_gives_no_verdict_and_the_next_attempt_works(shop, size, script, source, named):
+    shop.manifest(shell("a", script))
+    shop.write("data", source)
+    outcome = run_after(fill_disk_at(size), shop, "check", "--json")
+    assert outcome.code == 2
+    assert named in outcome.report["errors"][0]
+    assert shop.status().code == 3
+    assert shop.copies() == []
+    assert shop.check().code == 0
+
+
+def test_a_read_only_state_directory_gives_no_verdict_and_no_launch(shop):
+    shop.manifest(check("a", "true"))
+    shop.check()
+    paths = [shop.store, *shop.store.rglob("*")]
+    for path in paths:
+        path.chmod(0o500)
+    outcome = run_after(obey_permissions, shop, "check")
+    launch = run_after(obey_permissions, shop, "exec", "--phase", "build", "--", "echo", "launched")
+    assert (outcome.code, launch.code, launch.out) == (2, 125, "")
+    assert str(shop.store) in outcome.err
+    assert str(shop.store) in launch.err
+    for path in paths:
+        path.chmod(0o700)
+    assert shop.check().code == 0
+
+
+def test_source_that_cannot_be_read_blocks_by_name(shop):
+    shop.manifest(check("a", "true"))
+    shop.write("locked", "x", 0)
+    assert "locked can't be read" in run_after(obey_permissions, shop, "check", "--json")["a"]["reason"]
