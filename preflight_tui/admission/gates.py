@@ -2,9 +2,10 @@
 
 import hashlib
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from preflight_tui.admission.fixtures import pin_command
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import counted, shown
 from preflight_tui.common.verdict import Blocker, Phase, Row, Table
@@ -63,7 +64,7 @@ def _input(pin: Input, identity: str, root: Path) -> Blocker | None:
     mode, sha256 = content.split()
     found = {"mode": mode, "size": (root / pin.path).stat().st_size, "sha256": sha256}
     if wrong := [f"{k} expected {getattr(pin, k)}, found {v}" for k, v in found.items() if v != getattr(pin, k)]:
-        pin_it = shlex.join(["preflight", "pin", pin.path])
+        pin_it = pin_command([pin.path])
         recovery = f"Restore the approved file. If the change is meant, run `{pin_it}` and approve."
         return Blocker(reason=f"{name} changed: {'; '.join(wrong)}", recovery=recovery, file=pin.path)
     if identity != content:
@@ -100,11 +101,14 @@ def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
         except OSError:
             return None
 
+    pins = {pin.path: pin for pin in definition.manifest.inputs}
     blockers, cases, rows = [*_export_blockers(survey), *design.pin_blockers(definition)], [], []
     for frame in design.frames(definition):
         outcome = design.inspect_frame(frame, read)
         if isinstance(outcome, list):
             blockers += outcome
+        elif unlike := list(_unlike_their_pins(frame, pins, survey)):
+            blockers += unlike
         else:
             cases.append(outcome)
         is_wrong = any(blocker.reason.startswith(f"case {frame.case.id}:") for blocker in blockers)
@@ -116,12 +120,21 @@ def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
         yield gate("design", phase, faults, counted(len(cases), "case")).but(design=tuple(cases), table=table)
 
 
+def _unlike_their_pins(frame: design.Frame, pins: Mapping[str, Input], survey: Survey) -> Iterator[Blocker]:
+    """The inputs gate finds these too, but can't say which case they spoil."""
+    found = survey.own("inputs").entries
+    for field, paths in frame.to_pin.items():
+        for path in filter(pins.__contains__, paths):
+            if blocker := _input(pins[path], found[path], survey.project.root):
+                yield frame.blocker(field, blocker.reason, blocker.recovery)
+
+
 def _export_blockers(survey: Survey) -> Iterator[Blocker]:
     definition = survey.definition
     if not definition.manifest.design:
         yield Blocker(
             reason="design: the settings make this a visual task, but the manifest has no design",
-            recovery="Export the frames, add `design` to a version 2 manifest, run `preflight pin --design` and approve.",
+            recovery="Export the frames, add `design` to the manifest, run `preflight pin --design` and approve.",
             file=definition.manifest_path,
         )
         return
@@ -135,7 +148,10 @@ def _export_blockers(survey: Survey) -> Iterator[Blocker]:
         reason = f"design_manifest: {definition.export_path} was missing or faulty when the settings were approved"
         yield Blocker(reason=reason, recovery="Mend it until `preflight validate` passes, then approve.")
         return
+    recovery = design.EXPORT_AGAIN
+    if retained := definition.settings.design_manifest:
+        recovery = f"Restore it from {retained}. If the design did change, copy it over {retained} and approve."
     for change in compare("export", "", definition.export.model_dump(), public.model_dump()):
         reason = f"{path}: {change.place} is not as in the approved export"
-        yield Blocker(reason=reason, recovery=design.EXPORT_AGAIN, file=path)
+        yield Blocker(reason=reason, recovery=recovery, file=path)
     yield from design.coverage_blockers(definition, definition.export)

@@ -17,6 +17,7 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.workers.protocol import Adapter, Job, Prober
 
 _MOST_FAULTS = 50
+_LONGEST_QUOTE = 2000
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,13 @@ class Outcome:
 
     def masked(self, redactor: Redactor) -> "Outcome":
         """A structured result is read unmasked, so what quotes it must be masked here."""
-        blockers = tuple(blocker.but(reason=redactor.text(blocker.reason)[:2000]) for blocker in self.blockers)
-        rows = (
-            tuple(row.but(cells=tuple(map(redactor.text, row.cells))) for row in self.table.rows) if self.table else ()
-        )
+
+        def fit(text: str) -> str:
+            # JSON can spell half a surrogate pair, which no record could be stored with.
+            return redactor.text(text.encode(errors="backslashreplace").decode())[:_LONGEST_QUOTE]
+
+        blockers = tuple(blocker.but(reason=fit(blocker.reason)) for blocker in self.blockers)
+        rows = tuple(row.but(cells=tuple(map(fit, row.cells))) for row in self.table.rows) if self.table else ()
         return replace(self, blockers=blockers, table=self.table and self.table.but(rows=rows))
 
 
@@ -73,7 +77,7 @@ def read_design(
         faults[path] = fault
         log.write(f"{'FAILED' if fault else 'read'} {shown(path)} {fault or ''}\n".encode(errors="replace"))
         if len(faults) % (len(files) // 50 + 1) == 0 or len(faults) == len(files):
-            on_progress(f"{len(faults)} of {len(files)} files", table())
+            on_progress(f"{sum(not fault for fault in faults.values())} of {len(files)} files", table())
 
     try:
         adapter.read(files, host, jobs, on_read)

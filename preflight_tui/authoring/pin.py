@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from preflight_tui.observe.run import Run
 from preflight_tui.workspace.git import Question
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 
+_BYTECODE = re.compile(r"(?:^|/)__pycache__/|\.py[co]$")
+
 
 def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
     """Returns a line for each change. On any fault, nothing is written."""
@@ -26,9 +29,10 @@ def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
     definition, root = disk.definition, run.root
     pins = {pin.path: pin for pin in definition.manifest.inputs}
     own = (definition.manifest_path, definition.settings_path)
-    wanted = [name for path in paths for name in _files(path, root, own)]
+    wanted = [name for path in paths for name in _files(path, root, own, definition.settings.plan)]
     wanted += _design_files(disk) if design else ()
-    changes, problems = [], []
+    changes: list[str] = []
+    problems: list[str] = []
     for name in dict.fromkeys(wanted if paths or design else pins):
         try:
             old, new = pins.get(name), _measure(root, name)
@@ -46,7 +50,7 @@ def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
     return changes
 
 
-def _files(path: Path, root: Path, own: Sequence[str]) -> Iterator[str]:
+def _files(path: Path, root: Path, own: Sequence[str], plan: str | None) -> Iterator[str]:
     place = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     if not place.is_relative_to(root):
         raise UnusableError(f"{path} is outside the project. List such a file under runtime_files.")
@@ -58,7 +62,9 @@ def _files(path: Path, root: Path, own: Sequence[str]) -> Iterator[str]:
         return
     listing = Question(place, "ls-files", "-zco", "--exclude-standard").answer().split("\0")[:-1]
     names = sorted({os.path.normpath(f"{name}/{file}") for file in listing if os.path.lexists(place / file)})
-    names = [name for name in names if name not in own and "__pycache__" not in name.split("/")]
+    # A pinned plan would block the planning that rewrites it.
+    left_out = (*own, plan and os.path.relpath(root / plan, root))
+    names = [name for name in names if name not in left_out and not _BYTECODE.search(name)]
     if not names:
         raise UnusableError(f"{name} has no files that Git would keep. Add some, or stop ignoring them.")
     yield from names
@@ -93,9 +99,15 @@ def _measure(root: Path, name: str) -> Input:
 def _rewrite(disk: OnDisk, root: Path, inputs: list[Input]) -> None:
     name, manifest = disk.definition.manifest_path, disk.definition.manifest
     path = (root / name).resolve()
-    text = with_inputs(read_text(path, name), manifest.inputs, inputs, as_yaml=is_yaml(path))
+    as_yaml = is_yaml(root / name)
+    fix = "Write them out, with no YAML anchors, aliases or merges" if as_yaml else "Format the JSON in the usual way"
+    unsafe = UnusableError(f"{name}: inputs can't be edited safely. {fix}.")
+    try:
+        text = with_inputs(read_text(path, name), manifest.inputs, inputs, as_yaml=as_yaml)
+    except ValueError:
+        raise unsafe from None
     mark = codecs.BOM_UTF8 if path.read_bytes().startswith(codecs.BOM_UTF8) else b""
-    draft = path.with_name(f".{token()}{path.suffix}")
+    draft = path.with_name(f".{token()}{Path(name).suffix}")
     try:
         write_atomically(draft, mark + text.encode(), mode=stat.S_IMODE(path.stat().st_mode), durable=True)
         try:
@@ -105,7 +117,7 @@ def _rewrite(disk: OnDisk, root: Path, inputs: list[Input]) -> None:
                 raise UnusableError(*limits) from None
             is_right = False
         if not is_right:
-            raise UnusableError(f"{name}: inputs can't be edited safely. Write them with no YAML anchors or aliases.")
+            raise unsafe
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -13,88 +13,121 @@ Edit = tuple[int, int, str]
 
 
 def with_inputs(text: str, old: Sequence[Input], new: Sequence[Input], *, as_yaml: bool) -> str:
-    """`new` starts with the paths of `old`, in their order."""
-    # YAML's parser gives positions in JSON too, once the little that it would refuse is masked.
-    document = yaml.compose(text if as_yaml else re.sub(r"\\.|[^\n\r -~]", _mask, text), Loader)
-    keys = {key.value: (key, value) for key, value in document.value}
-    edits = list(_refreshes(keys["inputs"][1], old, new)) if old else []
-    if added := new[len(old) :]:
-        start, end, addition = _addition(text, document, keys, added, as_yaml)
-        edits.append((start, end, addition.replace("\n", "\r\n") if "\r\n" in text else addition))
+    """`new` starts with the paths of `old`, in their order. Raises `ValueError` if it can't find its place."""
+    try:
+        layout = _Layout(text, as_yaml)
+        edits = [*layout.refreshes(old, new), *layout.additions(new[len(old) :])]
+    except (yaml.YAMLError, KeyError) as error:
+        raise ValueError(error) from None
     pieces, position = [], 0
-    for start, end, replacement in sorted(edits):
-        pieces += [text[position:start], replacement]
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[0]):
+        pieces += [text[position:start], replacement.replace("\n", "\r\n") if "\r\n" in text else replacement]
         position = end
     return "".join([*pieces, text[position:]])
 
 
-def _mask(match: re.Match[str]) -> str:
-    return " " * len(match[0])
+class _Layout:
+    """Where things are in one manifest's text, and how it spells them."""
 
+    def __init__(self, text: str, as_yaml: bool) -> None:
+        self._text, self._as_yaml = text, as_yaml
+        # YAML's parser gives positions in JSON too, once the little that it would refuse is masked.
+        masked = text if as_yaml else re.sub(r"\\.|[^\n\r -~]", lambda match: " " * len(match[0]), text)
+        document = yaml.compose(masked, Loader)
+        assert isinstance(document, yaml.MappingNode)  # it has loaded as a manifest
+        self._document = document
+        self._keys = {key.value: (key, value) for key, value in self._document.value}
+        key, value = self._keys["version"]
+        is_compact = not as_yaml and value.start_mark.index == key.end_mark.index + 1
+        self._space = "" if is_compact else " "
 
-def _refreshes(inputs: yaml.Node, old: Sequence[Input], new: Sequence[Input]) -> Iterator[Edit]:
-    for node, before, after in zip(inputs.value, old, new, strict=False):
-        for key, value in node.value:
-            if key.value in Input.model_fields and getattr(before, key.value) != getattr(after, key.value):
-                yield value.start_mark.index, value.end_mark.index, json.dumps(getattr(after, key.value))
+    def refreshes(self, old: Sequence[Input], new: Sequence[Input]) -> Iterator[Edit]:
+        for node, before, after in zip(self._keys["inputs"][1].value if old else (), old, new, strict=False):
+            for key, value in node.value:
+                if key.value in Input.model_fields and getattr(before, key.value) != getattr(after, key.value):
+                    yield value.start_mark.index, value.end_mark.index, json.dumps(getattr(after, key.value))
 
+    def additions(self, pins: Sequence[Input]) -> Iterator[Edit]:
+        if not pins:
+            return
+        key, inputs = self._keys.get("inputs") or (self._keys["checks"][0], None)
+        if inputs and inputs.value:
+            yield from self._after_flow(inputs, pins) if inputs.flow_style else self._after_block(inputs, pins)
+        elif inputs and "#" in self._text[key.end_mark.index : inputs.end_mark.index]:
+            bracket = inputs.end_mark.index - 1  # the comments stay, so the brackets must too
+            yield bracket, bracket, ", ".join(map(self._flow, pins))
+        elif self._document.flow_style:
+            yield self._first_in_flow(key, inputs, pins)
+        else:
+            yield self._first_in_block(key, inputs, pins)
 
-def _addition(
-    text: str,
-    document: yaml.MappingNode,
-    keys: dict[str, tuple[yaml.Node, yaml.Node]],
-    added: Sequence[Input],
-    as_yaml: bool,
-) -> Edit:
-    key, inputs = keys.get("inputs") or (keys["checks"][0], None)
-    indent = _indent(text, key)
-    if inputs and inputs.value:
+    def _after_flow(self, inputs: yaml.Node, pins: Sequence[Input]) -> Iterator[Edit]:
         last = inputs.value[-1]
-        if isinstance(inputs, yaml.SequenceNode) and inputs.flow_style:
-            lead = f"\n{_indent(text, last)}" if last.start_mark.line > inputs.start_mark.line else " "
-            step = (
-                _indent(text, last.value[0][0]).removeprefix(lead[1:])
-                if last.end_mark.line > last.start_mark.line
-                else None
-            )
-            items = "".join(f",{lead}{_flow(pin, as_yaml, step).replace(chr(10), lead)}" for pin in added)
-            return last.end_mark.index, last.end_mark.index, items
-        end = _end_of_line(text, (last if last.flow_style else last.value[-1][1]).end_mark.index)
-        return end, end, _block(added, " " * inputs.start_mark.column, is_flow=bool(last.flow_style))
-    if not document.flow_style:
+        end, indent = last.end_mark.index, self._indent(last)
+        starts_line = last.start_mark.column == len(indent)
+        lead = f"\n{indent}" if starts_line else self._space
+        first_key = last.value[0][0]
+        is_spread = first_key.start_mark.line > last.start_mark.line
+        step = self._indent(first_key).removeprefix(indent) if is_spread else None
+        items = [lead + self._flow(pin, step).replace("\n", f"\n{indent}") for pin in pins]
+        comment = re.compile(r"[ \t]*(,?)[ \t]*#[^\r\n]*").match(self._text, end)
+        if comment and starts_line:  # it is about the last input, so it stays beside it
+            yield end, end, "" if comment[1] else ","
+            yield comment.end(), comment.end(), ",".join(items) + comment[1]
+        else:
+            yield end, end, "".join(f",{item}" for item in items)
+
+    def _after_block(self, inputs: yaml.Node, pins: Sequence[Input]) -> Iterator[Edit]:
+        last = inputs.value[-1]
+        dashes = re.findall(r"^ *(?=-)", self._text[: last.start_mark.index], re.MULTILINE)
+        end = self._end_of_line(last)
+        yield end, end, self._block(pins, "".join(dashes[-1:]), is_flow=bool(last.flow_style))
+
+    def _first_in_flow(self, key: yaml.Node, inputs: yaml.Node | None, pins: Sequence[Input]) -> Edit:
+        indent = self._indent(key)
+        if key.start_mark.line > self._document.start_mark.line:
+            lead = f"\n{indent}"
+            lines = ",".join(f"\n{self._flow(pin, indent)}" for pin in pins)
+            items = "[" + lines.replace("\n", lead + indent) + f"{lead}]"
+        else:
+            lead = self._space
+            items = "[" + f",{lead}".join(map(self._flow, pins)) + "]"
         if inputs:
-            end = _end_of_line(text, inputs.end_mark.index)
-            return key.end_mark.index, end, f":{text[inputs.end_mark.index : end]}{_block(added, f'{indent}  ')}"
-        end = _end_of_line(text, keys["version"][1].end_mark.index)
-        return end, end, f"\n{indent}inputs:{_block(added, f'{indent}  ')}"
-    lead = f"\n{indent}" if key.start_mark.line > document.start_mark.line else ""
-    items = "[" + ",".join(f"{lead}{indent}{_flow(pin, as_yaml)}" for pin in added) + f"{lead}]"
-    if inputs:
-        return inputs.start_mark.index, inputs.end_mark.index, items
-    return key.start_mark.index, key.start_mark.index, f'"inputs": {items},{lead or " "}'
+            return inputs.start_mark.index, inputs.end_mark.index, items
+        return key.start_mark.index, key.start_mark.index, f'"inputs":{self._space}{items},{lead}'
+
+    def _first_in_block(self, key: yaml.Node, inputs: yaml.Node | None, pins: Sequence[Input]) -> Edit:
+        indent = self._indent(key)
+        items = self._block(pins, f"{indent}  ")
+        if inputs:
+            end = self._end_of_line(inputs)
+            return key.end_mark.index, end, f":{self._text[inputs.end_mark.index : end]}{items}"
+        end = self._end_of_line(self._keys["version"][1])
+        return end, end, f"\n{indent}inputs:{items}"
+
+    def _indent(self, node: yaml.Node) -> str:
+        line = self._text[node.start_mark.index - node.start_mark.column : node.start_mark.index]
+        return line[: len(line) - len(line.lstrip())]
+
+    def _end_of_line(self, node: yaml.Node) -> int:
+        """Of the last line that has some of the node. A block's own end lies past the comments that follow it."""
+        while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+            node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+        match = re.compile(r"[\r\n]").search(self._text, len(self._text[: node.end_mark.index].rstrip()))
+        return match.start() if match else len(self._text)
+
+    def _flow(self, pin: Input, step: str | None = None) -> str:
+        if self._as_yaml:
+            return f"{{{', '.join(_yaml_fields(pin))}}}"
+        separators = ("," if step is not None else f",{self._space}", f":{self._space}")
+        return json.dumps(pin.model_dump(), ensure_ascii=False, indent=step, separators=separators)
+
+    def _block(self, pins: Sequence[Input], indent: str, *, is_flow: bool = True) -> str:
+        items = (self._flow(pin) if is_flow else f"\n{indent}  ".join(_yaml_fields(pin)) for pin in pins)
+        return "".join(f"\n{indent}- {item}" for item in items)
 
 
-def _indent(text: str, node: yaml.Node) -> str:
-    line = text[node.start_mark.index - node.start_mark.column : node.start_mark.index]
-    return line[: len(line) - len(line.lstrip())]
-
-
-def _end_of_line(text: str, index: int) -> int:
-    match = re.compile(r"\r?\n").search(text, index)
-    return match.start() if match else len(text)
-
-
-def _fields(pin: Input) -> list[str]:
-    return [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in pin.model_dump().items()]
-
-
-def _flow(pin: Input, as_yaml: bool, step: str | None = None) -> str:
-    return (
-        f"{{{', '.join(_fields(pin))}}}" if as_yaml else json.dumps(pin.model_dump(), ensure_ascii=False, indent=step)
-    )
-
-
-def _block(pins: Sequence[Input], indent: str, *, is_flow: bool = True) -> str:
-    return "".join(
-        f"\n{indent}- " + (_flow(pin, True) if is_flow else f"\n{indent}  ".join(_fields(pin))) for pin in pins
-    )
+def _yaml_fields(pin: Input) -> list[str]:
+    """YAML refuses or folds some characters that JSON leaves bare."""
+    fields = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in pin.model_dump().items())
+    return [re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", f) for f in fields]

@@ -1,6 +1,7 @@
 """The commands that write the operator's own files."""
 
 from argparse import Namespace
+from contextlib import chdir
 
 from preflight_tui.authoring.pin import pin as pin_inputs
 from preflight_tui.authoring.starter import write_starter
@@ -24,6 +25,6 @@ def pin(options: Namespace) -> int:
 
 
 def split(options: Namespace) -> int:
-    source, output = (str(options.directory / p) if options.directory else p for p in (options.source, options.output))
-    arguments = [f"--encoding={options.encoding}", f"--output={output}", "--", source]
-    return int(design_helper()["main"](arguments, prog="preflight split"))
+    arguments = [f"--encoding={options.encoding}", f"--output={options.output}", "--", options.source]
+    with chdir(options.directory or "."):  # so that the paths it prints can go straight into the manifest
+        return int(design_helper()["main"](arguments, prog="preflight split"))

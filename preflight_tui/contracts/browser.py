@@ -1,11 +1,12 @@
 """The browser contract."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from preflight_tui.common.verdict import Row, Table
-from preflight_tui.contracts.result import Judgement, envelope_faults, mismatch, own_errors, same, spelled
+from preflight_tui.contracts.result import Judgement, contrasted, envelope_faults, mismatch, own_errors, same
 from preflight_tui.manifest.contract import BrowserContract
 from preflight_tui.manifest.design import DesignCase
 
@@ -18,7 +19,7 @@ def judge_browser(
     """`cases` are the design cases that this check stands for, and `hashes` those of the pinned inputs."""
     comparisons = [*_fields(contract, result), *_font_sources(contract, result, cases, hashes)]
     rows = tuple(
-        Row(cells=(field, spelled(expected), spelled(observed)), wrong=() if same(expected, observed) else (2,))
+        Row(cells=(field, *contrasted(expected, observed)), wrong=() if same(expected, observed) else (2,))
         for field, expected, observed in comparisons
     )
     wrong = [mismatch(*comparison) for comparison in comparisons if not same(*comparison[1:])]
@@ -41,20 +42,30 @@ def _font_sources(
     contract: BrowserContract, result: dict[str, Any], cases: Sequence[DesignCase], hashes: Mapping[str, str]
 ) -> Iterator[Comparison]:
     listed = result.get("font_sources")
-    sources = [
-        (source["family"], posixpath.normpath(source["path"]), source["sha256"].lower())
-        for source in (listed if isinstance(listed, list) else [])
-        if isinstance(source, dict) and all(isinstance(source.get(k), str) for k in ("family", "path", "sha256"))
-    ]
+    sources = set()
+    for index, entry in enumerate(listed if isinstance(listed, list) else []):
+        if source := _source(entry):
+            sources.add(source)
+        else:
+            yield f"font_sources[{index}]", "a family, a path inside the project and a sha256", [entry]
     yield "font_sources", sorted(contract.fonts), sorted({family for family, _, _ in sources})
     for case in cases:
         for family in contract.fonts:
             yield (
                 f"case {case.id}: font_sources[{family}]",
-                sorted(font.path for font in case.fonts if font.family == family),
-                sorted(path for name, path, _ in sources if name == family),
+                sorted({font.path for font in case.fonts if font.family == family}),
+                sorted({path for name, path, _ in sources if name == family}),
             )
-    for family, path, sha256 in sources:
+    for family, path, sha256 in sorted(sources):
         if path in hashes and sha256 != hashes[path]:
             owners = "".join(f"case {case.id}: " for case in cases[:1])
             yield f"{owners}font_sources[{family}].sha256", hashes[path], sha256
+
+
+def _source(entry: object) -> tuple[str, str, str] | None:
+    match entry:
+        case {"family": str(family), "path": str(path), "sha256": str(sha256)}:
+            path = posixpath.normpath(path)
+            if path.split("/")[0] not in ("", ".", "..") and re.fullmatch("[0-9a-fA-F]{64}", sha256):
+                return family, path, sha256.lower()
+    return None

@@ -136,6 +136,16 @@ def browser_blockers(definition: Definition, phase: Phase) -> Iterator[Blocker]:
                 f"canvas {frame.case.canvas} and fonts {families}",
                 "Add a check whose browser contract has those values, then approve.",
             )
+    # A check stands for every case that it fits, and it can't load just the files of each where those differ.
+    for check in own:
+        served = [frame for frame in frames(definition) if frame.fits(check)]
+        for frame in served[1:]:
+            if set(frame.case.fonts) != set(served[0].case.fonts):
+                yield frame.blocker(
+                    "fonts",
+                    f"are other files than those of case {served[0].case.id}, but check {check.id} stands for both",
+                    "List the same files in both cases and in the browser config, then pin them and approve.",
+                )
 
 
 def inspect_frame(frame: Frame, read: Read) -> Provenance | list[Blocker]:
@@ -170,16 +180,20 @@ def inspect_frame(frame: Frame, read: Read) -> Provenance | list[Blocker]:
 
 def _image_blockers(frame: Frame, image: bytes) -> Iterator[Blocker]:
     viewport, scale = frame.exported.viewport, frame.exported.export_scale
-    expected = "{}×{}".format(*(round(side * scale) for side in (viewport.width, viewport.height)))
     if not image.startswith(_PNG_START) or b"IEND" not in image[24:]:
         yield frame.blocker("screenshot", f"{frame.screenshot} is not a whole PNG", EXPORT_AGAIN)
-    elif (found := "{}×{}".format(*struct.unpack(">II", image[16:24].ljust(8)))) != expected:
-        yield frame.blocker("screenshot", f"expected {expected} pixels, found {found}", EXPORT_AGAIN)
+        return
+    width, height = struct.unpack(">II", image[16:24])
+    exact = viewport.width * scale, viewport.height * scale
+    # Exporters differ on which way half a pixel goes.
+    if abs(width - exact[0]) > 0.5 or abs(height - exact[1]) > 0.5:
+        fault = f"expected {exact[0]:.0f}×{exact[1]:.0f} pixels, found {width}×{height}"
+        yield frame.blocker("screenshot", fault, EXPORT_AGAIN)
 
 
 def _part_blockers(frame: Frame, decoded: bytes, read: Read) -> Iterator[Blocker]:
     split = shlex.join(["preflight", "split", frame.raw_context, "--encoding", frame.case.encoding])
-    recovery = f"Run `{split} --output DIR`, list the parts in order, run `preflight pin --design` and approve."
+    recovery = f"Run `{split} --output NEW_DIR`, list its parts in order, run `preflight pin --design` and approve."
     limit, offset = design_helper()["PART_BYTES"], 0
     for index, path in enumerate(frame.case.context_parts):
         part = read(path)

@@ -6,7 +6,7 @@ from typing import Any
 
 from preflight_tui.common.text import listed
 from preflight_tui.common.verdict import Blocker, Row, Table
-from preflight_tui.contracts.result import Judgement, envelope_faults, mismatch, spelled
+from preflight_tui.contracts.result import Judgement, envelope_faults, mismatch, own_errors, spelled
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.settings import Plan
 
@@ -17,8 +17,11 @@ _METHODS = {"test:": "fail_to_pass", "guard:": "preserve"}
 
 def judge_proof(contract: ProofContract, result: dict[str, Any]) -> Judgement:
     controls = result.get("controls")
+    if not controls and (errors := own_errors(result)):
+        return Judgement(tuple(errors))  # nothing ran, and a fault for each cell would bury the cause
     if not isinstance(controls, dict):
-        fault = f"controls: must give each selector's outcome in {', '.join(CONTROLS)}; totals prove nothing"
+        cases = listed([case.id for case in contract.cases])
+        fault = f"case {cases}: controls: no outcome is given by selector, and totals prove nothing"
         return Judgement((fault, *envelope_faults(result)))
     outcomes = {name: found if isinstance(found := controls.get(name), dict) else {} for name in CONTROLS}
     faults, rows = [], []
@@ -46,7 +49,9 @@ def contract_blockers(contract: ProofContract) -> Iterator[Blocker]:
         if not carries(case.selector, case.id):
             yield Blocker(
                 reason=f"case {case.id}: selector: {case.selector} does not carry the id",
-                recovery=f"Put {'_'.join(_words(case.id))} in the test's own name, and update the selector.",
+                recovery=f"Put {name} in the test's own name, and update the selector."
+                if (name := "_".join(_words(case.id)))
+                else "Give the case an id with a letter or a digit, then approve.",
             )
         if case.kind == "fail_to_pass" and not contract.test_changes_allowed:
             yield Blocker(

@@ -49,8 +49,15 @@ def spelled(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def contrasted(expected: object, observed: object) -> tuple[str, str]:
+    """Both as text. Quotes tell "320" from 320, which would otherwise look like no difference."""
+    is_misleading = isinstance(observed, str) and not isinstance(expected, str)
+    plain = int(expected) if isinstance(expected, float) and expected.is_integer() else expected
+    return spelled(plain), json.dumps(observed, ensure_ascii=False) if is_misleading else spelled(observed)
+
+
 def mismatch(field: str, expected: object, observed: object) -> str:
-    return f"{field}: expected {spelled(expected)}, observed {spelled(observed)}"
+    return "{}: expected {}, observed {}".format(field, *contrasted(expected, observed))
 
 
 def own_errors(result: dict[str, Any]) -> list[str]:

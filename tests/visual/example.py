@@ -1,6 +1,7 @@
 """The bundled visual task as a project of its own, and ways to spoil it."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -80,3 +81,23 @@ def survivors(project):
         for process in found
         if (process.info["cwd"] or "").startswith(str(project.root)) and process.info["status"] != psutil.STATUS_ZOMBIE
     ]
+
+
+def unpin(project, *prefixes):
+    def drop(manifest):
+        manifest["inputs"] = [entry for entry in manifest["inputs"] if not entry["path"].startswith(prefixes)]
+
+    edit(project, MANIFEST, drop)
+
+
+def follow(project, entry):
+    """Run the first preflight or git command that a blocked check or gate prints, as an operator would paste it."""
+    command = re.search("`((?:preflight|git) .+?)`", "\n".join(entry["next_steps"]))[1]
+    subprocess.run(command, shell=True, cwd=project.root, env=project.env, check=True, capture_output=True)
+    return command
+
+
+def blocked(entry):
+    """The reason of a check or gate that must be BLOCKED, with a way forward."""
+    assert entry["status"] == "BLOCKED" and entry["recovery"], entry
+    return entry["reason"]

@@ -1,0 +1,141 @@
+"""The browser verdict, from a probe's exit code and result lines."""
+
+import copy
+import json
+
+import pytest
+
+from preflight_tui.contracts.verdict import judge
+from preflight_tui.manifest.definition import read_definition
+from tests.visual.example import EXAMPLE, FONT, MANIFEST
+
+DEFINITION = read_definition(EXAMPLE, MANIFEST).definition
+CHECK = next(check for check in DEFINITION.manifest.checks if check.id == "cart-page")
+SOURCE = {
+    "family": "Inter",
+    "path": FONT,
+    "sha256": next(p.sha256 for p in DEFINITION.manifest.inputs if p.path == FONT),
+}
+GOOD = {
+    "kind": "prerequisite",
+    "status": "READY",
+    "setup": True,
+    "teardown": True,
+    "launched": True,
+    "captured": True,
+    "viewport": {"width": 480, "height": 320, "device_scale_factor": 2},
+    "canvas": {"alpha": "composite", "background": "#ffffff"},
+    "fonts": ["Inter"],
+    "ready": ["list-loaded"],
+    "font_sources": [SOURCE],
+}
+LINE = json.dumps(GOOD).encode()
+
+
+def verdict(result, definition=DEFINITION, code=0):
+    return judge(definition, CHECK, code, [json.dumps(result).encode()])
+
+
+def changed(place, value):
+    result = inner = copy.deepcopy(GOOD)
+    *parents, key = place.split(".")
+    for parent in parents:
+        inner = inner[parent]
+    inner[key] = value
+    return result
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        GOOD,
+        changed("viewport.device_scale_factor", 2.0),
+        changed("font_sources", [SOURCE | {"path": f"./{FONT}", "sha256": SOURCE["sha256"].upper()}]),
+        GOOD | {"errors": [], "browser": "a probe may say more"},
+    ],
+)
+def test_a_result_that_repeats_the_contract_is_ready(result):
+    judgement = verdict(result)
+    assert judgement.faults == ()
+    assert not any(row.wrong for row in judgement.table.rows)
+
+
+@pytest.mark.parametrize(
+    ("code", "lines", "fault"),
+    [
+        (0, [], "result: the probe printed no result"),
+        (0, [LINE, LINE], "result: the probe printed more than one result"),
+        (0, [LINE[:-1]], "result: is not valid JSON"),
+        (0, [b"\xed"], "result: is not valid JSON"),
+        (0, [b"[" * 200_000], "result: is not valid JSON"),
+        (0, [b'{"status": "BLOCKED", ' + LINE[1:]], "a key is repeated"),
+        (0, [b"[" + LINE + b"]"], "result: must be a JSON object"),
+        (1, [LINE], "exit 1"),
+        (3, [], "exit 3"),
+    ],
+    ids=range(9),
+)
+def test_it_takes_exit_0_and_one_result(code, lines, fault):
+    [found] = judge(DEFINITION, CHECK, code, lines).faults
+    assert fault in found
+
+
+@pytest.mark.parametrize("key", GOOD)
+def test_every_field_is_required(key):
+    faults = verdict({name: value for name, value in GOOD.items() if name != key}).faults
+    assert faults[0].startswith(f"{key}: expected ")
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "expected", "observed"),
+    [
+        ("viewport.width", 481, "480", "481"),
+        ("viewport.height", "320", "320", '"320"'),
+        ("viewport.device_scale_factor", 1, "2", "1"),
+        ("canvas.alpha", "preserve", "composite", "preserve"),
+        ("canvas.background", "#000000", "#ffffff", "#000000"),
+        ("fonts", ["Arial"], '["Inter"]', '["Arial"]'),
+        ("ready", [], '["list-loaded"]', "[]"),
+        ("launched", 1, "true", "1"),
+        ("captured", "true", "true", '"true"'),
+        ("setup", False, "true", "false"),
+        ("teardown", False, "true", "false"),
+    ],
+)
+def test_a_wrong_field_is_named_and_marked(place, value, expected, observed):
+    judgement = verdict(changed(place, value))
+    assert judgement.faults == (f"{place}: expected {expected}, observed {observed}",)
+    assert [(row.cells, row.wrong) for row in judgement.table.rows if row.wrong] == [
+        ((place, expected, observed), (2,))
+    ]
+
+
+def test_errors_block_whatever_the_status_says():
+    assert verdict(GOOD | {"errors": ["teardown: port still open"]}).faults == ("teardown: port still open",)
+
+
+@pytest.mark.parametrize("paths", [["other.woff2"], ["other.woff2", FONT]])
+def test_the_family_must_come_from_just_the_cases_files(paths):
+    [fault] = verdict(changed("font_sources", [SOURCE | {"path": path} for path in paths])).faults
+    assert fault == f'case cart.empty: font_sources[Inter]: expected ["{FONT}"], observed {json.dumps(paths)}'
+
+
+def test_the_font_must_have_its_approved_bytes():
+    [fault] = verdict(changed("font_sources", [SOURCE | {"sha256": "0" * 64}])).faults
+    assert fault.startswith(f"case cart.empty: font_sources[Inter].sha256: expected {SOURCE['sha256']}")
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        None,
+        SOURCE | {"sha256": None},
+        SOURCE | {"sha256": "…"},
+        SOURCE | {"path": "/a.ttf"},
+        SOURCE | {"path": "a/../../b"},
+    ],
+)
+def test_a_faulty_source_is_not_overlooked_beside_a_good_one(entry):
+    no_design = DEFINITION.but(manifest=DEFINITION.manifest.model_copy(update={"design": None}))
+    [fault] = verdict(changed("font_sources", [SOURCE, entry]), no_design).faults
+    assert fault.startswith("font_sources[1]: expected a family, a path inside the project and a sha256")
