@@ -1,5 +1,6 @@
 """The launch boundary as a function."""
 
+import logging
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,8 @@ from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import report, unusable_view
 from preflight_tui.reporting.wording import blocked_items
 
+_LOG = logging.getLogger("preflight_tui")
+
 
 class RefusedError(Exception):
     """Nothing was launched."""
@@ -31,6 +34,10 @@ class RefusedError(Exception):
         super().__init__("\n".join([f"Nothing was launched: {cause}.", *reasons]))
         self.cause = cause
         self.report = report(view) | {"launched": False, "cause": cause}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can come back from a process pool, which would otherwise call `__init__` with the message."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
 
 
 def launch(
@@ -58,7 +65,7 @@ def launch(
     if unprobed := sorted({"cwd", "executable", "shell"} & popen.keys()):
         raise TypeError(f"{unprobed[0]} would start something other than what was probed")
     order = Order(phase, role, tuple(command), tuple(args), wait or wait_timeout is not None, wait_timeout)
-    request = Request("launch", environment=dict(os.environ if env is None else env))
+    request = Request("launch", environment=dict(os.environ if env is None else env), on_note=_LOG.info)
     launcher = None
     try:
         run = find_run(*(Path(path) if path else None for path in (project, manifest, state_dir)))

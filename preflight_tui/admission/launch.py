@@ -22,7 +22,7 @@ from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.reporting.report import design_of
+from preflight_tui.reporting.report import design_of, unusable_view
 from preflight_tui.state.controls import approval_mark, read_switch
 from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
 from preflight_tui.state.retention import prune_launches
@@ -32,6 +32,7 @@ from preflight_tui.workers.worker import Worker
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
+_SHORTEST_KEY = 8
 _PAUSED = Blocker(reason="the run is paused", recovery="Press r in the console, or run `preflight resume`.")
 
 
@@ -69,6 +70,7 @@ class Launcher:
                     self.refuse("invalid")
                     raise
                 # An operator in the middle of an edit should not lose a launch that is already held.
+                self.view = unusable_view(error.problems)
                 self._note(cause="invalid", blockers=tuple(Blocker(reason=text) for text in error.problems))
             assert self._record
             if not self._order.wait or self._gave_up():
@@ -124,7 +126,9 @@ class Launcher:
             locate(worker, self._run.root, environment.values)
         except BlockedError as error:
             raise UnusableError(f"Nothing to launch: {error}. Install it, or put it on PATH.") from None
-        redactor = Redactor([*environment.secrets, *(inherited[name] for name in environment.withheld)])
+        # Later attempts probe this record's worker, which masking the `true` of USE_AUTH=true would break.
+        withheld = (inherited[name] for name in environment.withheld if len(inherited[name]) >= _SHORTEST_KEY)
+        redactor = Redactor([*environment.secrets, *withheld])
         stored = worker.but(env={}, options=tuple((flag, redactor.text(value)) for flag, value in worker.options))
         if self._record:
             self._note(worker=stored, state="checking")
@@ -139,7 +143,11 @@ class Launcher:
     def _ticket(self, worker: Worker, command: list[str], view: RunView, reviewed: Review) -> Ticket:
         run, receipt = self._run, view.phase(worker.phase).receipt
         assert receipt
-        adapter = adapter_for(worker, run.project, self._request.environment, reviewed.definition.settings.pass_env)
+        try:
+            adapter = adapter_for(worker, run.project, self._request.environment, reviewed.definition.settings.pass_env)
+            executable = locate(worker, run.root, adapter.environment.values)
+        except BlockedError as error:
+            raise UnusableError(f"The worker changed after it was admitted: {error}. Launch it again.") from None
         handoff = handoff_folder(run) / f"{self._id}.json"
         content = {
             "schema": 1,
@@ -160,7 +168,7 @@ class Launcher:
             )
         values = adapter.environment.values
         return Ticket(
-            executable=locate(worker, run.root, values),
+            executable=executable,
             command=[word.replace("{handoff}", str(handoff)) for word in command],
             environment={**values, "PWD": str(run.root), "PREFLIGHT_HANDOFF": str(handoff)},
             folder=run.root,

@@ -1,5 +1,6 @@
 """What is to be launched, and which worker that makes it."""
 
+import re
 from dataclasses import dataclass
 
 from preflight_tui.common.errors import UnusableError
@@ -24,9 +25,9 @@ class Order:
         if not self.role and len(own) > 1:
             raise UnusableError(f"The {self.phase} phase has several roles: {listed(own, 20)}. Pick one with --role.")
         name = self.role or next(iter(own), self.phase)
-        if not name.replace("-", "").replace("_", "").replace(".", "").isalnum() or len(name) > 80:
-            raise UnusableError(f"--role: {name!r} may hold only letters, digits, '.', '_' and '-'.")
         role = settings.workers.get(name)
+        if not role and not re.fullmatch(r"[\w.-]{1,80}", name, re.ASCII):
+            raise UnusableError(f"--role: {name!r} may hold only letters, digits, '.', '_' and '-', 80 at most.")
         if role and role.phase != self.phase:
             raise UnusableError(f"The role {name} belongs to the {role.phase} phase. Correct --phase or --role.")
         command = [*(self.command or (role.command if role else ())), *self.arguments]

@@ -9,7 +9,7 @@ from preflight_tui.admission.launch import Launcher, Ticket
 from preflight_tui.admission.order import Order
 from preflight_tui.admission.request import Request
 from preflight_tui.cli.arguments import NOT_LAUNCHED
-from preflight_tui.cli.outcome import Signals, as_json, note, run_of, show_progress, write_output
+from preflight_tui.cli.outcome import ENDING_SIGNALS, Signals, as_json, note, run_of, show_progress, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.verdict import Status
 from preflight_tui.observe.view import RunView
@@ -22,15 +22,18 @@ def execute(options: Namespace) -> int:
     signals = Signals()
     launcher = None
     if options.report:
-        options.report = options.report.resolve()
+        options.report = options.report.absolute()  # not resolved: /dev/fd/3 may be a pipe
     try:
         launcher = _launcher(options, signals)
         ticket = launcher.admit(lambda view: _hold(view, options))
         view = launcher.view or unusable_view(())
         if ticket:
             launcher.commit(os.getpid())
-            _report(options, view, None)
-            _become(ticket)
+            _stop_catching_signals()
+            if not signals():
+                _report(options, view, None)
+                _become(ticket)
+            launcher.refuse("cancelled")
         if not options.wait:
             _explain(view, options)
         cause = launcher.cause or "blocked"
@@ -53,14 +56,16 @@ def _launcher(options: Namespace, signals: Signals) -> Launcher:
     order = Order(
         options.phase, options.role, tuple(options.command), tuple(options.arg), options.wait, options.wait_timeout
     )
-    outputs = frozenset([str(options.report)] if options.report else ())
+    outputs = frozenset([str(options.report.resolve())] if options.report else ())
     return Launcher(
         run_of(options), order, Request("exec", outputs=outputs, on_note=note, on_result=show_progress), signals
     )
 
 
 def _explain(view: RunView, options: Namespace) -> None:
-    if view.status is Status.PAUSED:
+    if view.errors:
+        note(*view.errors)
+    elif view.status is Status.PAUSED:
         note("The run is paused. Run `preflight resume`.")
     else:
         changed = [change for item in view.items if item.phase == options.phase for change in item.changed]
@@ -75,6 +80,13 @@ def _hold(view: RunView, options: Namespace) -> None:
 def _report(options: Namespace, view: RunView, cause: Cause | None) -> None:
     if options.report:
         write_output(options.report, as_json(report(view) | {"launched": not cause, "cause": cause}))
+
+
+def _stop_catching_signals() -> None:
+    """One that was caught from here on would be forgotten, and the command would start in spite of it."""
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _become(ticket: Ticket) -> None:

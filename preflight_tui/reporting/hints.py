@@ -12,6 +12,7 @@ from preflight_tui.common.text import plain, shown
 from preflight_tui.common.verdict import Status
 from preflight_tui.state.results import Hint, Probe
 from preflight_tui.workers.worker import Facts
+from preflight_tui.workspace.git import LOCATION_VARIABLES
 from preflight_tui.workspace.project import Project
 
 
@@ -42,11 +43,13 @@ class Failure:
     def is_only_in_copy(self) -> bool:
         return [probe.status for probe in self.probes] == [Status.READY, Status.BLOCKED]
 
+    @property
+    def program(self) -> str:
+        return self.probes[-1].argv[0] if self.probes and self.probes[-1].argv else ""
+
     def is_ours(self, module: str) -> bool:
-        top = module.partition(".")[0]
-        return any(
-            (self.project.root / folder / name).exists() for folder in (".", "src") for name in (top, f"{top}.py")
-        )
+        names = (module, f"{module}.py")
+        return any(os.path.exists(self.project.root / folder / name) for folder in (".", "src") for name in names)
 
 
 @dataclass(frozen=True)
@@ -80,20 +83,59 @@ def _ignored_file(failure: Failure, _: str) -> str | None:
 
 
 def _withheld(failure: Failure, _: str) -> str | None:
-    return next((name for name in failure.withheld if re.search(rf"\b{re.escape(name)}\b", failure.text)), None)
+    secrets = (name for name in failure.withheld if name not in LOCATION_VARIABLES)
+    return next((name for name in secrets if re.search(rf"\b{re.escape(name)}\b", failure.text)), None)
 
 
-def _installable(failure: Failure, module: str) -> str | None:
-    return None if failure.is_only_in_copy or failure.is_ours(module) else module.partition(".")[0]
+def _installable(failure: Failure, module: str) -> bool:
+    is_other_python = "/" in failure.program and failure.program != failure.python
+    return not (failure.is_only_in_copy or failure.is_ours(module) or (is_other_python and "python" in failure.program))
+
+
+def _in_venv(failure: Failure, name: str) -> bool:
+    """A worker missed a program or a module that the runner, which activates the environment, would find."""
+    venv = Path(failure.python).parent.parent
+    if not failure.facts or failure.is_only_in_copy or "/" in name or not (venv / "pyvenv.cfg").is_file():
+        return False
+    if f"No module named '{name}'" not in failure.text and f"No module named {name}" not in failure.text:
+        return os.path.isfile(venv / "bin" / name)
+    found = (path for ending in ("", ".*") for path in venv.glob(f"lib/python*/site-packages/{name}{ending}"))
+    return failure.program != failure.python and any(found)
+
+
+def _missing_interpreter(failure: Failure, script: str) -> str | None:
+    if "/" not in script or failure.is_only_in_copy:
+        return None
+    try:
+        with open(failure.project.root / script, "rb") as file:
+            match = re.match(rb"#! *([^ \t\n]+)", file.read(256))
+    except (OSError, ValueError):
+        return None
+    return os.fsdecode(match[1]) if match and not os.path.exists(match[1]) else None
+
+
+def _lacks_mode(failure: Failure, name: str) -> bool:
+    path = failure.project.root / name
+    return "/" in name and os.path.isfile(path) and not os.access(path, os.X_OK)
+
+
+def _denies_sockets(failure: Failure, _: str) -> bool:
+    return bool(failure.sandbox and failure.facts and not failure.facts.has_network)
 
 
 def _in_home(failure: Failure, path: str) -> bool:
     is_outside = not Path(path).is_relative_to(failure.project.repository.top)
-    return bool(failure.sandbox) and path.startswith("/") and is_outside and "/." in path
+    return bool(failure.sandbox) and is_outside and "/." in path and ".git" not in Path(path).parts
 
 
 _NETWORK = "-c sandbox_workspace_write.network_access=true"
 _READ_ONLY = r"(?:Read-only file system|EROFS)"
+_NO_MODULE = r"No module named '?(\w+)(?![\w.])"  # with a dot in the name, the package itself was found
+# As the runner, dash, bash and zsh say it. A bare "not found" may be about anything.
+_NOT_FOUND = (
+    r"(?m)could not start (\S+) \(not found\)|\d: (?:exec: )?([^\s:]+): (?:not found|.*required file not found)$"
+    r"|([^\s:]+): command not found$|command not found: (\S+)$|([^\s:]+): \S+: bad interpreter"
+)
 
 RULES = (
     Rule(
@@ -108,9 +150,9 @@ RULES = (
         lambda failure, _: failure.sandbox == "read-only",
     ),
     Rule(
-        rf"{_READ_ONLY}[^\n'\"]*['\"](/[^'\"\n]+)",
+        rf"{_READ_ONLY}[^\n'\"]*['\"](/[^'\"\n]+)|['‘ ](/[^\s'’]+)['’]?: {_READ_ONLY}",
         "The sandbox keeps {0} read-only, and a tool wants it for a cache.",
-        "Point the cache at the project or /tmp in the role's `env` (often XDG_CACHE_HOME), or launch with `--add-dir`.",
+        "Point the cache at /tmp or the project in the role's `env` (often XDG_CACHE_HOME), or use `--add-dir`.",
         _in_home,
     ),
     Rule(
@@ -120,10 +162,10 @@ RULES = (
         lambda failure, _: failure.sandbox == "workspace-write",
     ),
     Rule(
-        r"(?is)(?:socket|setsockopt|listen|spawnSync|bind).{0,300}(?:Operation not permitted|EPERM)",
+        r"(?is)\b(?:socket|setsockopt|listen|spawnSync|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)",
         "The sandbox denies sockets, even on loopback.",
         f"Add `{_NETWORK}` to the worker's command, with `--sandbox workspace-write`.",
-        lambda failure, _: bool(failure.sandbox),
+        _denies_sockets,
     ),
     Rule(
         "",
@@ -138,17 +180,25 @@ RULES = (
         _withheld,
     ),
     Rule(
-        r"Cannot find module '(playwright[\w-]*)'",
+        r"Cannot find module '(playwright[\w-]*)'|(playwright[\w-]*) is not among the packages",
         "Playwright is not among the project's packages.",
         "Run `npm install --save-dev {0}`.",
+        lambda failure, _: not failure.is_only_in_copy,
     ),
     Rule(
-        r"(?i)executable doesn't exist|executable: .*(?:not found|no such|not on PATH|no browser|no chromium)",
+        r"Executable doesn't exist|Playwright has no browser|executable: .* is not (?:on PATH|an executable file)",
         "The browser is not installed.",
         "Install Chromium, and set `executable` in the browser config if it is not on PATH.",
     ),
     Rule(
-        r"No module named '?([\w.]+)",
+        rf"{_NOT_FOUND}|{_NO_MODULE}",
+        "{0} is in the project's virtual environment, which a worker does not activate.",
+        "Start the check's argv with `{{python}}`, as in `{{python}} -m pytest`, or put that environment on the PATH "
+        "that the launch gets.",
+        _in_venv,
+    ),
+    Rule(
+        _NO_MODULE,
         "{0} is not installed for {python}, or its name is misspelled.",
         "Correct the import, or install the package that provides it: `{python} -m pip install …`.",
         _installable,
@@ -166,15 +216,22 @@ RULES = (
         lambda failure, _: not failure.is_only_in_copy,
     ),
     Rule(
-        r"(?m)could not start (\S+) \(not found\)|([^\s:]+): (?:command )?not found$",
-        "{0} is not installed, or not on the probe's PATH.",
-        "Install it, or give its full path in the check's argv.",
-        lambda failure, _: not failure.is_only_in_copy,
+        _NOT_FOUND,
+        "The script's first line names {0}, which does not exist.",
+        "Correct that line, and save the script with LF line ends.",
+        _missing_interpreter,
     ),
     Rule(
-        r"could not start (\S+) \(Permission denied\)",
+        _NOT_FOUND,
+        "{0} is not installed, or not on the probe's PATH.",
+        "Install it, or give its full path in the check's argv.",
+        lambda failure, name: not failure.is_only_in_copy and "/" not in name,
+    ),
+    Rule(
+        r"could not start (\S+) \(Permission denied\)|\d: (?:exec: )?(\S+): Permission denied",
         "{0} is not executable.",
         "Run `chmod +x {0}`.",
+        _lacks_mode,
     ),
     Rule(
         r"Address already in use|EADDRINUSE",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.text import listed, shown
-from preflight_tui.workers.worker import Worker
+from preflight_tui.workers.worker import INDIRECT, Worker
 from preflight_tui.workspace.tools import resolve
 
 # Where each provider's npm package keeps its native binary, seen from a folder above the shim.
@@ -27,6 +27,12 @@ def locate(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
 
 
 def require_reproducible(worker: Worker) -> None:
+    if worker.has(INDIRECT):
+        raise BlockedError(
+            f"the {worker.role} worker starts {worker.provider} through {shown(worker.executable)}, "
+            "which would take a probe's arguments for its own",
+            f'Start the command with the path of {worker.provider}, or of a script that passes "$@" on to it.',
+        )
     if worker.refused:
         raise BlockedError(
             f"the {worker.role} worker's command has {listed(worker.refused)}, which a probe can't reproduce",

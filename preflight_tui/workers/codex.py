@@ -3,15 +3,17 @@
 import re
 import tempfile
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import token
-from preflight_tui.common.text import plain
+from preflight_tui.common.text import plain, shown
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.workers.binary import binaries, locate, require_reproducible
 from preflight_tui.workers.codex_policy import Policy
+from preflight_tui.workers.codex_rules import require_allowed
 from preflight_tui.workers.protocol import Job, OnRead
 from preflight_tui.workers.worker import Facts, Worker
 from preflight_tui.workspace.environment import PYTHON_VARIABLES, scrub
@@ -39,6 +41,7 @@ class Codex:
             model=self._policy.model,
             sandbox=self._policy.name,
             has_os_sandbox=self._policy.has_os_sandbox,
+            has_network=self._policy.has_network,
             withheld=self.environment.withheld,
         )
         self._platform: list[str] = []
@@ -54,6 +57,12 @@ class Codex:
         )
         if ending.code != 0:
             raise _did_not_start(bytes(usage))
+        # Another agent would take a probe's arguments for a prompt.
+        if not re.search(r"Usage: .* sandbox\b", plain(usage.decode(errors="replace"))):
+            raise BlockedError(
+                f"{shown(self.worker.executable)} has no `sandbox` command, so no probe can go through it",
+                "Upgrade Codex. If this is another program, correct the role's `provider` in the settings.",
+            )
         # Older releases have a subcommand for each platform. Newer ones would execute that word.
         if re.search(rb"^ +linux\b", usage, re.MULTILINE):
             self._platform = ["linux" if Path("/proc/self").exists() else "macos"]
@@ -67,6 +76,10 @@ class Codex:
         )
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+        require_allowed(self._policy.rule_folders, job.argv)
+        return self._run(job, host, sink)
+
+    def _run(self, job: Job, host: Host, sink: Sink) -> Exit:
         inside = ["/bin/sh", "-c", _ENTER, "preflight", str(job.folder), str(job.guard or ""), *job.argv]
         with tempfile.TemporaryFile() as own_output:
             ending = host.run(replace(self.by_hand(Job(inside, self._root, job.timeout)), stderr=own_output), sink)
@@ -87,11 +100,10 @@ class Codex:
                 name, path = next(waiting)
                 content, start = bytes(received[:end]), 0
                 del received[: end + len(mark)]
-                complaint = plain(content.decode(errors="replace")).strip() if content.startswith(b"cat: ") else ""
-                on_read(name, None if content == path.read_bytes() else complaint or "it got other content")
+                on_read(name, _read_fault(path, content))
 
         argv = ["/bin/sh", "-c", _READ_EACH, "preflight", mark, *map(str, files.values())]
-        self.probe(Job(argv, self._root, 120), host, compare)
+        self._run(Job(argv, self._root, 120), host, compare)
         for name, _ in waiting:
             on_read(name, "the read did not finish")
 
@@ -99,6 +111,13 @@ class Codex:
         require_reproducible(self.worker)
         executable = locate(self.worker, self._root, self.environment.values)
         return [executable, "sandbox", *self._platform, *self._policy.arguments(), "--"]
+
+
+def _read_fault(path: Path, received: bytes) -> str | None:
+    with suppress(OSError):
+        if received == path.read_bytes():
+            return None
+    return plain(received.decode(errors="replace")).strip() if received.startswith(b"cat: ") else "it got other content"
 
 
 def _did_not_start(output: bytes) -> BlockedError:

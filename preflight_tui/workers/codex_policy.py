@@ -29,24 +29,33 @@ class Policy:
         home = project.root / (environment.get("CODEX_HOME") or f"{environment.get('HOME', Path.home())}/.codex")
         profiles = [home / f"{name}.config.toml" for name in worker.values("--profile")[-1:]]
         personal = [SYSTEM / "config.toml", home / "config.toml", *profiles]
-        local = [folder / ".codex/config.toml" for folder in project.lineage]
-        self.files = [*personal, *local, SYSTEM / "managed_config.toml", SYSTEM / "requirements.toml"]
-
-        layers = [read_layer(path, tomllib.loads) for path in personal]
+        layers = [_read(path) for path in personal]
         overrides = merged(map(_override, worker.values("--config")))
-        trust = _trust(merged([*layers, overrides]), project)
-        layers += [read_layer(path, tomllib.loads) for path in local if trust == "trusted"]
-        layers += [overrides, read_layer(SYSTEM / "managed_config.toml", tomllib.loads)]
+        own = merged([*layers, overrides])
+        folders, main = _folders(own, project), project.repository.main_checkout or project.repository.top
+        local = {folder: folder / ".codex/config.toml" for folder in folders}
+        trusted = [path for folder, path in local.items() if _trust(own, folder, folders[0], main) == "trusted"]
+        heeded = [] if worker.has("--ignore-rules") else [home, *(path.parent for path in trusted)]
+        self.rule_folders = [folder / "rules" for folder in (SYSTEM, *heeded)]
+        managed = [SYSTEM / "managed_config.toml", SYSTEM / "requirements.toml"]
+        self.files = [*personal, *local.values(), *managed, *self.rule_folders]
+
+        layers += map(_read, trusted)
+        # Older releases keep profiles in a table. Newer ones refuse to start with one.
+        legacy = dig(own, dict, "profiles", worker.last("--profile") or dig(own, str, "profile") or "") or {}
+        layers += [overrides, legacy, _read(SYSTEM / "managed_config.toml")]
         self._config = merged(layers)
 
         flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
         self._is_explicit = bool(flag or {"sandbox_mode", "default_permissions"} & overrides.keys())
-        default = {"sandbox_mode": "workspace-write" if trust else "read-only"}
+        is_known = _trust(own, project.root, folders[0], project.repository.top, main)
+        default = {"sandbox_mode": "workspace-write" if is_known else "read-only"}
         deciding = next(
             layer
             for layer in ({"sandbox_mode": flag}, *reversed(layers), default)
             if layer.get("sandbox_mode") or layer.get("default_permissions")
         )
+        self._is_undecided = deciding is default and bool(self._config.get("permissions"))
         self._is_profile = bool(deciding.get("default_permissions"))
         self.name = str(deciding.get("default_permissions") or deciding["sandbox_mode"])
 
@@ -57,6 +66,13 @@ class Policy:
     @property
     def has_os_sandbox(self) -> bool:
         return self.name.lstrip(":") != "danger-full-access"
+
+    @property
+    def has_network(self) -> bool:
+        if self._is_profile:
+            return bool(dig(self._config, bool, "permissions", self.name, "network", "enabled"))
+        is_allowed = dig(self._config, bool, "sandbox_workspace_write", "network_access")
+        return self.name == "workspace-write" and bool(is_allowed)
 
     @property
     def credentials(self) -> list[str]:
@@ -71,6 +87,11 @@ class Policy:
             raise BlockedError(
                 "a resumed Codex thread may keep an earlier sandbox, which a probe can't see",
                 "Name the sandbox in the launch: `-c sandbox_mode=MODE`.",
+            )
+        if self._is_undecided:
+            raise BlockedError(
+                "Codex's configuration has permission profiles but selects none, so it would not start",
+                "Set `default_permissions` in its config.toml, or launch with `--sandbox MODE`.",
             )
         if self._is_profile and worker.has("--add-dir"):
             raise BlockedError(
@@ -104,7 +125,24 @@ def _override(text: str) -> dict[str, Any]:
     return layer
 
 
-def _trust(config: dict[str, Any], project: Project) -> str | None:
-    folders = (project.root, project.repository.top, project.repository.main_checkout)
-    levels = (dig(config, str, "projects", str(folder), "trust_level") for folder in folders if folder)
+def _read(path: Path) -> dict[str, Any]:
+    """A relative writable root is its file's neighbour, which a `-c` override would lose."""
+    layer = read_layer(path, tomllib.loads)
+    if roots := dig(layer, list, "sandbox_workspace_write", "writable_roots"):
+        roots[:] = [root if str(root).startswith("~") else str(path.parent / str(root)) for root in roots]
+    return layer
+
+
+def _folders(config: dict[str, Any], project: Project) -> list[Path]:
+    """From what Codex takes for the top of the project, down to the working directory."""
+    markers = dig(config, list, "project_root_markers")
+    if markers is None:
+        return project.lineage
+    upward = [project.root, *project.root.parents]
+    marked = (n for n, folder in enumerate(upward) if any((folder / str(marker)).exists() for marker in markers))
+    return upward[next(marked, 0) :: -1]
+
+
+def _trust(config: dict[str, Any], *folders: Path) -> str | None:
+    levels = (dig(config, str, "projects", str(folder), "trust_level") for folder in folders)
     return next(filter(None, levels), None)

@@ -1,5 +1,6 @@
 """Which parts of a provider's command line bear on what the agent may do."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ class Grammar:
     """The prompt's attachments, and the form of the output."""
     elsewhere: str
     """Subcommands whose agent does not run under this command line's policy."""
+    switch_values: str = ""
+    """Words that the provider takes as the value of a switch before them."""
 
 
 @dataclass
@@ -32,8 +35,9 @@ def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
         for names in [spelling.removesuffix("=").split("|")]
         for alias in names
     }
-    parsed, rest = Parsed(), iter(arguments)
-    for argument in rest:
+    parsed, rest = Parsed(), deque(arguments)
+    while rest:
+        argument = rest.popleft()
         if argument == "--":
             break
         if not argument.startswith("-") or argument == "-":
@@ -45,7 +49,10 @@ def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
             parsed.refused.append(argument[:40] if name else flag[:40])
             continue
         if takes_value and value is None:
-            value = next(rest, "")
+            value = rest.popleft() if rest else ""
+        elif bears and not takes_value and rest and rest[0] in grammar.switch_values.split():
+            parsed.refused.append(f"{flag} {rest.popleft()}")
+            continue
         if bears:
             parsed.options.append((name, value or ""))
     parsed.refused += [word for word in parsed.words[:1] if word in grammar.elsewhere.split()]
@@ -68,7 +75,7 @@ CODEX = Grammar(
     harmless="""
         --image|-i= --json --experimental-json --color= --output-last-message|-o= --output-schema= --ephemeral
         --skip-git-repo-check --strict-config --thread-source= --search --no-alt-screen --no-daemon --last --all
-        --uncommitted --base= --commit= --title=
+        --uncommitted --base= --commit= --title= --cyber-access-program=
     """,
     elsewhere="agents app-server cloud exec-server mcp-server queue remote-control sandbox",
 )
@@ -77,7 +84,8 @@ OPENCODE = Grammar(
     bearing="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
     harmless="""
         --format= --file|-f= --title= --variant= --thinking --print-logs --log-level= --fork --interactive|-i
-        --prompt=
+        --prompt= --mini --no-replay --replay-limit=
     """,
     elsewhere="acp attach github pr serve web",
+    switch_values="true false",
 )

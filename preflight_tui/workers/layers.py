@@ -12,7 +12,7 @@ T = TypeVar("T")
 def read_layer(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     try:
         layer = parse(path.read_text("utf-8-sig")) if path.is_file() else {}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise BlockedError(f"{path} can't be read: {error}", "Mend the agent's configuration.", str(path)) from None
     return layer if isinstance(layer, dict) else {}
 

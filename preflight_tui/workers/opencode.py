@@ -52,8 +52,11 @@ class OpenCode:
         require_reproducible(self.worker)
         if self.worker.has("--continue", "--session") and not self.worker.has("--agent"):
             raise BlockedError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
+        # To give a misspelled agent a model would be to define it, while the launch falls back to another.
+        model = self.worker.last("--model")
+        overrides = {INLINE: self._config.inline_with_model(model, for_agent=False)} if model else {}
         try:
-            self._policy = Policy.model_validate(self._call(host, []))
+            self._policy = Policy.model_validate(self._call(host, [], overrides=overrides))
         except ValueError:
             raise BlockedError("OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later.") from None
         if self._policy.mode == "subagent":
@@ -89,7 +92,11 @@ class OpenCode:
                 self._require("read", os.path.relpath(path, self._project.repository.top))
                 return self._read_whole(path, host)
             except BlockedError as error:
+                if "Cannot read binary file" in error.blocker.reason:
+                    return "OpenCode reads no binary file of this kind. Export it as PNG or SVG."
                 return f"{error.blocker.reason}. {error.blocker.recovery}"
+            except OSError as error:
+                return error.strerror or str(error)
 
         with ThreadPoolExecutor(jobs) as pool:
             for name, fault in zip(files, pool.map(attempt, files.values()), strict=True):
@@ -111,7 +118,7 @@ class OpenCode:
         expected = re.sub("\r\n?", "\n", content.decode("utf-8-sig", "replace")).removesuffix("\n")
         if "text" in page and "\n".join(pages) == expected:
             return None
-        too_long = any(len(line) > 2000 for line in expected.split("\n"))
+        too_long = any(len(line.encode("utf-16-le")) // 2 > 2000 for line in expected.split("\n"))
         return "OpenCode cuts lines at 2000 characters. Break the long ones." if too_long else "it got other text"
 
     def _require(self, tool: str, subject: str) -> None:
@@ -129,12 +136,19 @@ class OpenCode:
         )
 
     def _call(
-        self, host: Host, arguments: Sequence[str], job: Job | None = None, sink: Sink = len, fifo: Path | None = None
+        self,
+        host: Host,
+        arguments: Sequence[str],
+        job: Job | None = None,
+        sink: Sink = len,
+        fifo: Path | None = None,
+        overrides: Mapping[str, str] | None = None,
     ) -> Any:
         root, values = self._project.root, self.environment.values
         argv = [locate(self.worker, root, values), "debug", "agent", self._config.agent, *arguments]
         saved = {f"LAUNCH_{name}": values[name] for name in self._overrides if name in values}
         environment = {**(self.by_hand(job).environment if job else values), **saved, **self._overrides}
+        environment |= overrides or {}
         # To a pipe, OpenCode may cut a long answer short and still exit 0.
         with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as complaint:
             argv += ["--pure"] * self.worker.has("--pure")

@@ -25,7 +25,7 @@ class Policy(Record):
         unmatched = Rule(permission=tool, pattern="*", action="ask")
         deciding = next((rule for rule in reversed(rules) if matches(rule.pattern, subject)), unmatched)
         if deciding.action == "deny" or (deciding.action == "ask" and not asks_allowed):
-            raise self._refusal(tool, deciding, "allow")
+            raise self._refusal(tool, deciding, "allow", subject)
         if not self.tools.get(tool):
             raise BlockedError(
                 f"the OpenCode agent {self.name} has no {tool} tool",
@@ -46,15 +46,23 @@ class Policy(Record):
                 return rule
         return None
 
-    def _refusal(self, permission: str, rule: Rule, action: str) -> BlockedError:
-        line = json.dumps({"permission": {permission: action if rule.pattern == "*" else {rule.pattern: action}}})
+    def _refusal(self, permission: str, rule: Rule, action: str, subject: str = "") -> BlockedError:
+        setting = {"permission": {permission: action if rule.pattern == "*" else {rule.pattern: action}}}
+        # Beside a wildcard, the order of keys across files would decide. The agent's own rules always come last.
+        line = json.dumps(setting if rule.permission == permission else {"agent": {self.name: setting}})
         effect = "would stop to ask" if rule.action == "ask" else "is denied"
         choice = ' (or "allow")' if action == "deny" else ""
+        narrow = f" To allow only this, end the {permission} rules with {_rule_for(subject)}." if subject else ""
         return BlockedError(
             f"the OpenCode agent {self.name} {effect}: its rule {rule.permission} {rule.pattern} is {rule.action}",
-            f"Put {line}{choice} in opencode.json, or in the agent's own permissions if it has any.",
+            f"Put {line}{choice} in opencode.json, or in the agent's own permissions if it has any.{narrow}",
             "opencode.json",
         )
+
+
+def _rule_for(subject: str) -> str:
+    """The source copy's folder has a new name in each attempt."""
+    return json.dumps(re.sub(r"\.preflight/copy-\w+\.tmp/", ".preflight/*/", subject), ensure_ascii=False) + ': "allow"'
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -1,12 +1,17 @@
 """A worker, read from a launch command line. The settings and `exec` share this one reading."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from preflight_tui.common.files import digest
 from preflight_tui.common.verdict import Phase, Record
 from preflight_tui.manifest.settings import Provider, Settings
 from preflight_tui.workers import flags
+
+INDIRECT = "indirect"
+"""An option that marks the executable as a launcher, such as `npx`, with the provider among its arguments."""
 
 
 class Worker(Record):
@@ -40,6 +45,8 @@ class Facts(Record):
     model: str | None = None
     sandbox: str | None = None
     has_os_sandbox: bool = False
+    has_network: bool = False
+    """Whether that sandbox lets sockets be made."""
     withheld: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -56,7 +63,9 @@ def read_worker(
     names: dict[str, Provider] = {"codex": "codex", "opencode": "opencode"}
     provider = provider or names.get(os.path.basename(command[0]), "command")
     parsed = flags.Parsed()
-    if provider == "codex":
+    if _is_indirect(command, provider):
+        parsed.options.append((INDIRECT, ""))
+    elif provider == "codex":
         parsed = flags.parse(flags.CODEX, command[1:])
         subcommand = parsed.words[1:2] if parsed.words[:1] in (["exec"], ["e"]) else parsed.words[:1]
         parsed.options += [(word, "") for word in subcommand if word in ("resume", "fork")]
@@ -75,6 +84,13 @@ def read_worker(
         refused=tuple(parsed.refused),
         env=dict(env or {}),
     )
+
+
+def _is_indirect(command: Sequence[str], provider: Provider) -> bool:
+    if provider == "command" or os.path.basename(command[0]) == provider:
+        return False
+    before = takewhile(lambda word: word not in ("exec", "e", "run", "--"), command[1:])
+    return any(re.fullmatch(rf"(?:\S*/)?{provider}(?:-ai|\.js)?(?:@\S+)?", word) for word in before)
 
 
 def configured_workers(settings: Settings, phase: Phase) -> list[Worker]:

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.agents import agents, install_wrapper  # noqa: F401
+from tests.workers.helpers import in_worker, role
+
+
+@pytest.fixture
+def codex(agents):  # noqa: F811
+    """The recording Codex, in an approved project whose one check needs the ignored file `ready`."""
+    agents.write(".gitignore", "ready\n")
+    ready = agents.write("ready")
+    agents.manifest(in_worker("ready", f"test -f {ready} && test -w ."))
+    agents.settings(workers={"builder": role("codex exec -s workspace-write")})
+    assert agents.run("approve").code == 0
+    return install_wrapper(agents, "codex")
