@@ -1,5 +1,6 @@
 """Carrying out an attempt's probes: first all in the workspace, then all in the copy."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -47,7 +48,7 @@ class Probing:
         with scratch.claim(self.survey.project.root, "copy") as folder:
             copy = Copy(self.sentinel.latest.source, folder)
             try:
-                self._require_source()
+                self._require_copyable()
                 copy.make(self.survey.links, self.stopped)
             except BlockedError as error:
                 for unit in units:
@@ -56,8 +57,13 @@ class Probing:
             self.sentinel.begin_copy()
             side_by_side(tasks, partial(self._task, copy), self.jobs, self._is_alone)
 
-    def _require_source(self) -> None:
+    def _require_copyable(self) -> None:
         project = self.survey.project
+        if os.pathsep in str(project.root):  # the workspace's editable install would answer for the copy
+            raise BlockedError(
+                f"the project's path has a '{os.pathsep}', which PATH and PYTHONPATH can't hold",
+                "Rename that folder, or move the project.",
+            )
         if project.prefix.rstrip("/") not in self.sentinel.latest.source.folders:
             raise BlockedError(
                 f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",

@@ -53,6 +53,8 @@ def _message(detail: ErrorDetails, model: type[BaseModel]) -> str:
             return "is not a known key here. " + (f"Did you mean {close[0]!r}?" if other else "Remove it.")
         case "string_type" if isinstance(value, dict) and list(value.values()) == [None]:
             return f'must be text, but YAML reads braces as a mapping. Quote it: "{{{next(iter(value))}}}"'
+        case "string_type" if value is None:
+            return "has no value. Write the text, in quotes."
         case "string_type":
             return f"must be text, but was read as {_found(value)}. Quote it."
         case "too_long":

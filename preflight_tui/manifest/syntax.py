@@ -35,6 +35,8 @@ def read_text(path: Path, name: str) -> str:
 def read_data(path: Path, name: str) -> tuple[Any, list[str]]:
     """The file's data, and the faults that did not stop it from being read."""
     text = read_text(path, name)
+    if text.lstrip().startswith("```"):
+        raise UnusableError(f"{name}: starts with a Markdown fence. Remove the ``` lines.")
     if is_yaml(path):
         from preflight_tui.manifest.yaml_syntax import parse_yaml  # JSON users needn't wait for PyYAML
 

@@ -1,5 +1,6 @@
 """YAML as plain data, with repeated keys noticed and alias bombs refused."""
 
+import re
 from typing import Any
 
 import yaml
@@ -76,6 +77,9 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     line = "".join(text.splitlines()[number : number + 1])
     if "\t" in line[: len(line) - len(line.lstrip())]:
         fix = "Indent with spaces, not tabs."
+    elif odd := re.search(r"(?m)(?:^ *|:)([^\S\x00-\x7f])", text):  # YAML reads on, and fails lines later
+        number = text.count("\n", 0, odd.start(1))
+        fix = f"U+{ord(odd[1]):04X} is not a plain space. Replace it with one."
     elif any(word in line for word in ("{python}", "{runtime}", "{workspace}", "{handoff}")):
         fix = 'Quote text that starts with a brace, as in "{python}".'
     else:

@@ -12,7 +12,7 @@ import psutil
 GRACE_SECONDS = 1.0
 """Codex needs a moment after SIGTERM to remove the folders that its sandbox mounted over."""
 
-_MOST_LISTINGS = 10
+_MOST_LOOKS = 10
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Tree:
     def members(self) -> set[psutil.Process]:
         found: set[psutil.Process] = set()
         seen = set(self.strangers)
-        for _ in range(_MOST_LISTINGS):  # a daemon may fork and exit between the listing and the look
+        for _ in range(_MOST_LOOKS):  # a daemon may fork and exit between the listing and the look
             if not (new := set(psutil.pids()) - seen):
                 break
             seen |= new
@@ -57,11 +57,15 @@ class Tree:
 
 def _environment(process: psutil.Process) -> dict[str, str]:
     """Linux shows neither arguments nor an environment for a process in the middle of `exec`."""
-    if (found := process.environ()) or not os.getsid(process.pid):  # kernel threads have no session
-        return found
-    deadline = time.monotonic() + 0.2
-    while not process.cmdline() and time.monotonic() < deadline:
+    for _ in range(_MOST_LOOKS):
+        if (found := process.environ()) or not os.getsid(process.pid):  # kernel threads have no session
+            return found
+        if process.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
+            break
+        deadline = time.monotonic() + 0.2
         time.sleep(0.001)
+        while not process.cmdline() and time.monotonic() < deadline:
+            time.sleep(0.001)
     return process.environ()
 
 

@@ -5,10 +5,12 @@ import sys
 from contextlib import closing
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 
 from preflight_tui.process.command import Command, Exit
 from preflight_tui.process.supervisor import Supervisor
+from preflight_tui.process.tree import Tree
 from tests.in_process import log_of
 from tests.support import PREFLIGHT, check, is_alive, shell, wait_for
 
@@ -38,13 +40,14 @@ def test_a_child_that_holds_the_output_is_ended_and_not_waited_for(run, launcher
     assert not is_alive(int(output))
 
 
-def test_a_daemon_is_found_while_it_is_still_starting(run):
-    restless = 'exec sh -c "$0" "$0"'
-    for _ in range(10):
-        _, output = run(f"mkfifo up$$; {SETSID} sh -c 'echo $$ > $1; {restless}' '{restless}' up$$ & cat up$$")
-        if is_alive(pid := int(output)):
-            os.kill(pid, 9)
-            pytest.fail("it escaped")
+def test_a_daemon_is_found_even_in_the_middle_of_exec():
+    restless, strangers = 'exec /bin/sh -c "$0" "$0"', psutil.pids()
+    with subprocess.Popen(["/bin/sh", "-c", restless, restless], env={"MARK": "1"}, start_new_session=True) as daemon:
+        try:
+            looks = [[member.pid for member in Tree([], "MARK", "1", strangers).members()] for _ in range(40)]
+        finally:
+            daemon.kill()
+    assert looks.count([daemon.pid]) == len(looks)
 
 
 def test_a_descendant_with_no_marker_or_group_is_ended_at_a_pause(shop):

@@ -144,6 +144,12 @@ def test_a_project_that_its_repository_ignores_is_told_so(shop):
     assert "ignores the whole project" in app.check()["a"]["reason"]
 
 
+def test_a_path_that_would_split_pythonpath_blocks(shop):
+    app = shop.at(shop.root / "12:30")
+    app.manifest(check("a", "true"))
+    assert "PYTHONPATH" in app.check()["a"]["reason"]
+
+
 def test_a_copy_that_a_probe_locked_is_still_removed(shop):
     shop.write(".gitignore", "cache/\n")
     in_copy(shop, "mkdir -p cache/a; touch cache/a/b; chmod 0 cache/a cache")
