@@ -1,4 +1,4 @@
-"""The application: it joins the feed to the board, and leaves the terminal as it found it."""
+"""The application: help, the palette, and leaving the terminal as it found it."""
 
 import asyncio
 import signal
@@ -7,17 +7,14 @@ from functools import partial
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding
-from textual.message import Message
 from textual.screen import Screen
 
 from preflight_tui.console.actions import Actions
 from preflight_tui.console.board import Board
 from preflight_tui.console.controls import Controls
 from preflight_tui.console.dialogs import Dialog, help_text
-from preflight_tui.console.feed import Feed
 from preflight_tui.console.look import text
 from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import RunView
 
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -27,17 +24,11 @@ class Console(App[None]):
     TITLE = "Preflight"
     BINDINGS = [Binding("ctrl+c", "quit", show=False)]
 
-    class Seen(Message):
-        def __init__(self, view: RunView, source: str) -> None:
-            super().__init__()
-            self.view, self.source = view, source
-
     def __init__(self, run: Run, actions: Actions | None = None) -> None:
         """With no actions, it is watch mode."""
         super().__init__()
         self.animation_level = "none"
         self._run, self._actions = run, actions
-        self._feed = Feed(run, lambda view, source: self.post_message(self.Seen(view, source)))
 
     def get_default_screen(self) -> Screen[None]:
         self.board = Controls(self._run, self._actions) if self._actions else Board(self._run)
@@ -46,17 +37,6 @@ class Console(App[None]):
     def on_mount(self) -> None:
         for number in _ENDING_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, partial(self.exit, return_code=128 + number))
-        self._feed.start()
-
-    def on_unmount(self) -> None:
-        self._feed.close()
-
-    def on_console_seen(self, message: Seen) -> None:
-        if self.is_running and self.board.is_mounted:
-            self.board.show(message.view, message.source)
-
-    def on_controls_acted(self) -> None:
-        self._feed.look_again()
 
     async def action_quit(self) -> None:
         if not (self._actions and self._actions.is_busy):

@@ -2,16 +2,18 @@
 
 import shlex
 
-from textual import events, work
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
+from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
 from preflight_tui.common.text import plain
 from preflight_tui.common.verdict import Phase, Status
 from preflight_tui.console.banner import Banner, problems
+from preflight_tui.console.feed import Feed
 from preflight_tui.console.inspector import Inspector, Page
 from preflight_tui.console.phases import PhasePane, Phases
 from preflight_tui.console.recovery import Recovery
@@ -33,7 +35,8 @@ class Board(Screen[None]):
         key("1", "jump('planning')", "", "Jump to a phase", display="1 2 3"),
         Binding("2", "jump('build')", show=False),
         Binding("3", "jump('validate')", show=False),
-        key("tab", "app.focus_next", "", "Next pane; enter goes to the output, esc back", display="tab"),
+        key("tab", "next_pane(1)", "", "Next pane; enter goes to the output, esc back", display="tab"),
+        Binding("shift+tab", "next_pane(-1)", show=False),
         Binding("enter", "enter", show=False),
         Binding("escape", "back", show=False),
         key("n", "next", "Next", "Next blocked check, or next match while searching", show=True),
@@ -50,14 +53,20 @@ class Board(Screen[None]):
         key("q", "app.quit", "Quit", "Quit", show=True),
     ]
 
+    class Seen(Message):
+        def __init__(self, view: RunView, source: str) -> None:
+            super().__init__()
+            self.view, self.source = view, source
+
     def __init__(self, run: Run) -> None:
         super().__init__()
+        self.feed = Feed(run, lambda view, source: self.post_message(self.Seen(view, source)))
         self.run = run
         self.view: RunView | None = None
         self.selected: Item | None = None
         self.banner = Banner(run.root.name, "" if self.CAN_ACT else "READ-ONLY")
         self.phases, self.recovery, self.inspector = Phases(), Recovery(can_act=self.CAN_ACT), Inspector()
-        self.problems = Static()
+        self.problems, self.footer = Static(), Footer(show_command_palette=False, compact=True)
         self._has_moved = False
         self._offered: object = None
 
@@ -65,10 +74,18 @@ class Board(Screen[None]):
         yield self.banner
         yield Horizontal(self.phases, Vertical(self.recovery, self.inspector, id="side"), id="board")
         yield Page(self.problems, id="problems")
-        yield Footer(show_command_palette=False, compact=True)
+        yield self.footer
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(0.5, self._tick, pause=True)
+        self.feed.start()
+
+    def on_unmount(self) -> None:
+        self.feed.close()
+
+    def on_board_seen(self, message: Seen) -> None:
+        if self.is_running:
+            self.show(message.view, message.source)
 
     def show(self, view: RunView, source: str) -> None:
         """`source` is a digest of the source as the view saw it."""
@@ -134,12 +151,20 @@ class Board(Screen[None]):
         rows = filter(None, self.phases.panes[message.phase].rows)
         if item := next((item for item in rows if item.key == message.key), None):
             self._select(item, by_operator=True)
+        else:
+            self.action_jump(message.phase)
 
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        pane = event.widget
-        if isinstance(pane, PhasePane) and pane.has_focus and self.selected and self.selected.phase != pane.phase:
-            self.action_jump(pane.phase)
+    def on_descendant_focus(self) -> None:
         self.inspector.draw_modes()
+
+    def on_resize(self) -> None:
+        self.footer.compact = self.size.width < 100
+
+    def action_next_pane(self, by: int) -> None:
+        pane = self.focus_next() if by > 0 else self.focus_previous()
+        self._has_moved = True
+        if isinstance(pane, PhasePane) and self.selected and self.selected.phase != pane.phase:
+            self.action_jump(pane.phase)
 
     def action_move(self, by: int) -> None:
         if self.view and self.selected:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from textual.app import SuspendNotSupported
-from textual.message import Message
 
 from preflight_tui.common.errors import BlockedError, UnusableError, problems_of
 from preflight_tui.console.actions import Actions
@@ -35,12 +34,10 @@ class Controls(Board, inherit_bindings=False):
         key("a", "auto", "Auto re-run", "Re-run when files change, or stop doing so"),
         key("x", "cancel", "Cancel", "Cancel the selected held launch", show=True),
         key("e", "edit", "Edit", "Edit the file that the failure names, else the manifest", show=True),
+        key("E", "edit_settings", "Edit settings", "Edit the settings"),
         key("s", "shell", "Shell", "Open a shell where and as the probe runs", show=True),
         *Board.BINDINGS,
     ]
-
-    class Acted(Message):
-        """The run or the project is about to change."""
 
     def __init__(self, run: Run, actions: Actions) -> None:
         super().__init__(run)
@@ -63,7 +60,7 @@ class Controls(Board, inherit_bindings=False):
         match action:
             case "init":
                 return bool(self.view and self.view.errors) and not self.run.manifest_path()
-            case "edit":
+            case "edit" | "edit_settings":
                 return bool(item or (self.view and self.run.manifest_path()))
             case "review":
                 return bool(review and review.changes)
@@ -85,7 +82,7 @@ class Controls(Board, inherit_bindings=False):
             self.tell(problems_of(error)[0], is_error=True)
         except BlockedError as error:
             self.tell(f"{error.blocker.reason}. {error.blocker.recovery}", is_error=True)
-        self.post_message(self.Acted())
+        self.feed.look_again()
 
     def action_resume(self) -> None:
         self.follow_the_run()
@@ -145,6 +142,12 @@ class Controls(Board, inherit_bindings=False):
             file, line = named[0].file or file, named[0].line
         elif self.view and self.view.errors and self.view.errors[0].startswith(settings_beside(file)):
             file = settings_beside(file)
+        self._edit(file, line)
+
+    def action_edit_settings(self) -> None:
+        self._edit(settings_beside(self.run.manifest_path() or ""), None)
+
+    def _edit(self, file: str, line: int | None) -> None:
         with self._acting():
             if self._hand_over(editor(self.run.root / file, line), self.run.root) == 127:
                 self.tell("No editor was found. Set EDITOR, then open the console again.", is_error=True)

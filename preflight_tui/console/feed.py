@@ -37,7 +37,8 @@ class Feed:
     def close(self) -> None:
         self._is_closing = True
         self._wake.set()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
         self._watch.close()
 
     def look_again(self) -> None:

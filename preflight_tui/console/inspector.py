@@ -17,7 +17,7 @@ from preflight_tui.common.verdict import Status
 from preflight_tui.console.details import details
 from preflight_tui.console.history import History
 from preflight_tui.console.log_view import LogView
-from preflight_tui.console.look import MUTED, colour, text
+from preflight_tui.console.look import MUTED, colour, text, update
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS
 
@@ -30,10 +30,10 @@ class Tab:
     log: Path | None = None
     status: Status | None = None
 
-    @property
-    def label(self) -> Content:
+    def label(self, *, is_current: bool = False) -> Content:
         mark = text(f"{SYMBOLS[self.status]} ", colour(self.status)) if self.status else ""
-        return Content.assemble(" ", mark, text(self.name), " ")
+        label = Content.assemble(" ", mark, text(self.name, "bold underline" if is_current else MUTED), " ")
+        return label.stylize_before("on $primary 35%") if is_current else label
 
 
 class Page(VerticalScroll):
@@ -84,7 +84,7 @@ class Inspector(Vertical):
         if event.widget is self._bar:
             x = event.screen_x - self._bar.region.x
             for tab in self.tabs[self._first_in_sight :]:
-                if (x := x - tab.label.cell_length) < 0:
+                if (x := x - tab.label().cell_length) < 0:
                     self._choose(tab)
                     return
 
@@ -92,6 +92,8 @@ class Inspector(Vertical):
         self._draw()
 
     def on_log_view_mode_changed(self) -> None:
+        if not self.log_view.is_following:  # someone who is reading must not be moved on to the next probe
+            self._chosen = self.current.name
         self.draw_modes()
 
     def on_history_opened(self, message: History.Opened) -> None:
@@ -129,36 +131,30 @@ class Inspector(Vertical):
             widget.display = widget is self.body
         self._command.display = bool(self.current.log and item.check)
         if self.current.log:
-            _update(self._command, text(shown(f"$ {_as_typed(item)}"), MUTED))
+            update(self._command, text(shown(f"$ {_as_typed(item)}"), MUTED))
             self.log_view.show(self.current.log, is_live=self.current.status is Status.RUNNING)
         else:
             self.log_view.hide()
             if self.current.name == HISTORY:
                 self.history.show(item, view)
             else:
-                _update(self.details, details(item, view, max(self.size.width - 3, 20)))
+                update(self.details, details(item, view, max(self.size.width - 3, 20)))
         if had_focus:
             self.body.focus()
         self._draw_bar()
         self.draw_modes()
 
     def _draw_bar(self) -> None:
-        labels = [tab.label.stylize("bold reverse" if tab == self.current else "") for tab in self.tabs]
+        labels = [tab.label(is_current=tab == self.current) for tab in self.tabs]
         position, self._first_in_sight = self.tabs.index(self.current), 0
         while (
             self._first_in_sight < position
             and sum(label.cell_length for label in labels[self._first_in_sight : position + 1]) > self.size.width > 0
         ):
             self._first_in_sight += 1
-        _update(self._bar, Content().join(labels[self._first_in_sight :]))
+        update(self._bar, Content().join(labels[self._first_in_sight :]))
 
 
 def _as_typed(item: Item) -> str:
     argv = item.check.argv if item.check else ()
     return " ".join(word if word.startswith("{") and " " not in word else shlex.quote(word) for word in argv)
-
-
-def _update(widget: Static, content: Content) -> None:
-    """An update costs a layout, and most views change nothing here."""
-    if not (isinstance(widget.content, Content) and widget.content.is_same(content)):
-        widget.update(content)

@@ -26,6 +26,8 @@ class LogIndex:
     def __init__(self, path: Path, width: int | None) -> None:
         """Lines wrap at `width`, or with None not at all."""
         self.path, self.width = path, width
+        # A row ends at a space, unless that would leave it half empty.
+        self._piece = re.compile(rf".{{1,{width}}}\Z|.{{{width // 2},{width - 1}}} |.{{{width}}}" if width else "")
         self._offsets = [0]
         self._first_rows = [0]
         self._size = 0
@@ -94,7 +96,7 @@ class LogIndex:
         if not self.width or not text:
             return [0]
         if text.isascii():
-            return list(range(0, len(text), self.width))
+            return [piece.start() for piece in self._piece.finditer(text)]
         starts = [0]
         for piece in chop_cells(text, self.width)[:-1]:
             starts.append(starts[-1] + len(piece))

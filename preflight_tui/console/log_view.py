@@ -164,6 +164,7 @@ class LogView(ScrollView, can_focus=True):
             self._is_moving_itself = True
             self.virtual_size = Size(0 if self.is_wrapping else index.widest, index.rows)
             if self.is_following:
+                self._block_to_restore = None
                 self._move(index.rows)
             elif self._block_to_restore is not None and self._block_to_restore < index.blocks:
                 self._move(index.first_row(self._block_to_restore))

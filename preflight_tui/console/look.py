@@ -1,6 +1,7 @@
 """Statuses and users' text as `Content`, which is never read as markup."""
 
 from textual.content import Content
+from textual.widgets import Static
 
 from preflight_tui.common.text import plain
 from preflight_tui.common.verdict import Status
@@ -38,3 +39,9 @@ def spread(left: Content, right: Content, width: int) -> Content:
     """One line with `right` at its end. It is `left` that gives way."""
     room = max(width - right.cell_length - 1, 0)
     return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", right)
+
+
+def update(widget: Static, content: Content) -> None:
+    """An update costs a layout, and most views change nothing here."""
+    if not (isinstance(widget.content, Content) and widget.content.is_same(content)):
+        widget.update(content)

@@ -88,7 +88,7 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
 
 def _line(item: Item, width: int, *, is_selected: bool) -> Content:
     is_launch = item.kind == "launch"
-    symbol = "▸" if is_launch and item.status is Status.READY else SYMBOLS[item.status]
+    symbol = {"running": "▸", "held": "‖"}.get(state_word(item) if is_launch else "", SYMBOLS[item.status])
     name = Content.assemble(
         text("›" if is_selected else " ", "bold $text-accent"),
         "  " * bool(item.launch and not is_launch),
@@ -96,8 +96,9 @@ def _line(item: Item, width: int, *, is_selected: bool) -> Content:
         text("launch " * is_launch + item.name, "bold" if is_selected else "" if item.check or is_launch else "italic"),
     )
     word, more = text(f"{state_word(item)} ", colour(item.status)), detail(item).partition(";")[0]
-    if more and name.cell_length + len(more) + word.cell_length + 3 <= width:
-        word = Content.assemble(text(f"{more} ", MUTED), word)
+    padded = " " * (8 - word.cell_length) + word
+    if more not in ("", "approved", "blocked") and name.cell_length + len(more) + padded.cell_length + 2 <= width:
+        word = Content.assemble(text(f"{more} ", MUTED), padded)
     return spread(name, word, width)
 
 

@@ -9,11 +9,14 @@ from textual.widgets import Static
 
 from preflight_tui.common.text import seconds
 from preflight_tui.common.verdict import PLACES, Status
-from preflight_tui.console.look import MUTED, colour, keys, text, tone
+from preflight_tui.console.look import MUTED, colour, keys, text, tone, update
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS, detail
 
+Entry = tuple[Content | None, Content]
+
 _MOST_REASONS = 3
+_LABEL_WIDTH = 11
 
 
 class Recovery(VerticalScroll):
@@ -22,7 +25,8 @@ class Recovery(VerticalScroll):
         self._can_act = can_act
         self._body = Static()
         self._keys: list[tuple[str, str]] = []
-        self._shown: tuple[str, Content] | None = None
+        self._key = ""
+        self._entries: list[Entry] = []
 
     def compose(self) -> ComposeResult:
         yield self._body
@@ -32,19 +36,18 @@ class Recovery(VerticalScroll):
         self.set_classes(tone(status))
         self.border_title = _title(item, view)
         self._keys = list(_next_keys(item, view)) if self._can_act else []
-        self.on_resize()
-        body = Content("\n").join(_lines(item, view))
-        if not self._shown or self._shown[0] != item.key:
+        self._entries = list(_entries(item, view))
+        if self._key != item.key:
+            self._key = item.key
             self.scroll_home(animate=False)
-        if self._shown != (item.key, body):
-            self._shown = item.key, body
-            self._body.update(body)
+        self.on_resize()
 
     def on_resize(self) -> None:
         pairs = self._keys
         if keys(*pairs).cell_length > self.outer_size.width - 6:
             pairs = [(key, what.partition(" ")[0]) for key, what in pairs]
         self.border_subtitle = keys(*pairs) if pairs else None
+        update(self._body, Content("\n").join(_lay_out(self._entries, self.size.width - 1)))
 
 
 def _title(item: Item, view: RunView) -> Content:
@@ -54,34 +57,46 @@ def _title(item: Item, view: RunView) -> Content:
     return Content.assemble(text(name, "bold $foreground"), text(f" · {where}", MUTED))
 
 
-def _labelled(label: str, body: str, style: str, body_style: str = "") -> Content:
-    return Content.assemble(text(label, style), " ", text(body.strip(), body_style))
+def _lay_out(entries: list[Entry], width: int) -> Iterator[Content]:
+    """Where there is room, the labels get a column of their own."""
+    for label, body in entries:
+        if not label:
+            yield body
+        elif width < 60:
+            yield Content.assemble(label, " ", body)
+        else:
+            for index, line in enumerate(body.wrap(width - _LABEL_WIDTH)):
+                yield (Content() if index else label).truncate(_LABEL_WIDTH, pad=True) + line.rstrip()
 
 
-def _lines(item: Item, view: RunView) -> Iterator[Content]:
+def _with_code(sentence: str) -> Content:
+    """For our own sentences. The operator's are shown as typed."""
+    parts = sentence.split("`")
+    return Content().join(text(part, "bold $text-accent" if index % 2 else "") for index, part in enumerate(parts))
+
+
+def _entries(item: Item, view: RunView) -> Iterator[Entry]:
     if view.paused_in:
         elsewhere = "" if view.paused_in == view.root else f" It was paused in the main checkout, {view.paused_in}."
-        yield _labelled(
-            " PAUSED ", f"Nothing runs or launches until a resume.{elsewhere}", "bold reverse $text-warning"
+        yield (
+            text(" PAUSED ", "bold reverse $text-warning"),
+            text(f"Nothing runs or launches until a resume.{elsewhere}"),
         )
     blockers = item.blockers
     for blocker in blockers[:_MOST_REASONS]:
-        yield text(f"{SYMBOLS[Status.BLOCKED]} {blocker.reason}", "bold $text-error")
+        yield None, text(f"{SYMBOLS[Status.BLOCKED]} {blocker.reason}", "bold $text-error")
     if len(blockers) > _MOST_REASONS:
-        yield text(f"  and {len(blockers) - _MOST_REASONS} more, under Details", "$text-error")
+        yield None, text(f"  and {len(blockers) - _MOST_REASONS} more, under Details", "$text-error")
     if blockers:
-        yield _labelled(" RECOVERY ", "\n".join(item.recoveries), "bold reverse $text-error", "bold")
+        yield text(" RECOVERY ", "bold reverse $text-error"), text("\n".join(item.recoveries).strip(), "bold")
         for hint in item.hints:
-            yield _labelled("Likely", hint.cause, "bold $text-warning")
-            yield _labelled("Fix", hint.fix, "bold $text-warning")
+            yield text("Likely", "bold $text-warning"), text(hint.cause)
+            yield text("Fix", "bold $text-warning"), _with_code(hint.fix)
     if sentence := _launch_sentence(item) if item.kind == "launch" else "" if blockers else _sentence(item, view):
-        yield text(sentence, colour(item.status) if not blockers and item.status is not Status.PENDING else "")
+        yield None, text(sentence, "" if blockers or item.status is Status.PENDING else colour(item.status))
     if item.changed:
-        yield _labelled(
-            "Changed since",
-            "; ".join(c.removeprefix("source changed: ") for c in item.changed),
-            "bold $text-success" if blockers else "bold $text-warning",
-        )
+        changes = "; ".join(change.removeprefix("source changed: ") for change in item.changed)
+        yield None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes))
 
 
 def _sentence(item: Item, view: RunView) -> str:
@@ -128,6 +143,8 @@ def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
         yield "x", "cancel"
     elif file := next((blocker.file for blocker in item.blockers if blocker.file), None):
         yield "e", f"edit {file.rpartition('/')[2]}"
+    if item.check and item.blockers and (item.check.execution == "worker" or item.hints):
+        yield "E", "settings"
     if review and not review.allows(item.phase) and review.changes:
         yield "A", "review"
     elif view.paused_in or (view.status is not Status.READY and not view.is_running):

@@ -1,0 +1,71 @@
+"""The real console, with a real executor behind it, under Textual's pilot."""
+
+import asyncio
+import os
+import time
+from contextlib import asynccontextmanager, closing
+from unittest.mock import patch
+
+from preflight_tui.admission.desk import Desk
+from preflight_tui.console.app import Console
+from preflight_tui.observe.run import find_run
+
+
+class Operator:
+    def __init__(self, app, pilot, desk):
+        self.app, self.pilot, self.desk, self.board = app, pilot, desk, app.board
+        self.press = pilot.press
+
+    @property
+    def view(self):
+        return self.board.view
+
+    @property
+    def log(self):
+        return self.board.inspector.log_view
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    def item(self, name):
+        return next(item for item in self.view.rows if item.name == name)
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 90
+        while not (self.view and condition()):
+            assert time.monotonic() < deadline, self.screen
+            await asyncio.sleep(0.02)
+        await self.pilot.pause()
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.screen)
+
+    async def settles(self, status, attempt=1):
+        await self.until(
+            lambda: (
+                (self.view.status, self.view.attempt, self.view.is_running, self.desk.is_busy)
+                == (status, attempt, False, False)
+            )
+        )
+
+
+@asynccontextmanager
+async def console(project, size=(140, 40), *, watch=False):
+    with patch.dict(os.environ, project.env, clear=True):
+        run = find_run(project.root)
+        with closing(Desk(run)) as desk:
+            app = Console(run, None if watch else desk)
+            async with app.run_test(size=size, notifications=True) as pilot:
+                operator = Operator(app, pilot, desk)
+                await operator.until(lambda: True)
+                yield operator
+
+
+def until_released(project, before=""):
+    """Shell that waits until `release(project)`."""
+    return f"{before}\nwhile [ ! -e '{project.outside}/released' ]; do sleep 0.02; done"
+
+
+def release(project):
+    (project.outside / "released").touch()

@@ -1,0 +1,52 @@
+"""The real command in a real terminal."""
+
+import shlex
+import subprocess
+from contextlib import contextmanager
+
+from tests.support import PREFLIGHT, wait_for
+
+
+class Terminal:
+    def __init__(self, project, name):
+        self._project, self._tmux = project, ["tmux", "-u", "-f", "/dev/null", "-S", str(project.outside / name)]
+
+    def tmux(self, *arguments):
+        options = {"env": self._project.env, "cwd": self._project.root, "text": True}
+        return subprocess.check_output([*self._tmux, *arguments], **options)
+
+    @property
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def type(self, line):
+        self.tmux("send-keys", "-l", line)
+        self.press("Enter")
+
+    def open(self, *arguments, program=PREFLIGHT):
+        self.type(f"clear; {shlex.join([str(program), *map(str, arguments)])}; echo exit=$?")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def sees(self, *texts):
+        self._until(lambda screen: all(text in screen for text in texts))
+
+    def verdict_is(self, status):
+        self._until(lambda screen: screen.partition("\n")[0].rstrip().endswith(status))
+
+    def _until(self, condition):
+        try:
+            wait_for(lambda: condition(self.screen))
+        except AssertionError:
+            raise AssertionError(self.screen) from None
+
+
+@contextmanager
+def terminal(project, name="t1", size=(150, 40)):
+    window = Terminal(project, name)
+    window.tmux("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "sh")
+    try:
+        yield window
+    finally:
+        window.tmux("kill-server")
