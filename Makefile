@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint system-tools
+.PHONY: demo test lint screenshots bench kill-trials system-tools
 
 demo: .venv/.product
 	$(BIN)/preflight demo
@@ -14,6 +14,16 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+screenshots: .venv/.dev node_modules/.installed system-tools
+	$(BIN)/python scripts/screenshots.py
+
+bench: .venv/.dev node_modules/.installed
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(ARGS)
+
+kill-trials: .venv/.dev
+	$(BIN)/python scripts/kill_trials.py
 
 .venv/.product: pyproject.toml
 	$(PYTHON) -m venv .venv

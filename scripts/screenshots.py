@@ -1,0 +1,119 @@
+"""Makes screenshots/ from the real console, real Codex and real Chromium."""
+
+import asyncio
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from preflight_tui.authoring.demo import FILES
+from tests.agents import agent_project
+from tests.console.driving import console, release
+from tests.support import check
+
+ROOT = Path(__file__).resolve().parent.parent
+OUTPUT = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "screenshots"
+BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
+CODEX = ["codex", "exec", "--sandbox", "workspace-write"]
+
+
+def save(operator, name):
+    svg = re.sub(r"@font-face \{.*?\}", "", operator.app.export_screenshot(title="preflight"), flags=re.DOTALL)
+    width, height = (round(float(side)) for side in re.search(r'viewBox="0 0 ([\d.]+) ([\d.]+)"', svg).groups())
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "page.html").write_text(f'<meta charset="utf-8"><body style="margin:0">{svg}')
+        script = """
+            const [executablePath, url, path, width, height] = process.argv.slice(1);
+            const browser = await require("playwright").chromium.launch({ executablePath });
+            const page = await browser.newPage({ viewport: { width: +width, height: +height } });
+            await page.goto(url);
+            await page.screenshot({ path, omitBackground: true });
+            await browser.close();
+        """
+        arguments = [BROWSER, f"file://{folder}/page.html", OUTPUT / f"{name}.png", str(width), str(height)]
+        subprocess.run(["node", "-e", f"(async () => {{{script}}})()", *arguments], cwd=ROOT, check=True)
+
+
+@contextmanager
+def stage():
+    with agent_project() as project:
+        # So that no path of this checkout is in a picture.
+        (project.bin / "python3").symlink_to(shutil.which("python3", path="/usr/bin") or sys.executable)
+        yield project
+
+
+def write_shop(project):
+    for name, content in FILES.items():
+        project.write(name, content)
+
+
+async def small():
+    with stage() as project:
+        write_shop(project)
+        async with console(project, (80, 24)) as operator:
+            await operator.settles("BLOCKED")
+            save(operator, "80x24")
+
+
+async def held_launch():
+    with stage() as project:
+        write_shop(project)
+        (project.root / "qualification/preflight.yaml").unlink()
+        project.write("shop/cart.py", FILES["shop/cart.py"].replace("shop.price ", "shop.prices "))
+        project.write("shop/server.py", "import socket\n\nserver = socket.create_server(('127.0.0.1', 0))\n")
+        collect = ["{python}", "{runtime}/autocode_preflight_unittest.py", "--discover", "tests"]
+        recovery = "The builder's tests start the shop on a local port. Let it listen, then resume."
+        project.manifest(
+            check("catalogue-loads", "{python}", "-m", "shop.catalogue", phase="planning"),
+            check("tests-collect", *collect, execution="worker"),
+            check("server-starts", "{python}", "-m", "shop.server", execution="worker", recovery=recovery),
+            check("cart-tests", "{python}", "-m", "unittest", "-v", phase="validate"),
+        )
+        project.settings(workers={"builder": {"phase": "build", "command": CODEX}})
+        project.run("check")
+        project.start("exec", "--phase", "build", "--wait")
+        for name, size, theme in (("blocked", (120, 30), "textual-dark"), ("watch", (120, 30), "textual-light")):
+            async with console(project, size, watch=name == "watch") as operator:
+                operator.app.theme = theme
+                await operator.until(lambda: [launch.state for launch in operator.view.launches] == ["held"])
+                await operator.sees("PermissionError")
+                save(operator, name)
+
+
+async def live():
+    with stage() as project:
+        write_shop(project)
+        wait = f"        while name == 'tin' and not Path('{project.outside}/released').exists():\n    "
+        project.write(
+            "shop/catalogue.py", FILES["shop/catalogue.py"].replace("        time.sleep", f"{wait}        time.sleep")
+        )
+        async with console(project, (120, 30)) as operator:
+            await operator.sees("loaded tin")
+            await operator.until(lambda: operator.item("tests-collect").blockers)
+            save(operator, "live")
+            release(project)
+
+
+async def proof():
+    with stage() as project:
+        shutil.copytree(ROOT / "examples/visual-task", project.root, dirs_exist_ok=True)
+        (project.root / "node_modules").symlink_to(ROOT / "node_modules")
+        project.write(".git/info/exclude", "node_modules\n")
+        controls = project.root / "qualification/proof"
+        shutil.copy(controls / "reference/cart.py", controls / "broken/cart.py")
+        project.run("pin")
+        with patch(
+            "preflight_tui.admission.units.RUNTIME", shutil.copytree(ROOT / "runtime", project.outside / "runtime")
+        ):
+            async with console(project, (160, 50)) as operator:
+                await operator.settles("BLOCKED")
+                save(operator, "proof")
+
+
+if __name__ == "__main__":
+    for scene in (small, held_launch, live, proof):
+        asyncio.run(scene())
