@@ -7,6 +7,10 @@ import pytest
 
 import preflight_tui
 from preflight_tui import RefusedError
+from preflight_tui.admission.launch import Launcher
+from preflight_tui.admission.order import Order
+from preflight_tui.admission.request import Request
+from preflight_tui.observe.run import find_run
 from tests.support import wait_for
 
 
@@ -53,6 +57,17 @@ def test_an_order_that_cannot_be_carried_out_is_a_refusal(agents, codex):
     with pytest.raises(RefusedError, match="no-such-agent") as caught:
         launch(agents, "no-such-agent")
     assert caught.value.cause == "invalid"
+
+
+def test_a_pause_after_the_last_probe_still_stops_it(agents, codex):
+    def pause_on_the_last_note(text):
+        assert "Withheld" in text
+        agents.run("pause")
+
+    request = Request("launch", environment=agents.env | {"DEPLOY_TOKEN": "c81d35"}, on_note=pause_on_the_last_note)
+    launcher = Launcher(find_run(agents.root, None, agents.state), Order("build"), request)
+    assert (launcher.admit(), launcher.cause) == (None, "paused")
+    assert len(codex.calls) == 3
 
 
 def test_it_waits(agents, codex):

@@ -34,6 +34,9 @@ def test_stock_permissions_block_until_the_advice_is_followed(agents):
     assert opencode.calls[1:] == ["debug agent build", *["debug agent build --tool"] * 2]
     assert not list(agents.home.rglob("*.db")), "probes are in the operator's history"
 
+    agents.opencode_config(agent={"build": {"permission": {"bash": "ask"}}})
+    assert "bash * is ask" in agents.check()["ok"]["reason"]
+
 
 def test_exit_13_is_13_with_all_its_output(agents):
     agents.opencode_config(permission=CLEAR)
