@@ -71,14 +71,15 @@ const config = object(
 
 const lineAt = (source, index) => `line ${source.slice(0, index).split("\n").length}`;
 
-// JSON.parse keeps the last of a repeated key, and gives no position for a trailing comma.
+// JSON.parse keeps the last of a repeated key, and gives no position for a trailing comma or a comment.
 function refuseSlips(source) {
   const open = [];
-  const tokens = /("(?:[^"\\\n]|\\.)*")(\s*:)?|,(?=\s*[\]}])|[{}]/g;
+  const tokens = /("(?:[^"\\\n]|\\.)*")(\s*:)?|,(?=\s*[\]}])|[{}]|\/[/*]/g;
   for (const { 0: token, 1: literal, 2: colon, index } of source.matchAll(tokens)) {
     if (token === "{") open.push(new Set());
     else if (token === "}") open.pop();
     else if (token === ",") throw new Error(`${lineAt(source, index)}: remove the trailing comma`);
+    else if (token[0] === "/") throw new Error(`${lineAt(source, index)}: JSON allows no comments; remove it`);
     else if (colon && open.at(-1)?.has(literal)) {
       throw new Error(`${lineAt(source, index)}: the key ${literal} is repeated; keep one`);
     } else if (colon) open.at(-1)?.add(literal);

@@ -186,6 +186,7 @@ def test_playwright_comes_from_the_project_only(probe):
         ({"fixture": "browser.json"}, "fixture: browser.json must export async setup and teardown"),
         ({"source": '{"fonts": [],\n"fonts": []}'}, 'browser.json: line 2: the key "fonts" is repeated'),
         ({"source": '{"fonts":\n["a,]",\n]}'}, "browser.json: line 2: remove the trailing comma"),
+        ({"source": '{"fixture": "a//b"\n// why\n}'}, "browser.json: line 2: JSON allows no comments"),
         ({"source": "[]"}, "browser.json: the config: must be an object"),
     ],
 )

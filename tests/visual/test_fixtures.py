@@ -4,7 +4,20 @@ import shutil
 
 import pytest
 
-from tests.visual.example import CONFIG, FIXTURE, FONT, INVENTORY, blocked, edit, edit_check, follow, pin, unpin
+from tests.support import Project
+from tests.visual.example import (
+    CONFIG,
+    FIXTURE,
+    FONT,
+    INVENTORY,
+    blocked,
+    edit,
+    edit_check,
+    follow,
+    install,
+    pin,
+    unpin,
+)
 
 PROOF = "{runtime}/autocode_preflight_proof.py"
 BROKEN = "qualification/proof/broken"
@@ -55,6 +68,14 @@ def test_many_loose_files_are_pinned_by_their_folder(task):
         task.write(f"{BROKEN}/data/{number}.txt")
     assert follow(task, unprobed(task, "cart-proof")) == f"preflight pin {BROKEN}"
     assert task.check("--only", "cart-proof", "--approve").code == 0
+
+
+def test_a_project_below_the_top_of_its_repository(project):
+    task = install(Project(project.root / "packages/my app", project.outside))
+    unpin(task, f"{BROKEN}/cart.py")
+    assert follow(task, unprobed(task, "cart-proof")) == f"preflight pin {BROKEN}/cart.py"
+    outcome = task.check("--only", "cart-proof", "--approve")
+    assert outcome.code == 0, outcome
 
 
 def test_a_control_behind_a_symlink_does_not_escape_its_pins(task):
