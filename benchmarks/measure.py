@@ -2,7 +2,7 @@ import statistics
 import subprocess
 import time
 
-ROUNDS = 9
+ROUNDS = 3
 
 
 def timed(project, *argv):

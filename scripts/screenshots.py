@@ -14,6 +14,7 @@ from preflight_tui.authoring.demo import FILES
 from tests.agents import agent_project
 from tests.console.driving import console, release
 from tests.support import check
+from tests.visual.example import install
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "screenshots"
@@ -100,9 +101,7 @@ async def live():
 
 async def proof():
     with stage() as project:
-        shutil.copytree(ROOT / "examples/visual-task", project.root, dirs_exist_ok=True)
-        (project.root / "node_modules").symlink_to(ROOT / "node_modules")
-        project.write(".git/info/exclude", "node_modules\n")
+        install(project)
         controls = project.root / "qualification/proof"
         shutil.copy(controls / "reference/cart.py", controls / "broken/cart.py")
         project.run("pin")

@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from preflight_tui.admission.outcome import Outcome, probe_check, read_design
+from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.admission.sentinel import Sentinel
 from preflight_tui.admission.units import Crew, Unit
@@ -22,8 +23,7 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.reporting.hints import Failure, hints_for, named_file
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
-from preflight_tui.state.results import Probe, Result
-from preflight_tui.state.store import Store
+from preflight_tui.state.results import Probe
 from preflight_tui.workers.protocol import Job
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
@@ -33,13 +33,11 @@ from preflight_tui.workspace.copy import Copy
 class Probing:
     survey: Survey
     crew: Crew
-    store: Store
+    recorder: Recorder
     host: Host
     sentinel: Sentinel
-    attempt: int
     jobs: int
     stopped: Callable[[], bool]
-    report: Callable[[Result], Result]
 
     def carry_out(self, units: Sequence[Unit]) -> None:
         # One check's probes run one after another, since they may want the same port.
@@ -79,7 +77,7 @@ class Probing:
             if self.stopped():
                 raise StoppedError
             if not copy:
-                withdraw_receipt(self.store, unit.result)
+                withdraw_receipt(self.recorder.store, unit.result)
             with self.sentinel.running(unit.result.name):
                 self._probe(unit, copy)
             if copy:
@@ -97,12 +95,12 @@ class Probing:
         probe = Probe(
             context=context,
             argv=tuple(map(redactor.text, argv)),
-            log=f"{attempt_folder(self.attempt)}/{stem}.{unit.result.worker[:6] or 'runner'}.{context}.log",
+            log=f"{attempt_folder(self.recorder.attempt)}/{stem}.{unit.result.worker[:6] or 'runner'}.{context}.log",
             started=time.time(),
             timeout=check.timeout_seconds if check else None,
         )
         began = time.monotonic()
-        with closing(Log(self.store.folder / probe.log, redactor)) as log:
+        with closing(Log(self.recorder.store.folder / probe.log, redactor)) as log:
             self._update(unit, status=Status.RUNNING, probes=(*earlier, probe))
             if check:
                 job = Job(argv, folder, check.timeout_seconds, copy.guard if copy else None)
@@ -159,11 +157,11 @@ class Probing:
         blockers = _joined(unit.result.blockers, changed)
         unit.result = unit.result.but(status=Status.BLOCKED if blockers else Status.READY, blockers=blockers)
         if not blockers:
-            save_receipt(self.store, unit.result)
+            save_receipt(self.recorder.store, unit.result)
         self._update(unit)
 
     def _update(self, unit: Unit, **changes: object) -> None:
-        unit.result = self.report(unit.result.but(**changes))
+        unit.result = self.recorder.report(unit.result.but(**changes))
 
 
 def _joined(*groups: Sequence[Blocker]) -> tuple[Blocker, ...]:

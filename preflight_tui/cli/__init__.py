@@ -10,8 +10,10 @@ from preflight_tui.cli.arguments import parse
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115  (it is None after `>&-`)
+        stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
     options = parse(sys.argv[1:] if arguments is None else list(arguments))
     try:
         from preflight_tui.cli.outcome import guarded

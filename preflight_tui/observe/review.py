@@ -57,12 +57,14 @@ class Review:
         faults = (
             Blocker(reason=problem, recovery="Restore or mend the export.") for problem in self.disk.export_problems
         )
-        return (*(Blocker(reason=self._unapproved(name), recovery=recovery, file=path) for name in documents), *faults)
+        files = {"settings": self.disk.definition.settings_path, "export": self.disk.definition.export_path}
+        changed = (Blocker(reason=self._unapproved(n), recovery=recovery, file=files.get(n, path)) for n in documents)
+        return (*changed, *faults)
 
     def _unapproved(self, document: str) -> str:
         places = [change.place or "the whole" for change in self.changes if change.document == document]
         detail = "" if "the whole" in places else f": {listed(places)}"
-        return f"the {document} changed and is not approved{detail}"
+        return f"a change to the {document} is not approved{detail}"
 
     def plan_faults(self, phase: Phase) -> tuple[Blocker, ...]:
         """Planning is what writes the plan, so it needs none."""

@@ -16,6 +16,11 @@ from preflight_tui.workspace.git import LOCATION_VARIABLES
 from preflight_tui.workspace.project import Project
 
 
+def _diagnostics(output: str) -> str:
+    """No diagnostic has a very long word, and patterns that start anywhere in one would take quadratic time."""
+    return re.sub(r"(?<!\S)\S{400,}", "…", plain(output))
+
+
 @dataclass(frozen=True)
 class Failure:
     reason: str
@@ -30,7 +35,7 @@ class Failure:
 
     @cached_property
     def text(self) -> str:
-        return f"{self.reason}\n{plain(self.output)}"
+        return f"{self.reason}\n{_diagnostics(self.output)}"
 
     @property
     def sandbox(self) -> str | None:
@@ -268,7 +273,7 @@ def hints_for(failure: Failure) -> tuple[Hint, ...]:
 
 def named_file(output: str, folder: Path, root: Path) -> tuple[str | None, int | None]:
     """The last place in the project's own files that a traceback or a diagnostic points at."""
-    places = re.findall(r'File "([^"\n]+)", line (\d+)|(?<![\w./-])([\w./-]{1,300}\.\w+):(\d+)', plain(output))
+    places = re.findall(r'File "([^"\n]+)", line (\d+)|(?<![\w./-])([\w./-]{1,300}\.\w+):(\d+)', _diagnostics(output))
     for quoted, number, bare, other in reversed(places):
         path = os.path.relpath(folder / (quoted or bare), folder)
         is_foreign = path.startswith("..") or re.search("site-packages|node_modules|autocode_preflight_", path)

@@ -38,5 +38,6 @@ class CommandProvider:
         raise BlockedError(
             f"{shown(self.worker.executable)} is a command provider, whose sandbox can't be probed",
             "Launch codex or opencode. If it is one of them under another name, set the role's `provider` in "
-            "the settings. If it has no sandbox, give the checks `execution: runner`.",
+            "the settings. If it has no sandbox, give the checks `execution: runner`; "
+            "a visual task, though, always needs one of the two.",
         )

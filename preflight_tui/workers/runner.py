@@ -25,8 +25,10 @@ class Runner:
         self.facts = Facts(role="runner", provider="command", withheld=environment.withheld)
 
     def by_hand(self, job: Job) -> Command:
-        src = job.folder / "src"
-        values = python_variables(self.environment.values, [src if src.is_dir() else None, job.folder, job.guard])
+        own = [folder for folder in (job.folder / "src", job.folder) if folder.is_dir()]
+        # The project's own sitecustomize would displace the guard, which runs that one after itself.
+        would_displace = any(any(folder.glob("sitecustomize*")) for folder in own)
+        values = python_variables(self.environment.values, [job.guard, *own] if would_displace else [*own, job.guard])
         return Command(job.argv, job.folder, values, job.timeout)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:

@@ -63,7 +63,7 @@ def test_undoing_a_change_needs_no_approval(approved):
 def test_another_manifest_path_blocks_and_is_then_kept(approved):
     shutil.copy(approved.root / MANIFEST, approved.root / "other.json")
     outcome = approved.check("--task-preflight", "other.json")
-    assert outcome.report["errors"] == ["the manifest path changed and is not approved"]
+    assert outcome.report["errors"] == ["a change to the manifest path is not approved"]
     assert approved.check("--task-preflight", "other.json", "--approve").code == 0
     approved.manifest(check("a", "false"))
     assert approved.check().code == 0
@@ -77,7 +77,7 @@ def test_a_renamed_manifest_can_be_approved(approved):
 
 def test_settings_that_appear_or_disappear_block_even_if_empty(approved):
     approved.write(SETTINGS, "# nothing\n")
-    assert approved.check().report["errors"] == ["the settings changed and is not approved"]
+    assert approved.check().report["errors"] == ["a change to the settings is not approved"]
     assert approved.check("--approve").code == 0
     (approved.root / SETTINGS).unlink()
     assert approved.check().code == 1
@@ -142,7 +142,7 @@ def test_approving_the_plan_approves_nothing_else(shop):
     shop.write("plan.yaml", PLAN)
     shop.manifest(check("a", "echo"))
     assert shop.run("approve", "--only", "plan").code == 0
-    assert shop.check().report["errors"] == ["the manifest changed and is not approved: checks[a].argv"]
+    assert shop.check().report["errors"] == ["a change to the manifest is not approved: checks[a].argv"]
 
 
 def test_a_plan_with_dates_and_numbered_keys_can_be_stored(shop):

@@ -1,7 +1,6 @@
 """What users install: the wheel, in a fresh environment outside the checkout."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 from tests.agents import agents  # noqa: F401
 from tests.end_to_end.terminal import terminal
 from tests.support import ROOT
+from tests.visual.example import install
 
 
 @pytest.fixture(scope="module")
@@ -19,8 +19,8 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT], check=True)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
-    install = ["-m", "pip", "--python", folder / "venv/bin/python", "install", "--no-deps", "--no-index"]
-    subprocess.run([sys.executable, *install, *folder.glob("*.whl")], check=True)
+    pip = ["-m", "pip", "--python", folder / "venv/bin/python", "install", "--no-deps", "--no-index"]
+    subprocess.run([sys.executable, *pip, *folder.glob("*.whl")], check=True)
     packages = next(folder.glob("venv/lib/*/site-packages"))
     (packages / "borrowed.pth").write_text(next(path for path in sys.path if path.endswith("site-packages")))
     return folder / "venv/bin/preflight"
@@ -34,14 +34,11 @@ def test_the_wheel_opens_the_demo(installed, project):
 
 
 def test_every_helper_works_from_the_wheel(installed, agents):  # noqa: F811
-    shutil.copytree(ROOT / "examples/visual-task", agents.root, dirs_exist_ok=True)
-    (agents.root / "node_modules").symlink_to(ROOT / "node_modules")
-    agents.write(".git/info/exclude", "node_modules\n")
+    install(agents)
 
     def run(*arguments):
         return json.loads(subprocess.check_output([installed, *arguments], cwd=agents.root, env=agents.env))
 
-    subprocess.run([installed, "pin"], cwd=agents.root, env=agents.env, check=True)  # for this checkout's umask
     report = run("check", "--json", "--phase", "planning", "--phase", "build")
     words = {word for entry in report["checks"] for probe in entry["probes"] for word in probe["argv"]}
     helpers = {Path(word).name for word in words if word.startswith(str(installed.parent.parent))}

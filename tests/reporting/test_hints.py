@@ -220,3 +220,8 @@ def test_an_input_that_nearly_matches(project, content, mode, expected):
     gate = next(gate for gate in project.check().report["gates"] if gate["id"] == "inputs")
     assert (gate["status"], len(gate["hints"])) == ("BLOCKED", len(expected))
     assert all(text in hint for text, hint in zip(expected, gate["hints"], strict=True))
+
+
+def test_a_huge_word_in_the_output_hides_no_hint(project):
+    project.manifest(python("minified", "print('x' * 60_000); import no_such_package"))
+    assert "no_such_package is not installed" in hints(project.check())["minified"]

@@ -86,7 +86,7 @@ def test_an_altered_screenshot_with_its_manifest_and_pins_refreshed_waits_for_ap
 
     reason = blocked(gate(plan(task), "approval", "planning"))
 
-    assert "the export changed and is not approved: cases[cart.empty].artifacts.screenshot.sha256" in reason
+    assert "a change to the export is not approved: cases[cart.empty].artifacts.screenshot.sha256" in reason
     assert plan(task, "--approve").code == 0
 
 

@@ -81,3 +81,12 @@ def test_an_inherited_pythonpath_does_not_answer_for_the_copy(shop):
     shop.write("local/secret_sauce.py")
     shop.manifest(check("a", "{python}", "-c", "import secret_sauce"))
     assert statuses(shop.check(env={"PYTHONPATH": str(shop.root / "local")})["a"]) == ["READY", "BLOCKED"]
+
+
+@pytest.mark.parametrize("place", ["sitecustomize.py", "src/sitecustomize.py"])
+def test_the_projects_own_sitecustomize_runs_and_does_not_displace_the_guard(shop, place):
+    install(shop, "lib", "pth")
+    shop.write(place, "print('customised')\n")
+    outcome = shop.check()
+    assert_only_source_imports(outcome)
+    assert log_of(outcome["tracked"], 1).count("customised") == 1

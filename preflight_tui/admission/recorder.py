@@ -1,0 +1,82 @@
+"""All that an attempt writes down, but for its logs."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from preflight_tui.admission.request import Request
+from preflight_tui.common.verdict import PHASES, Phase, Status
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.view import PhaseView
+from preflight_tui.state import receipts
+from preflight_tui.state.journal import Journal
+from preflight_tui.state.launches import Launch
+from preflight_tui.state.ledger import INCIDENTS, Ledger, Progress, Reported
+from preflight_tui.state.results import Result
+from preflight_tui.state.store import Store
+from preflight_tui.workers.worker import Worker, configured_workers
+from preflight_tui.workspace.outputs import own_outputs
+
+
+def opening(
+    run: Run,
+    request: Request,
+    definition: Definition,
+    before: Ledger,
+    workers: Mapping[Phase, Sequence[Worker]],
+    launches: Sequence[Launch],
+) -> Ledger:
+    """The next attempt's first line: the earlier results that still have a check and a worker to belong to."""
+    known = {worker.id for phase in PHASES for worker in configured_workers(definition.settings, phase)}
+    known |= {"", *(launch.worker.id for launch in launches)}
+    attempted = {"", *(worker.id for own in workers.values() for worker in own)}
+    names = {(check.phase, check.id) for check in definition.manifest.checks}
+
+    def is_kept(result: Result) -> bool:
+        if result.kind == "gate" and result.name in INCIDENTS:
+            is_skipped = result.name == "worker" and request.scope.runner_only
+            return is_skipped or not (result.phase in workers and result.worker in attempted)
+        return result.kind == "gate" or (result.phase, result.name) in names
+
+    number = before.attempt + 1
+    outputs = {*own_outputs(), *request.outputs, *(path for path in before.outputs if Path(path).exists())}
+    return Ledger(
+        attempt=number,
+        started=time.time(),
+        trigger=request.trigger,
+        phases=before.phases | dict.fromkeys(workers, Progress(attempt=number, status=Status.RUNNING)),
+        results={key: result for key, result in before.results.items() if result.worker in known and is_kept(result)},
+        workers={key: facts for key, facts in before.workers.items() if key in known},
+        outputs=tuple(sorted(path for path in outputs if Path(path).is_relative_to(run.project.repository.top))),
+    )
+
+
+class Recorder:
+    def __init__(self, store: Store, first: Ledger, on_result: Callable[[Result], object]) -> None:
+        self.store, self.attempt, self._on_result = store, first.attempt, on_result
+        self._saved: set[str] = set()
+        self.journal = Journal(store, first)
+
+    def report(self, result: Result) -> Result:
+        result = result.but(attempt=self.attempt)
+        self.journal.append(Reported(result=result))
+        self._on_result(result)
+        return result
+
+    def keep(self, facets: Mapping[str, receipts.Facet]) -> dict[str, str]:
+        """Store the facets, and return them as bindings."""
+        for facet in facets.values():
+            if facet.digest not in self._saved:
+                receipts.save_facet(self.store, facet)
+                self._saved.add(facet.digest)
+        return {name: facet.digest for name, facet in facets.items()}
+
+    def certify(self, phase: PhaseView) -> None:
+        receipt = receipts.PhaseReceipt(
+            phase=phase.phase,
+            status=phase.status,
+            blockers=tuple(blocker for item in phase.items for blocker in item.blockers),
+            results=tuple(result for item in phase.items for result in item.results),
+        )
+        self.store.write(receipts.phase_receipt_name(self.attempt, phase.phase), receipt)
