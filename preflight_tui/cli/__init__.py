@@ -1,5 +1,6 @@
 """The `preflight` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115  (it is None after `>&-`)
         stream.reconfigure(errors="backslashreplace")
         setattr(sys, name, stream)
+    # Start-up makes many objects and almost no garbage. Collecting as usual would take a sixth of a short run.
+    gc.set_threshold(100_000)
     options = parse(sys.argv[1:] if arguments is None else list(arguments))
     try:
         from preflight_tui.cli.outcome import guarded
@@ -26,3 +29,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    finally:
+        gc.freeze()  # nor need they be visited on the way out
