@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sys
 import venv
 from contextlib import contextmanager
 
 from benchmarks.measure import ratio, timed
 from tests.agents import agent_project
 from tests.support import PREFLIGHT, check
+
+ONE_MODEL = "import pydantic\nclass Model(pydantic.BaseModel): field: int = pydantic.Field(0)\n"
 
 
 @contextmanager
@@ -38,6 +41,8 @@ def trivial():
         )
         yield "10 checks of `true`, against 20 pre-commit hooks", ratio(fresh, hooks), "1.5×"
         yield "The same, all reused, through `exec`", ratio(launch, hooks), "1.0×"
+        floor = timed(project, sys.executable, "-c", ONE_MODEL)
+        yield "Floor: starting Python and building one pydantic model", ratio(floor, hooks), ""
 
 
 def parallel():
@@ -61,6 +66,8 @@ def large():
 
         fresh = timed(project, PREFLIGHT, "check", "--force")
         yield "One check in 20,000 files, against `cp -a`", ratio(fresh, copy), "2.5×"
+        floor = timed(project, "sh", "-c", 'cp -a src "$0" && rm -r "$0"', str(project.outside / "copy"))
+        yield "Floor: `cp -a`, then `rm -r`", ratio(floor, copy), ""
         reused = (timed(each, PREFLIGHT, "check") for each in (project, tiny))
         yield "The same, reused, against a tiny repository", ratio(*reused), "2×"
 

@@ -2,7 +2,7 @@ import statistics
 import subprocess
 import time
 
-ROUNDS = 3
+ROUNDS = 7
 
 
 def timed(project, *argv):

@@ -70,7 +70,7 @@ class Feed:
                     self._deliver(view := latest, stamp)
                 cost = time.monotonic() - began
                 if look_again:
-                    next_sweep = began + max(_SWEEP_SECONDS, cost * 400)  # a quarter of a percent of a core
+                    next_sweep = began + min(max(_SWEEP_SECONDS, cost * 400), 60)  # 0.25% of a core
                 time.sleep(min(cost, 0.2))  # leave the interpreter to the keyboard at least half the time
             is_busy = (view and view.is_running) or time.monotonic() < self._hurry_until
             self._wake.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
