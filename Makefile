@@ -34,8 +34,8 @@ kill-trials: .venv/.dev
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-node_modules/.installed: package.json package-lock.json
-	npm ci
+node_modules/.installed: package.json
+	npm install --no-package-lock
 	touch $@
 
 system-tools:

@@ -51,7 +51,7 @@ class Agents(Project):
 
     def __init__(self, root, outside, url):
         super().__init__(root, outside)
-        assert (BIN / "codex").exists() and (BIN / "opencode").exists(), "the agents are missing: run `npm ci`"
+        assert (BIN / "codex").exists() and (BIN / "opencode").exists(), "the agents are missing: run `make test`"
         self.url = url
         self.bin = outside / "bin"
         self.codex_home = self.home / ".codex"

@@ -12,7 +12,7 @@ from textual.screen import Screen
 from preflight_tui.console.actions import Actions
 from preflight_tui.console.board import Board
 from preflight_tui.console.controls import Controls
-from preflight_tui.console.dialogs import Dialog, help_text
+from preflight_tui.console.dialogs import Dialog, QuitDialog, help_text
 from preflight_tui.console.look import text
 from preflight_tui.observe.run import Run
 
@@ -22,7 +22,7 @@ _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class Console(App[None]):
     CSS_PATH = "console.tcss"
     TITLE = "Preflight"
-    BINDINGS = [Binding("ctrl+c", "quit", show=False)]
+    BINDINGS = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
     def __init__(self, run: Run, actions: Actions | None = None) -> None:
         """With no actions, it is watch mode."""
@@ -39,15 +39,15 @@ class Console(App[None]):
             asyncio.get_running_loop().add_signal_handler(number, partial(self.exit, return_code=128 + number))
 
     async def action_quit(self) -> None:
-        if not (self._actions and self._actions.is_busy):
+        if not (self._actions and self._actions.is_busy) or isinstance(self.screen, QuitDialog):
             self.exit()
-        elif not isinstance(self.screen, Dialog):
+        else:
             body = text("This console's probes are still running. Quitting ends them, with no verdict.")
-            self.push_screen(Dialog("Quit?", body, ("y", "quit")), lambda is_sure: self.exit() if is_sure else None)
+            self.push_screen(QuitDialog("Quit?", body, ("y", "quit")), lambda is_sure: self.exit() if is_sure else None)
 
     def action_help(self) -> None:
         entries = [(binding.key_display or binding.key, binding.tooltip) for binding in self._documented()]
-        entries.insert(-2, ("ctrl+p", "Command palette, with themes"))
+        entries[-2:] = [("ctrl+p ? q", "Command palette and themes; this help; quit")]
         self.push_screen(Dialog("Keys", help_text(entries)))
 
     def get_system_commands(self, screen: Screen[object]) -> Iterator[SystemCommand]:

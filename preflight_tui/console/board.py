@@ -14,7 +14,8 @@ from preflight_tui.common.text import plain
 from preflight_tui.common.verdict import Phase, Status
 from preflight_tui.console.banner import Banner, problems
 from preflight_tui.console.feed import Feed
-from preflight_tui.console.inspector import Inspector, Page
+from preflight_tui.console.inspector import Inspector
+from preflight_tui.console.page import Page
 from preflight_tui.console.phases import PhasePane, Phases
 from preflight_tui.console.recovery import Recovery
 from preflight_tui.observe.run import Run
@@ -68,7 +69,7 @@ class Board(Screen[None]):
         self.phases, self.recovery, self.inspector = Phases(), Recovery(can_act=self.CAN_ACT), Inspector()
         self.problems, self.footer = Static(), Footer(show_command_palette=False, compact=True)
         self._has_moved = False
-        self._offered: object = None
+        self._offered: list[bool] | None = None
 
     def compose(self) -> ComposeResult:
         yield self.banner
@@ -97,12 +98,16 @@ class Board(Screen[None]):
         self.set_class(bool(view.errors), "unusable")
         self._clock.resume() if view.is_running else self._clock.pause()
         if view.errors:
-            self.selected = None
+            self.selected = self._offered = None
             self.problems.update(problems(view, has_manifest=bool(self.run.manifest_path()), can_act=self.CAN_ACT))
             self.refresh_bindings()
         else:
             self.phases.show(view)
             self._select(self._still_selected(view) if self._has_moved else self._most_telling(view))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """With nothing selected there is nothing to do but ask for help or leave."""
+        return bool(self.selected) or action.startswith("app.")
 
     def follow_the_run(self) -> None:
         """Let the selection go where the action is, until the operator moves it."""
@@ -192,7 +197,8 @@ class Board(Screen[None]):
 
     def action_enter(self) -> None:
         self._has_moved = True
-        self.inspector.body.focus()
+        self.remove_class("zoom-recovery")
+        self.set_focus(self.inspector.body)
 
     def action_back(self) -> None:
         if self.inspector.search.display or self.inspector.log_view.pattern:
@@ -204,12 +210,14 @@ class Board(Screen[None]):
 
     def action_step(self, by: int) -> None:
         self._has_moved = True
+        self.remove_class("zoom-recovery")
         self.inspector.step(by)
 
     def action_search(self) -> None:
         if not self.inspector.show_a_log():
             self.tell("There is no log to search here.")
             return
+        self.remove_class("zoom-recovery")
         self._has_moved = self.inspector.search.display = True
         self.set_focus(self.inspector.search)
 

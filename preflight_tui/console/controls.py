@@ -26,7 +26,7 @@ class Controls(Board, inherit_bindings=False):
     CAN_ACT = True
     BINDINGS = [
         key("A", "review", "Approve", "Review what changed, then approve it", show=True),
-        key("i", "init", "Init", "Write a starter manifest and settings", show=True),
+        key("i", "init", "Init", "", show=True),
         key("r", "resume", "Resume", "Resume: check what is not READY, and wake held launches", show=True),
         key("R", "rerun", "Re-run", "Re-run the selected check, reusing nothing", show=True),
         key("ctrl+r", "rerun_all", "Re-run all", "Re-run everything, reusing nothing", display="ctrl+r"),
@@ -70,9 +70,7 @@ class Controls(Board, inherit_bindings=False):
                 return bool(item and item.check and review and review.approved and not item.launch)
             case "rerun":
                 return bool(item and review and review.allows(item.phase) and not item.launch)
-            case "resume" | "pause" | "rerun_all" | "auto" | "next" | "search":
-                return bool(item)
-        return True
+        return super().check_action(action, parameters)
 
     @contextmanager
     def _acting(self) -> Iterator[None]:

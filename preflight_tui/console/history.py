@@ -21,7 +21,12 @@ Entry = tuple[Content, str, Path | None]
 
 
 class History(OptionList):
-    BINDINGS = [Binding("j", "cursor_down", show=False), Binding("k", "cursor_up", show=False)]
+    BINDINGS = [
+        Binding("j", "cursor_down", show=False),
+        Binding("k", "cursor_up", show=False),
+        Binding("g", "first", show=False),
+        Binding("G", "last", show=False),
+    ]
 
     class Opened(Message):
         def __init__(self, label: str, log: Path) -> None:

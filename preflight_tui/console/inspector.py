@@ -6,8 +6,7 @@ from pathlib import Path
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.containers import Vertical, VerticalScroll
+from textual.containers import Vertical
 from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input, Static
@@ -18,6 +17,7 @@ from preflight_tui.console.details import details
 from preflight_tui.console.history import History
 from preflight_tui.console.log_view import LogView
 from preflight_tui.console.look import MUTED, colour, text, update
+from preflight_tui.console.page import Page
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS
 
@@ -34,10 +34,6 @@ class Tab:
         mark = text(f"{SYMBOLS[self.status]} ", colour(self.status)) if self.status else ""
         label = Content.assemble(" ", mark, text(self.name, "bold underline" if is_current else MUTED), " ")
         return label.stylize_before("on $primary 35%") if is_current else label
-
-
-class Page(VerticalScroll):
-    BINDINGS = [Binding("j", "scroll_down", show=False), Binding("k", "scroll_up", show=False)]
 
 
 class Inspector(Vertical):
@@ -66,6 +62,8 @@ class Inspector(Vertical):
             self._chosen = self._chosen if self._chosen in (DETAILS, HISTORY) else None
             self._earlier = None
             self.page.scroll_home(animate=False)
+        if self._earlier and self._earlier.log and not self._earlier.log.exists():
+            self._earlier = None
         self._shown = item, view
         self._draw()
 
@@ -140,7 +138,7 @@ class Inspector(Vertical):
             else:
                 update(self.details, details(item, view, max(self.size.width - 3, 20)))
         if had_focus:
-            self.body.focus()
+            self.screen.set_focus(self.body)  # at once: `focus()` would land after the search box had taken it
         self._draw_bar()
         self.draw_modes()
 

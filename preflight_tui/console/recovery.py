@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from textual.app import ComposeResult
-from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
 from preflight_tui.common.text import seconds
 from preflight_tui.common.verdict import PLACES, Status
 from preflight_tui.console.look import MUTED, colour, keys, text, tone, update
+from preflight_tui.console.page import Page
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS, detail
 
@@ -19,7 +19,7 @@ _MOST_REASONS = 3
 _LABEL_WIDTH = 11
 
 
-class Recovery(VerticalScroll):
+class Recovery(Page):
     def __init__(self, *, can_act: bool) -> None:
         super().__init__()
         self._can_act = can_act

@@ -47,6 +47,7 @@ async def test_approval_stores_what_was_shown_and_not_what_was_saved_since(proje
         assert operator.view.review.changes
         await operator.press("A", "y")
         await operator.settles("READY", 4)
+        assert not operator.app.clipboard  # the dialog's y is not the board's
 
 
 async def test_auto_rerun_makes_one_attempt_for_each_save_by_rename(project):
@@ -185,3 +186,20 @@ async def test_a_proof_shows_as_case_by_control_with_the_mismatch_marked(project
         rows = [line.rpartition("││")[2].strip(" │").split() for line in operator.screen.splitlines()]
         assert ["case", "kind", "baseline", "reference", "broken"] in [row[-5:] for row in rows]
         assert ["C1", "fail_to_pass", "FAIL", "PASS", "✗", "PASS,", "not", "FAIL"] in [row[-8:] for row in rows]
+
+
+async def test_a_search_started_from_the_log_takes_the_keys_as_text(project):
+    project.manifest(shell("a", "echo pq; false"))
+    async with console(project) as operator:
+        await operator.settles("BLOCKED")
+        await operator.press("enter", "/", "p", "q", "enter")
+        await operator.until(lambda: operator.log.match == 0)
+        assert project.status().report["status"] == "BLOCKED"
+
+
+async def test_a_long_recovery_can_be_read_to_its_end(project):
+    project.manifest(shell("a", "false", recovery="word " * 400 + "finis"))
+    async with console(project, (80, 24)) as operator:
+        await operator.settles("BLOCKED")
+        await operator.press("tab", "tab", "G")
+        await operator.sees("finis")
