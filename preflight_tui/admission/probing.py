@@ -20,7 +20,8 @@ from preflight_tui.observe.survey import Survey
 from preflight_tui.process.command import Host, StoppedError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.reporting.hints import Failure, hints_for, named_file
+from preflight_tui.reporting.diagnostics import named_file
+from preflight_tui.reporting.hints import Failure, hints_for
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe

@@ -166,10 +166,13 @@ class Board(Screen[None]):
         self.footer.compact = self.size.width < 100
 
     def action_next_pane(self, by: int) -> None:
-        pane = self.focus_next() if by > 0 else self.focus_previous()
-        self._has_moved = True
-        if isinstance(pane, PhasePane) and self.selected and self.selected.phase != pane.phase:
-            self.action_jump(pane.phase)
+        """Passing through the other phases would lose the selection that the right side explains."""
+        if self.selected:
+            self._unzoom()
+            self._has_moved = True
+            panes = [self.phases.panes[self.selected.phase], self.recovery, self.inspector.body]
+            position = next((index for index, pane in enumerate(panes) if pane is self.focused), 0)
+            self.set_focus(panes[(position + by) % len(panes)])
 
     def action_move(self, by: int) -> None:
         if self.view and self.selected:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.verdict import Status
 from preflight_tui.console.file_watch import FileWatch
 from preflight_tui.observe.observer import Observer
 from preflight_tui.observe.run import Run
@@ -27,7 +28,7 @@ class Feed:
         self._folders = [str(store.folder) for store in run.stores]
         self._wake, self._changed = threading.Event(), threading.Event()
         self._watch = FileWatch(self.look_again)
-        self._thread = threading.Thread(target=self._follow, name="feed", daemon=True)
+        self._thread = threading.Thread(target=self._follow_or_say_why, name="feed", daemon=True)
         self._hurry_until = 0.0
         self._is_closing = False
 
@@ -50,6 +51,14 @@ class Feed:
         self._hurry_until = time.monotonic() + 1
         self._wake.set()
 
+    def _follow_or_say_why(self) -> None:
+        """A screen that has silently stopped could go on showing READY."""
+        try:
+            self._follow()
+        except Exception as error:
+            problem = f"The console can no longer follow this run: {error!r}. Quit, and open it again."
+            self._deliver(RunView(self._run.root, self._run.store.folder, Status.BLOCKED, errors=(problem,)), "")
+
     def _follow(self) -> None:
         observer = Observer(self._run)
         view: RunView | None = None
@@ -70,7 +79,8 @@ class Feed:
                     self._deliver(view := latest, stamp)
                 cost = time.monotonic() - began
                 if look_again:
-                    next_sweep = began + min(max(_SWEEP_SECONDS, cost * 400), 60)  # 0.25% of a core
+                    rest = cost * 400 if next_sweep else 0  # 0.25% of a core; the first look is no measure
+                    next_sweep = began + min(max(_SWEEP_SECONDS, rest), 60)
                 time.sleep(min(cost, 0.2))  # leave the interpreter to the keyboard at least half the time
             is_busy = (view and view.is_running) or time.monotonic() < self._hurry_until
             self._wake.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)

@@ -8,17 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from preflight_tui.common.text import plain, shown
+from preflight_tui.common.text import shown
 from preflight_tui.common.verdict import Status
+from preflight_tui.reporting.diagnostics import searchable
 from preflight_tui.state.results import Hint, Probe
 from preflight_tui.workers.worker import Facts
 from preflight_tui.workspace.git import LOCATION_VARIABLES
 from preflight_tui.workspace.project import Project
-
-
-def _diagnostics(output: str) -> str:
-    """No diagnostic has a very long word, and patterns that start anywhere in one would take quadratic time."""
-    return re.sub(r"(?<!\S)\S{400,}", "…", plain(output))
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Failure:
 
     @cached_property
     def text(self) -> str:
-        return f"{self.reason}\n{_diagnostics(self.output)}"
+        return f"{self.reason}\n{searchable(self.output)}"
 
     @property
     def sandbox(self) -> str | None:
@@ -269,14 +265,3 @@ def hints_for(failure: Failure) -> tuple[Hint, ...]:
                 cause, fix = (text.format(subject, python=python) for text in (rule.cause, rule.fix))
                 return (Hint(cause=cause, fix=fix),)
     return ()
-
-
-def named_file(output: str, folder: Path, root: Path) -> tuple[str | None, int | None]:
-    """The last place in the project's own files that a traceback or a diagnostic points at."""
-    places = re.findall(r'File "([^"\n]+)", line (\d+)|(?<![\w./-])([\w./-]{1,300}\.\w+):(\d+)', _diagnostics(output))
-    for quoted, number, bare, other in reversed(places):
-        path = os.path.relpath(folder / (quoted or bare), folder)
-        is_foreign = path.startswith("..") or re.search("site-packages|node_modules|autocode_preflight_", path)
-        if not is_foreign and os.path.isfile(root / path):
-            return path, int(number or other)
-    return None, None

@@ -16,7 +16,7 @@ def stored(project):
 
 async def test_the_selection_follows_what_runs_and_lands_on_the_first_block(project):
     project.manifest(
-        shell("slow", until_released(project, "echo early line"), phase="planning"),
+        shell("slow", until_released(project, "echo ear''ly line"), phase="planning"),
         shell("broken", "echo no such luck; exit 3"),
         shell("worse", "exit 4", phase="validate"),
     )
@@ -36,7 +36,7 @@ async def test_keys_and_the_mouse_move_the_selection(project):
     async with console(project) as operator:
         await operator.settles("BLOCKED")
         moves = [("n", "c"), ("n", "b"), ("1", "a"), ("k", "approval"), ("k", "approval"), ("down", "a"), ("3", "c")]
-        for key, name in [*moves, ("shift+tab", "b")]:
+        for key, name in [*moves, ("shift+tab", "c")]:
             await operator.press(key)
             assert operator.board.selected.name == name
         await operator.pilot.click("#planning", offset=(5, 2))
@@ -145,7 +145,7 @@ async def test_no_key_or_palette_entry_of_watch_mode_changes_anything(project):
 
 
 async def test_watch_mode_opens_before_the_run_and_sees_its_executor_die(project):
-    project.manifest(shell("slow", until_released(project, "echo begun")))
+    project.manifest(shell("slow", until_released(project, "echo be''gun")))
     async with console(project, watch=True) as operator:
         assert operator.view.status == "PENDING" and not project.state.exists()
         executor = project.start("check")

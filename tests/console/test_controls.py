@@ -77,7 +77,7 @@ async def test_auto_rerun_gives_up_on_a_probe_that_changes_source_every_time(pro
 
 
 async def test_quitting_asks_first_while_its_own_probes_run(project):
-    project.manifest(shell("slow", until_released(project, "echo begun")))
+    project.manifest(shell("slow", until_released(project, "echo be''gun")))
     async with console(project) as operator:
         await operator.sees("│ begun")
         await operator.press("q")
@@ -89,7 +89,7 @@ async def test_quitting_asks_first_while_its_own_probes_run(project):
 
 
 async def test_it_follows_another_process_and_can_pause_it(project):
-    project.manifest(shell("slow", until_released(project, "echo begun"), reuse=False))
+    project.manifest(shell("slow", until_released(project, "echo be''gun"), reuse=False))
     release(project)
     async with console(project) as operator:
         await operator.settles("READY")
@@ -201,5 +201,5 @@ async def test_a_long_recovery_can_be_read_to_its_end(project):
     project.manifest(shell("a", "false", recovery="word " * 400 + "finis"))
     async with console(project, (80, 24)) as operator:
         await operator.settles("BLOCKED")
-        await operator.press("tab", "tab", "G")
+        await operator.press("tab", "G")
         await operator.sees("finis")

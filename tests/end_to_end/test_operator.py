@@ -39,10 +39,15 @@ def test_a_broken_import_is_fixed_and_resumed_while_another_terminal_watches(pro
         console.press("q")
         console.sees("exit=0")
 
-    logs = set(project.state.rglob("*.log"))
-    assert project.check()["imports"]["reused"] and set(project.state.rglob("*.log")) == logs
-    project.write("tests/test_example.py", TEST.format("import csv"))
-    assert project.check()["imports"]["ran_because"] == ["source changed: tests/test_example.py"]
+        logs = set(project.state.rglob("*.log"))
+        watch.press("q")
+        watch.sees("exit=0")
+        watch.open("check")
+        watch.sees("reused", "exit=0")
+        assert set(project.state.rglob("*.log")) == logs
+        project.write("tests/test_example.py", TEST.format("import csv"))
+        watch.open("check")
+        watch.sees("imports in the workspace: source changed: tests/test_example.py", "exit=0")
 
 
 def test_a_check_that_needs_an_ignored_file_blocks_in_the_copy(project):
@@ -57,7 +62,7 @@ def test_a_check_that_needs_an_ignored_file_blocks_in_the_copy(project):
 
 def test_a_pause_ends_the_probe_and_outlasts_the_console(project):
     pids = project.outside / "pids"
-    project.manifest(shell("slow", until_released(project, f"sleep 600 & echo $$ $! >{pids}; echo begun")))
+    project.manifest(shell("slow", until_released(project, f"sleep 600 & echo $$ $! >{pids}; echo be''gun")))
     with terminal(project) as console:
         console.open()
         console.sees("│ begun")
@@ -77,7 +82,7 @@ def test_a_pause_ends_the_probe_and_outlasts_the_console(project):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_the_probes_and_restores_the_terminal(project, number):
     pid = project.outside / "pid"
-    project.manifest(shell("slow", f"echo $$ >{pid}; echo begun; exec sleep 600"))
+    project.manifest(shell("slow", f"echo $$ >{pid}; echo be''gun; exec sleep 600"))
     with terminal(project) as console:
         console.type(f"stty -g >{project.outside}/before")
         console.open()
@@ -93,7 +98,7 @@ def test_a_signal_ends_the_probes_and_restores_the_terminal(project, number):
 
 def test_closing_the_terminal_leaves_no_process(project):
     pid = project.outside / "pid"
-    project.manifest(shell("slow", f"echo $$ $PPID >{pid}; echo begun; exec sleep 600"))
+    project.manifest(shell("slow", f"echo $$ $PPID >{pid}; echo be''gun; exec sleep 600"))
     with terminal(project) as console:
         console.open()
         console.sees("│ begun")

@@ -105,11 +105,11 @@ def test_discovery_lists_a_skipped_module_beside_real_tests(scratch):
 
 
 def test_neither_discovery_nor_another_name_hides_a_broken_import(scratch):
-    scratch.write("tests/sibling.py")
-    scratch.write("tests/test_x.py", "import sibling" + TESTS)
+    scratch.write("suite/sibling.py")
+    scratch.write("suite/test_x.py", "import sibling" + TESTS)
     scratch.write("test_first.py", "import sys; sys.path.append('tests')" + TESTS)
-    [error] = errors(scratch, "--named", "test_first", "--named", "tests.test_x", "--discover", "tests")
-    assert error.startswith("tests.test_x: ")
+    [error] = errors(scratch, "--named", "test_first", "--named", "suite.test_x", "--discover", "suite")
+    assert error.startswith("suite.test_x: ")
     assert error.endswith("No module named 'sibling'")
 
 
