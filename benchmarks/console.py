@@ -123,6 +123,10 @@ def many_checks():
         screen.wait_for("running")
         during = [screen.answer_time(*step) for _ in range(10) for step in steps]
         yield "Keys while 500 checks run, 95th percentile", p95(during), "usable"
+        screen.wait_for("500 ready")
+        screen.wait_for(None, 2)
+        after = [screen.answer_time(*step) for _ in range(10) for step in steps]
+        yield "Keys once they have ended, 95th percentile", p95(after), "usable"
 
 
 ALL = (first_frame, latency, flood, idle, many_checks)

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -35,6 +36,7 @@ class Console(App[None]):
         return self.board
 
     def on_mount(self) -> None:
+        sys.setswitchinterval(0.001)  # each system call in drawing would otherwise wait 5 ms for a probe's thread
         for number in _ENDING_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, partial(self.exit, return_code=128 + number))
 

@@ -67,7 +67,7 @@ class Controls(Board, inherit_bindings=False):
             case "cancel":
                 return bool(item and item.launch and item.launch.state in ("held", "checking"))
             case "shell":
-                return bool(item and item.check and review and review.approved and not item.launch)
+                return bool(item and review and review.approved and not review.changes and not item.launch)
             case "rerun":
                 return bool(item and review and review.allows(item.phase) and not item.launch)
         return super().check_action(action, parameters)
@@ -155,6 +155,8 @@ class Controls(Board, inherit_bindings=False):
             if command := self._by_hand(shell=True):
                 greeting = "This shell has the probe's environment. Exit it to go back to Preflight."
                 self._hand_over(command.argv, command.folder, command.environment, greeting)
+            else:
+                self.tell("Select a check to open a shell where it runs.")
 
     def command_line(self) -> str | None:
         with self._acting():

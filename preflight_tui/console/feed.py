@@ -81,7 +81,7 @@ class Feed:
                 if look_again:
                     rest = cost * 400 if next_sweep else 0  # 0.25% of a core; the first look is no measure
                     next_sweep = began + min(max(_SWEEP_SECONDS, rest), 60)
-                time.sleep(min(cost, 0.2))  # leave the interpreter to the keyboard at least half the time
+                time.sleep(min(cost * 3, 0.4))  # leave the interpreter to the keyboard most of the time
             is_busy = (view and view.is_running) or time.monotonic() < self._hurry_until
             self._wake.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
             self._wake.clear()

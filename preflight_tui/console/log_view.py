@@ -18,6 +18,8 @@ from preflight_tui.console.log_index import LogIndex
 
 _SLICE_SECONDS = 0.012
 """How long indexing or searching may keep the keyboard waiting."""
+_FLOOD_SECONDS = 0.2
+"""The time between frames while output comes faster than anyone could read it."""
 
 
 class LogView(ScrollView, can_focus=True):
@@ -35,6 +37,8 @@ class LogView(ScrollView, can_focus=True):
         self.pattern: re.Pattern[str] | None = None
         self.match: int | None = None
         self._is_live = False
+        self._is_behind = False
+        self._next_draw = 0.0
         self._is_moving_itself = False
         self._block_to_restore: int | None = None
 
@@ -150,12 +154,17 @@ class LogView(ScrollView, can_focus=True):
         self._settle()
 
     def _read(self) -> None:
-        deadline, has_grown = time.monotonic() + _SLICE_SECONDS, False
-        while (has_more := bool(self.index and self.index.extend())) and time.monotonic() < deadline:
-            has_grown = True
-        if has_grown or has_more:
+        if not (index := self.index):
+            return
+        began, blocks = time.monotonic(), index.blocks
+        while (has_more := index.extend()) and time.monotonic() < began + _SLICE_SECONDS:
+            self._is_behind = True
+        self._is_behind |= has_more
+        if self._is_behind and began >= self._next_draw:
+            self._next_draw = began + _FLOOD_SECONDS * (index.blocks > blocks)
+            self._is_behind = False
             self._settle()
-        elif not self._is_live:
+        elif not self._is_behind and not self._is_live:
             self._reader.pause()
             self.refresh()
 

@@ -1,6 +1,7 @@
 """Statuses and users' text as `Content`, which is never read as markup."""
 
 from textual.content import Content
+from textual.widget import Widget
 from textual.widgets import Static
 
 from preflight_tui.common.text import plain
@@ -14,6 +15,11 @@ _TONES = {Status.READY: "success", Status.BLOCKED: "error", Status.RUNNING: "pri
 def tone(status: Status) -> str:
     """The theme's name for the status's colour, if it has one."""
     return _TONES.get(status, "warning")
+
+
+def set_tone(widget: Widget, status: Status) -> None:
+    if widget.classes != frozenset(tone(status).split()):  # setting them restyles it, even to the same
+        widget.set_classes(tone(status))
 
 
 def colour(status: Status) -> str:

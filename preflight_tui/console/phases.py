@@ -12,7 +12,7 @@ from textual.strip import Strip
 from textual.visual import Visual
 
 from preflight_tui.common.verdict import PHASES, Phase, Status
-from preflight_tui.console.look import MUTED, badge, colour, spread, text, tone
+from preflight_tui.console.look import MUTED, badge, colour, set_tone, spread, text
 from preflight_tui.observe.view import Item, PhaseView, RunView
 from preflight_tui.reporting.wording import SYMBOLS, detail, state_word
 
@@ -40,7 +40,7 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
     def show(self, view: PhaseView) -> None:
         self.rows = [*view.items, *([] if view.checks else [None]), *view.launches]
         self._status = view.status
-        self.set_classes(tone(view.status))
+        set_tone(self, view.status)
         self.virtual_size = Size(0, len(self.rows))
         self._retitle()
         self.refresh()

@@ -8,7 +8,7 @@ from textual.widgets import Static
 
 from preflight_tui.common.text import seconds
 from preflight_tui.common.verdict import PLACES, Status
-from preflight_tui.console.look import MUTED, colour, keys, text, tone, update
+from preflight_tui.console.look import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.console.page import Page
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS, detail
@@ -33,7 +33,7 @@ class Recovery(Page):
 
     def show(self, item: Item, view: RunView) -> None:
         status = Status.BLOCKED if item.blockers else Status.PAUSED if view.paused_in else item.status
-        self.set_classes(tone(status))
+        set_tone(self, status)
         self.border_title = _title(item, view)
         self._keys = list(_next_keys(item, view)) if self._can_act else []
         self._entries = list(_entries(item, view))
