@@ -8,13 +8,14 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer, Input, Static
+from textual.widgets import Input, Static
 
 from preflight_tui.common.text import plain
 from preflight_tui.common.verdict import Phase, Status
 from preflight_tui.console.banner import Banner, problems
 from preflight_tui.console.feed import Feed
 from preflight_tui.console.inspector import Inspector
+from preflight_tui.console.key_bar import KeyBar
 from preflight_tui.console.page import Page
 from preflight_tui.console.phases import PhasePane, Phases
 from preflight_tui.console.recovery import Recovery
@@ -23,7 +24,7 @@ from preflight_tui.observe.view import Item, RunView
 
 
 def key(keys: str, action: str, label: str, tooltip: str, *, show: bool = False, display: str | None = None) -> Binding:
-    """The footer shows the label. The help and the command palette show the tooltip."""
+    """The key bar shows the label. The help and the command palette show the tooltip."""
     return Binding(keys, action, label, show=show, key_display=display, tooltip=tooltip)
 
 
@@ -67,15 +68,14 @@ class Board(Screen[None]):
         self.selected: Item | None = None
         self.banner = Banner(run.root.name, "" if self.CAN_ACT else "READ-ONLY")
         self.phases, self.recovery, self.inspector = Phases(), Recovery(can_act=self.CAN_ACT), Inspector()
-        self.problems, self.footer = Static(), Footer(show_command_palette=False, compact=True)
+        self.problems, self.key_bar = Static(), KeyBar()
         self._has_moved = False
-        self._offered: list[bool] | None = None
 
     def compose(self) -> ComposeResult:
         yield self.banner
         yield Horizontal(self.phases, Vertical(self.recovery, self.inspector, id="side"), id="board")
         yield Page(self.problems, id="problems")
-        yield self.footer
+        yield self.key_bar
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(0.5, self._tick, pause=True)
@@ -98,9 +98,9 @@ class Board(Screen[None]):
         self.set_class(bool(view.errors), "unusable")
         self._clock.resume() if view.is_running else self._clock.pause()
         if view.errors:
-            self.selected = self._offered = None
+            self.selected = None
             self.problems.update(problems(view, has_manifest=bool(self.run.manifest_path()), can_act=self.CAN_ACT))
-            self.refresh_bindings()
+            self._offer_keys()
         else:
             self.phases.show(view)
             self._select(self._still_selected(view) if self._has_moved else self._most_telling(view))
@@ -147,10 +147,11 @@ class Board(Screen[None]):
             self.set_focus(self.phases.panes[item.phase])
         self.recovery.show(item, self.view)
         self.inspector.show(item, self.view)
-        offered = [self.check_action(b.action, ()) for _, b in self._bindings if b.show]
-        if offered != self._offered:  # rebuilding the footer takes longer than all the rest
-            self._offered = offered
-            self.refresh_bindings()
+        self._offer_keys()
+
+    def _offer_keys(self) -> None:
+        shown = (binding for binding in self.BINDINGS if isinstance(binding, Binding) and binding.show)
+        self.key_bar.offered = tuple(binding for binding in shown if self.check_action(binding.action, ()))
 
     def on_phase_pane_picked(self, message: PhasePane.Picked) -> None:
         rows = filter(None, self.phases.panes[message.phase].rows)
@@ -161,9 +162,6 @@ class Board(Screen[None]):
 
     def on_descendant_focus(self) -> None:
         self.inspector.draw_modes()
-
-    def on_resize(self) -> None:
-        self.footer.compact = self.size.width < 100
 
     def action_next_pane(self, by: int) -> None:
         """Passing through the other phases would lose the selection that the right side explains."""

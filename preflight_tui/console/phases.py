@@ -3,6 +3,7 @@
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.cache import LRUCache
 from textual.containers import Vertical
 from textual.content import Content
 from textual.geometry import Region, Size
@@ -36,6 +37,7 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
         """None is the row that says the phase has no checks."""
         self._selected: str | None = None
         self._status = Status.PENDING
+        self._strips: LRUCache[tuple[str, bool, int], Strip] = LRUCache(256)
 
     def show(self, view: PhaseView) -> None:
         self.rows = [*view.items, *([] if view.checks else [None]), *view.launches]
@@ -62,12 +64,22 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
 
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
-        item, style = self._row(index), self.visual_style
-        line = text("   no checks" * (index < len(self.rows)), f"italic {MUTED}")
-        if item:
-            line = _line(item, width, is_selected=item.key == self._selected)
-            style = self.get_visual_style("phase--selected") if item.key == self._selected else style
-        return Visual.to_strips(self, line.truncate(width, pad=True), width, 1, style, pad=True)[0]
+        item = self._row(index)
+        is_selected = bool(item and item.key == self._selected)
+        line = (
+            _line(item, width, is_selected=is_selected)
+            if item
+            else text("   no checks" * (index < len(self.rows)), f"italic {MUTED}")
+        )
+        key = line.plain, is_selected, width
+        if key not in self._strips:  # styling is most of a row's cost, and few rows change between frames
+            style = self.get_visual_style("phase--selected") if is_selected else self.visual_style
+            self._strips[key] = Visual.to_strips(self, line.truncate(width, pad=True), width, 1, style, pad=True)[0]
+        return self._strips[key]
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._strips.clear()
 
     def _row(self, index: int) -> Item | None:
         return self.rows[index] if 0 <= index < len(self.rows) else None

@@ -39,7 +39,7 @@ def detail(item: Item) -> str:
         if probe.status is Status.RUNNING and probe.timeout:
             return f"{max(time.time() - probe.started, 0):.0f}s/{probe.timeout:g}s"
     if item.status is Status.RUNNING:
-        return "copy next"
+        return "failing" if item.blockers else "copy next"
     return seconds(sum(probe.duration for probe in probes)) if probes and item.status is not Status.PENDING else ""
 
 

@@ -203,3 +203,11 @@ async def test_a_long_recovery_can_be_read_to_its_end(project):
         await operator.settles("BLOCKED")
         await operator.press("tab", "G")
         await operator.sees("finis")
+
+
+async def test_the_key_bar_takes_clicks(project):
+    project.manifest(shell("a", "true"))
+    async with console(project) as operator:
+        await operator.settles("READY")
+        await operator.pilot.click("KeyBar", offset=(operator.screen.splitlines()[-1].index("Pause"), 0))
+        await operator.settles("PAUSED")
