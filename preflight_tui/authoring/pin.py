@@ -17,7 +17,7 @@ from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.syntax import is_yaml, read_text
 from preflight_tui.observe.review import review
 from preflight_tui.observe.run import Run
-from preflight_tui.workspace.git import Question
+from preflight_tui.workspace.git import kept_files
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 
 _BYTECODE = re.compile(r"(?:^|/)__pycache__/|\.py[co]$")
@@ -60,7 +60,7 @@ def _files(path: Path, root: Path, own: Sequence[str], plan: str | None) -> Iter
     if not place.is_dir():
         yield name
         return
-    listing = Question(place, "ls-files", "-zco", "--exclude-standard").answer().split("\0")[:-1]
+    listing = kept_files(place)
     names = sorted({os.path.normpath(f"{name}/{file}") for file in listing if os.path.lexists(place / file)})
     # A pinned plan would block the planning that rewrites it.
     left_out = (*own, plan and os.path.relpath(root / plan, root))

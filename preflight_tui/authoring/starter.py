@@ -15,7 +15,7 @@ from preflight_tui.common.files import write_atomically
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.syntax import is_yaml
 from preflight_tui.observe.run import Run
-from preflight_tui.workspace.git import Question
+from preflight_tui.workspace.git import kept_files
 
 _AGENTS = {"codex": "[codex, exec, --sandbox, workspace-write]", "opencode": "[opencode, run, --agent, build]"}
 _TEST_FILE = re.compile(r"(?:^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
@@ -62,7 +62,7 @@ def _drafts(root: Path, *, has_worker: bool) -> Iterator[Draft]:
 
 
 def _python(root: Path) -> Iterator[Draft]:
-    files = Question(root, "ls-files", "-zco", "--exclude-standard").answer().split("\0")
+    files = kept_files(root)
     tests = [path for path in files if _TEST_FILE.search(path) and (root / path).is_file()]
     if not tests:
         return

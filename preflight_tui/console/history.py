@@ -11,6 +11,7 @@ from textual.message import Message
 from textual.widgets import OptionList
 
 from preflight_tui.common.text import seconds
+from preflight_tui.common.verdict import Status
 from preflight_tui.console.look import MUTED, colour, text
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS
@@ -65,6 +66,10 @@ class History(OptionList):
             self.post_message(self.Opened(label, log))
 
 
+def _verdict(status: Status) -> Content:
+    return text(f"{SYMBOLS[status]} {status.lower()} ", colour(status))
+
+
 def _entries(item: Item, store: Store) -> Iterator[Entry]:
     for number in reversed(attempt_numbers(store)):
         ledger = Follower(store).read(number)
@@ -75,10 +80,12 @@ def _entries(item: Item, store: Store) -> Iterator[Entry]:
             if result.reused_from or not result.probes:
                 note = f"reused from #{result.reused_from}" if result.reused_from else result.summary
                 note = next((blocker.reason for blocker in result.blockers), note)
-                verdict = text(f"{SYMBOLS[result.status]} {result.status.lower()} ", colour(result.status))
-                yield Content.assemble(lead, verdict, text(note)), "", None
+                yield Content.assemble(lead, _verdict(result.status), text(note)), "", None
                 continue
             for probe in result.probes:
-                verdict = text(f"{SYMBOLS[probe.status]} {probe.status.lower()} ", colour(probe.status))
                 notes = " ".join(filter(None, (result.role, probe.context, seconds(probe.duration))))
-                yield Content.assemble(lead, verdict, text(notes)), f"#{number}", store.folder / probe.log
+                yield (
+                    Content.assemble(lead, _verdict(probe.status), text(notes)),
+                    f"#{number}",
+                    store.folder / probe.log,
+                )

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
@@ -30,7 +31,7 @@ class Run:
     def store(self) -> Store:
         return self.stores[0]
 
-    @property
+    @cached_property
     def stores(self) -> list[Store]:
         """Its own and, in a linked worktree, its main checkout's."""
         return [Store.of(root, self.state_dir) for root in self.project.checkouts]

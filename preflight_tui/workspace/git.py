@@ -87,3 +87,8 @@ class Repository:
         """The ignored files, with a wholly ignored folder as one path that ends in a slash."""
         question = Question(self.top, "ls-files", "-zoi", "--exclude-standard", "--directory")
         return question.answer().split("\0")[:-1]
+
+
+def kept_files(folder: Path) -> list[str]:
+    """The tracked files below a folder and the untracked, unignored ones, relative to it."""
+    return Question(folder, "ls-files", "-zco", "--exclude-standard").answer().split("\0")[:-1]
