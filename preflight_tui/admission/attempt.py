@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
 
 from preflight_tui.admission.planning import Planner
 from preflight_tui.admission.recorder import Recorder, opening
@@ -37,7 +36,7 @@ def attempt(run: Run, request: Request, interrupted: Callable[[], bool] = bool) 
     require_known(reviewed, request)
     if reviewed.is_first_use and request.may_approve_first_use:
         write_approval(run.store, reviewed.disk.definition)
-        reviewed = replace(reviewed, approved=reviewed.disk.definition)
+        reviewed = reviewed.but(approved=reviewed.disk.definition)
         request.on_note(f"First use: approved {reviewed.definition.manifest_path} and its settings as they are.")
     stop, holders = Stop(run, interrupted), []
 
@@ -50,7 +49,7 @@ def attempt(run: Run, request: Request, interrupted: Callable[[], bool] = bool) 
             if lock is not None:
                 with closing(_Attempt(run, request, review(run) if holders else reviewed, stop, lock)) as held:
                     return held.carry_out()
-    return replace(Observer(run).view(), status=stop.status or Status.INTERRUPTED)
+    return Observer(run).view().but(status=stop.status or Status.INTERRUPTED)
 
 
 def require_known(reviewed: Review, request: Request) -> None:
@@ -58,7 +57,7 @@ def require_known(reviewed: Review, request: Request) -> None:
     known = list(dict.fromkeys(check.id for check in checks if request.scope.selects(check)))
     for name in request.scope.only:
         if name not in known:
-            others = dict.fromkeys(c.id for c in checks if replace(request.scope, only=()).selects(c))
+            others = dict.fromkeys(c.id for c in checks if request.scope.but(only=()).selects(c))
             raise UnusableError(f"--only: no check {name!r} is among those asked for: {listed(others, 20) or 'none'}.")
 
 
@@ -101,15 +100,16 @@ class _Attempt:
         retention.prune(self._store, ledger)
         if problems:
             raise UnusableError(*problems)
-        return replace(view, status=self._stop.status or view.status)
+        return view.but(status=self._stop.status or view.status)
 
     def _review_again(self) -> tuple[str, ...]:
         """The manifest and settings are not source, so nothing else notices an edit made while probes ran."""
+        before = self._review.disk.definition
         try:
-            disk = read_definition(self._run.root, self._review.disk.definition.manifest_path)
+            disk = read_definition(self._run.root, before.manifest_path, before)
         except UnusableError as error:
             return error.problems
-        self._review = replace(self._review, disk=disk)
+        self._review = self._review.but(disk=disk)
         return ()
 
     def _probe(self, units: list[Unit]) -> None:

@@ -1,7 +1,6 @@
 """Approve, pause, resume and clean."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from preflight_tui.admission.attempt import attempt
@@ -34,7 +33,7 @@ def to_approve(reviewed: Review, *, only_plan: bool = False) -> Definition:
         raise UnusableError("The settings now name another plan. Review that with `preflight approve`.")
     if disk.plan_problems:
         raise UnusableError(*disk.plan_problems)
-    return reviewed.approved.but(plan=disk.definition.plan)
+    return reviewed.approved.with_plan_of(disk.definition)
 
 
 def approve(run: Run, shown: Definition) -> None:
@@ -57,10 +56,10 @@ def check_what_is_left(run: Run, request: Request, interrupted: Callable[[], boo
     attempted = [phase for phase in view.phases if phase.is_attempted]
     left = tuple(phase.phase for phase in attempted if phase.status is not Status.READY)
     if attempted and not left:
-        return replace(view, status=Status.READY)
-    view = attempt(run, replace(request, scope=Scope(left or PHASES)), interrupted)
+        return view.but(status=Status.READY)
+    view = attempt(run, request.but(scope=Scope(left or PHASES)), interrupted)
     others = (phase.status for phase in view.phases if phase.is_attempted)
-    return replace(view, status=overall([view.status, *others]))
+    return view.but(status=overall([view.status, *others]))
 
 
 def was_refused_last(view: RunView) -> bool:

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 
 from preflight_tui.admission import control
 from preflight_tui.admission.attempt import attempt
@@ -37,7 +36,7 @@ class Desk:
         return self._thread is not None
 
     def check(self, scope: Scope, *, force: bool = False, may_approve_first_use: bool = False) -> None:
-        self._enqueue(replace(self._request, scope=scope, force=force, may_approve_first_use=may_approve_first_use))
+        self._enqueue(self._request.but(scope=scope, force=force, may_approve_first_use=may_approve_first_use))
 
     def pause(self) -> None:
         with self._guard:
@@ -46,7 +45,7 @@ class Desk:
 
     def resume(self) -> None:
         control.lift_pause(self._run)
-        self._enqueue(replace(self._request, trigger="resume"))
+        self._enqueue(self._request.but(trigger="resume"))
 
     def approve(self, shown: Definition) -> None:
         control.approve(self._run, shown)

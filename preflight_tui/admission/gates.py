@@ -6,12 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.admission.fixtures import pin_command
-from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import counted, shown
 from preflight_tui.common.verdict import Blocker, Phase, Row, Table
 from preflight_tui.contracts import design
-from preflight_tui.manifest.definition import load
-from preflight_tui.manifest.design import Export
+from preflight_tui.manifest.definition import read_export
 from preflight_tui.manifest.difference import compare
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.observe.review import gate
@@ -139,10 +137,9 @@ def _export_blockers(survey: Survey) -> Iterator[Blocker]:
         )
         return
     path = definition.manifest.design.manifest
-    try:
-        public = load(Export, survey.project.root, path)
-    except UnusableError as error:
-        yield from (Blocker(reason=text, recovery=design.EXPORT_AGAIN, file=path) for text in error.problems)
+    public, problems = read_export(survey.project.root, path, definition)
+    if not public:
+        yield from (Blocker(reason=text, recovery=design.EXPORT_AGAIN, file=path) for text in problems)
         return
     if not definition.export:
         reason = f"design_manifest: {definition.export_path} was missing or faulty when the settings were approved"
@@ -151,7 +148,7 @@ def _export_blockers(survey: Survey) -> Iterator[Blocker]:
     recovery = design.EXPORT_AGAIN
     if retained := definition.settings.design_manifest:
         recovery = f"Restore it from {retained}. If the design did change, copy it over {retained} and approve."
-    for change in compare("export", "", definition.export.model_dump(), public.model_dump()):
+    for change in compare("export", "", definition.export.data(), public.data()):
         reason = f"{path}: {change.place} is not as in the approved export"
         yield Blocker(reason=reason, recovery=recovery, file=path)
     yield from design.coverage_blockers(definition, definition.export)

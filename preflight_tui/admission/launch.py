@@ -6,7 +6,6 @@ import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from preflight_tui.admission.attempt import attempt
@@ -15,6 +14,7 @@ from preflight_tui.admission.order import Order
 from preflight_tui.admission.request import Request
 from preflight_tui.common.errors import BlockedError, UnusableError
 from preflight_tui.common.files import token, write_atomically
+from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
 from preflight_tui.common.verdict import Blocker, Status
 from preflight_tui.observe.compose import Scope
@@ -36,8 +36,7 @@ _SHORTEST_KEY = 8
 _PAUSED = Blocker(reason="the run is paused", recovery="Press r in the console, or run `preflight resume`.")
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(Record):
     """An admitted launch, exactly as it must be started."""
 
     executable: str
@@ -98,7 +97,7 @@ class Launcher:
     def _try(self) -> Ticket | None:
         worker, command = self._resolve(reviewed := review(self._run))
         self._enrol(worker, reviewed)
-        request = replace(self._request, scope=Scope((worker.phase,), worker=worker))
+        request = self._request.but(scope=Scope((worker.phase,), worker=worker))
         self.view = view = attempt(self._run, request, lambda: bool(self._gave_up()))
         if view.status is Status.READY and view.review and not self._gave_up():
             if self._resolve(view.review) != (worker, command):
@@ -106,7 +105,7 @@ class Launcher:
             ticket = self._ticket(worker, command, view, view.review)
             if not self._run.paused_in():
                 return ticket
-            self.view = view = replace(view, status=Status.PAUSED)
+            self.view = view = view.but(status=Status.PAUSED)
         if view.status is Status.PAUSED:
             self._note(cause="paused", blockers=(_PAUSED,))
         else:

@@ -1,17 +1,16 @@
 """What is to be launched, and which worker that makes it."""
 
 import re
-from dataclasses import dataclass
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
 from preflight_tui.common.verdict import Phase
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.workers.worker import Worker, read_worker
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Record):
     phase: Phase
     role: str | None = None
     command: tuple[str, ...] = ()

@@ -1,10 +1,12 @@
 """One probe, from its start to its verdict."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import field
+
 from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
 from preflight_tui.common.verdict import Blocker, Row, Table
 from preflight_tui.contracts.design import frames
@@ -20,8 +22,7 @@ _MOST_FAULTS = 50
 _LONGEST_QUOTE = 2000
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Record):
     blockers: tuple[Blocker, ...] = ()
     ending: Exit = field(default_factory=Exit)
     table: Table | None = None
@@ -35,7 +36,7 @@ class Outcome:
 
         blockers = tuple(blocker.but(reason=fit(blocker.reason)) for blocker in self.blockers)
         rows = tuple(row.but(cells=tuple(map(fit, row.cells))) for row in self.table.rows) if self.table else ()
-        return replace(self, blockers=blockers, table=self.table and self.table.but(rows=rows))
+        return self.but(blockers=blockers, table=self.table and self.table.but(rows=rows))
 
 
 def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Host, log: Log) -> Outcome:

@@ -1,13 +1,13 @@
 """What an attempt can settle without a probe: gates, refusals and reuse."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from preflight_tui.admission import gates
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.reuse import Reuse
 from preflight_tui.admission.units import Crew, Unit
 from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import Phase, Status
 from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.review import Review, gate
@@ -17,8 +17,7 @@ from preflight_tui.state.results import Result
 from preflight_tui.workers.worker import Worker
 
 
-@dataclass(frozen=True)
-class Planner:
+class Planner(Record):
     review: Review
     scope: Scope
     workers: Mapping[Phase, Sequence[Worker]]

@@ -71,7 +71,7 @@ class Probing:
 
     def _is_alone(self, task: list[Unit]) -> bool:
         check = task[0].check
-        return not check or check.contract.kind == "browser" or check.id in self.survey.definition.settings.exclusive
+        return not check or check.is_browser or check.id in self.survey.definition.settings.exclusive
 
     def _task(self, copy: Copy | None, task: list[Unit]) -> None:
         for unit in task:

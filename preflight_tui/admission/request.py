@@ -3,16 +3,17 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
+from msgspec import field
+
+from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import Status
 from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.run import Run
 from preflight_tui.state.results import Result
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Record):
     trigger: str
     scope: Scope = field(default_factory=Scope)
     force: bool = False

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import token, write_atomically
+from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.design import frames
-from preflight_tui.manifest.definition import OnDisk, load_manifest
+from preflight_tui.manifest.definition import OnDisk
 from preflight_tui.manifest.manifest import Input
-from preflight_tui.manifest.syntax import is_yaml, read_text
+from preflight_tui.manifest.parsing import parse_manifest
+from preflight_tui.manifest.syntax import is_yaml, read_text, require_small
+from preflight_tui.manifest.validation import validate
 from preflight_tui.observe.review import review
 from preflight_tui.observe.run import Run
 from preflight_tui.workspace.git import kept_files
@@ -90,34 +92,27 @@ def _measure(root: Path, name: str) -> Input:
     if not is_file(identity) or path.resolve() != path:
         raise UnusableError(f"{shown(name)} is not a regular, readable file with no symlink in its path.")
     mode, sha256 = identity.split()
-    try:
-        return Input(path=name, type="file", mode=mode, size=path.stat().st_size, sha256=sha256)
-    except ValueError:
-        raise UnusableError(f"{shown(name)} has a name or mode that a manifest can't hold. Change it.") from None
+    measured, _ = validate(Input, Input(name, "file", mode, path.stat().st_size, sha256).data())
+    if not measured:
+        raise UnusableError(f"{shown(name)} has a name or mode that a manifest can't hold. Change it.")
+    return measured
 
 
 def _rewrite(disk: OnDisk, root: Path, inputs: list[Input]) -> None:
     name, manifest = disk.definition.manifest_path, disk.definition.manifest
     path = (root / name).resolve()
-    as_yaml = is_yaml(root / name)
-    fix = "Write them out, with no YAML anchors, aliases or merges" if as_yaml else "Format the JSON in the usual way"
-    unsafe = UnusableError(f"{name}: inputs can't be edited safely. {fix}.")
     try:
-        text = with_inputs(read_text(path, name), manifest.inputs, inputs, as_yaml=as_yaml)
+        text = with_inputs(read_text(path, name), manifest.inputs, inputs, as_yaml=is_yaml(name))
+        is_right = parse_manifest(text, name) == manifest.but(inputs=inputs)
+    except UnusableError as error:
+        if limits := [problem for problem in error.problems if "limit of" in problem]:
+            raise UnusableError(*limits) from None
+        is_right = False
     except ValueError:
-        raise unsafe from None
-    mark = codecs.BOM_UTF8 if path.read_bytes().startswith(codecs.BOM_UTF8) else b""
-    draft = path.with_name(f".{token()}{Path(name).suffix}")
-    try:
-        write_atomically(draft, mark + text.encode(), mode=stat.S_IMODE(path.stat().st_mode), durable=True)
-        try:
-            is_right = load_manifest(root, str(draft)) == manifest.model_copy(update={"inputs": inputs})
-        except UnusableError as error:
-            if limits := [problem.replace(str(draft), name) for problem in error.problems if "limit" in problem]:
-                raise UnusableError(*limits) from None
-            is_right = False
-        if not is_right:
-            raise unsafe
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        is_right = False
+    if not is_right:
+        fix = "Write them out, with no YAML anchors, aliases or merges" if is_yaml(name) else "Format the JSON as usual"
+        raise UnusableError(f"{name}: inputs can't be edited safely. {fix}.")
+    content = text.encode("utf-8-sig" if path.read_bytes().startswith(codecs.BOM_UTF8) else "utf-8")
+    require_small(len(content), name)
+    write_atomically(path, content, mode=stat.S_IMODE(path.stat().st_mode), durable=True)

@@ -44,7 +44,7 @@ class _Layout:
     def refreshes(self, old: Sequence[Input], new: Sequence[Input]) -> Iterator[Edit]:
         for node, before, after in zip(self._keys["inputs"][1].value if old else (), old, new, strict=False):
             for key, value in node.value:
-                if key.value in Input.model_fields and getattr(before, key.value) != getattr(after, key.value):
+                if key.value in Input.__struct_fields__ and getattr(before, key.value) != getattr(after, key.value):
                     yield value.start_mark.index, value.end_mark.index, json.dumps(getattr(after, key.value))
 
     def additions(self, pins: Sequence[Input]) -> Iterator[Edit]:
@@ -120,7 +120,7 @@ class _Layout:
         if self._as_yaml:
             return f"{{{', '.join(_yaml_fields(pin))}}}"
         separators = ("," if step is not None else f",{self._space}", f":{self._space}")
-        return json.dumps(pin.model_dump(), ensure_ascii=False, indent=step, separators=separators)
+        return json.dumps(pin.data(), ensure_ascii=False, indent=step, separators=separators)
 
     def _block(self, pins: Sequence[Input], indent: str, *, is_flow: bool = True) -> str:
         items = (self._flow(pin) if is_flow else f"\n{indent}  ".join(_yaml_fields(pin)) for pin in pins)
@@ -129,5 +129,5 @@ class _Layout:
 
 def _yaml_fields(pin: Input) -> list[str]:
     """YAML refuses or folds some characters that JSON leaves bare."""
-    fields = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in pin.model_dump().items())
+    fields = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in pin.data().items())
     return [re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", f) for f in fields]

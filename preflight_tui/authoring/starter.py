@@ -7,11 +7,11 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
+from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.syntax import is_yaml
 from preflight_tui.observe.run import Run
@@ -22,8 +22,7 @@ _TEST_FILE = re.compile(r"(?:^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
 _PYTEST_CONFIG = ("pyproject.toml", "setup.cfg", "tox.ini")
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Record):
     id: str
     phase: str
     execution: str
@@ -39,7 +38,7 @@ def write_starter(run: Run) -> list[str]:
             raise UnusableError(f"{existing} already exists, and init never overwrites. Edit it, or remove it.")
     agents = [agent for agent in _AGENTS if shutil.which(agent)]
     drafts = list(_drafts(root, has_worker=bool(agents)))
-    write_atomically(root / name, _manifest(drafts, Path(name)).encode(), mode=0o644)
+    write_atomically(root / name, _manifest(drafts, name).encode(), mode=0o644)
     done = [f"Wrote {name}: {', '.join(draft.id for draft in drafts)}."]
     settings = settings_beside(name)
     if os.path.lexists(root / settings):
@@ -51,10 +50,10 @@ def write_starter(run: Run) -> list[str]:
 
 def _drafts(root: Path, *, has_worker: bool) -> Iterator[Draft]:
     for draft in (*_python(root), *_node(root)):
-        yield replace(draft, phase="planning" if has_worker else "build")
+        yield draft.but(phase="planning" if has_worker else "build")
         if has_worker:
             recovery = f"If {draft.id} is blocked too, fix that first. Otherwise the worker's set-up is the cause."
-            yield replace(draft, id=f"worker-{draft.id}", execution="worker", recovery=recovery)
+            yield draft.but(id=f"worker-{draft.id}", execution="worker", recovery=recovery)
     # An empty folder is not source, so this disturbs no other check.
     script = 'mkdir .preflight-$$ && rmdir .preflight-$$ && rm "$(mktemp)"'
     recovery = "Let the builder write to the project and to the temporary folder."
@@ -109,9 +108,9 @@ def _text(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
-def _manifest(drafts: list[Draft], path: Path) -> str:
-    if not is_yaml(path):
-        return json.dumps({"version": 2, "checks": [asdict(draft) for draft in drafts]}, indent=2) + "\n"
+def _manifest(drafts: list[Draft], name: str) -> str:
+    if not is_yaml(name):
+        return json.dumps({"version": 2, "checks": [draft.data() for draft in drafts]}, indent=2) + "\n"
     checks = (
         f"  - id: {draft.id}\n    phase: {draft.phase}\n    execution: {draft.execution}\n"
         f"    argv: {json.dumps(draft.argv)}\n    recovery: {draft.recovery}\n"

@@ -53,9 +53,10 @@ def validate(options: Namespace) -> int:
 
 
 def schema(options: Namespace) -> int:
-    model = Manifest if options.document == "manifest" else Settings
+    from preflight_tui.manifest.validation import json_schema
+
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    emit(as_json(dialect | model.model_json_schema()))
+    emit(as_json(dialect | json_schema(Manifest if options.document == "manifest" else Settings)))
     return 0
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from preflight_tui.common.record import Record
 
 Phase = Literal["planning", "build", "validate"]
 PHASES: tuple[Phase, ...] = ("planning", "build", "validate")
@@ -30,15 +30,6 @@ def overall(statuses: Iterable[Status]) -> Status:
     """The status of a whole. With no parts nothing has been established, so it is PENDING."""
     present = set(statuses)
     return next((status for status in Status if status in present), Status.PENDING)
-
-
-class Record(BaseModel):
-    """A frozen value that can be stored."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    def but(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
 
 
 class Blocker(Record):

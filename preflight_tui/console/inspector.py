@@ -1,7 +1,6 @@
 """The tabs under the recovery panel: each probe's log, Details and History."""
 
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 
 from textual import events
@@ -11,6 +10,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
+from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
 from preflight_tui.common.verdict import Status
 from preflight_tui.console.details import details
@@ -24,8 +24,7 @@ from preflight_tui.reporting.wording import SYMBOLS
 DETAILS, HISTORY = "Details", "History"
 
 
-@dataclass(frozen=True)
-class Tab:
+class Tab(Record):
     name: str
     log: Path | None = None
     status: Status | None = None

@@ -30,7 +30,7 @@ def judge_browser(
 def _fields(contract: BrowserContract, result: dict[str, Any]) -> Iterator[Comparison]:
     for flag in ("launched", "setup", "captured", "teardown"):
         yield flag, True, result.get(flag)
-    for field, expected in contract.model_dump(exclude={"kind"}).items():
+    for field, expected in (item for item in contract.data().items() if item[0] != "kind"):
         observed = result.get(field)
         if isinstance(expected, dict) and isinstance(observed, dict) and expected.keys() == observed.keys():
             yield from ((f"{field}.{key}", value, observed[key]) for key, value in expected.items())

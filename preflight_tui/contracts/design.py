@@ -6,11 +6,11 @@ import shlex
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from preflight_tui.common.bundle import design_helper
+from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
-from preflight_tui.common.verdict import Blocker, Phase, Record
+from preflight_tui.common.verdict import Blocker, Phase
 from preflight_tui.manifest.contract import BrowserContract, Canvas
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.design import DesignCase, Export, ExportedCase, Font
@@ -28,17 +28,16 @@ class Provenance(Record):
     """A design case as the report and the hand-off give it."""
 
     id: str
-    context_parts: tuple[str, ...]
+    context_parts: list[str]
     screenshot: str
-    assets: tuple[str, ...]
-    fonts: tuple[Font, ...]
+    assets: list[str]
+    fonts: list[Font]
     canvas: Canvas
     raw_context_sha256: str
     decoded_sha256: str
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Record):
     """A case of the manifest, joined with the exported one."""
 
     case: DesignCase
@@ -124,7 +123,7 @@ def pin_blockers(definition: Definition) -> Iterator[Blocker]:
 
 
 def browser_blockers(definition: Definition, phase: Phase) -> Iterator[Blocker]:
-    browsers = [check for check in definition.manifest.checks if isinstance(check.contract, BrowserContract)]
+    browsers = [check for check in definition.manifest.checks if check.is_browser]
     own = [check for check in browsers if check.phase == phase]
     borrows = phase == "planning" or (phase == "validate" and not own)
     for frame in frames(definition):
@@ -168,10 +167,10 @@ def inspect_frame(frame: Frame, read: Read) -> Provenance | list[Blocker]:
         return [frame.blocker("encoding", str(error), "Set the encoding that the export has, then approve.")]
     return [*_image_blockers(frame, image), *_part_blockers(frame, decoded, read)] or Provenance(
         id=frame.case.id,
-        context_parts=tuple(frame.case.context_parts),
+        context_parts=frame.case.context_parts,
         screenshot=frame.screenshot,
-        assets=tuple(frame.case.assets),
-        fonts=tuple(frame.case.fonts),
+        assets=frame.case.assets,
+        fonts=frame.case.fonts,
         canvas=frame.case.canvas,
         raw_context_sha256=_sha256(raw),
         decoded_sha256=_sha256(decoded),

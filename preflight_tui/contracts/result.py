@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import Table
 
 PREFIX = "AUTOCODE_PREREQUISITE="
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(Record):
     faults: tuple[str, ...] = ()
     table: Table | None = None
 

@@ -1,21 +1,20 @@
 """All that an operator approves, and reading it from disk."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
-
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.verdict import Record
+from preflight_tui.common.files import digest
+from preflight_tui.common.record import Record
 from preflight_tui.manifest.design import Export
-from preflight_tui.manifest.manifest import Manifest, faults_across_fields
-from preflight_tui.manifest.settings import SETTINGS_NAME, Plan, Settings
-from preflight_tui.manifest.syntax import read_data
+from preflight_tui.manifest.manifest import Manifest
+from preflight_tui.manifest.parsing import parse_export, parse_manifest, parse_plan, parse_settings
+from preflight_tui.manifest.settings import SETTINGS_NAME, Settings
+from preflight_tui.manifest.syntax import is_yaml, read_text
 
-Model = TypeVar("Model", bound=BaseModel)
+T = TypeVar("T")
 
 
 class Definition(Record):
@@ -26,8 +25,10 @@ class Definition(Record):
     manifest: Manifest
     settings: Settings
     has_settings: bool
-    plan: Plan | None = None
+    plan: dict[str, Any] | None = None
     export: Export | None = None
+    texts: dict[str, str] = {}
+    """For each of those four fields, a digest of the text that it was read from."""
 
     @property
     def settings_path(self) -> str:
@@ -37,9 +38,11 @@ class Definition(Record):
     def export_path(self) -> str | None:
         return self.settings.design_manifest or (self.manifest.design and self.manifest.design.manifest) or None
 
+    def with_plan_of(self, other: "Definition") -> "Definition":
+        return self.but(plan=other.plan, texts=self.texts | {"plan": other.texts.get("plan", "")})
 
-@dataclass(frozen=True)
-class OnDisk:
+
+class OnDisk(Record):
     """A definition as it is saved now. A faulty plan or export blocks a gate, and no more."""
 
     definition: Definition
@@ -51,57 +54,46 @@ def settings_beside(manifest_path: str) -> str:
     return os.path.join(os.path.dirname(manifest_path), SETTINGS_NAME)
 
 
-def load(
-    model: type[Model],
-    root: Path,
-    name: str,
-    more_faults: Callable[[dict[str, Any]], Iterable[str]] = lambda _: (),
-) -> Model:
-    """Read one file, or raise with every fault in it."""
-    data, problems = read_data(root / name, name)
-    data = {} if data is None else data
-    faults = list(more_faults(data)) if isinstance(data, dict) else []
-    try:
-        document = model.model_validate(data)
-    except ValidationError as error:
-        from preflight_tui.manifest.explain import explain
-
-        faults[:0] = explain(error, model)
-    if problems or faults:
-        raise UnusableError(*problems, *(f"{name}: {fault}" for fault in faults))
-    return document
-
-
-def load_manifest(root: Path, name: str) -> Manifest:
-    return load(Manifest, root, name, faults_across_fields).model_copy(update={"schema_url": None})
-
-
-def read_definition(root: Path, manifest_path: str) -> OnDisk:
-    settings_path = settings_beside(manifest_path)
+def read_definition(root: Path, manifest_path: str, known: Definition | None = None) -> OnDisk:
+    """A file whose text is one that `known` was read from is not parsed again."""
+    reader, settings_path = _Reader(root, known), settings_beside(manifest_path)
     has_settings = os.path.lexists(root / settings_path)
-    manifest, problems = _attempt(lambda: load_manifest(root, manifest_path))
-    settings, more = _attempt(lambda: load(Settings, root, settings_path) if has_settings else Settings())
+    manifest, problems = reader.read("manifest", manifest_path, parse_manifest)
+    settings, more = reader.read("settings", settings_path, parse_settings) if has_settings else (Settings(), ())
     if manifest and settings:
-        known = {check.id for check in manifest.checks}
+        ids = {check.id for check in manifest.checks}
         more = tuple(
             f"{settings_path}: exclusive[{index}]: no check has the id {name!r}. Correct or remove it."
             for index, name in enumerate(settings.exclusive)
-            if name not in known
+            if name not in ids
         )
     if not manifest or not settings or more:
         raise UnusableError(*problems, *more)
-    bare = Definition(manifest_path=manifest_path, manifest=manifest, settings=settings, has_settings=has_settings)
-    plan, plan_problems = _optional(Plan, root, settings.plan)
-    export, export_problems = _optional(Export, root, bare.export_path)
-    return OnDisk(bare.but(plan=plan, export=export), plan_problems, export_problems)
+    bare = Definition(manifest_path, manifest, settings, has_settings)
+    plan, plan_problems = reader.read("plan", settings.plan, parse_plan)
+    export, export_problems = reader.read("export", bare.export_path, parse_export)
+    return OnDisk(bare.but(plan=plan, export=export, texts=reader.texts), plan_problems, export_problems)
 
 
-def _optional(model: type[Model], root: Path, name: str | None) -> tuple[Model | None, tuple[str, ...]]:
-    return _attempt(lambda: load(model, root, name)) if name else (None, ())
+def read_export(root: Path, name: str, known: Definition) -> tuple[Export | None, tuple[str, ...]]:
+    return _Reader(root, known).read("export", name, parse_export)
 
 
-def _attempt(read: Callable[[], Model]) -> tuple[Model | None, tuple[str, ...]]:
-    try:
-        return read(), ()
-    except UnusableError as error:
-        return None, error.problems
+class _Reader:
+    def __init__(self, root: Path, known: Definition | None) -> None:
+        self._root, self._known = root, known
+        self.texts: dict[str, str] = {}
+
+    def read(self, field: str, name: str | None, parse: Callable[[str, str], T]) -> tuple[T | None, tuple[str, ...]]:
+        """What the file holds for that field of a definition, or its problems."""
+        if not name:
+            return None, ()
+        try:
+            text = read_text(self._root / name, name)
+            mark = digest([is_yaml(name), text])
+            is_known = self._known and self._known.texts.get(field) == mark
+            document: T = getattr(self._known, field) if is_known else parse(text, name)
+        except UnusableError as error:
+            return None, error.problems
+        self.texts[field] = mark
+        return document, ()

@@ -1,12 +1,12 @@
 """The manifest's `design`, and the export manifest that it points at."""
 
-from typing import Annotated, Literal, Self
-
-from pydantic import Field, field_validator, model_validator
+from typing import Annotated, Literal
 
 from preflight_tui.manifest.contract import Canvas, Viewport
 from preflight_tui.manifest.fields import (
+    After,
     Document,
+    Limits,
     Names,
     Positive,
     RelativePath,
@@ -24,9 +24,9 @@ class Font(Document):
 class DesignCase(Document):
     id: Word
     encoding: Literal["text", "json-string", "mcp-text"]
-    context_parts: Annotated[list[RelativePath], Field(min_length=1)]
+    context_parts: Annotated[list[RelativePath], Limits(min_length=1)]
     assets: list[RelativePath]
-    fonts: Annotated[list[Font], Field(min_length=1)]
+    fonts: Annotated[list[Font], Limits(min_length=1)]
     canvas: Canvas
 
 
@@ -62,20 +62,18 @@ class ExportedCase(Document):
     artifacts: Artifacts
 
 
+def _known_version(version: int) -> int:
+    if version != 1:
+        raise ValueError(f"export manifest version {version} is not supported. Export version 1.")
+    return version
+
+
 class Export(Document):
-    version: int
-    files: Annotated[list[ExportedFile], Field(min_length=1)]
-    cases: Annotated[list[ExportedCase], Field(min_length=1)]
+    version: Annotated[int, After(_known_version)]
+    files: Annotated[list[ExportedFile], Limits(min_length=1)]
+    cases: Annotated[list[ExportedCase], Limits(min_length=1)]
 
-    @field_validator("version")
-    @classmethod
-    def _is_known(cls, version: int) -> int:
-        if version != 1:
-            raise ValueError(f"export manifest version {version} is not supported. Export version 1.")
-        return version
-
-    @model_validator(mode="after")
-    def _cases_match_nodes(self) -> Self:
+    def __post_init__(self) -> None:
         refuse_repeats("the file key", (file.key for file in self.files))
         refuse_repeats("the case id", (case.id for case in self.cases))
         refuse_repeats("the frame", ((c.file_key, c.node_id, c.state, str(c.viewport)) for c in self.cases))
@@ -86,4 +84,3 @@ class Export(Document):
         if omitted := declared - {(case.file_key, case.node_id) for case in self.cases}:
             key, node = min(omitted)
             raise ValueError(f"cases: node {node} of file {key} has no case. Export that frame.")
-        return self

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import Definition
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Record):
     document: str
     place: str
     """Such as `checks[imports].argv`. It is empty where the whole document came or went."""
@@ -27,6 +26,7 @@ def changes(old: Definition | None, new: Definition) -> tuple[Change, ...]:
     return tuple(
         change
         for name in {**after, **before}
+        if _text(before.get(name, _ABSENT)) != _text(after.get(name, _ABSENT))  # far quicker than comparing
         for change in compare(name, "", before.get(name, _ABSENT), after.get(name, _ABSENT))
     )
 
@@ -35,14 +35,14 @@ _ABSENT: Any = object()
 
 
 def _documents(definition: Definition) -> dict[str, Any]:
-    models = {
-        "manifest": definition.manifest,
-        "settings": definition.settings if definition.has_settings else None,
+    documents = {
+        "manifest path": definition.manifest_path,
+        "manifest": definition.manifest.data(),
+        "settings": definition.has_settings and definition.settings.data(),
         "plan": definition.plan,
-        "export": definition.export,
+        "export": definition.export and definition.export.data(),
     }
-    present = {name: model.model_dump(mode="json") for name, model in models.items() if model}
-    return {"manifest path": definition.manifest_path, **present}
+    return {name: document for name, document in documents.items() if document}
 
 
 def compare(document: str, place: str, old: Any, new: Any) -> Iterator[Change]:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from functools import cache
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from preflight_tui.common.text import shown
@@ -23,12 +23,12 @@ _EXPECTED = {
 }
 
 
-def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[str]:
-    # A default that could not be made is an echo of another field's error.
-    details = [detail for detail in error.errors() if detail["type"] != "default_factory_not_called"]
+def explain(error: ValidationError, schema: dict[str, Any]) -> Iterator[str]:
+    keys = {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})}
+    details = error.errors()
     for detail in details[:_MOST_FAULTS]:
         place = _place(detail["loc"])
-        yield f"{place}{': ' if place else ''}{_message(detail, model)}"
+        yield f"{place}{': ' if place else ''}{_message(detail, keys)}"
     if len(details) > _MOST_FAULTS:
         yield f"has {len(details) - _MOST_FAULTS:,} more faults. Is it the right file?"
 
@@ -40,7 +40,7 @@ def _place(location: Sequence[int | str]) -> str:
     return shown(place.removeprefix("."))
 
 
-def _message(detail: ErrorDetails, model: type[BaseModel]) -> str:
+def _message(detail: ErrorDetails, keys: set[str]) -> str:
     value, context = detail["input"], detail.get("ctx", {})
     match detail["type"]:
         case "value_error":
@@ -48,7 +48,7 @@ def _message(detail: ErrorDetails, model: type[BaseModel]) -> str:
         case "missing":
             return "is required. Add it."
         case "extra_forbidden":
-            close = get_close_matches(str(detail["loc"][-1]).strip().lower(), _keys(model), n=1)
+            close = get_close_matches(str(detail["loc"][-1]).strip().lower(), keys, n=1)
             other = close and close[0] != detail["loc"][-1]
             return "is not a known key here. " + (f"Did you mean {close[0]!r}?" if other else "Remove it.")
         case "string_type" if isinstance(value, dict) and list(value.values()) == [None]:
@@ -76,9 +76,3 @@ def _found(value: object) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "a mapping"
     return shown(json.dumps(value, default=str, ensure_ascii=False)[:80])
-
-
-@cache
-def _keys(model: type[BaseModel]) -> set[str]:
-    schema = model.model_json_schema()
-    return {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})}

@@ -1,19 +1,38 @@
-"""The base of every model of an operator's file, and the field types that they share."""
+"""The base of every part of an operator's file, the rules that its fields can carry, and the shared field types."""
 
 import shlex
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from json import dumps
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from preflight_tui.common.record import Record
 
 
-class Document(BaseModel):
-    """Nothing is coerced, so that YAML's `no` or `5` never passes for the text that was meant."""
+class Document(Record, forbid_unknown_fields=True):
+    """`validation` applies the rules in its annotations. Those that span fields go in `__post_init__`."""
 
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+class Limits:
+    """Keywords for pydantic's `Field`."""
+
+    def __init__(self, **keywords: Any) -> None:
+        self.keywords = keywords
+
+
+class Before(Record):
+    """Takes a value as it was written, and returns it as the annotation wants it or raises `ValueError`."""
+
+    function: Callable[[Any], object]
+    accepts: object = None
+    """The type that editors should allow, where that is wider than the annotation."""
+
+
+class After(Record):
+    """As `Before`, for a value that already suits the annotation."""
+
+    function: Callable[[Any], object]
 
 
 def repeated(values: Iterable[Hashable]) -> list[Hashable]:
@@ -64,12 +83,12 @@ def _not_a_shell_line(value: object) -> object:
     raise ValueError(f"must be a list, not a shell line. Write {dumps(words, ensure_ascii=False)}")
 
 
-Text = Annotated[str, Field(max_length=1 << 20), AfterValidator(_without_nul)]
-Word = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
-Prose = Annotated[Text, AfterValidator(_nonblank)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
-Names = Annotated[list[Word], Field(min_length=1), AfterValidator(_distinct)]
-Argv = Annotated[list[Word], Field(min_length=1), BeforeValidator(_not_a_shell_line)]
-RelativePath = Annotated[Word, AfterValidator(inside)]
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
-Positive = Annotated[float, Field(gt=0)]
+Text = Annotated[str, Limits(max_length=1 << 20), After(_without_nul)]
+Word = Annotated[str, Limits(min_length=1), After(_without_nul)]
+Prose = Annotated[Text, After(_nonblank)]
+Name = Annotated[str, Limits(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
+Names = Annotated[list[Word], Limits(min_length=1), After(_distinct)]
+Argv = Annotated[list[Word], Limits(min_length=1), Before(_not_a_shell_line)]
+RelativePath = Annotated[Word, After(inside)]
+Sha256 = Annotated[str, Limits(pattern=r"^[0-9a-fA-F]{64}$"), After(str.lower)]
+Positive = Annotated[float, Limits(gt=0)]

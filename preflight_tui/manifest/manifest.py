@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from msgspec import field
 
 from preflight_tui.common.verdict import Phase
 from preflight_tui.manifest.contract import BrowserContract, CommandContract, Contract
 from preflight_tui.manifest.design import Design
 from preflight_tui.manifest.fields import (
+    After,
     Argv,
+    Before,
     Document,
+    Limits,
     Name,
     Positive,
     Prose,
@@ -47,15 +50,13 @@ def _version(value: object) -> object:
     return value
 
 
-class Input(Document):
+class Input(Document, forbid_unknown_fields=False):
     """A file that must be exactly as approved. `preflight pin` writes these."""
-
-    model_config = ConfigDict(extra="ignore")
 
     path: RelativePath
     type: Literal["file"]
-    mode: Annotated[str, BeforeValidator(_mode), WithJsonSchema({"type": ["string", "integer"]})]
-    size: Annotated[int, Field(ge=0)]
+    mode: Annotated[str, Before(_mode, accepts=str | int)]
+    size: Annotated[int, Limits(ge=0)]
     sha256: Sha256
 
 
@@ -68,27 +69,36 @@ class Check(Document):
     recovery: Prose
     execution: Literal["runner", "worker"] = "runner"
     timeout_seconds: Positive = 120.0
-    contract: Contract = Field(default_factory=lambda: CommandContract(kind="command"))
-    reuse: bool = Field(default_factory=lambda check: not isinstance(check.get("contract"), BrowserContract))
+    contract: Contract = CommandContract()
+    reuse: bool = True
 
-    @model_validator(mode="after")
-    def _browser_is_fresh_and_sandboxed(self) -> Self:
-        if isinstance(self.contract, BrowserContract):
-            if self.execution != "worker":
-                raise ValueError("a browser contract needs execution: worker.")
-            if self.reuse:
-                raise ValueError("a browser contract is never reused. Remove reuse: true.")
-        return self
+    def __post_init__(self) -> None:
+        if self.is_browser and self.execution != "worker":
+            raise ValueError("a browser contract needs execution: worker.")
+        if self.is_browser and self.reuse:
+            raise ValueError("a browser contract is never reused. Remove reuse: true.")
+
+    @property
+    def is_browser(self) -> bool:
+        return isinstance(self.contract, BrowserContract)
 
 
-class Manifest(Document):
+def _with_default_reuse(check: object) -> object:
+    match check:
+        case {"contract": {"kind": "browser"}} if isinstance(check, dict):
+            return {"reuse": False} | check
+    return check
+
+
+class Manifest(Document, kw_only=True):
     """What must hold before a coding agent starts each phase."""
 
-    schema_url: str | None = Field(default=None, alias="$schema", exclude=True)
-    version: Annotated[Literal[1, 2], BeforeValidator(_version)]
-    inputs: Annotated[list[Input], Field(max_length=MAX_INPUTS)] = []
-    runtime_files: list[Annotated[Word, AfterValidator(_runtime_file)]] = []
-    checks: Annotated[list[Check], Field(min_length=1, max_length=MAX_CHECKS)]
+    schema_url: Annotated[str | None, After(lambda _: None)] = field(default=None, name="$schema")
+    """It is for editors, and is dropped so that a change to it needs no approval."""
+    version: Annotated[Literal[1, 2], Before(_version)]
+    inputs: Annotated[list[Input], Limits(max_length=MAX_INPUTS)] = []
+    runtime_files: list[Annotated[Word, After(_runtime_file)]] = []
+    checks: Annotated[list[Annotated[Check, Before(_with_default_reuse)]], Limits(min_length=1, max_length=MAX_CHECKS)]
     design: Design | None = None
 
 

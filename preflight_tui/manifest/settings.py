@@ -1,19 +1,15 @@
 """The settings beside a manifest, and the plan that they may name."""
 
-import json
 import re
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
-from pydantic_core import PydanticSerializationError, to_json
-
 from preflight_tui.common.verdict import Phase
-from preflight_tui.manifest.fields import Argv, Document, Name, RelativePath, Text, Word
+from preflight_tui.manifest.fields import After, Argv, Document, Limits, Name, RelativePath, Text, Word
 
 SETTINGS_NAME = "preflight.settings.yaml"
 
-Variable = Annotated[str, Field(pattern=r"^[^=\x00]+$")]
+Variable = Annotated[str, Limits(pattern=r"^[^=\x00]+$")]
 Provider = Literal["codex", "opencode", "command"]
 
 
@@ -53,31 +49,20 @@ class Settings(Document):
     workers: dict[Name, Role] = {}
     pass_env: list[Variable] = []
     python: Word | None = None
-    link: list[Annotated[RelativePath, AfterValidator(_linkable)]] = []
-    jobs: Annotated[int, Field(gt=0)] = 4
+    link: list[Annotated[RelativePath, After(_linkable)]] = []
+    jobs: Annotated[int, Limits(gt=0)] = 4
     exclusive: list[Word] = []
     plan: Word | None = None
     design_manifest: Word | None = None
-    figma: Annotated[Word, AfterValidator(_figma_url)] | None = None
+    figma: Annotated[Word, After(_figma_url)] | None = None
 
 
-class Criterion(Document):
-    model_config = ConfigDict(extra="allow")
-
+class Criterion(Document, forbid_unknown_fields=False):
     id: Word
     verification_method: Text
 
 
-class Plan(Document):
-    model_config = ConfigDict(extra="allow")
+class Plan(Document, forbid_unknown_fields=False):
+    """The part of a plan that Preflight reads."""
 
     acceptance_criteria: list[Criterion]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_it_will_be_stored(cls, data: object) -> object:
-        """The author's own keys may hold what only YAML has, such as dates, and numbers as keys."""
-        try:
-            return json.loads(to_json(data))
-        except PydanticSerializationError:
-            raise ValueError("nests too deeply, or holds data that is not Unicode text. Remove that part.") from None

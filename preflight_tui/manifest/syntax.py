@@ -11,8 +11,13 @@ from preflight_tui.common.errors import UnusableError
 MAX_BYTES = 8 * 1024 * 1024
 
 
-def is_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml")
+def is_yaml(name: str) -> bool:
+    return Path(name).suffix.lower() in (".yaml", ".yml")
+
+
+def require_small(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise UnusableError(f"{name}: is over the limit of 8 MiB. Make it smaller.")
 
 
 def read_text(path: Path, name: str) -> str:
@@ -20,8 +25,7 @@ def read_text(path: Path, name: str) -> str:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise UnusableError(f"{name}: is not a regular file. Name the file itself.")
-        if status.st_size > MAX_BYTES:
-            raise UnusableError(f"{name}: is over the limit of 8 MiB. Make it smaller.")
+        require_small(status.st_size, name)
         return path.read_bytes().decode("utf-8-sig")
     except FileNotFoundError:
         raise UnusableError(f"{name}: does not exist. Create it, or correct the path.") from None
@@ -32,12 +36,11 @@ def read_text(path: Path, name: str) -> str:
         raise UnusableError(f"{name}: line {line}: is not UTF-8. Save the file as UTF-8.") from None
 
 
-def read_data(path: Path, name: str) -> tuple[Any, list[str]]:
+def parse_data(text: str, name: str) -> tuple[Any, list[str]]:
     """The file's data, and the faults that did not stop it from being read."""
-    text = read_text(path, name)
     if text.lstrip().startswith("```"):
         raise UnusableError(f"{name}: starts with a Markdown fence. Remove the ``` lines.")
-    if is_yaml(path):
+    if is_yaml(name):
         from preflight_tui.manifest.yaml_syntax import parse_yaml  # JSON users needn't wait for PyYAML
 
         return parse_yaml(text, name)

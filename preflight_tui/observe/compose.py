@@ -1,9 +1,9 @@
 """The pure function from a ledger and an observation to a view."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import PHASES, Phase, Status, overall
 from preflight_tui.contracts.design import is_visual
 from preflight_tui.manifest.definition import Definition
@@ -27,8 +27,7 @@ _LAUNCH_STATUS = {
 }
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Record):
     """What an attempt is asked for."""
 
     phases: tuple[Phase, ...] = PHASES
@@ -45,8 +44,7 @@ class Scope:
         return check.phase in self.phases and is_named and not (self.runner_only and check.execution == "worker")
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(Record):
     root: Path
     folder: Path
     review: Review

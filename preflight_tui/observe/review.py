@@ -1,18 +1,18 @@
 """What is on disk beside what was approved."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
 from preflight_tui.common.verdict import Blocker, Phase, Status
 from preflight_tui.contracts.proof import plan_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.definition import Definition, OnDisk, read_definition
 from preflight_tui.manifest.difference import Change, changes
+from preflight_tui.manifest.settings import Plan
 from preflight_tui.observe.run import Run
 from preflight_tui.state.results import Result
-from preflight_tui.state.store import DamagedError
 
 APPROVE = "Review it with A in the console, or run `preflight approve`."
 
@@ -21,8 +21,7 @@ class NoManifestError(UnusableError):
     """The project has no manifest at all, as opposed to a faulty one."""
 
 
-@dataclass(frozen=True)
-class Review:
+class Review(Record):
     disk: OnDisk
     approved: Definition | None
     damage: str | None = None
@@ -38,8 +37,6 @@ class Review:
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
-        if self.approved and self.approved.model_dump_json() == self.disk.definition.model_dump_json():
-            return ()
         return changes(self.approved, self.disk.definition)
 
     @cached_property
@@ -90,7 +87,7 @@ class Review:
         if phase != "planning" and self.definition.settings.plan:
             plan, checks = self.definition.plan, self.definition.manifest.checks
             proofs = [c.contract for c in checks if c.phase == phase and isinstance(c.contract, ProofContract)]
-            blockers = self.plan_faults(phase) or tuple(plan_blockers(plan, proofs) if plan else ())
+            blockers = self.plan_faults(phase) or tuple(plan_blockers(Plan.from_data(plan), proofs) if plan else ())
             gates.append(gate("plan", phase, blockers, "approved"))
         return gates
 
@@ -104,16 +101,10 @@ def gate(name: str, phase: Phase, blockers: tuple[Blocker, ...], summary: str = 
 
 def review(run: Run) -> Review:
     """Raises `UnusableError` if the manifest or the settings can't be used."""
-    path = run.manifest_path()
+    approved, damage = run.approved()
+    path = run.manifest_path(approved)
     if not path:
         raise NoManifestError(
             f"{run.root} has no manifest. Run `preflight init` to write one, or name yours with --task-preflight."
         )
-    if not run.named_manifest and not (run.root / path).exists() and (other := run.default_manifest()):
-        path = other  # it was renamed: show that as a change to approve, not as a dead end
-    disk = read_definition(run.root, path)
-    try:
-        approval = run.approval()
-    except DamagedError as error:
-        return Review(disk, None, str(error))
-    return Review(disk, approval.definition if approval else None)
+    return Review(read_definition(run.root, path, approved), approved, damage)

@@ -1,13 +1,13 @@
 """Finding the project, its state and its manifest."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.state.controls import APPROVAL, Approval, read_approval, read_switch
+from preflight_tui.common.record import Record
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.state.controls import APPROVAL, read_approval, read_switch
 from preflight_tui.state.store import DamagedError, Store
 from preflight_tui.workspace.git import Repository
 from preflight_tui.workspace.project import Project
@@ -17,8 +17,7 @@ DEFAULT_MANIFESTS = [
 ]
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Record):
     project: Project
     state_dir: Path
     named_manifest: str | None = None
@@ -36,21 +35,28 @@ class Run:
         """Its own and, in a linked worktree, its main checkout's."""
         return [Store.of(root, self.state_dir) for root in self.project.checkouts]
 
-    def approval(self) -> Approval | None:
-        return next(filter(None, map(read_approval, self.stores)), None)
+    def approved(self) -> tuple[Definition | None, str | None]:
+        """What is approved, or else why that can't be read. Before the first approval there is neither."""
+        try:
+            approval = next(filter(None, map(read_approval, self.stores)), None)
+        except DamagedError as error:
+            return None, str(error)
+        return approval.definition if approval else None, None
 
     def paused_in(self) -> Path | None:
         """The checkout whose pause holds this run."""
         places = zip(self.project.checkouts, self.stores, strict=True)
         return next((root for root, store in places if read_switch(store).paused), None)
 
-    def manifest_path(self) -> str | None:
+    def manifest_path(self, approved: Definition | None = None) -> str | None:
+        """A caller that has read the approval can pass it, to save reading it again."""
         if self.named_manifest:
             return self.named_manifest
-        with suppress(DamagedError):
-            if approval := self.approval():
-                return approval.definition.manifest_path
-        return self.default_manifest()
+        approved = approved or self.approved()[0]
+        if approved and os.path.lexists(self.root / approved.manifest_path):
+            return approved.manifest_path
+        # If it was renamed, that shows as a change to approve, and not as a dead end.
+        return self.default_manifest() or (approved.manifest_path if approved else None)
 
     def default_manifest(self) -> str | None:
         return next((name for name in DEFAULT_MANIFESTS if os.path.lexists(self.root / name)), None)

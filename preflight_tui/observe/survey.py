@@ -84,7 +84,7 @@ class Survey:
 
     def _check(self, check_id: str) -> Facet:
         check: Check | None = self._checks.get(check_id)
-        return _values(check.model_dump() if check else {})
+        return _values(check.data() if check else {})
 
     def _files(self, paths: tuple[str, ...]) -> Facet:
         return Facet(self._identities.of_trees(paths), "files", paths)
@@ -125,15 +125,15 @@ class Survey:
             case "settings":
                 return _values({"python": settings.python, "link": settings.link})
             case "plan":
-                return _values(definition.plan.model_dump(mode="json") if definition.plan else {})
+                return _values(definition.plan or {})
             case "design":
-                browsers = [[c.phase, c.contract.model_dump()] for c in manifest.checks if c.contract.kind == "browser"]
                 return _values(
                     {
-                        **manifest.model_dump(include={"design"}),
-                        **definition.model_dump(include={"export"}),
-                        **settings.model_dump(include={"figma", "design_manifest"}),
-                        "browser checks": browsers,
+                        "design": manifest.design and manifest.design.data(),
+                        "export": definition.export and definition.export.data(),
+                        "figma": settings.figma,
+                        "design_manifest": settings.design_manifest,
+                        "browser checks": [[c.phase, c.contract.data()] for c in manifest.checks if c.is_browser],
                     }
                 )
             case "design files":

@@ -1,10 +1,12 @@
 """The run as the console, `check`, `status` and the reports all draw it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from msgspec import field
+
+from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import Blocker, Phase, Status
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.review import Review
@@ -13,8 +15,7 @@ from preflight_tui.state.results import Hint, Probe, Result
 from preflight_tui.workers.worker import Facts, Worker
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Record):
     """A gate, a check or a launch, with a result for each worker that it covers."""
 
     kind: Literal["gate", "check", "launch"]
@@ -76,8 +77,7 @@ class Item:
         return self.probes[-1] if self.probes else None
 
 
-@dataclass(frozen=True)
-class PhaseView:
+class PhaseView(Record):
     phase: Phase
     status: Status
     items: tuple[Item, ...]
@@ -92,8 +92,7 @@ class PhaseView:
         return [item for item in self.items if item.kind == "check"]
 
 
-@dataclass(frozen=True)
-class RunView:
+class RunView(Record):
     root: Path
     folder: Path
     """Where the run's state is."""

@@ -1,15 +1,15 @@
 """A command to run, and how it ended."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
+
+from preflight_tui.common.record import Record
 
 Sink = Callable[[bytes], object]
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Record):
     argv: Sequence[str]
     folder: Path
     environment: Mapping[str, str]
@@ -21,8 +21,7 @@ class Command:
     """A named pipe that carries the probe's output, in place of the standard streams."""
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(Record):
     code: int | None = None
     """None if it did not end by itself. Death by signal n is 128+n."""
     timed_out: bool = False

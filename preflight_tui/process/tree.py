@@ -77,7 +77,8 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def _send(processes: Collection[psutil.Process], number: int) -> None:
-    for process in processes:
+    """Oldest first, or a shell might outlive its child for long enough to write "Terminated" in the log."""
+    for process in sorted(processes, key=lambda process: process.pid):
         with suppress(psutil.Error):
             process.send_signal(number)
 

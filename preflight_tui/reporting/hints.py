@@ -4,10 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
 from preflight_tui.common.verdict import Status
 from preflight_tui.reporting.diagnostics import searchable
@@ -17,8 +17,7 @@ from preflight_tui.workspace.git import LOCATION_VARIABLES
 from preflight_tui.workspace.project import Project
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Record):
     reason: str
     project: Project
     output: str = ""
@@ -53,8 +52,7 @@ class Failure:
         return any(os.path.exists(self.project.root / folder / name) for folder in (".", "src") for name in names)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Record):
     pattern: str
     cause: str
     fix: str

@@ -46,7 +46,7 @@ def unusable_view(problems: tuple[str, ...]) -> RunView:
 
 def design_of(view: RunView) -> list[dict[str, Any]]:
     results = (result for item in view.items if item.name == "design" and not item.changed for result in item.results)
-    return next(([case.model_dump(mode="json") for case in r.design] for r in results if r.design), [])
+    return next(([case.data() for case in r.design] for r in results if r.design), [])
 
 
 def _phase(phase: PhaseView) -> dict[str, Any]:
@@ -93,7 +93,11 @@ def _workers(view: RunView) -> list[dict[str, Any]]:
     shown = {worker.id for phase in view.phases for worker in phase.workers} | probed
     return [
         {
-            **facts.model_dump(mode="json", include={"role", "provider", "model", "sandbox", "withheld"}),
+            "role": facts.role,
+            "provider": facts.provider,
+            "model": facts.model,
+            "sandbox": facts.sandbox,
+            "withheld": list(facts.withheld),
             "permissions_checked": worker_id in probed,
             "sandbox_attested": worker_id in probed and facts.has_os_sandbox,
         }

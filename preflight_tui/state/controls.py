@@ -2,7 +2,7 @@
 
 import time
 
-from preflight_tui.common.verdict import Record
+from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.state.store import DamagedError, Store
 

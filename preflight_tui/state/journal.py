@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from preflight_tui.common.files import is_held, naming, token, try_lock
 from preflight_tui.common.verdict import Status
-from preflight_tui.state.ledger import Ended, Event, Inspected, Ledger, Reported, Started, fold
+from preflight_tui.state.ledger import Ended, Event, Ledger, Started, fold
 from preflight_tui.state.store import Store, seal, unseal
-
-_EVENTS: dict[str, type[Event]] = {"started": Started, "reported": Reported, "inspected": Inspected, "ended": Ended}
 
 
 def attempt_folder(number: int) -> str:
@@ -46,7 +46,7 @@ class Journal:
             raise
 
     def append(self, event: Event) -> None:
-        line = seal(event.model_dump())
+        line = seal(event.data())
         with self._guard, naming(self._path):
             while line:
                 line = line[os.write(self._descriptor, line) :]
@@ -91,11 +91,10 @@ class Follower:
 
     def _events(self, lines: Iterator[bytes]) -> Iterator[Event]:
         """Up to the first line that is unfinished or damaged."""
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError):
             for line in lines:
                 if not line.endswith(b"\n"):
                     return
-                data = unseal(line)
-                event = _EVENTS[data["event"]].model_validate(data)
+                event: Event = msgspec.convert(unseal(line), Event)
                 self._offset += len(line)
                 yield event

@@ -1,9 +1,12 @@
 """A record for each launch. Only its own process writes it; others may leave a request to cancel."""
 
+import sys
+from contextlib import suppress
 from typing import Literal
 
 from preflight_tui.common.files import write_atomically
-from preflight_tui.common.verdict import Blocker, Record
+from preflight_tui.common.record import Record
+from preflight_tui.common.verdict import Blocker
 from preflight_tui.state.store import Store
 from preflight_tui.workers.worker import Worker
 
@@ -30,18 +33,17 @@ class Launch(Record):
 
 def birth(pid: int) -> str:
     """A live process's start time, or nothing. Linux counts it from boot, so setting the clock can't move it."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
+    if sys.platform == "linux":
+        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()
-        return "" if fields[0] == b"Z" else fields[19].decode()
-    except OSError:
+            return "" if fields[0] == b"Z" else fields[19].decode()
+    else:
         import psutil
 
-        try:
+        with suppress(psutil.Error):
             process = psutil.Process(pid)
             return "" if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.0f}"
-        except psutil.Error:
-            return ""
+    return ""
 
 
 def write_launch(store: Store, launch: Launch) -> None:

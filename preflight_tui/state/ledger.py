@@ -1,9 +1,9 @@
 """The journal's events, and the fold that turns them into the latest result of everything."""
 
 from collections.abc import Iterable
-from typing import Literal
 
-from preflight_tui.common.verdict import Phase, Record, Status
+from preflight_tui.common.record import Record
+from preflight_tui.common.verdict import Phase, Status
 from preflight_tui.state.results import Result
 from preflight_tui.workers.worker import Facts
 
@@ -33,26 +33,22 @@ class Ledger(Record):
         return any(progress.status is Status.RUNNING for progress in self.phases.values())
 
 
-class Started(Record):
+class Started(Record, tag_field="event", tag="started"):
     """It carries the earlier results forward, so that the newest journal alone tells the whole state."""
 
-    event: Literal["started"] = "started"
     ledger: Ledger
 
 
-class Reported(Record):
-    event: Literal["reported"] = "reported"
+class Reported(Record, tag_field="event", tag="reported"):
     result: Result
 
 
-class Inspected(Record):
-    event: Literal["inspected"] = "inspected"
+class Inspected(Record, tag_field="event", tag="inspected"):
     worker: str
     facts: Facts
 
 
-class Ended(Record):
-    event: Literal["ended"] = "ended"
+class Ended(Record, tag_field="event", tag="ended"):
     status: Status
 
 

@@ -3,19 +3,18 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from preflight_tui.common.files import digest, write_atomically
-from preflight_tui.common.verdict import Blocker, Phase, Record, Status
+from preflight_tui.common.record import Record
+from preflight_tui.common.verdict import Blocker, Phase, Status
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store, seal, unseal
 
 
-@dataclass(frozen=True)
-class Facet:
+class Facet(Record):
     """One thing that results depend on, such as the source, as names and their identities."""
 
     entries: Mapping[str, str]

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from preflight_tui.common.verdict import Blocker, Context, Phase, Record, Status, Table
+from preflight_tui.common.record import Record
+from preflight_tui.common.verdict import Blocker, Context, Phase, Status, Table
 from preflight_tui.contracts.design import Provenance
 
 Kind = Literal["gate", "check"]

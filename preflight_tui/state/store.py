@@ -3,12 +3,11 @@
 import json
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from preflight_tui.common.files import digest, write_atomically
-from preflight_tui.common.verdict import Record
+from preflight_tui.common.record import Record
 
 FORMAT = 1
 
@@ -19,8 +18,7 @@ class DamagedError(Exception):
     """A record is there, but can't be trusted."""
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(Record):
     folder: Path
 
     @classmethod
@@ -39,12 +37,12 @@ class Store:
 
     def write(self, name: str, record: Record, *, durable: bool = False) -> None:
         self.create()
-        write_atomically(self.folder / name, seal(record.model_dump()), durable=durable)
+        write_atomically(self.folder / name, seal(record.data()), durable=durable)
 
     def read(self, name: str, model: type[R]) -> R | None:
         path = self.folder / name
         try:
-            return model.model_validate(unseal(path.read_bytes()))
+            return model.from_data(unseal(path.read_bytes()))
         except FileNotFoundError:
             return None
         except (OSError, ValueError) as error:

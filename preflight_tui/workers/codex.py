@@ -4,7 +4,6 @@ import re
 import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
@@ -82,7 +81,7 @@ class Codex:
     def _run(self, job: Job, host: Host, sink: Sink) -> Exit:
         inside = ["/bin/sh", "-c", _ENTER, "preflight", str(job.folder), str(job.guard or ""), *job.argv]
         with tempfile.TemporaryFile() as own_output:
-            ending = host.run(replace(self.by_hand(Job(inside, self._root, job.timeout)), stderr=own_output), sink)
+            ending = host.run(self.by_hand(Job(inside, self._root, job.timeout)).but(stderr=own_output), sink)
             own_output.seek(0)
             before, started, after = own_output.read().partition(_STARTED)
         sink(after if started else before)

@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from preflight_tui.common.record import Record
+
 Option = tuple[str, str]
 
 
-@dataclass(frozen=True)
-class Grammar:
+class Grammar(Record):
     """Flags are written `--long|-s`, with a final `=` if they take a value. Any other flag is refused."""
 
     bearing: str

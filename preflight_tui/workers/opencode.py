@@ -56,7 +56,7 @@ class OpenCode:
         model = self.worker.last("--model")
         overrides = {INLINE: self._config.inline_with_model(model, for_agent=False)} if model else {}
         try:
-            self._policy = Policy.model_validate(self._call(host, [], overrides=overrides))
+            self._policy = Policy.from_data(self._call(host, [], overrides=overrides))
         except ValueError:
             raise BlockedError("OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later.") from None
         if self._policy.mode == "subagent":

@@ -4,7 +4,7 @@ import json
 import re
 
 from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.verdict import Record
+from preflight_tui.common.record import Record
 
 
 class Rule(Record):
@@ -15,9 +15,9 @@ class Rule(Record):
 
 class Policy(Record):
     name: str
-    mode: str = "primary"
     permission: tuple[Rule, ...]
     tools: dict[str, bool]
+    mode: str = "primary"
 
     def require(self, tool: str, subject: str, *, asks_allowed: bool) -> None:
         """Raise unless an unattended agent could use the tool on the subject, and carry on afterwards."""

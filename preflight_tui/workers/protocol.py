@@ -1,10 +1,10 @@
 """What admission asks of every provider."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from preflight_tui.common.record import Record
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.workers.worker import Facts, Worker
 from preflight_tui.workspace.environment import Environment
@@ -13,8 +13,7 @@ OnRead = Callable[[str, str | None], None]
 """Takes a path, and what went wrong in reading it, if anything did."""
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Record):
     argv: Sequence[str]
     folder: Path
     timeout: float

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from preflight_tui.process.command import Command, Exit, Host, Sink
@@ -21,7 +20,7 @@ def python_variables(values: Mapping[str, str], first: Sequence[Path | None]) ->
 
 class Runner:
     def __init__(self, environment: Environment, python: str) -> None:
-        self.environment = replace(environment, values=activated(python, environment.values) | {"CI": "1"})
+        self.environment = environment.but(values=activated(python, environment.values) | {"CI": "1"})
         self.facts = Facts(role="runner", provider="command", withheld=environment.withheld)
 
     def by_hand(self, job: Job) -> Command:

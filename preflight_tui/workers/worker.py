@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from preflight_tui.common.files import digest
-from preflight_tui.common.verdict import Phase, Record
+from preflight_tui.common.record import Record
+from preflight_tui.common.verdict import Phase
 from preflight_tui.manifest.settings import Provider, Settings
 from preflight_tui.workers import flags
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 from preflight_tui.common.files import digest
+from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import CONFIG_VARIABLE, LOCATION_VARIABLES, complete_config
 
 PYTHON_VARIABLES = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
@@ -23,8 +23,7 @@ _PER_TERMINAL = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Record):
     values: Mapping[str, str]
     withheld: tuple[str, ...]
     secrets: frozenset[str]

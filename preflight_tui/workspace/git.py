@@ -4,10 +4,10 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.record import Record
 
 # Git sets these for its hooks. They would point Git in the copy back at the workspace.
 LOCATION_VARIABLES = frozenset(
@@ -59,8 +59,7 @@ class Question:
         raise UnusableError(f"Git failed in {self._folder}: {complaint.strip()}")
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(Record):
     top: Path
     git_dir: Path
     common_dir: Path

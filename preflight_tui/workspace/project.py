@@ -1,14 +1,13 @@
 """A project folder and its place in a repository."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import Repository
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Record):
     root: Path
     repository: Repository
 

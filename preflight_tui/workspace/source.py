@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import field
+
+from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import Question, Repository
 from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities
 
@@ -14,16 +16,14 @@ DEPENDENCY_FOLDERS = ("node_modules", ".venv", "venv", "vendor")
 _NEVER_SOURCE = re.compile(r"(?:^|/)(?:__pycache__|\.preflight)/")
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(Record):
     repository: Repository
     commit: str
     """Empty before the first commit."""
     ref: str
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Record):
     """Paths are relative to the top of the repository."""
 
     files: dict[str, str] = field(default_factory=dict)

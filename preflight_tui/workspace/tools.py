@@ -4,9 +4,9 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from preflight_tui.common.record import Record
 from preflight_tui.workspace.identity import FOLDER, Identities
 
 _WHERE = (
@@ -48,8 +48,7 @@ def activated(python: str, environment: Mapping[str, str]) -> dict[str, str]:
     return kept | {"VIRTUAL_ENV": str(scripts.parent), "PATH": os.pathsep.join(path)}
 
 
-@dataclass(frozen=True)
-class Interpreter:
+class Interpreter(Record):
     files: tuple[str, ...]
     package_folders: tuple[str, ...]
 

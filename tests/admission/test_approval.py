@@ -145,6 +145,17 @@ def test_approving_the_plan_approves_nothing_else(shop):
     assert shop.check().report["errors"] == ["a change to the manifest is not approved: checks[a].argv"]
 
 
+def test_going_back_to_an_earlier_approved_plan_is_a_change(shop):
+    shop.manifest(check("a", "true"))
+    shop.settings(plan="plan.yaml")
+    shop.write("plan.yaml", PLAN)
+    shop.run("approve")
+    shop.write("plan.yaml", PLAN.replace("look", "guess"))
+    shop.run("approve", "--only", "plan")
+    shop.write("plan.yaml", PLAN)
+    assert "a change to the plan is not approved" in shop.check().report["errors"][0]
+
+
 def test_a_plan_with_dates_and_numbered_keys_can_be_stored(shop):
     shop.manifest(check("a", "true"))
     shop.settings(plan="plan.yaml")

@@ -34,7 +34,7 @@ def block(path, sha256=NEW, indent="  "):
 
 def spliced(text, *, as_yaml):
     """Refresh every input, and add b and c."""
-    old = [Input(**each) for each in (yaml.safe_load if as_yaml else json.loads)(text).get("inputs", [])]
+    old = [Input.from_data(each) for each in (yaml.safe_load if as_yaml else json.loads)(text).get("inputs", [])]
     new = [Input(**entry(path)) for path in (*(each.path for each in old), "b", "c")]
     return with_inputs(text, old, new, as_yaml=as_yaml)
 

@@ -185,3 +185,16 @@ def test_no_headless_command_imports_textual(project):
         imports = project.run(*command.split(), env={"PYTHONPROFILEIMPORTTIME": "1"}).err
         assert "preflight_tui.cli" in imports
         assert " textual" not in imports, command
+
+
+def test_a_launch_under_the_approved_files_loads_no_parser(project):
+    project.manifest(check("a", "true"))
+    project.settings(plan="plan.yaml")
+    project.write("plan.yaml", "acceptance_criteria: []")
+    profile = {"PYTHONPROFILEIMPORTTIME": "1"}
+    first = project.run("approve", env=profile)
+    launch = project.run("exec", "--phase", "build", "--", "true", env=profile)
+    assert launch.code == 0
+    for parser in (" pydantic", " yaml"):
+        assert parser in first.err
+        assert parser not in launch.err

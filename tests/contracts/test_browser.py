@@ -136,6 +136,6 @@ def test_the_font_must_have_its_approved_bytes():
     ],
 )
 def test_a_faulty_source_is_not_overlooked_beside_a_good_one(entry):
-    no_design = DEFINITION.but(manifest=DEFINITION.manifest.model_copy(update={"design": None}))
+    no_design = DEFINITION.but(manifest=DEFINITION.manifest.but(design=None))
     [fault] = verdict(changed("font_sources", [SOURCE, entry]), no_design).faults
     assert fault.startswith("font_sources[1]: expected a family, a path inside the project and a sha256")

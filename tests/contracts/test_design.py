@@ -16,7 +16,7 @@ PNG = (EXAMPLE / SCREENSHOT).read_bytes()
 @pytest.fixture
 def data():
     """The example's definition, to be changed."""
-    return read_definition(EXAMPLE, MANIFEST).definition.model_dump()
+    return read_definition(EXAMPLE, MANIFEST).definition.data()
 
 
 def reasons(blockers):
@@ -31,7 +31,7 @@ def inspect(data, context=b"ab", parts=(b"ab",), image=PNG, encoding="text"):
     data["manifest"]["design"]["cases"][0] |= {"encoding": encoding, "context_parts": list(files)[2:]}
     for name, content in (("screenshot", image), ("design_context", context)):
         data["export"]["cases"][0]["artifacts"][name]["sha256"] = hashlib.sha256(content).hexdigest()
-    [frame] = design.frames(Definition.model_validate(data))
+    [frame] = design.frames(Definition.from_data(data))
     outcome = design.inspect_frame(frame, files.get)
     return reasons(outcome) if isinstance(outcome, list) else outcome
 
@@ -111,7 +111,7 @@ def test_half_a_pixel_may_go_either_way(data):
 )
 def test_the_figma_url_must_be_in_the_export(data, url, faults):
     data["settings"]["figma"] = f"https://www.figma.com/{url}"
-    definition = Definition.model_validate(data)
+    definition = Definition.from_data(data)
     assert reasons(design.coverage_blockers(definition, definition.export)) == faults
 
 
@@ -126,7 +126,7 @@ def test_the_figma_url_must_be_in_the_export(data, url, faults):
 def test_each_exported_case_is_listed_once(data, ids, fault):
     cases = data["manifest"]["design"]["cases"]
     cases[:] = [cases[0] | {"id": name} for name in ids]
-    definition = Definition.model_validate(data)
+    definition = Definition.from_data(data)
     assert reasons(design.coverage_blockers(definition, definition.export)) == [fault]
 
 
@@ -143,12 +143,12 @@ def test_each_exported_case_is_listed_once(data, ids, fault):
 )
 def test_every_file_of_the_design_is_pinned(data, field, path):
     data["manifest"]["inputs"] = [pin for pin in data["manifest"]["inputs"] if pin["path"] != path]
-    [reason] = reasons(design.pin_blockers(Definition.model_validate(data)))
+    [reason] = reasons(design.pin_blockers(Definition.from_data(data)))
     assert reason.startswith(f"{field}: ") and path in reason
 
 
 def phases_without_browser(data):
-    definition = Definition.model_validate(data)
+    definition = Definition.from_data(data)
     found = {phase: reasons(design.browser_blockers(definition, phase)) for phase in ("planning", "build", "validate")}
     assert all(r.startswith("case cart.empty: browser check: none") for each in found.values() for r in each)
     return [phase for phase, each in found.items() if each]
@@ -185,5 +185,5 @@ def test_cases_that_no_run_of_their_check_could_both_satisfy_are_told_so(data):
     [case], [exported] = data["manifest"]["design"]["cases"], data["export"]["cases"]
     data["export"]["cases"].append(exported | {"id": "cart.full", "state": "full"})
     data["manifest"]["design"]["cases"].append(case | {"id": "cart.full", "fonts": [{"family": "Inter", "path": "b"}]})
-    [reason] = reasons(design.browser_blockers(Definition.model_validate(data), "build"))
+    [reason] = reasons(design.browser_blockers(Definition.from_data(data), "build"))
     assert reason.startswith("case cart.full: fonts: are other files than those of case cart.empty")

@@ -18,7 +18,7 @@ OUTCOMES = ["PASS", "FAIL", "ERROR", "SKIP", "EXPECTED_FAILURE", "UNEXPECTED_SUC
 
 
 def contract(cases=CASES, allowed=True):
-    return ProofContract.model_validate({"kind": "proof", "test_changes_allowed": allowed, "cases": cases})
+    return ProofContract.from_data({"kind": "proof", "test_changes_allowed": allowed, "cases": cases})
 
 
 def verdict(controls=TABLE, **fields):
@@ -116,5 +116,5 @@ def test_only_fail_to_pass_needs_test_changes():
 )
 def test_a_criterion_needs_a_case_of_its_id_and_kind(criteria, contracts, unmet):
     listed = [{"id": name, "verification_method": method} for name, method in criteria.items()]
-    blockers = plan_blockers(Plan.model_validate({"acceptance_criteria": listed}), list(map(contract, contracts)))
+    blockers = plan_blockers(Plan.from_data({"acceptance_criteria": listed}), list(map(contract, contracts)))
     assert [b.reason.partition(": verification_method: ")[0] for b in blockers] == [f"criterion {n}" for n in unmet]

@@ -38,7 +38,8 @@ def problems(read):
 def test_defaults(read):
     definition = read(document())
     (only,) = definition.manifest.checks
-    assert (only.reuse, only.timeout_seconds, only.contract.kind, definition.settings.jobs) == (True, 120, "command", 4)
+    assert (only.reuse, only.timeout_seconds, definition.settings.jobs) == (True, 120, 4)
+    assert only.contract.data() == {"kind": "command"}
 
 
 def test_json_and_yaml_with_a_bom_and_crlf_mean_the_same(read):
@@ -50,7 +51,7 @@ def test_json_and_yaml_with_a_bom_and_crlf_mean_the_same(read):
 @pytest.mark.parametrize("mode", ["0644", "644", 420])
 def test_an_input_is_normalised(read, mode):
     spelled = PIN | {"path": "./a//b", "mode": mode, "sha256": "AB" * 32, "note": "ignored"}
-    assert read(document(inputs=[spelled])).manifest.inputs[0].model_dump() == PIN
+    assert read(document(inputs=[spelled])).manifest.inputs[0].data() == PIN
 
 
 @pytest.mark.parametrize(
@@ -129,6 +130,15 @@ def test_the_faults_of_both_files_come_at_once(problems):
         ["preflight.settings.yaml", "link[0]"],
         ["preflight.settings.yaml", "job"],
     ]
+
+
+def test_known_text_is_not_parsed_again_unless_its_syntax_is_another(read, tmp_path):
+    text = YAML.format('["true"]')
+    known = read(text, "yaml")
+    assert read_definition(tmp_path, "m.yaml", known).definition.manifest is known.manifest
+    (tmp_path / "m.json").write_text(text)
+    with pytest.raises(UnusableError, match="not valid JSON"):
+        read_definition(tmp_path, "m.json", known)
 
 
 def test_exclusive_must_name_a_check(problems):

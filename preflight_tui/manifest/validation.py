@@ -1,0 +1,76 @@
+"""Holds data to a document's annotations, through pydantic.
+
+Loading pydantic takes longer than all the rest of a launch. So documents are plain records, and this module is
+imported only for text that is not the approved text.
+"""
+
+import json
+from functools import cache, reduce
+from operator import or_
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic_core import PydanticUndefined, to_json
+
+from preflight_tui.manifest.explain import explain
+from preflight_tui.manifest.fields import After, Before, Document, Limits
+
+D = TypeVar("D", bound=Document)
+
+
+def validate(document: type[D], data: object) -> tuple[D | None, list[str]]:
+    """The document, or else every fault in the data."""
+    try:
+        return _adapter(document).validate_python(data), []
+    except ValidationError as error:
+        return None, list(explain(error, json_schema(document)))
+
+
+def as_json(data: object) -> Any:
+    """With what only YAML has, such as dates and numbers as keys, as text. Raises `ValueError` if it can't be."""
+    return json.loads(to_json(data))
+
+
+def json_schema(document: type[Document]) -> dict[str, Any]:
+    return _adapter(document).json_schema()
+
+
+@cache
+def _adapter(document: type[Document]) -> TypeAdapter[Any]:
+    return TypeAdapter(_model(document))
+
+
+@cache
+def _model(document: type[Document]) -> Any:
+    """A model with the document's fields, whose result is the document."""
+    struct = document.__struct_config__
+    fields: dict[str, Any] = {struct.tag_field: (Literal[struct.tag], ...)} if struct.tag_field else {}
+    for field in msgspec.structs.fields(document):
+        default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        written = ... if field.required else msgspec.to_builtins(default)  # as the schema shows it
+        fields[field.name] = _translated(field.type), Field(written, alias=field.encode_name, validate_default=True)
+    # Nothing is coerced, so that YAML's `no` or `5` never passes for the text that was meant.
+    config = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid" if struct.forbid_unknown_fields else "ignore")
+    model = create_model(document.__name__, __config__=config, __doc__=document.__doc__, **fields)
+    names = document.__struct_fields__
+    return Annotated[model, AfterValidator(lambda valid: document(**{name: getattr(valid, name) for name in names}))]
+
+
+def _translated(annotation: Any) -> Any:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    match annotation:
+        case Limits():
+            return Field(**annotation.keywords)
+        case Before():
+            return BeforeValidator(annotation.function, annotation.accepts or PydanticUndefined)
+        case After():
+            return AfterValidator(annotation.function)
+        case _ if origin in (Union, UnionType):
+            return reduce(or_, map(_translated, parts))
+        case _ if origin:
+            return origin[*map(_translated, parts)]
+        case type() if issubclass(annotation, Document):
+            return _model(annotation)
+    return annotation
