@@ -20,14 +20,14 @@ from preflight_tui.observe.survey import Survey, describe
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.command import Host, StartError, StoppedError
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.state import receipts, retention
+from preflight_tui.state import retention
 from preflight_tui.state.controls import write_approval
+from preflight_tui.state.hashes import load_identities, save_identities
 from preflight_tui.state.journal import Follower
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.ledger import Ended
 from preflight_tui.state.lock import attempt_lock
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.identity import Identities
 
 
 def attempt(run: Run, request: Request, interrupted: Callable[[], bool] = bool) -> RunView:
@@ -73,7 +73,7 @@ class _Attempt:
             if phase in selected or not scope.only or not selected
         }
         first = opening(run, request, definition, before, self._workers, launches)
-        self._identities = Identities(receipts.load_hashes(self._store))
+        self._identities = load_identities(self._store)
         self._survey = Survey(run.project, definition, self._identities, first.outputs)
         crew, reuse = Crew(run.project, definition, request.environment), Reuse(run, before, force=request.force)
         self._recorder = Recorder(self._store, first, request.on_result)
@@ -89,8 +89,7 @@ class _Attempt:
             if units := self._planner.plan(self._survey):
                 self._probe(units)
                 problems = self._review_again()
-        if self._identities.has_news:
-            receipts.save_hashes(self._store, self._identities.worth_keeping())
+        save_identities(self._store, self._identities)
         ended = Ended(status=self._stop.status or Status.READY)
         ledger = self._recorder.journal.ledger_after(ended)
         view = view_of(self._run, ledger, self._review, self._survey, self._request.scope)

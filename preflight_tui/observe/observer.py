@@ -7,10 +7,10 @@ from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.survey import Survey
 from preflight_tui.observe.view import RunView
+from preflight_tui.state.hashes import load_identities
 from preflight_tui.state.journal import Follower
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.ledger import Ledger
-from preflight_tui.state.receipts import load_hashes
 from preflight_tui.state.results import Result
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.outputs import own_outputs
@@ -44,7 +44,7 @@ class Observer:
             if look_again or moment != self._moment or not self._seen:
                 self._moment, self._seen = moment, None
                 reviewed = review(run)
-                self._identities = self._identities or Identities(load_hashes(run.store))
+                self._identities = self._identities or load_identities(run.store)
                 outputs = {*ledger.outputs, *own_outputs()}
                 self._seen = reviewed, Survey(run.project, reviewed.definition, self._identities, outputs)
             return view_of(run, ledger, *self._seen)

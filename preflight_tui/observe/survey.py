@@ -97,8 +97,10 @@ class Survey:
         manifest, settings = definition.manifest, definition.settings
         match name:
             case "source":
-                own = [os.path.relpath(root / p, top) for p in (definition.manifest_path, definition.settings_path)]
-                return Facet({path: identity for path, identity in self.source.files.items() if path not in own})
+                files = dict(self.source.files)
+                for path in (definition.manifest_path, definition.settings_path):  # these are bound by meaning
+                    files.pop(os.path.relpath(root / path, top), None)
+                return Facet(files)
             case "HEAD":
                 return Facet(self.source.commits)
             case "linked files":

@@ -11,7 +11,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import Blocker, Phase, Status
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.results import Result
-from preflight_tui.state.store import Store, seal, unseal
+from preflight_tui.state.store import Store
 
 
 class Facet(Record):
@@ -80,14 +80,3 @@ class PhaseReceipt(Record):
 
 def phase_receipt_name(attempt: int, phase: Phase) -> str:
     return f"{attempt_folder(attempt)}/{phase}.receipt.json"
-
-
-def load_hashes(store: Store) -> dict[str, str]:
-    try:
-        return dict(unseal((store.folder / "hashes.json").read_bytes()))
-    except (OSError, ValueError):
-        return {}
-
-
-def save_hashes(store: Store, hashes: dict[str, str]) -> None:
-    write_atomically(store.folder / "hashes.json", seal(hashes))

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from preflight_tui.state import hashes
 from preflight_tui.state.journal import attempt_folder, attempt_numbers
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.ledger import Ledger
@@ -46,7 +47,7 @@ def clear(store: Store, handoffs: Path) -> None:
     """All but the approval, the pause, and what live launches use."""
     prune_launches(store, handoffs, keep=0)
     is_needed = any(launch.is_live for launch in read_launches(store))
-    _remove(store.folder / name for name in ("receipts", "hashes.json"))
+    _remove(store.folder / name for name in ("receipts", hashes.NAME))
     if is_needed:  # a hand-off cites its phase receipt, and a held launch shows its results
         _remove((store.folder / "attempts").glob("*/*.log"))
     else:

@@ -93,15 +93,17 @@ def _copy_file(origin: str, destination: str) -> os.stat_result:
         raise BlockedError(f"{shown(origin)} vanished while it was being copied", "Check again.") from None
     try:
         status = os.fstat(reader)
-        writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o777)
         try:
             left = status.st_size
             while left > 0 and (chunk := os.read(reader, min(left, 1 << 20))):
                 left -= len(chunk)
                 while chunk:
                     chunk = chunk[os.write(writer, chunk) :]
-            os.fchmod(writer, stat.S_IMODE(status.st_mode))
             os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
+            if (copied := os.fstat(writer)).st_mode == status.st_mode:
+                return copied
+            os.fchmod(writer, stat.S_IMODE(status.st_mode))  # for the bits that the umask took
             return os.fstat(writer)
         finally:
             os.close(writer)

@@ -1,11 +1,11 @@
 """Files by content, without reading any of them twice."""
 
 import hashlib
+import marshal
 import os
 import stat
 import time
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Sequence
 
 MISSING = "missing"
 FOLDER = "folder"
@@ -19,23 +19,34 @@ _SPARE = 5_000
 class Identities:
     """Names each file as `MODE SHA256`, remembering the answer by the file's full `stat`."""
 
-    def __init__(self, remembered: dict[str, str] | None = None) -> None:
+    def __init__(self, remembered: dict[bytes, str] | None = None) -> None:
         self._remembered = remembered or {}
-        self._used: dict[str, str] = {}
+        self._used: set[bytes] = set()
         self.has_news = False
 
     def of(self, path: str, *, follow: bool = False) -> str:
         try:
-            status = os.stat(path, follow_symlinks=follow)
-            key = _key(status)
-            if known := self._remembered.get(key):
-                self._used[key] = known
+            status = os.stat(path) if follow else os.lstat(path)
+            if known := self._remembered.get(stamp := _stamp(status)):
+                self._used.add(stamp)
                 return known
             return self._read(path, status)
         except (FileNotFoundError, NotADirectoryError):
             return MISSING
         except OSError:
             return UNREADABLE
+
+    def of_each(self, base: str, paths: Sequence[str]) -> dict[str, str]:
+        """As `of` for each `base + path`. Keeping the system calls apart from the look-ups saves a sixth."""
+        stamps = []
+        for path in paths:
+            try:
+                stamps.append(_stamp(os.lstat(base + path)))
+            except OSError:
+                stamps.append(b"")
+        self._used.update(stamps)
+        known = map(self._remembered.get, stamps)
+        return {path: identity or self.of(base + path) for path, identity in zip(paths, known, strict=True)}
 
     def of_trees(self, paths: Iterable[str]) -> dict[str, str]:
         """The named files, and all that is in the named folders but bytecode."""
@@ -51,11 +62,11 @@ class Identities:
         return found
 
     def assume(self, status: os.stat_result, identity: str) -> None:
-        self._remembered[_key(status)] = identity
+        self._remembered[_stamp(status)] = identity
 
-    def worth_keeping(self) -> dict[str, str]:
-        spare = list(islice((key for key in reversed(self._remembered) if key not in self._used), _SPARE))
-        return {key: self._remembered[key] for key in reversed(spare)} | self._used
+    def worth_keeping(self) -> dict[bytes, str]:
+        spare = [stamp for stamp in self._remembered if stamp not in self._used][-_SPARE:]
+        return {stamp: self._remembered[stamp] for stamp in (*spare, *self._used & self._remembered.keys())}
 
     def _read(self, path: str, status: os.stat_result) -> str:
         if stat.S_ISLNK(status.st_mode):
@@ -72,8 +83,8 @@ class Identities:
             os.close(descriptor)
         identity = f"{stat.S_IMODE(status.st_mode):04o} {content.hexdigest()}"
         if is_settled:
-            key = _key(status)
-            self._remembered[key] = self._used[key] = identity
+            self.assume(status, identity)
+            self._used.add(_stamp(status))
             self.has_news = True
         return identity
 
@@ -82,8 +93,9 @@ def is_file(identity: str) -> bool:
     return identity[0].isdigit()
 
 
-def _key(s: os.stat_result) -> str:
-    return f"{s.st_dev} {s.st_ino} {s.st_mode} {s.st_size} {s.st_mtime_ns} {s.st_ctime_ns}"
+def _stamp(s: os.stat_result) -> bytes:
+    """Quicker to make than text, and smaller than a tuple. Version 2 spells equal numbers alike."""
+    return marshal.dumps((s.st_dev, s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns), 2)
 
 
 def _is_settled(status: os.stat_result) -> bool:

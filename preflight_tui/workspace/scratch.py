@@ -1,9 +1,9 @@
 """The project's `.preflight/`, which holds only copies and hand-offs, and ignores itself."""
 
 import os
-import shutil
+import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
@@ -45,11 +45,7 @@ def sweep(root: Path) -> None:
 
 
 def remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.is_dir() and not folder.is_symlink():  # a probe left folders that may not be written
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                with suppress(OSError):
-                    if not path.is_symlink():
-                        path.chmod(0o700)
-        shutil.rmtree(folder, ignore_errors=True)
+    """`rm` is quicker than `shutil.rmtree`, and takes any depth. A probe may leave folders that can't be written."""
+    script = 'command -p rm -rf "$0" || { command -p chmod -R u+rwx "$0"; command -p rm -rf "$0"; }'
+    command = ["/bin/sh", "-c", script, str(folder)]
+    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True, check=False)

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-
-from msgspec import field
+from itertools import filterfalse
+from pathlib import Path
 
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import Question, Repository
-from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities
+from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file
 
 DEPENDENCY_FOLDERS = ("node_modules", ".venv", "venv", "vendor")
 
@@ -26,8 +26,8 @@ class Head(Record):
 class Source(Record):
     """Paths are relative to the top of the repository."""
 
-    files: dict[str, str] = field(default_factory=dict)
-    heads: dict[str, Head] = field(default_factory=dict)
+    files: dict[str, str]
+    heads: dict[str, Head]
     """By the folder of the repository (the empty string) or submodule (with a final slash)."""
 
     @cached_property
@@ -68,39 +68,46 @@ class Source(Record):
 
 def scan(repository: Repository, identities: Identities, outputs: Collection[str] = ()) -> Source:
     """`outputs` are the absolute paths of our own output, which is source only where it is tracked."""
-    source = Source()
-    _scan_into(source, "", repository, identities, outputs)
-    links = tuple(f"{path}/" for path, identity in source.files.items() if identity.startswith(LINK))
-    # The index still lists what was in a folder that has since become a symlink.
-    for path in [path for path in source.files if path.startswith(links)] if links else ():
-        del source.files[path]
-    return source
+    with Question(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") as question:
+        files = _listed(repository.top, identities, outputs)
+        commit, _, ref = question.answer(may_fail=True).strip().partition("\n")
+    heads = {"": Head(repository, commit, ref)}
+    # The index still lists what was deleted, and what was in a folder that has since become a symlink.
+    others = {path: identity for path, identity in files.items() if not is_file(identity)}
+    links = tuple(f"{path}/" for path, identity in others.items() if identity.startswith(LINK))
+    if links or MISSING in others.values():
+        files = {path: each for path, each in files.items() if each != MISSING and not path.startswith(links)}
+    for path in [path for path in others if files.get(path) == FOLDER and _is_checkout(repository.top / path)]:
+        nested = Repository.around(repository.top / path)
+        if nested.common_dir == repository.common_dir:
+            del files[path]  # another worktree, with workers of its own
+        else:
+            inner = scan(nested, identities, outputs)
+            files |= {f"{path}/{name}": identity for name, identity in inner.files.items()}
+            heads |= {f"{path}/{prefix}": head for prefix, head in inner.heads.items()}
+    return Source(files, heads)
 
 
-def _scan_into(
-    source: Source, prefix: str, repository: Repository, identities: Identities, outputs: Collection[str]
-) -> None:
-    top = f"{repository.top}/"
-    listing = Question(repository.top, "ls-files", "-ztco", "--exclude-standard")
-    head = Question(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
-    commit, _, ref = head.answer(may_fail=True).strip().partition("\n")
-    source.heads[prefix] = Head(repository, commit, ref)
-    for entry in listing.answer().split("\0")[:-1]:
-        path = entry[2:]
-        if ("__pycache__" in path or ".preflight" in path) and _NEVER_SOURCE.search(path):
-            continue
-        if entry[0] == "?" and (path.endswith((".pyc", ".pyo")) or top + path in outputs):
-            continue
-        identity = identities.of(top + path)
-        if identity == FOLDER:
-            path = path.rstrip("/")
-            if os.path.isfile(f"{top}{path}/.git") or os.path.isfile(f"{top}{path}/.git/HEAD"):
-                nested = Repository.around(repository.top / path)
-                if nested.common_dir == repository.common_dir:
-                    continue  # another worktree, with workers of its own
-                _scan_into(source, f"{prefix}{path}/", nested, identities, outputs)
-        if identity != MISSING:
-            source.files[prefix + path] = identity
+def _listed(top: Path, identities: Identities, outputs: Collection[str]) -> dict[str, str]:
+    """Git searches the folders for untracked files while the tracked ones are being looked at."""
+    base = f"{top}/"
+    with Question(top, "ls-files", "-zo", "--exclude-standard") as untracked:
+        files = identities.of_each(base, _paths(Question(top, "ls-files", "-z")))
+        new = [p.rstrip("/") for p in _paths(untracked) if not p.endswith((".pyc", ".pyo")) and base + p not in outputs]
+    files |= identities.of_each(base, new)
+    return files
+
+
+def _is_checkout(folder: Path) -> bool:
+    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
+
+
+def _paths(listing: Question) -> list[str]:
+    answer = listing.answer()
+    paths = answer.split("\0")[:-1]
+    if "__pycache__" in answer or ".preflight" in answer:
+        return list(filterfalse(_NEVER_SOURCE.search, paths))
+    return paths
 
 
 def differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 from preflight_tui.state.controls import Approval, Switch
 from preflight_tui.state.journal import Follower
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.receipts import PhaseReceipt, load_facet, load_hashes
+from preflight_tui.state.receipts import PhaseReceipt, load_facet
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from tests.in_process import log_of
@@ -41,7 +41,6 @@ def test_the_journals_open_to_their_ends_with_all_that_they_cite():
         facets = [load_facet(store, name) for result in ledger.results.values() for name in result.bindings.values()]
         assert facets
         assert all(facets)
-    assert load_hashes(store)
 
 
 def test_the_run_goes_on_from_it(shop):

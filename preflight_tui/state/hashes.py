@@ -1,0 +1,33 @@
+"""The hashes of files by their `stat`. It is only a cache, so whatever can't be read is worked out again."""
+
+import zlib
+from contextlib import suppress
+
+import msgspec
+
+from preflight_tui.common.files import write_atomically
+from preflight_tui.state.store import Store
+from preflight_tui.workspace.identity import Identities
+
+NAME = "hashes.json"
+
+
+class _File(msgspec.Struct):
+    """Unlike a sealed record, it is verified without being encoded again, which a large project would feel."""
+
+    crc32: int
+    hashes: msgspec.Raw
+
+
+def load_identities(store: Store) -> Identities:
+    with suppress(OSError, ValueError):
+        file = msgspec.json.decode((store.folder / NAME).read_bytes(), type=_File)
+        if zlib.crc32(file.hashes) == file.crc32:
+            return Identities(msgspec.json.decode(file.hashes, type=dict[bytes, str]))
+    return Identities()
+
+
+def save_identities(store: Store, identities: Identities) -> None:
+    if identities.has_news:
+        hashes = msgspec.json.encode(identities.worth_keeping())
+        write_atomically(store.folder / NAME, msgspec.json.encode(_File(zlib.crc32(hashes), msgspec.Raw(hashes))))
