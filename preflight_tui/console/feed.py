@@ -63,7 +63,7 @@ class Feed:
         observer = Observer(self._run)
         view: RunView | None = None
         seen: tuple[list[object], list[object]] = ([], [])
-        next_sweep, stamp = 0.0, ""
+        next_sweep, stamp, folders = 0.0, "", frozenset[str]()
         while not self._is_closing:
             controls, progress = self._controls(), self._progress(view)
             is_running = bool(view and view.is_running)
@@ -74,7 +74,9 @@ class Feed:
                     self._changed.clear()
                 began, seen = time.monotonic(), (controls, progress)
                 latest = observer.view(look_again=look_again)
-                old_stamp, stamp = stamp, stamp if latest.is_running else self._watch_source(observer)
+                old_stamp = stamp
+                if not latest.is_running:
+                    stamp, folders = self._source(observer)
                 if latest != view or stamp != old_stamp:
                     self._deliver(view := latest, stamp)
                 cost = time.monotonic() - began
@@ -82,6 +84,7 @@ class Feed:
                     rest = cost * 400 if next_sweep else 0  # 0.25% of a core; the first look is no measure
                     next_sweep = began + min(max(_SWEEP_SECONDS, rest), 60)
                 time.sleep(min(cost * 3, 0.4))  # leave the interpreter to the keyboard most of the time
+                self._watch.cover(folders)  # after the pause, since loading the watcher would delay the first frame
             is_busy = (view and view.is_running) or time.monotonic() < self._hurry_until
             self._wake.wait(_BUSY_SECONDS if is_busy else _IDLE_SECONDS)
             self._wake.clear()
@@ -96,16 +99,15 @@ class Feed:
         live = [as_it_stands(launch).state for launch in view.launches if launch.is_live] if view else []
         return [*map(_mark, paths), *live]
 
-    def _watch_source(self, observer: Observer) -> str:
-        """Watch the folders that hold source, and so no ignored tree."""
+    def _source(self, observer: Observer) -> tuple[str, frozenset[str]]:
+        """Its digest, and the folders to watch: those that hold source, and so no ignored tree."""
         run, stamp = self._run, ""
         folders = {run.root, (run.root / (run.manifest_path() or "qualification/x")).parent}
         with suppress(UnusableError, OSError):
             if survey := observer.survey:
                 folders.update(run.project.repository.top / folder for folder in survey.source.folders)
                 stamp = survey.own("source").digest
-        self._watch.cover(frozenset(map(str, folders)))
-        return stamp
+        return stamp, frozenset(map(str, folders))
 
 
 def _mark(path: str) -> tuple[int, int] | None:

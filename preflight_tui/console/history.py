@@ -40,7 +40,7 @@ class History(OptionList):
             self.entries = entries
 
     def __init__(self) -> None:
-        super().__init__(compact=True)
+        super().__init__()
         self._entries: list[Entry] = []
         self._loaded: tuple[str, int, bool] | None = None
 

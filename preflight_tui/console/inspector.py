@@ -40,7 +40,7 @@ class Inspector(Vertical):
         super().__init__()
         self.log_view, self.history, self.details = LogView(), History(), Static()
         self.page = Page(self.details)
-        self.search = Input(placeholder="Search the whole log", compact=True)
+        self.search = Input(placeholder="Search the whole log")
         self.tabs: list[Tab] = []
         self.current = Tab(DETAILS)
         self._bar, self._command = Static(id="tabs"), Static(id="command")
