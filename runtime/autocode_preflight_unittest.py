@@ -16,7 +16,9 @@ from typing import NamedTuple
 sys.dont_write_bytecode = True
 sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))  # PYTHONSAFEPATH leaves it out.
 
-import _preflight_support as support  # noqa: E402
+import _preflight_fresh as fresh  # noqa: E402
+import _preflight_json as files  # noqa: E402
+import _preflight_loader as loading  # noqa: E402
 
 MODES = ("named", "discovery")
 SKIPPED_MODULE = "unittest.loader.ModuleSkipped."
@@ -31,7 +33,7 @@ class Collection(NamedTuple):
 # In each collecting interpreter.
 
 
-def answer(request: support.Message, send: support.Send) -> None:
+def answer(request: fresh.Message, send: fresh.Send) -> None:
     if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
         sys.path.insert(0, os.getcwd())  # As `python -m` does.
     identities: list[str] = []
@@ -49,42 +51,42 @@ def call_hook(flag: str, hook: str | None) -> list[str]:
     try:
         returned = getattr(importlib.import_module(module), function)()
     except BaseException as error:
-        return [f"{flag} {hook} failed\n{support.describe(error)}"]
+        return [f"{flag} {hook} failed\n{loading.describe(error)}"]
     if inspect.iscoroutine(returned) or inspect.isgenerator(returned) or inspect.isasyncgen(returned):
         return [f"{flag} {hook} never ran, as it is async or a generator; make it a plain function"]
     return []
 
 
-def load(request: support.Message) -> tuple[list[str], list[str]]:
+def load(request: fresh.Message) -> tuple[list[str], list[str]]:
     loader = unittest.TestLoader()
     try:
         if "name" in request:
-            suite = support.load_named(loader, request["name"])
+            suite = loading.load_named(loader, request["name"])
         else:
             suite = loader.discover(request["start"], request["pattern"], request["top_level"])
-        tests = list(support.flatten([suite]))
-        identities = [test.id() for test in tests if support.load_failure(test) is None]
+        tests = list(loading.flatten([suite]))
+        identities = [test.id() for test in tests if loading.load_failure(test) is None]
     except unittest.SkipTest as error:
-        return [], [f"skipped while loading, so no test was collected\n{support.describe(error)}"]
+        return [], [f"skipped while loading, so no test was collected\n{loading.describe(error)}"]
     except BaseException as error:
-        return [], [f"loading failed\n{support.describe(error)}"]
+        return [], [f"loading failed\n{loading.describe(error)}"]
     return identities, load_errors(loader, tests)
 
 
 def load_errors(loader: unittest.TestLoader, tests: list[unittest.TestCase]) -> list[str]:
     errors = [str(error) for error in loader.errors]
     # A load_tests function may use a loader of its own, whose errors show only as stand-in tests.
-    for failure in map(support.load_failure, tests):
+    for failure in map(loading.load_failure, tests):
         if failure is not None and not any(str(failure) in error for error in errors):
-            errors.append(support.describe(failure) if failure.__traceback__ else str(failure))
-    return [support.trim(error) for error in errors]
+            errors.append(loading.describe(failure) if failure.__traceback__ else str(failure))
+    return [loading.trim(error) for error in errors]
 
 
 # In the helper's own interpreter, which imports nothing of the project.
 
 
-def collect(mode: str, target: str, request: support.Message) -> Collection:
-    reply = support.ask_fresh_interpreter(__file__, request, label=target)
+def collect(mode: str, target: str, request: fresh.Message) -> Collection:
+    reply = fresh.ask_fresh_interpreter(__file__, request, label=target)
     identities = [identity for message in reply.messages for identity in message["identities"]]
     errors = [error for message in reply.messages for error in message["errors"]]
     if reply.crash:
@@ -94,7 +96,7 @@ def collect(mode: str, target: str, request: support.Message) -> Collection:
     return Collection(mode, sorted(identities), [f"{target}: {error}" for error in errors])
 
 
-def why_empty(request: support.Message, skipped: list[str]) -> str:
+def why_empty(request: fresh.Message, skipped: list[str]) -> str:
     if skipped:
         return "no tests were collected, because every module skipped itself on import"
     if "name" in request:
@@ -119,25 +121,25 @@ def collect_all(options: argparse.Namespace) -> Iterator[Collection]:
 
 
 def read_expected(path: str, modes: list[str]) -> dict[str, list[str]]:
-    expected = support.read_object(path)
+    expected = files.read_object(path)
     problems = [f"{key}: unknown key; use named or discovery" for key in expected if key not in MODES]
     problems += [f"{mode}: missing; list its identities" for mode in modes if mode not in expected]
     for mode in MODES:
-        problems += support.string_list_problems(expected.get(mode, []), mode)
+        problems += files.string_list_problems(expected.get(mode, []), mode)
     if problems:
-        raise support.InputError(*(f"{path}: {problem}" for problem in problems))
+        raise files.InputError(*(f"{path}: {problem}" for problem in problems))
     return expected
 
 
 def read_exclusions(path: str) -> dict[str, str]:
-    exclusions = support.read_object(path)
+    exclusions = files.read_object(path)
     problems = [
         f"{path}: {identity}: the reason must be a nonempty string"
         for identity, reason in exclusions.items()
         if not isinstance(reason, str) or not reason.strip()
     ]
     if problems:
-        raise support.InputError(*problems)
+        raise files.InputError(*problems)
     return exclusions
 
 
@@ -214,11 +216,11 @@ def main(argv: Sequence[str]) -> int:
     try:
         expected = {} if options.expected_ids is None else read_expected(options.expected_ids, modes)
         exclusions = {} if options.exclusions is None else read_exclusions(options.exclusions)
-    except support.InputError as error:
+    except files.InputError as error:
         return report([], {}, error.args)
     collections = [audit(found, expected.get(found.mode), exclusions) for found in collect_all(options)]
     return report(collections, exclusions, [])
 
 
 if __name__ == "__main__":
-    sys.exit(support.serve(answer) if sys.argv[1:2] == [support.CHILD_FLAG] else main(sys.argv[1:]))
+    sys.exit(fresh.serve(answer) if sys.argv[1:2] == [fresh.CHILD_FLAG] else main(sys.argv[1:]))

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pytest
 
 from preflight_tui.cli import main
-from preflight_tui.cli.outcome import ENDING_SIGNALS
+from preflight_tui.common.signals import ENDING_SIGNALS
 from tests.support import Outcome, Project, shell, wait_for
 
 

@@ -30,7 +30,7 @@ from preflight_tui.state.lock import attempt_lock
 from preflight_tui.workspace import scratch
 
 
-def attempt(run: Run, request: Request, interrupted: Callable[[], bool] = bool) -> RunView:
+def attempt(run: Run, request: Request, interrupted: Callable[[], bool]) -> RunView:
     """Its view is READY only by what this very attempt probed or reused."""
     reviewed = review(run)
     require_known(reviewed, request)
@@ -131,7 +131,8 @@ class _Attempt:
 
     def _prepare(self, units: list[Unit], host: Host) -> list[Unit]:
         """Ask each worker for its policy, and return the units that can be probed."""
-        from preflight_tui.reporting.hints import Failure, hints_for
+        from preflight_tui.reporting.failure import Failure
+        from preflight_tui.reporting.hints import hints_for
 
         refusals: dict[str, Blocker] = {}
         for worker_id, adapter in {unit.result.worker: unit.adapter for unit in units if unit.adapter}.items():

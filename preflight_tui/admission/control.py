@@ -1,7 +1,6 @@
 """Approve, pause, resume and clean."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from preflight_tui.admission.attempt import attempt
 from preflight_tui.admission.request import Request
@@ -70,12 +69,8 @@ def was_refused_last(view: RunView) -> bool:
     )
 
 
-def handoff_folder(run: Run) -> Path:
-    return run.root / scratch.NAME / "handoffs"
-
-
 def clean(run: Run, on_wait: Callable[[str], object]) -> None:
     if run.store.folder.exists():
-        with attempt_lock(run.store, "preflight clean", bool, on_wait):
-            retention.clear(run.store, handoff_folder(run))
+        with attempt_lock(run.store, "preflight clean", lambda: False, on_wait):
+            retention.clear(run.store, scratch.handoffs(run.root))
     scratch.sweep(run.root)

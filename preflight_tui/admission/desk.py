@@ -18,6 +18,8 @@ from preflight_tui.state.launches import request_cancel
 from preflight_tui.workers.protocol import Job
 from preflight_tui.workers.worker import Worker
 
+_Work = Callable[[Run, Request, Callable[[], bool]], object]
+
 
 class Desk:
     """Attempts run one at a time in a thread of their own, and are seen only through the journal."""
@@ -26,7 +28,7 @@ class Desk:
         self._run = run
         self._request = Request("console", environment=dict(os.environ), on_note=lambda text: self.on_note(text, False))
         self._guard = threading.Lock()
-        self._queue: list[Request] = []
+        self._queue: list[tuple[_Work, Request]] = []
         self._thread: threading.Thread | None = None
         self._is_closing = False
         self.on_note: Callable[[str, bool], object] = lambda text, is_error: None
@@ -36,7 +38,7 @@ class Desk:
         return self._thread is not None
 
     def check(self, scope: Scope, *, force: bool = False, may_approve_first_use: bool = False) -> None:
-        self._enqueue(self._request.but(scope=scope, force=force, may_approve_first_use=may_approve_first_use))
+        self._enqueue(attempt, self._request.but(scope=scope, force=force, may_approve_first_use=may_approve_first_use))
 
     def pause(self) -> None:
         with self._guard:
@@ -45,7 +47,7 @@ class Desk:
 
     def resume(self) -> None:
         control.lift_pause(self._run)
-        self._enqueue(self._request.but(trigger="resume"))
+        self._enqueue(_check_what_is_left, self._request.but(trigger="resume"))
 
     def approve(self, shown: Definition) -> None:
         control.approve(self._run, shown)
@@ -71,36 +73,34 @@ class Desk:
         if thread := self._thread:
             thread.join()
 
-    def _enqueue(self, request: Request) -> None:
+    def _enqueue(self, work: _Work, request: Request) -> None:
         with self._guard:
-            if request not in self._queue:
-                self._queue.append(request)
+            if (work, request) not in self._queue:
+                self._queue.append((work, request))
             if not self._thread:
                 self._thread = threading.Thread(target=self._work, name="attempts")
                 self._thread.start()
 
     def _work(self) -> None:
         try:
-            while request := self._next():
+            while queued := self._next():
+                work, request = queued
                 try:
-                    self._carry_out(request)
+                    work(self._run, request, lambda: self._is_closing)
                 except (UnusableError, OSError) as error:
                     self.on_note(problems_of(error)[0], True)
         except BaseException:
             self._thread = None
             raise
 
-    def _next(self) -> Request | None:
+    def _next(self) -> tuple[_Work, Request] | None:
         with self._guard:
             if self._queue and not self._is_closing:
                 return self._queue.pop(0)
             self._thread = None
             return None
 
-    def _carry_out(self, request: Request) -> None:
-        if request.trigger == "resume":
-            view = control.check_what_is_left(self._run, request, lambda: self._is_closing)
-            if control.was_refused_last(view):
-                self.on_note(control.NOTHING_WAITS, False)
-        else:
-            attempt(self._run, request, lambda: self._is_closing)
+
+def _check_what_is_left(run: Run, request: Request, interrupted: Callable[[], bool]) -> None:
+    if control.was_refused_last(control.check_what_is_left(run, request, interrupted)):
+        request.on_note(control.NOTHING_WAITS)

@@ -9,6 +9,8 @@ from preflight_tui.admission.fixtures import pin_command
 from preflight_tui.common.text import counted, shown
 from preflight_tui.common.verdict import Blocker, Phase, Row, Table
 from preflight_tui.contracts import design
+from preflight_tui.contracts.artifacts import EXPORT_AGAIN, inspect_frame
+from preflight_tui.contracts.frames import Frame, frames, is_visual
 from preflight_tui.manifest.definition import read_export
 from preflight_tui.manifest.difference import compare
 from preflight_tui.manifest.manifest import Input
@@ -89,7 +91,7 @@ def _near_misses(pin: Input, identity: str, root: Path) -> Iterator[Hint]:
 
 def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
     definition, root = survey.definition, survey.project.root
-    if not design.is_visual(definition):
+    if not is_visual(definition):
         return
 
     def read(path: str) -> bytes | None:
@@ -101,8 +103,8 @@ def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
 
     pins = {pin.path: pin for pin in definition.manifest.inputs}
     blockers, cases, rows = [*_export_blockers(survey), *design.pin_blockers(definition)], [], []
-    for frame in design.frames(definition):
-        outcome = design.inspect_frame(frame, read)
+    for frame in frames(definition):
+        outcome = inspect_frame(frame, read)
         if isinstance(outcome, list):
             blockers += outcome
         elif unlike := list(_unlike_their_pins(frame, pins, survey)):
@@ -118,7 +120,7 @@ def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
         yield gate("design", phase, faults, counted(len(cases), "case")).but(design=tuple(cases), table=table)
 
 
-def _unlike_their_pins(frame: design.Frame, pins: Mapping[str, Input], survey: Survey) -> Iterator[Blocker]:
+def _unlike_their_pins(frame: Frame, pins: Mapping[str, Input], survey: Survey) -> Iterator[Blocker]:
     """The inputs gate finds these too, but can't say which case they spoil."""
     found = survey.own("inputs").entries
     for field, paths in frame.to_pin.items():
@@ -139,13 +141,13 @@ def _export_blockers(survey: Survey) -> Iterator[Blocker]:
     path = definition.manifest.design.manifest
     public, problems = read_export(survey.project.root, path, definition)
     if not public:
-        yield from (Blocker(reason=text, recovery=design.EXPORT_AGAIN, file=path) for text in problems)
+        yield from (Blocker(reason=text, recovery=EXPORT_AGAIN, file=path) for text in problems)
         return
     if not definition.export:
         reason = f"design_manifest: {definition.export_path} was missing or faulty when the settings were approved"
         yield Blocker(reason=reason, recovery="Mend it until `preflight validate` passes, then approve.")
         return
-    recovery = design.EXPORT_AGAIN
+    recovery = EXPORT_AGAIN
     if retained := definition.settings.design_manifest:
         recovery = f"Restore it from {retained}. If the design did change, copy it over {retained} and approve."
     for change in compare("export", "", definition.export.data(), public.data()):

@@ -1,33 +1,27 @@
 """The launch boundary: admit one worker, or hold it until it can be."""
 
-import hashlib
-import json
 import math
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from preflight_tui.admission.attempt import attempt
-from preflight_tui.admission.control import handoff_folder
 from preflight_tui.admission.order import Order
 from preflight_tui.admission.request import Request
+from preflight_tui.admission.ticket import Ticket, issue
 from preflight_tui.common.errors import BlockedError, UnusableError
-from preflight_tui.common.files import token, write_atomically
-from preflight_tui.common.record import Record
-from preflight_tui.common.text import listed
+from preflight_tui.common.files import token
 from preflight_tui.common.verdict import Blocker, Status
 from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.reporting.report import design_of, unusable_view
+from preflight_tui.reporting.report import unusable_view
 from preflight_tui.state.controls import approval_mark, read_switch
 from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
 from preflight_tui.state.retention import prune_launches
 from preflight_tui.workers.binary import locate
-from preflight_tui.workers.providers import adapter_for
 from preflight_tui.workers.worker import Worker
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
@@ -36,20 +30,12 @@ _SHORTEST_KEY = 8
 _PAUSED = Blocker(reason="the run is paused", recovery="Press r in the console, or run `preflight resume`.")
 
 
-class Ticket(Record):
-    """An admitted launch, exactly as it must be started."""
-
-    executable: str
-    command: list[str]
-    environment: dict[str, str]
-    folder: Path
-    handoff: Path
-
-
 class Launcher:
     """Call `admit`, and with a ticket call `commit` at the last moment before starting it."""
 
-    def __init__(self, run: Run, order: Order, request: Request, interrupted: Callable[[], bool] = bool) -> None:
+    def __init__(
+        self, run: Run, order: Order, request: Request, interrupted: Callable[[], bool] = lambda: False
+    ) -> None:
         self._run, self._order, self._request, self._interrupted = run, order, request, interrupted
         self._deadline = math.inf
         self._id = token()
@@ -102,7 +88,7 @@ class Launcher:
         if view.status is Status.READY and view.review and not self._gave_up():
             if self._resolve(view.review) != (worker, command):
                 return self._try()  # other settings were approved while it waited for the lock
-            ticket = self._ticket(worker, command, view, view.review)
+            ticket = issue(self._run, self._request, worker, command, view, self._id)
             if not self._run.paused_in():
                 return ticket
             self.view = view = view.but(status=Status.PAUSED)
@@ -132,47 +118,12 @@ class Launcher:
         if self._record:
             self._note(worker=stored, state="checking")
             return
-        prune_launches(self._run.store, handoff_folder(self._run))
+        prune_launches(self._run.store, scratch.handoffs(self._run.root))
         pid, is_own = os.getpid(), bool(self._order.command)
         self._record = Launch(
             id=self._id, at=time.time(), worker=stored, pid=pid, born=birth(pid), has_own_command=is_own
         )
         self._note()
-
-    def _ticket(self, worker: Worker, command: list[str], view: RunView, reviewed: Review) -> Ticket:
-        run, receipt = self._run, view.phase(worker.phase).receipt
-        assert receipt
-        try:
-            adapter = adapter_for(worker, run.project, self._request.environment, reviewed.definition.settings.pass_env)
-            executable = locate(worker, run.root, adapter.environment.values)
-        except BlockedError as error:
-            raise UnusableError(f"The worker changed after it was admitted: {error}. Launch it again.") from None
-        handoff = handoff_folder(run) / f"{self._id}.json"
-        content = {
-            "schema": 1,
-            "phase": worker.phase,
-            "role": worker.role,
-            "receipt": str(receipt),
-            "receipt_sha256": hashlib.sha256(receipt.read_bytes()).hexdigest(),
-            "design": design_of(view),
-        }
-        scratch.prepare(run.root)
-        write_atomically(handoff, json.dumps(content, indent=2).encode() + b"\n", mode=0o644)
-        if withheld := adapter.environment.withheld:
-            self._request.on_note(f"Withheld from the launch: {listed(withheld, len(withheld))}. See pass_env.")
-        if content["design"] and not any("{handoff}" in word for word in command):
-            self._request.on_note(
-                f"This task is visual, but the command has no {{handoff}}. Put it in the prompt, or have the "
-                f"agent read $PREFLIGHT_HANDOFF ({handoff})."
-            )
-        values = adapter.environment.values
-        return Ticket(
-            executable=executable,
-            command=[word.replace("{handoff}", str(handoff)) for word in command],
-            environment={**values, "PWD": str(run.root), "PREFLIGHT_HANDOFF": str(handoff)},
-            folder=run.root,
-            handoff=handoff,
-        )
 
     def _note(self, **changes: object) -> None:
         assert self._record

@@ -9,7 +9,7 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
 from preflight_tui.common.verdict import Blocker, Row, Table
-from preflight_tui.contracts.design import frames
+from preflight_tui.contracts.frames import frames
 from preflight_tui.contracts.verdict import judge
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check

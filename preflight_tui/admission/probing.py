@@ -21,7 +21,8 @@ from preflight_tui.process.command import Host, StoppedError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.reporting.diagnostics import named_file
-from preflight_tui.reporting.hints import Failure, hints_for
+from preflight_tui.reporting.failure import Failure
+from preflight_tui.reporting.hints import hints_for
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe

@@ -9,10 +9,11 @@ from preflight_tui.common.verdict import PHASES, Phase, Status
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import PhaseView
-from preflight_tui.state import receipts
+from preflight_tui.state.facets import Facet, save_facet
 from preflight_tui.state.journal import Journal
 from preflight_tui.state.launches import Launch
 from preflight_tui.state.ledger import INCIDENTS, Ledger, Progress, Reported
+from preflight_tui.state.receipts import PhaseReceipt, phase_receipt_name
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.workers.worker import Worker, configured_workers
@@ -64,19 +65,19 @@ class Recorder:
         self._on_result(result)
         return result
 
-    def keep(self, facets: Mapping[str, receipts.Facet]) -> dict[str, str]:
+    def keep(self, facets: Mapping[str, Facet]) -> dict[str, str]:
         """Store the facets, and return them as bindings."""
         for facet in facets.values():
             if facet.digest not in self._saved:
-                receipts.save_facet(self.store, facet)
+                save_facet(self.store, facet)
                 self._saved.add(facet.digest)
         return {name: facet.digest for name, facet in facets.items()}
 
     def certify(self, phase: PhaseView) -> None:
-        receipt = receipts.PhaseReceipt(
+        receipt = PhaseReceipt(
             phase=phase.phase,
             status=phase.status,
             blockers=tuple(blocker for item in phase.items for blocker in item.blockers),
             results=tuple(result for item in phase.items for result in item.results),
         )
-        self.store.write(receipts.phase_receipt_name(self.attempt, phase.phase), receipt)
+        self.store.write(phase_receipt_name(self.attempt, phase.phase), receipt)

@@ -7,8 +7,9 @@ from preflight_tui.admission.units import Unit
 from preflight_tui.common.verdict import Status
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.survey import describe
+from preflight_tui.state.facets import Facet, load_facet
 from preflight_tui.state.ledger import Ledger
-from preflight_tui.state.receipts import Facet, find_receipt, load_facet
+from preflight_tui.state.receipts import find_receipt
 from preflight_tui.state.results import Result
 
 

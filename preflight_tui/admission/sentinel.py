@@ -22,18 +22,18 @@ class Sentinel:
         self._baseline, self._store = baseline, store
         self._guard = threading.Lock()
         self._looked: dict[Context, float] = {"workspace": 0.0, "copy": 0.0}
-        self._spans: list[tuple[str, list[float]]] = []
+        self._ended: dict[str, float] = {}
+        """When each check's latest probe ended."""
         self.latest = baseline
         self.changed: dict[Context, Blocker] = {}
 
     @contextmanager
     def running(self, name: str) -> Iterator[None]:
-        end = [math.inf]
-        self._spans.append((name, end))
+        self._ended[name] = math.inf
         try:
             yield
         finally:
-            end[0] = time.monotonic()
+            self._ended[name] = time.monotonic()
 
     def source_blockers(self, copy_changes: Callable[[], list[str]] | None) -> list[Blocker]:
         asked = time.monotonic()
@@ -61,7 +61,7 @@ class Sentinel:
             return
         self._looked[context] = time.monotonic()
         if (paths := changes()) and context not in self.changed:
-            suspects = list(dict.fromkeys(name for name, end in self._spans if end[0] >= last))
+            suspects = [name for name, end in self._ended.copy().items() if end >= last]
             prefix = self._baseline.project.prefix or "."
             names = [path if path == "HEAD" else os.path.relpath(path, prefix) for path in paths]
             self.changed[context] = Blocker(

@@ -18,7 +18,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.compose import DESIGN_READS
 from preflight_tui.observe.survey import PROJECT_FACETS, Survey
-from preflight_tui.state.receipts import Facet
+from preflight_tui.state.facets import Facet
 from preflight_tui.state.results import Result
 from preflight_tui.workers.protocol import Adapter, Prober
 from preflight_tui.workers.providers import adapter_for

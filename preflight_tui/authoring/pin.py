@@ -11,7 +11,7 @@ from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import shown
-from preflight_tui.contracts.design import frames
+from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import OnDisk
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.parsing import parse_manifest

@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115  (it is None after `>&-`)
         stream.reconfigure(errors="backslashreplace")
         setattr(sys, name, stream)
-    # Start-up makes many objects and almost no garbage. Collecting as usual would take a sixth of a short run.
+    # Start-up makes many objects and almost no garbage. Collecting as usual would only slow a short run.
     gc.set_threshold(100_000)
     options = parse(sys.argv[1:] if arguments is None else list(arguments))
     try:

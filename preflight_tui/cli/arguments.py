@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from preflight_tui import __version__
+from preflight_tui.common.verdict import PHASES
 
 NOT_LAUNCHED = 125
-_PHASES = ("planning", "build", "validate")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,7 +64,7 @@ def _parsers() -> dict[str, _Parser]:
         return parser
 
     add = command("check", "checking:check", "run the checks without the console", json=True).add_argument
-    add("--phase", action="append", choices=_PHASES, help="only this phase (repeatable)")
+    add("--phase", action="append", choices=PHASES, help="only this phase (repeatable)")
     add("--only", action="append", metavar="ID", help="only this check (repeatable)")
     add("--execution", choices=["runner"], help="only the checks that need no agent")
     add("--force", action="store_true", help="reuse nothing")
@@ -73,7 +73,7 @@ def _parsers() -> dict[str, _Parser]:
     add("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
 
     add = command("exec", "launching:execute", "admit a phase for one worker, then become its command").add_argument
-    add("--phase", required=True, choices=_PHASES)
+    add("--phase", required=True, choices=PHASES)
     add("--role", metavar="NAME", help="the worker's role, if the phase has several")
     add("--arg", action="append", default=[], metavar="TEXT", help="add to the command (repeatable)")
     add("--wait", action="store_true", help="hold a blocked or paused launch until it is admitted")
@@ -88,7 +88,7 @@ def _parsers() -> dict[str, _Parser]:
     add = command("approve", "checking:approve", "show what changed, and approve it").add_argument
     add("--only", choices=["plan"], help="approve the plan and nothing else")
 
-    add = command("logs", "looking:logs", "print a check's latest output").add_argument
+    add = command("logs", "logs:logs", "print a check's latest output").add_argument
     add("id", metavar="ID")
     add("--context", choices=["workspace", "copy"])
     add("-f", "--follow", action="store_true", help="keep printing until the check ends")

@@ -5,8 +5,10 @@ from argparse import Namespace
 from preflight_tui.admission import control
 from preflight_tui.admission.attempt import attempt, require_known
 from preflight_tui.admission.request import Request
-from preflight_tui.cli.outcome import Signals, conclude, guarded, note, run_of, say, show_progress
+from preflight_tui.cli.outcome import conclude, guarded, run_of
+from preflight_tui.cli.streams import note, say, show_progress
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.signals import Signals
 from preflight_tui.common.verdict import PHASES
 from preflight_tui.manifest.difference import changes
 from preflight_tui.observe.compose import Scope

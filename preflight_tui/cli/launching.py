@@ -5,12 +5,15 @@ import signal
 from argparse import Namespace
 from contextlib import suppress
 
-from preflight_tui.admission.launch import Launcher, Ticket
+from preflight_tui.admission.launch import Launcher
 from preflight_tui.admission.order import Order
 from preflight_tui.admission.request import Request
+from preflight_tui.admission.ticket import Ticket
 from preflight_tui.cli.arguments import NOT_LAUNCHED
-from preflight_tui.cli.outcome import ENDING_SIGNALS, Signals, as_json, note, run_of, show_progress, write_output
+from preflight_tui.cli.outcome import run_of
+from preflight_tui.cli.streams import as_json, note, show_progress, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.signals import Signals
 from preflight_tui.common.verdict import Status
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import report, unusable_view
@@ -29,7 +32,7 @@ def execute(options: Namespace) -> int:
         view = launcher.view or unusable_view(())
         if ticket:
             launcher.commit(os.getpid())
-            _stop_catching_signals()
+            signals.stop_catching()
             if not signals():
                 _report(options, view, None)
                 _become(ticket)
@@ -80,13 +83,6 @@ def _hold(view: RunView, options: Namespace) -> None:
 def _report(options: Namespace, view: RunView, cause: Cause | None) -> None:
     if options.report:
         write_output(options.report, as_json(report(view) | {"launched": not cause, "cause": cause}))
-
-
-def _stop_catching_signals() -> None:
-    """One that was caught from here on would be forgotten, and the command would start in spite of it."""
-    for number in ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _become(ticket: Ticket) -> None:

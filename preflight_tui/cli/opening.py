@@ -4,7 +4,8 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
-from preflight_tui.cli.outcome import exit_code, note, run_of
+from preflight_tui.cli.outcome import exit_code, run_of
+from preflight_tui.cli.streams import note
 from preflight_tui.common.errors import UnusableError
 
 

@@ -5,7 +5,8 @@ from contextlib import chdir
 
 from preflight_tui.authoring.pin import pin as pin_inputs
 from preflight_tui.authoring.starter import write_starter
-from preflight_tui.cli.outcome import run_of, say
+from preflight_tui.cli.outcome import run_of
+from preflight_tui.cli.streams import say
 from preflight_tui.common.bundle import design_helper
 
 

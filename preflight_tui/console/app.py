@@ -1,7 +1,6 @@
 """The application: help, the palette, and leaving the terminal as it found it."""
 
 import asyncio
-import signal
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -10,14 +9,13 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
+from preflight_tui.common.signals import ENDING_SIGNALS
 from preflight_tui.console.actions import Actions
 from preflight_tui.console.board import Board
 from preflight_tui.console.controls import Controls
 from preflight_tui.console.dialogs import Dialog, QuitDialog, help_text
 from preflight_tui.console.look import text
 from preflight_tui.observe.run import Run
-
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Console(App[None]):
@@ -37,7 +35,7 @@ class Console(App[None]):
 
     def on_mount(self) -> None:
         sys.setswitchinterval(0.001)  # each system call in drawing would otherwise wait 5 ms for a probe's thread
-        for number in _ENDING_SIGNALS:
+        for number in ENDING_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, partial(self.exit, return_code=128 + number))
 
     async def action_quit(self) -> None:

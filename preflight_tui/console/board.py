@@ -11,7 +11,7 @@ from textual.screen import Screen
 from textual.widgets import Input, Static
 
 from preflight_tui.common.text import plain
-from preflight_tui.common.verdict import Phase, Status
+from preflight_tui.common.verdict import Phase
 from preflight_tui.console.banner import Banner, problems
 from preflight_tui.console.feed import Feed
 from preflight_tui.console.inspector import Inspector
@@ -19,6 +19,7 @@ from preflight_tui.console.key_bar import KeyBar
 from preflight_tui.console.page import Page
 from preflight_tui.console.phases import PhasePane, Phases
 from preflight_tui.console.recovery import Recovery
+from preflight_tui.console.selection import most_telling, neighbour, next_blocked, same_row
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import Item, RunView
 
@@ -96,14 +97,17 @@ class Board(Screen[None]):
         self.view = self.banner.view = view
         self.banner.refresh()
         self.set_class(bool(view.errors), "unusable")
-        self._clock.resume() if view.is_running else self._clock.pause()
+        if view.is_running:
+            self._clock.resume()
+        else:
+            self._clock.pause()
         if view.errors:
             self.selected = None
             self.problems.update(problems(view, has_manifest=bool(self.run.manifest_path()), can_act=self.CAN_ACT))
             self._offer_keys()
         else:
             self.phases.show(view)
-            self._select(self._still_selected(view) if self._has_moved else self._most_telling(view))
+            self._select((same_row if self._has_moved else most_telling)(view, self.selected))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """With nothing selected there is nothing to do but ask for help or leave."""
@@ -121,21 +125,6 @@ class Board(Screen[None]):
             pane.refresh()
         if self.selected and self.view:
             self.recovery.show(self.selected, self.view)
-
-    def _still_selected(self, view: RunView) -> Item:
-        same = (item for item in view.rows if self.selected and item.key == self.selected.key)
-        return next(same, None) or self._most_telling(view)
-
-    def _most_telling(self, view: RunView) -> Item:
-        """What is running, else the first thing that blocks, else whatever is not READY."""
-        rows = [item for item in view.rows if item.kind != "launch"]
-        current = [item for item in rows if self.selected and item.key == self.selected.key]
-        running = [i for i in (*current, *rows) if any(p.status is Status.RUNNING for _, p in i.probes)]
-        blocked = [item for item in rows if item.blockers]
-        if view.is_running:
-            return (running or blocked or current or rows)[0]
-        unready = [item for item in (*current, *rows) if item.status is not Status.READY]
-        return (blocked or unready or [item for item in (*current, *rows) if item.check])[0]
 
     def _select(self, item: Item, *, by_operator: bool = False) -> None:
         assert self.view
@@ -174,9 +163,7 @@ class Board(Screen[None]):
 
     def action_move(self, by: int) -> None:
         if self.view and self.selected:
-            rows = self.view.rows
-            position = [item.key for item in rows].index(self.selected.key) + by
-            self._select(rows[min(max(position, 0), len(rows) - 1)], by_operator=True)
+            self._select(neighbour(self.view, self.selected, by), by_operator=True)
 
     def action_jump(self, phase: Phase) -> None:
         if self.view and self.selected:
@@ -189,10 +176,8 @@ class Board(Screen[None]):
         if self.inspector.log_view.pattern and self.inspector.current.log:
             self._find()
         elif self.view and self.selected:
-            rows = self.view.rows
-            start = [item.key for item in rows].index(self.selected.key) + 1
-            if blocked := [item for item in (*rows[start:], *rows[:start]) if item.blockers]:
-                self._select(blocked[0], by_operator=True)
+            if blocked := next_blocked(self.view, self.selected):
+                self._select(blocked, by_operator=True)
             else:
                 self.tell("Nothing is blocked.")
 
@@ -247,12 +232,10 @@ class Board(Screen[None]):
 
     def action_top(self) -> None:
         self._has_moved = True
-        self.inspector.log_view.top() if self.inspector.current.log else self.inspector.body.scroll_home(animate=False)
+        self.inspector.top()
 
     def action_bottom(self) -> None:
-        self.inspector.log_view.follow(True) if self.inspector.current.log else self.inspector.body.scroll_end(
-            animate=False
-        )
+        self.inspector.bottom()
 
     def action_zoom(self) -> None:
         if self.has_class("zoom-output") or self.has_class("zoom-recovery"):

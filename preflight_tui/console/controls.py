@@ -1,18 +1,13 @@
 """The board with the keys that act."""
 
-import signal
-import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-
-from textual.app import SuspendNotSupported
 
 from preflight_tui.common.errors import BlockedError, UnusableError, problems_of
 from preflight_tui.console.actions import Actions
 from preflight_tui.console.auto import AutoRerun
 from preflight_tui.console.board import Board, key
-from preflight_tui.console.by_hand import editor, pasteable
+from preflight_tui.console.by_hand import editor, hand_over, pasteable
 from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
 from preflight_tui.manifest.definition import settings_beside
@@ -147,14 +142,14 @@ class Controls(Board, inherit_bindings=False):
 
     def _edit(self, file: str, line: int | None) -> None:
         with self._acting():
-            if self._hand_over(editor(self.run.root / file, line), self.run.root) == 127:
+            if hand_over(self.app, editor(self.run.root / file, line), self.run.root) == 127:
                 self.tell("No editor was found. Set EDITOR, then open the console again.", is_error=True)
 
     def action_shell(self) -> None:
         with self._acting():
             if command := self._by_hand(shell=True):
                 greeting = "This shell has the probe's environment. Exit it to go back to Preflight."
-                self._hand_over(command.argv, command.folder, command.environment, greeting)
+                hand_over(self.app, command.argv, command.folder, command.environment, greeting)
             else:
                 self.tell("Select a check to open a shell where it runs.")
 
@@ -171,23 +166,3 @@ class Controls(Board, inherit_bindings=False):
         telling = item.telling_probe
         workers = sorted(item.workers, key=lambda worker: not telling or worker.id != telling[0].worker)
         return self.actions.by_hand(review.definition, item.check, next(iter(workers), None), shell=shell)
-
-    def _hand_over(
-        self, argv: Sequence[str], folder: Path, environment: Mapping[str, str] | None = None, greeting: str = ""
-    ) -> int | None:
-        # Meanwhile ctrl+c belongs to the child, and must not close the console.
-        handler = signal.signal(signal.SIGINT, lambda *_: None)
-        wakeup = signal.set_wakeup_fd(-1)
-        try:
-            with self.app.suspend():
-                print(greeting, flush=True)
-                try:
-                    return subprocess.run(argv, cwd=folder, env=environment, check=False).returncode
-                except OSError as error:  # raised inside `suspend`, it would leave the screen off
-                    self.tell(problems_of(error)[0], is_error=True)
-        except SuspendNotSupported:
-            self.tell("This terminal can't be handed to another program.", is_error=True)
-        finally:
-            signal.set_wakeup_fd(wakeup)
-            signal.signal(signal.SIGINT, handler)
-        return None

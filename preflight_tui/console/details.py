@@ -31,8 +31,7 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
                 title = " · ".join(filter(None, ("Contract" if item.check else "Cases", result.role, place)))
                 yield title, table(found, width)
     if view.review and item.kind == "gate" and item.name in ("approval", "plan"):
-        own = [change for change in view.review.changes if (change.document == "plan") == (item.name == "plan")]
-        yield "Not approved", difference(own)
+        yield "Not approved", difference(view.review.changes_behind(item.name))
         yield "Manifest", view.review.definition.manifest_path
     if len(item.blockers) > 1:
         yield "Blocked by", "\n".join(f"• {blocker.reason}" for blocker in item.blockers)

@@ -10,8 +10,9 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.verdict import Status
 from preflight_tui.console.file_watch import FileWatch
 from preflight_tui.observe.observer import Observer
-from preflight_tui.observe.run import Run
+from preflight_tui.observe.run import DEFAULT_MANIFESTS, Run
 from preflight_tui.observe.view import RunView
+from preflight_tui.state.controls import APPROVAL, PAUSE
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.launches import as_it_stands
 
@@ -44,11 +45,7 @@ class Feed:
 
     def look_again(self) -> None:
         self._changed.set()
-        self.hurry()
-
-    def hurry(self) -> None:
-        """Something is about to happen."""
-        self._hurry_until = time.monotonic() + 1
+        self._hurry_until = time.monotonic() + 1  # an attempt may be about to start
         self._wake.set()
 
     def _follow_or_say_why(self) -> None:
@@ -90,19 +87,19 @@ class Feed:
             self._wake.clear()
 
     def _controls(self) -> list[object]:
-        return [_mark(f"{folder}/approval.json") for folder in self._folders]
+        return [_mark(f"{folder}/{APPROVAL}") for folder in self._folders]
 
     def _progress(self, view: RunView | None) -> list[object]:
         own = self._folders[0]
         paths = [f"{own}/attempts", f"{own}/launches", f"{own}/{attempt_folder(view.attempt if view else 0)}"]
-        paths += [f"{folder}/pause.json" for folder in self._folders]
+        paths += [f"{folder}/{PAUSE}" for folder in self._folders]
         live = [as_it_stands(launch).state for launch in view.launches if launch.is_live] if view else []
         return [*map(_mark, paths), *live]
 
     def _source(self, observer: Observer) -> tuple[str, frozenset[str]]:
         """Its digest, and the folders to watch: those that hold source, and so no ignored tree."""
         run, stamp = self._run, ""
-        folders = {run.root, (run.root / (run.manifest_path() or "qualification/x")).parent}
+        folders = {run.root, (run.root / (run.manifest_path() or DEFAULT_MANIFESTS[0])).parent}
         with suppress(UnusableError, OSError):
             if survey := observer.survey:
                 folders.update(run.project.repository.top / folder for folder in survey.source.folders)

@@ -70,6 +70,18 @@ class Inspector(Vertical):
         if self.tabs:
             self._choose(self.tabs[(self.tabs.index(self.current) + by) % len(self.tabs)])
 
+    def top(self) -> None:
+        if self.current.log:
+            self.log_view.top()
+        else:
+            self.body.scroll_home(animate=False)
+
+    def bottom(self) -> None:
+        if self.current.log:
+            self.log_view.follow(True)
+        else:
+            self.body.scroll_end(animate=False)
+
     def show_a_log(self) -> bool:
         """Stay on the log in sight or go to one, if there is any."""
         logs = [tab for tab in (self.current, *self.tabs) if tab.log]

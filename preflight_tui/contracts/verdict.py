@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from preflight_tui.contracts.browser import judge_browser
-from preflight_tui.contracts.design import cases_served_by
+from preflight_tui.contracts.frames import cases_served_by
 from preflight_tui.contracts.proof import judge_proof
 from preflight_tui.contracts.result import Judgement, parse
 from preflight_tui.manifest.contract import CommandContract, ProofContract

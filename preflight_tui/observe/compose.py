@@ -5,7 +5,7 @@ from pathlib import Path
 
 from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import PHASES, Phase, Status, overall
-from preflight_tui.contracts.design import is_visual
+from preflight_tui.contracts.frames import is_visual
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.review import Review

@@ -47,7 +47,7 @@ class Review(Record):
             return (Blocker(reason=f"the approval can't be read: {self.damage}", recovery=APPROVE, file=path),)
         if not self.approved:
             return (Blocker(reason=f"{path} has not been approved", recovery=APPROVE, file=path),)
-        documents = dict.fromkeys(change.document for change in self.changes if change.document != "plan")
+        documents = dict.fromkeys(change.document for change in self.changes_behind("approval"))
         if not documents:
             return ()
         recovery = f"{APPROVE} If the change is not yours, undo it instead."
@@ -57,6 +57,10 @@ class Review(Record):
         files = {"settings": self.disk.definition.settings_path, "export": self.disk.definition.export_path}
         changed = (Blocker(reason=self._unapproved(n), recovery=recovery, file=files.get(n, path)) for n in documents)
         return (*changed, *faults)
+
+    def changes_behind(self, gate: str) -> list[Change]:
+        """The plan has a gate of its own, and the approval gate answers for every other document."""
+        return [c for c in self.changes if gate == ("plan" if c.document == "plan" else "approval")]
 
     def _unapproved(self, document: str) -> str:
         places = [change.place or "the whole" for change in self.changes if change.document == document]
@@ -74,7 +78,7 @@ class Review(Record):
             return tuple(
                 Blocker(reason=f"plan: {text}", recovery=recovery, file=path) for text in self.disk.plan_problems
             )
-        if self.approved and any(change.document == "plan" for change in self.changes):
+        if self.approved and self.changes_behind("plan"):
             return (Blocker(reason=self._unapproved("plan"), recovery=f"Read it, then {approve}", file=path),)
         return ()
 

@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.files import digest
 from preflight_tui.common.text import listed
-from preflight_tui.contracts.design import frames
+from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.state.receipts import Facet, load_facet
+from preflight_tui.state.facets import Facet, load_facet
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.project import Project

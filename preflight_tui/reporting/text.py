@@ -81,9 +81,8 @@ def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator
         yield ""
         yield _marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.name}")
         yield from (f"  {blocker.reason}" for blocker in item.blockers)
-        if item.kind == "gate" and item.name in ("approval", "plan") and view.review and view.review.approved:
-            changes = [c for c in view.review.changes if (c.document == "plan") == (item.name == "plan")]
-            yield from (f"  {line}" for line in difference(changes))
+        if item.kind == "gate" and view.review and view.review.approved:
+            yield from (f"  {line}" for line in difference(view.review.changes_behind(item.name)))
         yield from _evidence(item, view)
         yield from _labelled("RECOVERY", "\n".join(item.recoveries))
         for hint in item.hints:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from preflight_tui.common.record import Record
 from preflight_tui.common.verdict import Blocker, Context, Phase, Status, Table
-from preflight_tui.contracts.design import Provenance
+from preflight_tui.contracts.artifacts import Provenance
 
 Kind = Literal["gate", "check"]
 

@@ -140,7 +140,7 @@ class OpenCode:
         host: Host,
         arguments: Sequence[str],
         job: Job | None = None,
-        sink: Sink = len,
+        sink: Sink = lambda _: None,
         fifo: Path | None = None,
         overrides: Mapping[str, str] | None = None,
     ) -> Any:

@@ -22,6 +22,10 @@ def prepare(root: Path) -> Path:
     return folder
 
 
+def handoffs(root: Path) -> Path:
+    return root / NAME / "handoffs"
+
+
 @contextmanager
 def claim(root: Path, purpose: str) -> Iterator[Path]:
     """A folder that lasts as long as the block. Its lock tells it from what a killed process left."""

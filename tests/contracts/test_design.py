@@ -7,6 +7,8 @@ import struct
 import pytest
 
 from preflight_tui.contracts import design
+from preflight_tui.contracts.artifacts import inspect_frame
+from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition, read_definition
 from tests.visual.example import ASSET, CONTEXT, EXAMPLE, EXPORT, FONT, MANIFEST, PARTS, SCREENSHOT
 
@@ -31,8 +33,8 @@ def inspect(data, context=b"ab", parts=(b"ab",), image=PNG, encoding="text"):
     data["manifest"]["design"]["cases"][0] |= {"encoding": encoding, "context_parts": list(files)[2:]}
     for name, content in (("screenshot", image), ("design_context", context)):
         data["export"]["cases"][0]["artifacts"][name]["sha256"] = hashlib.sha256(content).hexdigest()
-    [frame] = design.frames(Definition.from_data(data))
-    outcome = design.inspect_frame(frame, files.get)
+    [frame] = frames(Definition.from_data(data))
+    outcome = inspect_frame(frame, files.get)
     return reasons(outcome) if isinstance(outcome, list) else outcome
 
 

@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 from preflight_tui.state.controls import Approval, Switch
+from preflight_tui.state.facets import load_facet
 from preflight_tui.state.journal import Follower
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.receipts import PhaseReceipt, load_facet
+from preflight_tui.state.receipts import PhaseReceipt
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from tests.in_process import log_of

@@ -1,17 +1,14 @@
-"""What the collection and proof helpers share: strict JSON, fresh interpreters and unittest's loader."""
+"""Both ends of a request to a fresh interpreter, so that project code never runs in a helper's own."""
 
 from __future__ import annotations
 
 import codecs
 import json
 import os
-import re
 import select
 import subprocess
 import sys
-import traceback
-import unittest
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 HERE = os.path.dirname(os.path.realpath(__file__))
@@ -19,71 +16,6 @@ CHILD_FLAG = "--in-fresh-interpreter"
 
 Message = dict[str, Any]
 Send = Callable[[Message], None]
-
-_FRAME = re.compile(r'^  File "(.*)", line \d+.*\n(?:    .*\n)*', re.MULTILINE)
-_MACHINERY = (
-    "<frozen importlib",
-    os.path.join(os.path.dirname(os.path.dirname(unittest.__file__)), "importlib", ""),
-    os.path.join(os.path.dirname(unittest.__file__), ""),
-)
-
-
-class InputError(Exception):
-    """A file that the operator wrote is wrong; each argument is one message about it."""
-
-
-def read_object(path: str) -> dict[str, Any]:
-    """Read a file that holds one JSON object, refusing repeated keys."""
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            document = _unique(json.load(file, object_pairs_hook=tuple), f"{path}: ")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}: {_syntax_error(error)}") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{path}: holds a value that is too large or too deeply nested") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path}: must hold one JSON object, {{...}}")
-    return document
-
-
-def _unique(value: Any, place: str) -> Any:
-    """Turn objects, parsed as tuples of pairs so that no key is lost, into dicts."""
-    if not isinstance(value, tuple):
-        return value
-    result = {}
-    for key, item in value:
-        if key in result:
-            raise InputError(f"{place}{key}: this key is repeated; keep one")
-        result[key] = _unique(item, f"{place}{key}.")
-    return result
-
-
-def _syntax_error(error: json.JSONDecodeError) -> str:
-    # Python 3.13 points at a trailing comma, and older versions at the bracket after it.
-    comma = error.doc.rfind(",", 0, error.pos + 1)
-    trailing = re.compile(r",\s*[\]}]").match(error.doc, max(comma, 0))
-    if trailing and trailing.end() > error.pos:
-        error = json.JSONDecodeError("remove the trailing comma", error.doc, comma)
-    return f"line {error.lineno}, column {error.colno}: {error.msg}"
-
-
-def string_list_problems(value: object, place: str) -> Iterator[str]:
-    """Say what keeps `value` from being a list of distinct, nonblank strings."""
-    if not isinstance(value, list):
-        yield f"{place}: must be a list of strings"
-        return
-    seen = set()
-    for index, item in enumerate(value):
-        if not isinstance(item, str) or not item.strip():
-            yield f"{place}[{index}]: must be a nonempty string"
-        elif item in seen:
-            yield f"{place}[{index}]: {item} is repeated; keep one"
-        else:
-            seen.add(item)
 
 
 class Reply(NamedTuple):
@@ -189,38 +121,3 @@ def serve(answer: Callable[[Message, Send], None]) -> int:
         answer(request, send)
         send(None)
     return 0
-
-
-def load_named(loader: unittest.TestLoader, name: str) -> unittest.TestSuite:
-    """Load a dotted name or, as unittest's command line also allows, the path of a module."""
-    if name.lower().endswith(".py") and os.path.isfile(name):
-        name = os.path.relpath(name)[:-3].replace(os.sep, ".")
-    return loader.loadTestsFromName(name)
-
-
-def flatten(suite: Iterable[Any]) -> Iterator[unittest.TestCase]:
-    for item in suite:
-        if isinstance(item, unittest.BaseTestSuite):
-            yield from flatten(item)
-        else:
-            yield item
-
-
-def load_failure(test: unittest.TestCase) -> BaseException | None:
-    """The error behind the stand-in that a loader returns in place of what it could not load."""
-    is_stand_in = (type(test).__module__, type(test).__name__) == ("unittest.loader", "_FailedTest")
-    return vars(test)["_exception"] if is_stand_in else None
-
-
-def describe(error: BaseException) -> str:
-    """The traceback of `error`, with only the frames that the operator can act on."""
-    return trim("".join(traceback.format_exception(type(error), error, error.__traceback__)))
-
-
-def trim(text: str) -> str:
-    def keep(frame: re.Match[str]) -> str:
-        ours = frame[1].startswith(_MACHINERY) or os.path.dirname(frame[1]) == HERE
-        return "" if ours else frame[0]
-
-    trimmed = _FRAME.sub(keep, text)
-    return re.sub(r"Traceback \(most recent call last\):\n(?! )", "", trimmed).rstrip()

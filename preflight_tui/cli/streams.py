@@ -1,0 +1,56 @@
+"""Writing to the standard streams and to report files."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from preflight_tui.common.files import naming
+from preflight_tui.reporting.text import Pen, progress_line
+from preflight_tui.state.results import Result
+
+
+@contextmanager
+def _writing(stream: TextIO) -> Iterator[None]:
+    """Give up a stream that fails, or Python would try it again at exit and replace our status with 120."""
+    try:
+        yield
+    except OSError as error:
+        with open(os.devnull, "wb") as void:
+            os.dup2(void.fileno(), stream.fileno())
+        raise OSError(error.errno, error.strerror, stream.name) from error
+
+
+def emit(document: str) -> None:
+    with _writing(sys.stdout):
+        sys.stdout.write(document)
+        sys.stdout.flush()
+
+
+def say(*lines: str) -> None:
+    with _writing(sys.stdout):
+        Pen(sys.stdout).write(*lines)
+
+
+def note(*lines: str) -> None:
+    with suppress(OSError), _writing(sys.stderr):  # a terminal that has gone must not prevent the clean-up
+        Pen(sys.stderr).write(*lines)
+
+
+def show_progress(result: Result) -> None:
+    if line := progress_line(result):
+        note(line)
+
+
+def as_json(data: object) -> str:
+    return json.dumps(data, indent=2) + "\n"
+
+
+def write_output(path: Path, text: str) -> None:
+    """In place, since the path may be a pipe or a device."""
+    with naming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,37 @@
+"""Which row to select."""
+
+from preflight_tui.common.verdict import Status
+from preflight_tui.observe.view import Item, RunView
+
+
+def most_telling(view: RunView, selected: Item | None) -> Item:
+    """What is running, else the first thing that blocks, else whatever is not READY."""
+    rows = [item for item in view.rows if item.kind != "launch"]
+    current = [item for item in rows if selected and item.key == selected.key]
+    running = [i for i in (*current, *rows) if any(p.status is Status.RUNNING for _, p in i.probes)]
+    blocked = [item for item in rows if item.blockers]
+    if view.is_running:
+        return (running or blocked or current or rows)[0]
+    unready = [item for item in (*current, *rows) if item.status is not Status.READY]
+    return (blocked or unready or [item for item in (*current, *rows) if item.check])[0]
+
+
+def same_row(view: RunView, selected: Item | None) -> Item:
+    """If it is still there."""
+    same = (item for item in view.rows if selected and item.key == selected.key)
+    return next(same, None) or most_telling(view, selected)
+
+
+def neighbour(view: RunView, selected: Item, by: int) -> Item:
+    rows = view.rows
+    return rows[min(max(_position(rows, selected) + by, 0), len(rows) - 1)]
+
+
+def next_blocked(view: RunView, selected: Item) -> Item | None:
+    rows = view.rows
+    start = _position(rows, selected) + 1
+    return next((item for item in (*rows[start:], *rows[:start]) if item.blockers), None)
+
+
+def _position(rows: list[Item], selected: Item) -> int:
+    return [item.key for item in rows].index(selected.key)

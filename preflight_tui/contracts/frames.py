@@ -1,0 +1,67 @@
+"""The manifest's design cases, each joined with the exported one."""
+
+import posixpath
+
+from preflight_tui.common.record import Record
+from preflight_tui.common.verdict import Blocker
+from preflight_tui.manifest.contract import BrowserContract
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.design import DesignCase, ExportedCase
+from preflight_tui.manifest.manifest import Check
+
+
+class Frame(Record):
+    """A case of the manifest, joined with the exported one."""
+
+    case: DesignCase
+    exported: ExportedCase
+    folder: str
+
+    @property
+    def screenshot(self) -> str:
+        return posixpath.join(self.folder, self.exported.artifacts.screenshot.path)
+
+    @property
+    def raw_context(self) -> str:
+        return posixpath.join(self.folder, self.exported.artifacts.design_context.path)
+
+    @property
+    def to_read(self) -> dict[str, list[str]]:
+        """What a worker must be able to read, by field."""
+        return {"context_parts": self.case.context_parts, "screenshot": [self.screenshot], "assets": self.case.assets}
+
+    @property
+    def to_pin(self) -> dict[str, list[str]]:
+        return self.to_read | {"design_context": [self.raw_context], "fonts": [f.path for f in self.case.fonts]}
+
+    @property
+    def readable(self) -> list[str]:
+        return [path for paths in self.to_read.values() for path in paths]
+
+    def fits(self, check: Check) -> bool:
+        contract = check.contract
+        return (
+            isinstance(contract, BrowserContract)
+            and (contract.viewport, contract.canvas) == (self.exported.viewport, self.case.canvas)
+            and set(contract.fonts) == {font.family for font in self.case.fonts}
+        )
+
+    def blocker(self, field: str, fault: str, recovery: str) -> Blocker:
+        return Blocker(reason=f"case {self.case.id}: {field}: {fault}", recovery=recovery)
+
+
+def is_visual(definition: Definition) -> bool:
+    return bool(definition.manifest.design or definition.settings.figma or definition.settings.design_manifest)
+
+
+def frames(definition: Definition) -> list[Frame]:
+    design = definition.manifest.design
+    if not design or not definition.export:
+        return []
+    exported = {case.id: case for case in definition.export.cases}
+    folder = posixpath.dirname(design.manifest)
+    return [Frame(case, exported[case.id], folder) for case in design.cases if case.id in exported]
+
+
+def cases_served_by(definition: Definition, check: Check) -> list[DesignCase]:
+    return [frame.case for frame in frames(definition) if frame.fits(check)]
