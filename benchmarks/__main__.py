@@ -3,13 +3,13 @@ import os
 import platform
 import sys
 
-from benchmarks import commands, console
+from benchmarks import commands, console, growth
 from tests.support import ROOT
 
 compileall.compile_dir(ROOT / "preflight_tui", quiet=1)  # as installing a wheel does
 print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}\n")
 print("| work | measured | target |\n|---|---|---|")
-for benchmark in (*commands.ALL, *console.ALL):
+for benchmark in (*commands.ALL, *growth.ALL, *console.ALL):
     if not sys.argv[1:] or benchmark.__name__ in sys.argv[1:]:
         for row in benchmark():
             print("| " + " | ".join(row) + " |", flush=True)

@@ -2,15 +2,12 @@
 
 import json
 import shutil
-import sys
 import venv
 from contextlib import contextmanager
 
 from benchmarks.measure import ratio, timed
 from tests.agents import agent_project
 from tests.support import PREFLIGHT, check
-
-ONE_MODEL = "import pydantic\nclass Model(pydantic.BaseModel): field: int = pydantic.Field(0)\n"
 
 
 @contextmanager
@@ -22,6 +19,12 @@ def project_with(count, *argv, **fields):
         project.commit()
         project.run("approve")
         yield project
+
+
+def add_files(project, count):
+    for number in range(count):
+        project.write(f"src/d{number // 50}/f{number}.py", f"value = {number}\n" * 150)
+    project.commit()
 
 
 def peer(project, program, count, entry, **fields):
@@ -41,8 +44,6 @@ def trivial():
         )
         yield "10 checks of `true`, against 20 pre-commit hooks", ratio(fresh, hooks), "1.5×"
         yield "The same, all reused, through `exec`", ratio(launch, hooks), "1.0×"
-        floor = timed(project, sys.executable, "-c", ONE_MODEL)
-        yield "Floor: starting Python and building one pydantic model", ratio(floor, hooks), ""
 
 
 def parallel():
@@ -55,9 +56,7 @@ def parallel():
 
 def large():
     with project_with(1, "true") as project, project_with(1, "true") as tiny:
-        for number in range(20_000):
-            project.write(f"src/d{number // 50}/f{number}.py", f"value = {number}\n" * 150)
-        project.commit()
+        add_files(project, 20_000)
 
         def copy():
             elapsed = timed(project, "cp", "-a", "src", str(project.outside / "copy"))()

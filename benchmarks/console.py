@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import psutil
 
-from benchmarks.commands import ONE_MODEL, project_with
+from benchmarks.commands import project_with
 from benchmarks.measure import p95, ratio
 from tests.support import PREFLIGHT
 
@@ -76,8 +76,7 @@ def first_frame():
             return until("Planning", sys.executable, "-c", EMPTY_APP)
 
         yield "First frame, against an empty Textual app", ratio(lambda: until("Planning", PREFLIGHT), empty), "1.6×"
-        floor = ratio(lambda: until("Planning", sys.executable, "-c", ONE_MODEL + EMPTY_APP), empty)
-        yield "Floor: the empty app with one pydantic model", floor, ""
+        yield "The first frame that lists the checks", ratio(lambda: until("c0", PREFLIGHT), empty), ""
 
 
 def latency():

@@ -5,7 +5,7 @@ import venv
 
 import pytest
 
-from tests.support import check, shell
+from tests.support import ROOT, check, shell
 
 SITE = f".venv/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
 IGNORED = ".venv\nnode_modules\nvendor\n.env*\ncache\ntools\nbuild\n"
@@ -68,6 +68,18 @@ def test_each_binding_makes_a_result_stale_and_is_named(shop):
         assert reason in status["a"]["changed_since"]
         assert reason in shop.check()["a"]["ran_because"]
         assert shop.probes() == ["a", "a"], reason
+
+
+def test_another_release_of_the_helpers_ends_reuse(shop):
+    release = shop.outside / "release"
+    for name in ("preflight_tui", "runtime"):
+        shutil.copytree(ROOT / name, release / name)
+    shop.manifest(check("a", "true"))
+    environment = {"PYTHONPATH": str(release)}
+    assert shop.finish(shop.start("check", env=environment)).code == 0
+    (release / "runtime/copy_guard.py").write_text("")
+    outcome = shop.finish(shop.start("check", "--json", env=environment))
+    assert outcome["a"]["ran_because"] == [f"helpers changed: {release}/runtime/copy_guard.py"]
 
 
 def test_what_is_not_bound_keeps_reuse_and_makes_no_copy(shop):

@@ -1,11 +1,14 @@
-"""What users install: the wheel, in a fresh environment outside the checkout."""
+"""What users install: the wheel or a Git URL, in a fresh environment outside the checkout."""
 
 import json
+import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.agents import agents  # noqa: F401
 from tests.end_to_end.terminal import terminal
@@ -13,17 +16,48 @@ from tests.support import ROOT
 from tests.visual.example import install
 
 
+def pip_install(*arguments, python=sys.executable):
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", *offline, *arguments], check=True)
+
+
+def borrow(requirements, packages):
+    """Tests reach no registry, so link to what is declared, and to nothing else."""
+    for requirement in map(Requirement, requirements or ()):
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            distribution = metadata.distribution(requirement.name)
+            for name in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
+                if not (packages / name).exists():
+                    (packages / name).symlink_to(distribution.locate_file(name))
+            borrow(distribution.requires, packages)
+
+
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """Only the product comes from the wheel. Its dependencies are borrowed, since tests reach no registry."""
     folder = tmp_path_factory.mktemp("installed")
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT], check=True)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
-    pip = ["-m", "pip", "--python", folder / "venv/bin/python", "install", "--no-deps", "--no-index"]
-    subprocess.run([sys.executable, *pip, *folder.glob("*.whl")], check=True)
+    pip_install(*folder.glob("*.whl"), python=folder / "venv/bin/python")
     packages = next(folder.glob("venv/lib/*/site-packages"))
-    (packages / "borrowed.pth").write_text(next(path for path in sys.path if path.endswith("site-packages")))
+    borrow(metadata.Distribution.at(next(packages.glob("preflight_tui-*"))).requires, packages)
     return folder / "venv/bin/preflight"
+
+
+def test_a_git_url_installs_what_the_wheel_does(installed, project):
+    for name in ("preflight_tui", "runtime"):
+        shutil.copytree(ROOT / name, project.root / name)
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, project.root)
+    project.commit()
+    pip_install("--target", project.outside / "packages", f"git+{project.root.as_uri()}")
+
+    def files(package):
+        paths = (path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc")
+        return {path.relative_to(package): path.read_bytes() for path in paths}
+
+    from_wheel = files(next(installed.parent.parent.glob("lib/*/site-packages/preflight_tui")))
+    assert Path("runtime/copy_guard.py") in from_wheel
+    assert files(project.outside / "packages/preflight_tui") == from_wheel
 
 
 def test_the_wheel_opens_the_demo(installed, project):

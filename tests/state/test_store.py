@@ -68,6 +68,17 @@ def test_a_full_disk_gives_no_verdict_and_the_next_attempt_works(shop, size, scr
     assert shop.check().code == 0
 
 
+@pytest.mark.parametrize("size", [0, 1_000, 3_000])
+def test_a_full_disk_launches_nothing_even_where_all_could_be_reused(shop, size):
+    shop.manifest(check("a", "true"))
+    shop.check()
+    launch = ["exec", "--phase", "build", "--", "echo", "launched"]
+    refused = run_after(fill_disk_at(size), shop, *launch)
+    assert (refused.code, refused.out) == (125, "")
+    assert str(shop.store) in refused.err
+    assert run_after(None, shop, *launch).out == "launched\n"
+
+
 def test_a_read_only_state_directory_gives_no_verdict_and_no_launch(shop):
     shop.manifest(check("a", "true"))
     shop.check()
@@ -82,6 +93,14 @@ def test_a_read_only_state_directory_gives_no_verdict_and_no_launch(shop):
     for path in paths:
         path.chmod(0o700)
     assert shop.check().code == 0
+
+
+def test_a_copy_that_a_probe_locked_is_still_removed(shop):
+    shop.write(".gitignore", "cache/\n")
+    lock = "mkdir -p cache/a; touch cache/a/b; chmod 0 cache/a cache"
+    shop.manifest(shell("a", f"case $PWD in */.preflight/*) {lock};; esac"))
+    assert run_after(obey_permissions, shop, "check").code == 0
+    assert shop.copies() == []
 
 
 def test_source_that_cannot_be_read_blocks_by_name(shop):

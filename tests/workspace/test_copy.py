@@ -150,10 +150,22 @@ def test_a_path_that_would_split_pythonpath_blocks(shop):
     assert "PYTHONPATH" in app.check()["a"]["reason"]
 
 
-def test_a_copy_that_a_probe_locked_is_still_removed(shop):
-    shop.write(".gitignore", "cache/\n")
-    in_copy(shop, "mkdir -p cache/a; touch cache/a/b; chmod 0 cache/a cache")
+def test_a_copy_is_removed_however_deep_a_probe_made_it(shop):
+    shop.write(".gitignore", "d/\n")
+    in_copy(shop, f"mkdir -p {'d/' * 1100}")
     assert shop.copies() == []
+
+
+def test_modes_are_copied_whatever_the_umask(shop):
+    modes = {"shared": 0o666, "frozen": 0o444, "private": 0o600, "setgid": 0o2755}
+    for name, mode in modes.items():
+        shop.write(name, "x", mode)
+    umask = os.umask(0o027)
+    try:
+        listing = in_copy(shop, f"for name in {' '.join(modes)}; do ls -l $name | cut -c1-10; done")
+    finally:
+        os.umask(umask)
+    assert listing.split() == ["-rw-rw-rw-", "-r--r--r--", "-rw-------", "-rwxr-sr-x"]
 
 
 def test_pytest_never_collects_the_copy(shop):
