@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/preflight demo
 
-test: .venv/.dev node_modules/.installed system-tools
+test: .venv/.dev node_modules/.installed node_modules/.old/.installed system-tools
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/.dev
@@ -36,6 +36,11 @@ kill-trials: .venv/.dev
 
 node_modules/.installed: package.json
 	npm install --no-package-lock
+	touch $@
+
+# A release from before `codex sandbox` took its present form. It is apart because its command has the same name.
+node_modules/.old/.installed: node_modules/.installed
+	npm install --no-package-lock --prefix $(@D) @openai/codex@0.125.0
 	touch $@
 
 system-tools:

@@ -27,6 +27,7 @@ from preflight_tui.state.journal import Follower
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.ledger import Ended
 from preflight_tui.state.lock import attempt_lock
+from preflight_tui.state.receipts import withdraw_receipt
 from preflight_tui.workspace import scratch
 
 
@@ -146,6 +147,7 @@ class _Attempt:
             units = self._absorb_rewrites(units)
         for unit in units:
             if blocker := refusals.get(unit.result.worker):
+                withdraw_receipt(self._store, unit.result)
                 blocker = blocker.but(reason=Redactor(unit.prober.environment.secrets).text(blocker.reason))
                 hints = hints_for(Failure(blocker.reason, project=self._run.project))
                 self._recorder.report(unit.result.but(status=Status.BLOCKED, blockers=(blocker,), hints=hints))

@@ -18,6 +18,7 @@ from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.reporting.report import unusable_view
+from preflight_tui.reporting.wording import how_to_resume
 from preflight_tui.state.controls import approval_mark, read_switch
 from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
 from preflight_tui.state.retention import prune_launches
@@ -27,7 +28,6 @@ from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
 _SHORTEST_KEY = 8
-_PAUSED = Blocker(reason="the run is paused", recovery="Press r in the console, or run `preflight resume`.")
 
 
 class Launcher:
@@ -89,11 +89,11 @@ class Launcher:
             if self._resolve(view.review) != (worker, command):
                 return self._try()  # other settings were approved while it waited for the lock
             ticket = issue(self._run, self._request, worker, command, view, self._id)
-            if not self._run.paused_in():
+            if not (paused_in := self._run.paused_in()):
                 return ticket
-            self.view = view = view.but(status=Status.PAUSED)
+            self.view = view = view.but(status=Status.PAUSED, paused_in=paused_in)
         if view.status is Status.PAUSED:
-            self._note(cause="paused", blockers=(_PAUSED,))
+            self._note(cause="paused", blockers=(Blocker("the run is paused", how_to_resume(view)),))
         else:
             is_approved = view.review and view.review.allows(worker.phase)
             self._note(cause="blocked" if is_approved else "unapproved", blockers=_blockers(view, worker))

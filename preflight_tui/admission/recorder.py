@@ -17,7 +17,6 @@ from preflight_tui.state.receipts import PhaseReceipt, phase_receipt_name
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.workers.worker import Worker, configured_workers
-from preflight_tui.workspace.outputs import own_outputs
 
 
 def opening(
@@ -41,7 +40,7 @@ def opening(
         return result.kind == "gate" or (result.phase, result.name) in names
 
     number = before.attempt + 1
-    outputs = {*own_outputs(), *request.outputs, *(path for path in before.outputs if Path(path).exists())}
+    outputs = {*request.outputs, *(path for path in before.outputs if Path(path).exists())}
     return Ledger(
         attempt=number,
         started=time.time(),

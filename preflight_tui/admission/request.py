@@ -11,6 +11,7 @@ from preflight_tui.common.verdict import Status
 from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.run import Run
 from preflight_tui.state.results import Result
+from preflight_tui.workspace.outputs import own_outputs
 
 
 class Request(Record):
@@ -20,8 +21,8 @@ class Request(Record):
     jobs: int | None = None
     may_approve_first_use: bool = False
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
-    outputs: frozenset[str] = frozenset()
-    """Files that will receive our output, besides the standard streams."""
+    outputs: frozenset[str] = field(default_factory=own_outputs)
+    """The files that receive our output."""
     on_note: Callable[[str], object] = lambda _: None
     on_result: Callable[[Result], object] = lambda _: None
 

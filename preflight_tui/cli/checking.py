@@ -15,6 +15,7 @@ from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.review import review
 from preflight_tui.observe.run import Run
 from preflight_tui.reporting.text import difference
+from preflight_tui.workspace.outputs import own_outputs
 
 
 def check(options: Namespace) -> int:
@@ -26,7 +27,7 @@ def check(options: Namespace) -> int:
         force=options.force,
         jobs=options.jobs,
         may_approve_first_use=True,
-        outputs=frozenset([str(options.junit.resolve())] if options.junit else ()),
+        outputs=own_outputs().union([str(options.junit.resolve())] if options.junit else ()),
         on_note=note,
         on_result=show_progress,
     )

@@ -18,7 +18,9 @@ from preflight_tui.common.verdict import Status
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import report, unusable_view
 from preflight_tui.reporting.text import explanations
+from preflight_tui.reporting.wording import how_to_resume
 from preflight_tui.state.launches import Cause
+from preflight_tui.workspace.outputs import own_outputs
 
 
 def execute(options: Namespace) -> int:
@@ -59,7 +61,8 @@ def _launcher(options: Namespace, signals: Signals) -> Launcher:
     order = Order(
         options.phase, options.role, tuple(options.command), tuple(options.arg), options.wait, options.wait_timeout
     )
-    outputs = frozenset([str(options.report.resolve())] if options.report else ())
+    # Standard output is the command's, and what it writes there may well be source.
+    outputs = own_outputs([2]).union([str(options.report.resolve())] if options.report else ())
     return Launcher(
         run_of(options), order, Request("exec", outputs=outputs, on_note=note, on_result=show_progress), signals
     )
@@ -69,7 +72,7 @@ def _explain(view: RunView, options: Namespace) -> None:
     if view.errors:
         note(*view.errors)
     elif view.status is Status.PAUSED:
-        note("The run is paused. Run `preflight resume`.")
+        note(f"The run is paused. {how_to_resume(view)}")
     else:
         changed = [change for item in view.items if item.phase == options.phase for change in item.changed]
         note(*explanations(view, [options.phase]), *(f"While it was checked, {c}." for c in dict.fromkeys(changed)))

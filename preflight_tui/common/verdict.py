@@ -10,7 +10,6 @@ Phase = Literal["planning", "build", "validate"]
 PHASES: tuple[Phase, ...] = ("planning", "build", "validate")
 
 Context = Literal["workspace", "copy"]
-CONTEXTS: tuple[Context, ...] = ("workspace", "copy")
 PLACES: dict[Context, str] = {"workspace": "the workspace", "copy": "the source copy"}
 
 

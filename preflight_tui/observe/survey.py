@@ -169,6 +169,8 @@ def describe(name: str, old: Facet | None, new: Facet | None, project: Project) 
         names = [os.path.relpath(path, project.prefix) for path in names]
     elif name.endswith("packages"):
         names = [path.rpartition("/node_modules/")[2].rpartition("-packages/")[2] for path in names]
+    elif name == "helpers":
+        names = []  # it is another release, or another installation
     elif name == "HEAD":
         names = [path for path in names if path != "HEAD"]
     names = [path.removeprefix(f"{project.root}/") for path in names]

@@ -8,7 +8,7 @@ from preflight_tui.common.text import coloured, plain, shown
 from preflight_tui.common.verdict import PLACES, Status
 from preflight_tui.manifest.difference import Change
 from preflight_tui.observe.view import Item, PhaseView, RunView
-from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, state_word, tally
+from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, how_to_resume, log_tail, state_word, tally
 from preflight_tui.state.results import Result
 
 _COLOURS = {Status.READY: "32", Status.BLOCKED: "1;31", Status.RUNNING: "36", Status.PENDING: "2"}
@@ -53,8 +53,7 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
     yield ""
     yield f"{_marked(view.status, view.status)}  {tally(view)}"
     if view.paused_in:
-        elsewhere = "" if view.paused_in == view.root else f" in the main checkout, {view.paused_in}"
-        yield f"The run is paused. Run `preflight resume`{elsewhere}."
+        yield f"The run is paused. {how_to_resume(view)}"
     elif view.status in (Status.STALE, Status.INTERRUPTED, Status.PENDING):
         yield "Run `preflight check` for a verdict."
 

@@ -50,6 +50,11 @@ def tally(view: RunView) -> str:
     return " · ".join(f"{counts[status]} {status.lower()}" for status in SYMBOLS if counts[status])
 
 
+def how_to_resume(view: RunView) -> str:
+    is_here = view.paused_in in (None, view.root)
+    return "Run `preflight resume`" + ("." if is_here else f" in the main checkout, {view.paused_in}.")
+
+
 def blocked_items(view: RunView, phases: Sequence[str] | None = None) -> list[Item]:
     """A gate that blocks several phases in the same way is told once."""
     found: dict[tuple[str, str, str], Item] = {}

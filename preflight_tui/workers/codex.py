@@ -1,6 +1,7 @@
 """Probes through `codex sandbox`, which calls no model."""
 
 import re
+import sys
 import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -43,28 +44,40 @@ class Codex:
             has_network=self._policy.has_network,
             withheld=self.environment.withheld,
         )
-        self._platform: list[str] = []
+        self._old_form: list[str] = []
 
     def files(self) -> list[str]:
         return [*binaries(self.worker, self._root, self.environment.values), *map(str, self._policy.files)]
 
     def prepare(self, host: Host) -> None:
-        executable = self._sandbox()[0]
-        usage = bytearray()
-        ending = host.run(
-            Command([executable, "sandbox", "--help"], self._root, self.environment.values, 60), usage.extend
-        )
-        if ending.code != 0:
-            raise _did_not_start(bytes(usage))
+        usage = self._usage(host)
         # Another agent would take a probe's arguments for a prompt.
-        if not re.search(r"Usage: .* sandbox\b", plain(usage.decode(errors="replace"))):
+        if not re.search(r"Usage: .* sandbox\b", usage):
             raise BlockedError(
                 f"{shown(self.worker.executable)} has no `sandbox` command, so no probe can go through it",
                 "Upgrade Codex. If this is another program, correct the role's `provider` in the settings.",
             )
         # Older releases have a subcommand for each platform. Newer ones would execute that word.
-        if re.search(rb"^ +linux\b", usage, re.MULTILINE):
-            self._platform = ["linux" if Path("/proc/self").exists() else "macos"]
+        if re.search(r"^ +linux\b", usage, re.MULTILINE):
+            platform = "linux" if sys.platform == "linux" else "macos"
+            is_mode_a_flag = "--full-auto" in self._usage(host, platform)
+            self._old_form = [platform, *(self._mode_flags() if is_mode_a_flag else ())]
+
+    def _usage(self, host: Host, *subcommand: str) -> str:
+        usage, argv = bytearray(), [self._sandbox()[0], "sandbox", *subcommand, "--help"]
+        if host.run(Command(argv, self._root, self.environment.values, 60), usage.extend).code != 0:
+            raise _did_not_start(bytes(usage))
+        return plain(usage.decode(errors="replace"))
+
+    def _mode_flags(self) -> list[str]:
+        """For the releases that ignore `sandbox_mode`, and are silently read-only without a flag."""
+        flags = {"read-only": [], "workspace-write": ["--full-auto"]}
+        if self._policy.name not in flags:
+            raise BlockedError(
+                f"this release of Codex can't run a probe under {shown(self._policy.name)}",
+                "Upgrade Codex, or launch with `--sandbox workspace-write`.",
+            )
+        return flags[self._policy.name]
 
     def by_hand(self, job: Job) -> Command:
         argv = (
@@ -109,7 +122,7 @@ class Codex:
     def _sandbox(self) -> list[str]:
         require_reproducible(self.worker)
         executable = locate(self.worker, self._root, self.environment.values)
-        return [executable, "sandbox", *self._platform, *self._policy.arguments(), "--"]
+        return [executable, "sandbox", *self._old_form, *self._policy.arguments(), "--"]
 
 
 def _read_fault(path: Path, received: bytes) -> str | None:

@@ -43,7 +43,7 @@ class Adapter(Prober, Protocol):
         """The binary and the configuration, also where there is none yet."""
 
     def prepare(self, host: Host) -> None:
-        """The attempt's one policy or help call. Raises `BlockedError` if no probe can go through."""
+        """Ask for its policy or usage, once in an attempt. Raises `BlockedError` if no probe can go through."""
 
     def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
         """Have the worker read each file whole, and compare what it got."""

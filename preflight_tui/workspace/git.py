@@ -5,7 +5,6 @@ import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
@@ -45,14 +44,6 @@ class Question:
             )
         except FileNotFoundError:
             raise UnusableError("Git is not installed, or not on PATH. Install it.") from None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Leave no process behind where an error came before the answer was asked for."""
-        with self._process:
-            self._process.kill()
 
     def answer(self, *, may_fail: bool = False) -> str:
         output, complaint = map(os.fsdecode, self._process.communicate())

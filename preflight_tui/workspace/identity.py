@@ -79,10 +79,11 @@ class Identities:
         try:
             while chunk := os.read(descriptor, min(status.st_size + 1, 1 << 20)):
                 content.update(chunk)
+            is_same_file = _stamp(os.fstat(descriptor)) == _stamp(status)
         finally:
             os.close(descriptor)
         identity = f"{stat.S_IMODE(status.st_mode):04o} {content.hexdigest()}"
-        if is_settled:
+        if is_settled and is_same_file:
             self.assume(status, identity)
             self._used.add(_stamp(status))
             self.has_news = True

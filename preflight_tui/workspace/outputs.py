@@ -3,17 +3,18 @@
 import fcntl
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 
 
-def own_outputs() -> set[str]:
+def own_outputs(descriptors: Iterable[int] = (1, 2)) -> frozenset[str]:
     """The files that this process's output is redirected to."""
     found = set()
-    for descriptor in (1, 2):
+    for descriptor in descriptors:
         with suppress(OSError):
             if stat.S_ISREG(os.fstat(descriptor).st_mode):
                 found.add(_path_of(descriptor))
-    return found
+    return frozenset(found)
 
 
 def _path_of(descriptor: int) -> str:

@@ -50,6 +50,13 @@ def sweep(root: Path) -> None:
 
 def remove(folder: Path) -> None:
     """`rm` is quicker than `shutil.rmtree`, and takes any depth. A probe may leave folders that can't be written."""
-    script = 'command -p rm -rf "$0" || { command -p chmod -R u+rwx "$0"; command -p rm -rf "$0"; }'
-    command = ["/bin/sh", "-c", script, str(folder)]
-    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True, check=False)
+    # Only folders are unlocked, as a file may be a hard link to one elsewhere.
+    script = r'rm -rf "$0" || { find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"; }'
+    subprocess.run(
+        ["/bin/sh", "-c", script, folder],
+        env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        start_new_session=True,  # ctrl+c must not leave half a copy
+        check=False,
+    )

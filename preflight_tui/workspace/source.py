@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
@@ -54,7 +54,7 @@ class Source(Record):
             if os.access(f"{top}/{path}/", os.F_OK) and path not in self.folders and path not in self.files
         }
         found.update(link for path in wanted for link in self._unlisted(path))
-        return sorted(path for path in found if not any(path.startswith(f"{other}/") for other in found))
+        return sorted(path for path in found if not _is_below(path, found))
 
     def _unlisted(self, path: str) -> Iterator[str]:
         """Link around source, never over it, or a write to the copy would reach the workspace."""
@@ -68,15 +68,17 @@ class Source(Record):
 
 def scan(repository: Repository, identities: Identities, outputs: Collection[str] = ()) -> Source:
     """`outputs` are the absolute paths of our own output, which is source only where it is tracked."""
-    with Question(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD") as question:
-        files = _listed(repository.top, identities, outputs)
-        commit, _, ref = question.answer(may_fail=True).strip().partition("\n")
-    heads = {"": Head(repository, commit, ref)}
+    # One listing, since a file that was staged between a look at the tracked and one at the rest would be in neither.
+    listing = Question(repository.top, "ls-files", "-ztco", "--exclude-standard")
+    question = Question(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+    commit, _, ref = question.answer(may_fail=True).strip().partition("\n")
+    top, heads = f"{repository.top}/", {"": Head(repository, commit, ref)}
+    files = identities.of_each(top, _source_paths(listing.answer(), top, outputs))
     # The index still lists what was deleted, and what was in a folder that has since become a symlink.
     others = {path: identity for path, identity in files.items() if not is_file(identity)}
-    links = tuple(f"{path}/" for path, identity in others.items() if identity.startswith(LINK))
+    links = {path for path, identity in others.items() if identity.startswith(LINK)}
     if links or MISSING in others.values():
-        files = {path: each for path, each in files.items() if each != MISSING and not path.startswith(links)}
+        files = {path: each for path, each in files.items() if each != MISSING and not _is_below(path, links)}
     for path in [path for path in others if files.get(path) == FOLDER and _is_checkout(repository.top / path)]:
         nested = Repository.around(repository.top / path)
         if nested.common_dir == repository.common_dir:
@@ -88,26 +90,27 @@ def scan(repository: Repository, identities: Identities, outputs: Collection[str
     return Source(files, heads)
 
 
-def _listed(top: Path, identities: Identities, outputs: Collection[str]) -> dict[str, str]:
-    """Git searches the folders for untracked files while the tracked ones are being looked at."""
-    base = f"{top}/"
-    with Question(top, "ls-files", "-zo", "--exclude-standard") as untracked:
-        files = identities.of_each(base, _paths(Question(top, "ls-files", "-z")))
-        new = [p.rstrip("/") for p in _paths(untracked) if not p.endswith((".pyc", ".pyo")) and base + p not in outputs]
-    files |= identities.of_each(base, new)
-    return files
+def _source_paths(listing: str, top: str, outputs: Collection[str]) -> list[str]:
+    """Each entry is a tag, which is `?` for an untracked file, a space and a path."""
+    paths = [
+        entry[2:].rstrip("/")
+        for entry in listing.split("\0")[:-1]
+        if entry[0] != "?" or not (entry.endswith((".pyc", ".pyo")) or top + entry[2:] in outputs)
+    ]
+    if "__pycache__" in listing or ".preflight" in listing:
+        return list(filterfalse(_NEVER_SOURCE.search, paths))
+    return paths
 
 
 def _is_checkout(folder: Path) -> bool:
     return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
 
 
-def _paths(listing: Question) -> list[str]:
-    answer = listing.answer()
-    paths = answer.split("\0")[:-1]
-    if "__pycache__" in answer or ".preflight" in answer:
-        return list(filterfalse(_NEVER_SOURCE.search, paths))
-    return paths
+def _is_below(path: str, folders: Container[str]) -> bool:
+    while path := path.rpartition("/")[0]:
+        if path in folders:
+            return True
+    return False
 
 
 def differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

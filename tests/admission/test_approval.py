@@ -113,6 +113,7 @@ def test_a_worktree_starts_from_the_main_checkouts_approval_and_obeys_its_pause(
     refusal = tree.run("resume")
     assert refusal.code == 3
     assert str(approved.root) in refusal.out
+    assert f"in the main checkout, {approved.root}" in tree.run("exec", "--phase", "build", "--", "true").err
     approved.run("resume")
     assert tree.check().code == 0
 

@@ -79,7 +79,7 @@ def test_another_release_of_the_helpers_ends_reuse(shop):
     assert shop.finish(shop.start("check", env=environment)).code == 0
     (release / "runtime/copy_guard.py").write_text("")
     outcome = shop.finish(shop.start("check", "--json", env=environment))
-    assert outcome["a"]["ran_because"] == [f"helpers changed: {release}/runtime/copy_guard.py"]
+    assert outcome["a"]["ran_because"] == ["helpers changed"]
 
 
 def test_what_is_not_bound_keeps_reuse_and_makes_no_copy(shop):

@@ -84,3 +84,12 @@ def test_our_own_output_is_not_source(shop):
         assert subprocess.run(line, shell=True, cwd=shop.root, env=shop.env, check=False).returncode == 0
     assert shop.probes() == ["a", "a"]
     assert shop.status().code == 0
+
+
+def test_what_a_launched_command_prints_is_source_but_our_notes_are_not(shop):
+    shop.manifest(shell("a", "! grep bad made.py"))
+    shop.run("approve")
+    line = f"'{PREFLIGHT}' exec --phase build -- echo bad > made.py 2> night.log"
+    subprocess.run(line, shell=True, cwd=shop.root, env=shop.env, check=True)
+    entry = shop.check()["a"]
+    assert (entry["status"], entry["ran_because"]) == ("BLOCKED", ["source changed: made.py"])

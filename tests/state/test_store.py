@@ -97,10 +97,12 @@ def test_a_read_only_state_directory_gives_no_verdict_and_no_launch(shop):
 
 def test_a_copy_that_a_probe_locked_is_still_removed(shop):
     shop.write(".gitignore", "cache/\n")
-    lock = "mkdir -p cache/a; touch cache/a/b; chmod 0 cache/a cache"
+    shared = shop.at(shop.outside).write("shared", mode=0o444)
+    lock = f"mkdir -p cache/a; ln '{shared}' cache/a/b; chmod 0 cache/a cache"
     shop.manifest(shell("a", f"case $PWD in */.preflight/*) {lock};; esac"))
     assert run_after(obey_permissions, shop, "check").code == 0
     assert shop.copies() == []
+    assert shared.stat().st_mode & 0o777 == 0o444
 
 
 def test_source_that_cannot_be_read_blocks_by_name(shop):

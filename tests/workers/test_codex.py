@@ -1,12 +1,13 @@
-import sys
+import shlex
 
 import pytest
 
 from tests.agents import BIN, install_wrapper
-from tests.support import Project, check
+from tests.support import ROOT, Project, check
 from tests.workers.helpers import BIND, NETWORK, check_with, in_worker, log_of, python_in_worker, role, verdicts
 
 WRITING = "codex exec -s workspace-write"
+OLD_CODEX = shlex.quote(str(ROOT / "node_modules/.old/node_modules/.bin/codex"))
 BOTH = {status: {"workspace": status, "copy": status} for status in ("READY", "BLOCKED")}
 
 
@@ -74,6 +75,15 @@ def test_a_project_in_a_subfolder_with_a_space(agents):
     outcome = check_with(app, WRITING)
     assert outcome.code == 0, outcome
     assert sorted(path.name for path in app.root.iterdir()) == [".preflight", "here", "qualification"]
+
+
+def test_a_worker_that_was_refused_loses_its_earlier_ready(agents):
+    broken = agents.outside / "broken"
+    agents.write(agents.bin / "codex", f'#!/bin/sh\ntest ! -e {broken} && exec {BIN / "codex"} "$@"\n', 0o755)
+    agents.manifest(in_worker("ok", "true"))
+    assert check_with(agents, "codex exec").code == 0
+    broken.touch()
+    assert [agents.check(*flags).code for flags in ([], ["--force"], [])] == [0, 1, 1]
 
 
 def test_a_sandbox_that_does_not_start_is_not_a_failed_check(agents):
@@ -156,15 +166,18 @@ def test_another_program_is_never_handed_a_probe(agents):
     assert calls.read_text() == "sandbox --help\n"
 
 
-def test_an_older_release_gets_its_platform_word(agents):
-    platform = "linux" if sys.platform == "linux" else "macos"
-    script = f"""#!/bin/sh
-case $2 in
---help) printf 'Usage: codex sandbox <COMMAND>\\n\\nCommands:\\n  macos  Seatbelt\\n  linux  Landlock\\n' ;;
-{platform}) shift 2; exec {BIN / "codex"} sandbox "$@" ;;
-*) exit 2 ;;
-esac
-"""
-    agents.write(agents.bin / "codex", script, 0o755)
-    agents.manifest(in_worker("ok", "true"))
-    assert check_with(agents, "codex exec").code == 0
+@pytest.mark.parametrize(
+    ("flags", "statuses"),
+    [
+        ("-s read-only", ["READY", "BLOCKED", "BLOCKED"]),
+        ("-s workspace-write", ["READY", "READY", "BLOCKED"]),
+        (f"--full-auto {NETWORK}", ["READY", "READY", "READY"]),
+        ("-s danger-full-access", ["BLOCKED", "BLOCKED", "BLOCKED"]),
+    ],
+)
+def test_an_old_release_probes_under_the_launchs_mode_or_says_to_upgrade(agents, flags, statuses):
+    agents.write(".gitignore", ".codex\n")  # this release leaves an empty file of that name
+    agents.manifest(in_worker("run", "true"), in_worker("write", "mkdir a; rmdir a"), python_in_worker("bind", BIND))
+    outcome = check_with(agents, f"{OLD_CODEX} exec {flags}")
+    assert [entry["status"] for entry in outcome.report["checks"]] == statuses
+    assert ("Upgrade Codex" in str(outcome["run"]["next_steps"])) == ("danger" in flags)
