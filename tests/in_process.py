@@ -1,5 +1,6 @@
 """The real command without a new interpreter each time, for tests that run it often."""
 
+import gc
 import io
 import os
 import signal
@@ -20,6 +21,7 @@ class Shop(Project):
         with ExitStack() as stack:
             for number in ENDING_SIGNALS:
                 stack.callback(signal.signal, number, signal.getsignal(number))
+            stack.callback(gc.unfreeze)  # the command expects its process to end
             stack.enter_context(patch.dict(os.environ, self.env | (env or {}), clear=True))
             stack.enter_context(chdir(cwd or self.root))
             stack.enter_context(redirect_stdout(out))

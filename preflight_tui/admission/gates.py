@@ -60,7 +60,8 @@ def _input(pin: Input, identity: str, root: Path) -> Blocker | None:
     name = f"input {shown(pin.path)}"
     content = identity.removeprefix(IGNORED)
     if not is_file(content):
-        return Blocker(reason=f"{name} {_not_a_file(content)}", recovery="Put the approved file itself at that path.")
+        recovery = "Put the approved file itself at that path. If it is meant to go, take it out of inputs and approve."
+        return Blocker(reason=f"{name} {_not_a_file(content)}", recovery=recovery)
     mode, sha256 = content.split()
     found = {"mode": mode, "size": (root / pin.path).stat().st_size, "sha256": sha256}
     if wrong := [f"{k} expected {getattr(pin, k)}, found {v}" for k, v in found.items() if v != getattr(pin, k)]:

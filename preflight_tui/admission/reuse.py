@@ -9,7 +9,7 @@ from preflight_tui.observe.run import Run
 from preflight_tui.observe.survey import describe
 from preflight_tui.state.facets import Facet, load_facet
 from preflight_tui.state.ledger import Ledger
-from preflight_tui.state.receipts import find_receipt
+from preflight_tui.state.receipts import find_receipt, withdraw_receipt
 from preflight_tui.state.results import Result
 
 
@@ -24,6 +24,10 @@ class Reuse:
 
     def receipt(self, unit: Unit) -> Result | None:
         if self._force or unit.result.blockers or (unit.check and not unit.check.reuse):
+            return None
+        if (last := self._by_key.get(unit.result.key)) and last.status is Status.BLOCKED:
+            # It may have failed on something unbound, such as a service, which an older READY knows nothing of.
+            withdraw_receipt(self._store, unit.result)
             return None
         found = find_receipt(self._store, unit.result)
         return found.but(reused_from=found.attempt, ran_because=()) if found else None

@@ -12,7 +12,7 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.frames import frames
-from preflight_tui.manifest.definition import OnDisk
+from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.parsing import parse_manifest
 from preflight_tui.manifest.syntax import is_yaml, read_text, require_small
@@ -30,8 +30,7 @@ def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
     disk = review(run).disk
     definition, root = disk.definition, run.root
     pins = {pin.path: pin for pin in definition.manifest.inputs}
-    own = (definition.manifest_path, definition.settings_path)
-    wanted = [name for path in paths for name in _files(path, root, own, definition.settings.plan)]
+    wanted = [name for path in paths for name in _files(path, root, definition)]
     wanted += _design_files(disk) if design else ()
     changes: list[str] = []
     problems: list[str] = []
@@ -52,7 +51,9 @@ def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
     return changes
 
 
-def _files(path: Path, root: Path, own: Sequence[str], plan: str | None) -> Iterator[str]:
+def _files(path: Path, root: Path, definition: Definition) -> Iterator[str]:
+    documents, plan = (definition.manifest_path, definition.settings_path), definition.settings.plan
+    own = (*documents, *(os.path.relpath((root / name).resolve(), root) for name in documents))
     place = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     if not place.is_relative_to(root):
         raise UnusableError(f"{path} is outside the project. List such a file under runtime_files.")
@@ -70,6 +71,8 @@ def _files(path: Path, root: Path, own: Sequence[str], plan: str | None) -> Iter
     if not names:
         raise UnusableError(f"{name} has no files that Git would keep. Add some, or stop ignoring them.")
     yield from names
+    # Also those that have gone, so that they are named.
+    yield from (pin.path for pin in definition.manifest.inputs if (root / pin.path).is_relative_to(place))
 
 
 def _design_files(disk: OnDisk) -> list[str]:

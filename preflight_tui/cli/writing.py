@@ -21,7 +21,10 @@ def pin(options: Namespace) -> int:
     changes = pin_inputs(
         run, [base / path if base else path.absolute() for path in options.paths], design=options.design
     )
-    say(*changes, "Nothing is approved yet: run `preflight approve`." if changes else "The inputs are up to date.")
+    say(
+        *changes,
+        "This change is not approved yet: run `preflight approve`." if changes else "The inputs are up to date.",
+    )
     return 0
 
 

@@ -200,17 +200,18 @@ class Board(Screen[None]):
         self.inspector.step(by)
 
     def action_search(self) -> None:
-        if not self.inspector.show_a_log():
-            self.tell("There is no log to search here.")
-            return
+        self.inspector.show_a_log()  # the box opens even with none, or what is typed next would be taken as keys
         self.remove_class("zoom-recovery")
         self._has_moved = self.inspector.search.display = True
         self.set_focus(self.inspector.search)
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
         self._end_search(message.value)
-        if message.value:
+        if message.value and self.inspector.current.log:
             self._find()
+        elif message.value:
+            self._end_search("")
+            self.tell("There is no log to search here.")
 
     def _end_search(self, needle: str) -> None:
         self.inspector.log_view.search_for(needle)

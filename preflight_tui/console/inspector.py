@@ -82,12 +82,10 @@ class Inspector(Vertical):
         else:
             self.body.scroll_end(animate=False)
 
-    def show_a_log(self) -> bool:
+    def show_a_log(self) -> None:
         """Stay on the log in sight or go to one, if there is any."""
-        logs = [tab for tab in (self.current, *self.tabs) if tab.log]
-        if logs:
+        if logs := [tab for tab in (self.current, *self.tabs) if tab.log]:
             self._choose(logs[0])
-        return bool(logs)
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self._bar:

@@ -60,7 +60,12 @@ def read_definition(root: Path, manifest_path: str, known: Definition | None = N
     has_settings = os.path.lexists(root / settings_path)
     manifest, problems = reader.read("manifest", manifest_path, parse_manifest)
     settings, more = reader.read("settings", settings_path, parse_settings) if has_settings else (Settings(), ())
-    if manifest and settings:
+    if not has_settings:
+        misnamed = (settings_path.removesuffix("yaml") + suffix for suffix in ("yml", "json"))
+        more = tuple(
+            f"{name}: is not read. Rename it to {SETTINGS_NAME}." for name in misnamed if (root / name).exists()
+        )
+    if manifest and settings and not more:
         ids = {check.id for check in manifest.checks}
         more = tuple(
             f"{settings_path}: exclusive[{index}]: no check has the id {name!r}. Correct or remove it."

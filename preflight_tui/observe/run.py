@@ -38,7 +38,10 @@ class Run(Record):
     def approved(self) -> tuple[Definition | None, str | None]:
         """What is approved, or else why that can't be read. Before the first approval there is neither."""
         try:
-            approval = next(filter(None, map(read_approval, self.stores)), None)
+            approval = read_approval(self.store)
+            # One from before this worktree was made belongs to a removed one that had the same path.
+            if self.project.main_root and (not approval or approval.at < self.project.repository.worktree_made):
+                approval = read_approval(self.stores[-1]) or approval
         except DamagedError as error:
             return None, str(error)
         return approval.definition if approval else None, None

@@ -82,6 +82,11 @@ class Repository(Record):
         moved = Question(self.top, "config", "--file", str(self.common_dir / "config"), "core.worktree")
         return (self.common_dir / moved.answer(may_fail=True).strip()).resolve()
 
+    @property
+    def worktree_made(self) -> float:
+        """When this linked worktree was added."""
+        return (self.git_dir / "commondir").stat().st_mtime
+
     def ignored(self) -> list[str]:
         """The ignored files, with a wholly ignored folder as one path that ends in a slash."""
         question = Question(self.top, "ls-files", "-zoi", "--exclude-standard", "--directory")

@@ -118,6 +118,18 @@ def test_a_worktree_starts_from_the_main_checkouts_approval_and_obeys_its_pause(
     assert tree.check().code == 0
 
 
+def test_a_new_worktree_does_not_inherit_from_a_removed_one_at_its_path(approved):
+    approved.git("worktree", "add", "-q", "../tree")
+    tree = approved.at(approved.root.parent / "tree")
+    tree.manifest(check("loosened", "true"))
+    tree.run("approve")
+    approved.git("worktree", "remove", "--force", "../tree")
+    approved.git("worktree", "add", "-q", "../tree", "-b", "next")
+    assert tree.check().code == 0
+    tree.manifest(check("loosened", "true"))
+    assert tree.check().code == 1
+
+
 def test_the_plan_gates_only_build_and_validate(shop):
     shop.manifest(shop.counted("think", phase="planning"), shop.counted("make"))
     shop.settings(plan="plan.yaml")

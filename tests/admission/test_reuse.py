@@ -82,6 +82,16 @@ def test_another_release_of_the_helpers_ends_reuse(shop):
     assert outcome["a"]["ran_because"] == ["helpers changed"]
 
 
+def test_an_older_ready_does_not_outlive_a_later_failure_under_other_bindings(shop):
+    service = shop.at(shop.outside).write("service")
+    shop.manifest(check("a", "test", "-e", str(service)))
+    assert shop.check().code == 0
+    service.unlink()
+    assert shop.check(env={"OTHER": "1"}).code == 1
+    entry = shop.check()["a"]
+    assert (entry["status"], entry["ran_because"][0]) == ("BLOCKED", "blocked last time")
+
+
 def test_what_is_not_bound_keeps_reuse_and_makes_no_copy(shop):
     furnish(shop)
     shutil.rmtree(shop.root / ".preflight")

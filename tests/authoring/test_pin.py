@@ -222,3 +222,19 @@ def test_split_prints_paths_that_the_manifest_can_take(project):
     again = project.run(*arguments)
     assert (again.code, again.out) == (2, "")
     assert again.err.startswith("preflight split: error: parts: is not an empty folder")
+
+
+def test_a_folder_names_its_pinned_files_that_have_gone(project):
+    project.manifest(check("a", "true"))
+    project.write("spec/kept")
+    gone = project.write("spec/gone")
+    project.run("pin", "spec")
+    gone.unlink()
+    outcome = project.run("pin", "spec")
+    assert (outcome.code, "spec/gone does not exist" in outcome.err) == (2, True)
+
+
+def test_the_file_behind_a_linked_manifest_cannot_be_pinned(project):
+    manifest = project.manifest(check("a", "true"))
+    manifest.symlink_to(manifest.rename(project.root / "real.json"))
+    assert "can't be pinned" in project.run("pin", "real.json").err

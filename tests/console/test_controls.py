@@ -197,6 +197,17 @@ async def test_a_search_started_from_the_log_takes_the_keys_as_text(project):
         assert project.status().report["status"] == "BLOCKED"
 
 
+async def test_a_search_with_no_log_takes_the_keys_as_text_too(project):
+    project.manifest(shell("a", "false"))
+    async with console(project) as operator:
+        await operator.settles("BLOCKED")
+        await operator.press("1", "/", "a", "p", "p")
+        await operator.until(lambda: operator.board.inspector.search.value == "app")
+        await operator.press("enter")
+        await operator.sees("no log to search")
+        assert project.status().report["status"] == "BLOCKED"
+
+
 async def test_a_long_recovery_can_be_read_to_its_end(project):
     project.manifest(shell("a", "false", recovery="word " * 400 + "finis"))
     async with console(project, (80, 24)) as operator:

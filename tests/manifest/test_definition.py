@@ -141,6 +141,12 @@ def test_known_text_is_not_parsed_again_unless_its_syntax_is_another(read, tmp_p
         read_definition(tmp_path, "m.json", known)
 
 
+@pytest.mark.parametrize("suffix", ["yml", "json"])
+def test_settings_under_another_suffix_are_not_silently_left_out(problems, tmp_path, suffix):
+    (tmp_path / f"preflight.settings.{suffix}").write_text("{}")
+    assert f"preflight.settings.{suffix}: is not read. Rename it to preflight.settings.yaml" in problems(document())
+
+
 def test_exclusive_must_name_a_check(problems):
     assert "exclusive[0]: no check has the id 'b'" in problems(document(), settings="exclusive: [b]")
 
