@@ -1,7 +1,9 @@
 """The headless commands."""
 
 import json
+import os
 import shutil
+import time
 import venv
 from contextlib import contextmanager
 
@@ -67,8 +69,16 @@ def large():
         yield "One check in 20,000 files, against `cp -a`", ratio(fresh, copy), "2.5×"
         floor = timed(project, "sh", "-c", 'cp -a src "$0" && rm -r "$0"', str(project.outside / "copy"))
         yield "Floor: `cp -a`, then `rm -r`", ratio(floor, copy), ""
-        reused = (timed(each, PREFLIGHT, "check") for each in (project, tiny))
-        yield "The same, reused, against a tiny repository", ratio(*reused), "2×"
+
+        def look():
+            began = time.perf_counter()
+            for path in project.git("ls-files", "-zco", "--exclude-standard").split("\0")[:-1]:
+                os.lstat(f"{project.root}/{path}")
+            return time.perf_counter() - began
+
+        reused, small = (timed(each, PREFLIGHT, "check") for each in (project, tiny))
+        yield "The same, reused, against a tiny repository", ratio(reused, small), "2×"
+        yield "Floor: the tiny run, Git's listing and a `stat` of each file", ratio(lambda: small() + look(), small), ""
 
 
 def codex():

@@ -36,8 +36,9 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
         self.rows: list[Item | None] = []
         """None is the row that says the phase has no checks."""
         self._selected: str | None = None
-        self._status = Status.PENDING
+        self._status: Status | None = None
         self._strips: LRUCache[tuple[str, bool, int], Strip] = LRUCache(256)
+        self._retitle()
 
     def show(self, view: PhaseView) -> None:
         self.rows = [*view.items, *([] if view.checks else [None]), *view.launches]
@@ -90,12 +91,14 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
                 self.scroll_to_region(Region(0, index, 1, 1), animate=False, immediate=True, force=True)
 
     def _retitle(self) -> None:
-        name = Content.assemble(
+        title = Content.assemble(
             text(f"{PHASES.index(self.phase) + 1} ", MUTED), text(self.phase.capitalize(), "bold $foreground")
         )
-        verdict = badge(self._status)
-        rule = "─" * max(self.outer_size.width - name.cell_length - verdict.cell_length - 8, 1)
-        self.border_title = Content.assemble(name, f" {rule} ", verdict)
+        if self._status:  # until the run has been read, there is no verdict to show
+            verdict = badge(self._status)
+            rule = "─" * max(self.outer_size.width - title.cell_length - verdict.cell_length - 8, 1)
+            title = Content.assemble(title, f" {rule} ", verdict)
+        self.border_title = title
 
 
 def _line(item: Item, width: int, *, is_selected: bool) -> Content:
