@@ -99,9 +99,10 @@ class Crew:
             facets["worker"] = Facet({name: digest(value) for name, value in traits.items()})
             facets["worker files"] = survey.files(tuple(unit.adapter.files()))
         if unit.check:
+            survey.start_listing()
+            tools = self._tools(unit.check, unit.prober, survey)
             facets["check"] = survey.check(unit.check.id)
-            facets |= {name: survey.own(name) for name in PROJECT_FACETS}
-            facets |= self._tools(unit.check, unit.prober, survey)
+            facets |= {name: survey.own(name) for name in PROJECT_FACETS} | tools
         else:
             facets["design files"] = survey.own("design files")
         unit.result = unit.result.but(bindings={name: facet.digest for name, facet in facets.items()})

@@ -14,7 +14,7 @@ from preflight_tui.state.facets import Facet, load_facet
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.source import Source, differing, scan
+from preflight_tui.workspace.source import Listing, Source, differing, scan
 from preflight_tui.workspace.tools import packages
 
 IGNORED = "ignored "
@@ -39,6 +39,8 @@ class Survey:
         self._identities, self._outputs = identities, frozenset(outputs)
         self._checks = {check.id: check for check in definition.manifest.checks}
         self._known = cache(self._facet)
+        self.start_listing = cache(lambda: Listing(project.repository))
+        """Call it early, and Git works while the caller does something else."""
         self.files = cache(self._files)
         self.packages = cache(self._packages)
         self.check = cache(self._check)
@@ -49,7 +51,7 @@ class Survey:
 
     @cached_property
     def source(self) -> Source:
-        return scan(self.project.repository, self._identities, self._outputs)
+        return scan(self.start_listing(), self._identities, self._outputs)
 
     @cached_property
     def links(self) -> list[str]:

@@ -20,11 +20,15 @@ class _File(msgspec.Struct):
 
 
 def load_identities(store: Store) -> Identities:
+    return Identities(lambda: _read(store))
+
+
+def _read(store: Store) -> dict[bytes, str]:
     with suppress(OSError, ValueError):
         file = msgspec.json.decode((store.folder / NAME).read_bytes(), type=_File)
         if zlib.crc32(file.hashes) == file.crc32:
-            return Identities(msgspec.json.decode(file.hashes, type=dict[bytes, str]))
-    return Identities()
+            return msgspec.json.decode(file.hashes, type=dict[bytes, str])
+    return {}
 
 
 def save_identities(store: Store, identities: Identities) -> None:

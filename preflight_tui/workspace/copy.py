@@ -14,7 +14,7 @@ from preflight_tui.common.files import naming
 from preflight_tui.common.text import shown
 from preflight_tui.workspace.git import Question, Repository
 from preflight_tui.workspace.identity import FOLDER, LINK, UNREADABLE, Identities, is_file
-from preflight_tui.workspace.source import Head, Source, differing, scan
+from preflight_tui.workspace.source import Head, Listing, Source, differing, scan
 
 
 class Copy:
@@ -50,7 +50,7 @@ class Copy:
 
     def changes(self) -> list[str]:
         """The source paths that are no longer as they were copied."""
-        now = scan(Repository(self.top, self.top / ".git", self.top / ".git"), self._identities)
+        now = scan(Listing(Repository(self.top, self.top / ".git", self.top / ".git")), self._identities)
         return differing(self._expected | self._source.commits, now.files | now.commits)
 
     def _place(self, path: str, identity: str) -> None:

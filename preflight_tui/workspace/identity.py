@@ -5,7 +5,9 @@ import marshal
 import os
 import stat
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
 
 MISSING = "missing"
 FOLDER = "folder"
@@ -19,10 +21,14 @@ _SPARE = 5_000
 class Identities:
     """Names each file as `MODE SHA256`, remembering the answer by the file's full `stat`."""
 
-    def __init__(self, remembered: dict[bytes, str] | None = None) -> None:
-        self._remembered = remembered or {}
+    def __init__(self, recall: Callable[[], dict[bytes, str]] = dict) -> None:
+        self._recall = recall
         self._used: set[bytes] = set()
         self.has_news = False
+
+    @cached_property
+    def _remembered(self) -> dict[bytes, str]:
+        return self._recall()
 
     def of(self, path: str, *, follow: bool = False) -> str:
         try:
@@ -36,17 +42,18 @@ class Identities:
         except OSError:
             return UNREADABLE
 
-    def of_each(self, base: str, paths: Sequence[str]) -> dict[str, str]:
-        """As `of` for each `base + path`. Keeping the system calls apart from the look-ups saves a sixth."""
-        stamps = []
+    def of_each(self, folder: Path, paths: Sequence[str]) -> dict[str, str]:
+        """As `of`, for many paths in a folder. It is quicker with the system calls apart from the look-ups."""
+        stamps, descriptor = [], os.open(folder, os.O_RDONLY)
         for path in paths:
             try:
-                stamps.append(_stamp(os.lstat(base + path)))
+                stamps.append(_stamp(os.lstat(path, dir_fd=descriptor)))
             except OSError:
                 stamps.append(b"")
+        os.close(descriptor)
         self._used.update(stamps)
         known = map(self._remembered.get, stamps)
-        return {path: identity or self.of(base + path) for path, identity in zip(paths, known, strict=True)}
+        return {path: identity or self.of(f"{folder}/{path}") for path, identity in zip(paths, known, strict=True)}
 
     def of_trees(self, paths: Iterable[str]) -> dict[str, str]:
         """The named files, and all that is in the named folders but bytecode."""

@@ -66,14 +66,22 @@ class Source(Record):
             yield path
 
 
-def scan(repository: Repository, identities: Identities, outputs: Collection[str] = ()) -> Source:
+class Listing:
+    """Git's part of a scan, which starts at once."""
+
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+        # Tracked and untracked in one call, since a file that was staged between two would be in neither.
+        self.files = Question(repository.top, "ls-files", "-ztco", "--exclude-standard")
+        self.head = Question(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+
+
+def scan(listing: Listing, identities: Identities, outputs: Collection[str] = ()) -> Source:
     """`outputs` are the absolute paths of our own output, which is source only where it is tracked."""
-    # One listing, since a file that was staged between a look at the tracked and one at the rest would be in neither.
-    listing = Question(repository.top, "ls-files", "-ztco", "--exclude-standard")
-    question = Question(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
-    commit, _, ref = question.answer(may_fail=True).strip().partition("\n")
-    top, heads = f"{repository.top}/", {"": Head(repository, commit, ref)}
-    files = identities.of_each(top, _source_paths(listing.answer(), top, outputs))
+    repository = listing.repository
+    commit, _, ref = listing.head.answer(may_fail=True).strip().partition("\n")
+    heads = {"": Head(repository, commit, ref)}
+    files = identities.of_each(repository.top, _source_paths(listing.files.answer(), f"{repository.top}/", outputs))
     # The index still lists what was deleted, and what was in a folder that has since become a symlink.
     others = {path: identity for path, identity in files.items() if not is_file(identity)}
     links = {path for path, identity in others.items() if identity.startswith(LINK)}
@@ -84,7 +92,7 @@ def scan(repository: Repository, identities: Identities, outputs: Collection[str
         if nested.common_dir == repository.common_dir:
             del files[path]  # another worktree, with workers of its own
         else:
-            inner = scan(nested, identities, outputs)
+            inner = scan(Listing(nested), identities, outputs)
             files |= {f"{path}/{name}": identity for name, identity in inner.files.items()}
             heads |= {f"{path}/{prefix}": head for prefix, head in inner.heads.items()}
     return Source(files, heads)
