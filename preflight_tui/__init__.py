@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from preflight_tui.api import RefusedError, launch
 
 __all__ = ["RefusedError", "__version__", "launch"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

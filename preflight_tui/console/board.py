@@ -45,7 +45,8 @@ class Board(Screen[None]):
         key("n", "next", "Next", "Next blocked check, or next match while searching", show=True),
         key("right_square_bracket", "step(1)", "", "Next or previous probe or tab", display="] ["),
         Binding("left_square_bracket", "step(-1)", show=False),
-        key("slash", "search", "Search", "Search the whole log", show=True, display="/"),
+        # With priority, the box has the focus before the keys that came in the same burst are delivered.
+        Binding("slash", "search", "Search", key_display="/", tooltip="Search the whole log", priority=True),
         key("f", "follow", "Follow", "Follow the output, or stop"),
         key("w", "wrap", "Wrap", "Wrap long lines, or don't"),
         key("z", "zoom", "Zoom", "Give the output or the recovery the whole screen"),
@@ -111,6 +112,8 @@ class Board(Screen[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """With nothing selected there is nothing to do but ask for help or leave."""
+        if action == "search" and self.focused is self.inspector.search:
+            return False  # there, a slash is text
         return bool(self.selected) or action.startswith("app.")
 
     def follow_the_run(self) -> None:

@@ -134,3 +134,12 @@ def test_the_shell_is_inside_the_workers_sandbox(agents):  # noqa: F811
         console.verdict_is("BLOCKED")
         console.press("q")
         console.sees("exit=1")
+
+
+def test_a_search_typed_in_one_burst_loses_no_key(project):
+    project.manifest(shell("a", "printf 'app%sx\\n' /; seq 200; false"))
+    with terminal(project) as console:
+        console.open()
+        console.verdict_is("BLOCKED")
+        console.type("/app/x")
+        console.sees("app/x", "n next match")
