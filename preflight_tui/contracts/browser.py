@@ -30,7 +30,9 @@ def judge_browser(
 def _fields(contract: BrowserContract, result: dict[str, Any]) -> Iterator[Comparison]:
     for flag in ("launched", "setup", "captured", "teardown"):
         yield flag, True, result.get(flag)
-    for field, expected in (item for item in contract.data().items() if item[0] != "kind"):
+    wanted = contract.data()
+    del wanted["kind"]
+    for field, expected in wanted.items():
         observed = result.get(field)
         if isinstance(expected, dict) and isinstance(observed, dict) and expected.keys() == observed.keys():
             yield from ((f"{field}.{key}", value, observed[key]) for key, value in expected.items())

@@ -1,7 +1,7 @@
 """All that an operator approves, and reading it from disk."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,17 +61,9 @@ def read_definition(root: Path, manifest_path: str, known: Definition | None = N
     manifest, problems = reader.read("manifest", manifest_path, parse_manifest)
     settings, more = reader.read("settings", settings_path, parse_settings) if has_settings else (Settings(), ())
     if not has_settings:
-        misnamed = (settings_path.removesuffix("yaml") + suffix for suffix in ("yml", "json"))
-        more = tuple(
-            f"{name}: is not read. Rename it to {SETTINGS_NAME}." for name in misnamed if (root / name).exists()
-        )
-    if manifest and settings and not more:
-        ids = {check.id for check in manifest.checks}
-        more = tuple(
-            f"{settings_path}: exclusive[{index}]: no check has the id {name!r}. Correct or remove it."
-            for index, name in enumerate(settings.exclusive)
-            if name not in ids
-        )
+        more = tuple(_misnamed_settings(root, settings_path))
+    elif manifest and settings:
+        more = tuple(_unknown_ids(manifest, settings, settings_path))
     if not manifest or not settings or more:
         raise UnusableError(*problems, *more)
     bare = Definition(manifest_path, manifest, settings, has_settings)
@@ -82,6 +74,19 @@ def read_definition(root: Path, manifest_path: str, known: Definition | None = N
 
 def read_export(root: Path, name: str, known: Definition) -> tuple[Export | None, tuple[str, ...]]:
     return _Reader(root, known).read("export", name, parse_export)
+
+
+def _misnamed_settings(root: Path, settings_path: str) -> Iterator[str]:
+    for name in (settings_path.removesuffix("yaml") + suffix for suffix in ("yml", "json")):
+        if (root / name).exists():
+            yield f"{name}: is not read. Rename it to {SETTINGS_NAME}."
+
+
+def _unknown_ids(manifest: Manifest, settings: Settings, settings_path: str) -> Iterator[str]:
+    ids = {check.id for check in manifest.checks}
+    for index, name in enumerate(settings.exclusive):
+        if name not in ids:
+            yield f"{settings_path}: exclusive[{index}]: no check has the id {name!r}. Correct or remove it."
 
 
 class _Reader:

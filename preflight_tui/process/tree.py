@@ -77,7 +77,7 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def _send(processes: Collection[psutil.Process], number: int) -> None:
-    """Oldest first, or a shell might outlive its child for long enough to write "Terminated" in the log."""
+    """By id, so as a rule parents first. A shell that outlives its child writes "Terminated" in the log."""
     for process in sorted(processes, key=lambda process: process.pid):
         with suppress(psutil.Error):
             process.send_signal(number)
