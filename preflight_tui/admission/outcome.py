@@ -31,21 +31,25 @@ class Outcome(Record):
         """A structured result is read unmasked, so what quotes it must be masked here."""
 
         def fit(text: str) -> str:
-            # JSON can spell half a surrogate pair, which no record could be stored with.
-            return redactor.text(text.encode(errors="backslashreplace").decode())[:_LONGEST_QUOTE]
+            return redactor.text(text)[:_LONGEST_QUOTE]
 
         blockers = tuple(blocker.but(reason=fit(blocker.reason)) for blocker in self.blockers)
         rows = tuple(row.but(cells=tuple(map(fit, row.cells))) for row in self.table.rows) if self.table else ()
         return self.but(blockers=blockers, table=self.table and self.table.but(rows=rows))
 
 
-def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
+def outcome_of(probe: Callable[[], Outcome]) -> Outcome:
+    """A probe that never got to run has an outcome too."""
     try:
-        ending = prober.probe(job, host, log.write)
+        return probe()
     except StartError as error:
         return Outcome((Blocker(reason=str(error)),))
     except BlockedError as error:
         return Outcome((error.blocker,))
+
+
+def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
+    ending = prober.probe(job, host, log.write)
     if ending.code is None:
         return Outcome((Blocker(reason=f"timed out after {job.timeout:g}s"),), ending)
     judgement = judge(definition, check, ending.code, log.results())
@@ -80,12 +84,7 @@ def read_design(
         if len(faults) % (len(files) // 50 + 1) == 0 or len(faults) == len(files):
             on_progress(f"{sum(not fault for fault in faults.values())} of {len(files)} files", table())
 
-    try:
-        adapter.read(files, host, jobs, on_read)
-    except StartError as error:
-        return Outcome((Blocker(reason=str(error)),))
-    except BlockedError as error:
-        return Outcome((error.blocker,))
+    adapter.read(files, host, jobs, on_read)
     blockers = [
         frame.blocker(
             name,

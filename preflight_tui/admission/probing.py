@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from preflight_tui.admission.outcome import Outcome, probe_check, read_design
+from preflight_tui.admission.outcome import Outcome, outcome_of, probe_check, read_design
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.admission.sentinel import Sentinel
@@ -88,7 +88,7 @@ class Probing:
                 self._update(unit, blockers=_joined(unit.result.blockers, changed))
 
     def _probe(self, unit: Unit, copy: Copy | None) -> None:
-        project, check = self.survey.project, unit.check
+        project, definition, check = self.survey.project, self.survey.definition, unit.check
         context: Context = "copy" if copy else "workspace"
         folder = copy.top / project.prefix if copy else project.root
         argv = self.crew.argv(check, folder) if check else []
@@ -106,12 +106,12 @@ class Probing:
             self._update(unit, status=Status.RUNNING, probes=(*earlier, probe))
             if check:
                 job = Job(argv, folder, check.timeout_seconds, copy.guard if copy else None)
-                outcome = probe_check(self.survey.definition, check, unit.prober, job, self.host, log)
+                work = partial(probe_check, definition, check, unit.prober, job, self.host, log)
             else:
                 assert unit.adapter
                 progress = partial(self._progress, unit)
-                outcome = read_design(self.survey.definition, unit.adapter, folder, self.host, self.jobs, log, progress)
-        outcome = outcome.masked(redactor)
+                work = partial(read_design, definition, unit.adapter, folder, self.host, self.jobs, log, progress)
+            outcome = outcome_of(work).masked(redactor)
         probe = probe.but(
             status=Status.BLOCKED if outcome.blockers else Status.READY,
             exit_code=outcome.ending.code,

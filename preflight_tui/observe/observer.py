@@ -12,7 +12,6 @@ from preflight_tui.state.journal import Follower
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.ledger import Ledger
 from preflight_tui.state.results import Result
-from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.outputs import own_outputs
 
 
@@ -32,7 +31,7 @@ class Observer:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._follower = Follower(run.store)
-        self._identities: Identities | None = None
+        self._identities = load_identities(run.store)
         self._seen: tuple[Review, Survey] | None = None
         self._moment: tuple[int, bool] | None = None
 
@@ -44,7 +43,6 @@ class Observer:
             if look_again or moment != self._moment or not self._seen:
                 self._moment, self._seen = moment, None
                 reviewed = review(run)
-                self._identities = self._identities or load_identities(run.store)
                 outputs = {*ledger.outputs, *own_outputs()}
                 self._seen = reviewed, Survey(run.project, reviewed.definition, self._identities, outputs)
             return view_of(run, ledger, *self._seen)

@@ -17,10 +17,6 @@ from preflight_tui.state.results import Result
 APPROVE = "Review it with A in the console, or run `preflight approve`."
 
 
-class NoManifestError(UnusableError):
-    """The project has no manifest at all, as opposed to a faulty one."""
-
-
 class Review(Record):
     disk: OnDisk
     approved: Definition | None
@@ -108,7 +104,7 @@ def review(run: Run) -> Review:
     approved, damage = run.approved()
     path = run.manifest_path(approved)
     if not path:
-        raise NoManifestError(
+        raise UnusableError(
             f"{run.root} has no manifest. Run `preflight init` to write one, or name yours with --task-preflight."
         )
     return Review(read_definition(run.root, path, approved), approved, damage)

@@ -25,6 +25,7 @@ class Redactor:
         self._held = b""
 
     def text(self, text: str) -> str:
+        """Half a surrogate pair, which JSON can spell but UTF-8 can't, comes back as its escape."""
         masked = self._pattern.sub(MASK.encode(), text.encode(errors="backslashreplace"))
         return masked.decode(errors="replace")
 
