@@ -1,4 +1,4 @@
-"""A state folder that version 0.1.0 wrote. Later versions must open it, so never write it again."""
+"""State folders that released versions wrote. Later versions must open them, so never write them again."""
 
 import shutil
 
@@ -14,7 +14,16 @@ from preflight_tui.state.store import Store
 from tests.in_process import log_of
 from tests.support import ROOT
 
-FIXTURE = ROOT / "tests/fixtures/format-1"
+STORED = {
+    "0.1.0": (2, ["STALE", "BLOCKED", "BLOCKED"], ["refused"]),
+    "0.2.0": (3, ["STALE", "STALE", "BLOCKED"], ["ended", "refused"]),
+}
+"""Each folder's latest attempt, and the statuses of its checks and launches in another project's folder."""
+
+
+@pytest.fixture(params=STORED)
+def release(request):
+    return ROOT / "tests/fixtures" / request.param
 
 
 @pytest.mark.parametrize(
@@ -28,14 +37,14 @@ FIXTURE = ROOT / "tests/fixtures/format-1"
         ("attempts/*/*.receipt.json", PhaseReceipt),
     ],
 )
-def test_every_record_opens(pattern, model):
-    paths = list((FIXTURE / "state").glob(pattern))
+def test_every_record_opens(release, pattern, model):
+    paths = list((release / "state").glob(pattern))
     assert paths
     assert all(Store(path.parent).read(path.name, model) for path in paths)
 
 
-def test_the_journals_open_to_their_ends_with_all_that_they_cite():
-    store = Store(FIXTURE / "state")
+def test_the_journals_open_to_their_ends_with_all_that_they_cite(release):
+    store = Store(release / "state")
     for number in (1, 2):
         ledger = Follower(store).read(number)
         assert [progress.status for progress in ledger.phases.values()] == ["READY"] * 3
@@ -44,14 +53,16 @@ def test_the_journals_open_to_their_ends_with_all_that_they_cite():
         assert all(facets)
 
 
-def test_the_run_goes_on_from_it(shop):
-    shutil.copytree(FIXTURE / "project", shop.root, dirs_exist_ok=True)
-    shutil.copytree(FIXTURE / "state", Store.of(shop.root, shop.state).folder)
+def test_the_run_goes_on_from_it(release, shop):
+    shutil.copytree(release / "project", shop.root, dirs_exist_ok=True)
+    shutil.copytree(release / "state", Store.of(shop.root, shop.state).folder)
     (shop.root / "seed.txt").chmod(0o644)
+    attempt, checks, launches = STORED[release.name]
     status = shop.status()
-    assert (status.report["status"], status.report["attempt"]) == ("PAUSED", 2)
-    assert [entry["status"] for entry in status.report["checks"]] == ["STALE", "BLOCKED", "BLOCKED"]
-    assert [launch["status"] for launch in status.report["launches"]] == ["refused"]
+    assert (status.report["status"], status.report["attempt"]) == ("PAUSED", attempt)
+    assert [entry["status"] for entry in status.report["checks"]] == checks
+    assert [launch["status"] for launch in status.report["launches"]] == launches
     assert "No module named 'absent'" in log_of(status["broken"])
     resumed = shop.run("resume", "--json")
-    assert (resumed.report["attempt"], resumed.report["errors"], resumed["runner"]["status"]) == (3, [], "READY")
+    assert (resumed.report["attempt"], resumed["runner"]["status"]) == (attempt + 1, "READY")
+    assert resumed.report["errors"] == []
