@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.admission.launch import Launcher
-from preflight_tui.admission.order import Order
-from preflight_tui.admission.request import Request
+from preflight_tui.admission.launch_request import LaunchRequest
+from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError, problems_of
-from preflight_tui.common.verdict import PHASES, Phase
+from preflight_tui.common.status import PHASES, Phase
 from preflight_tui.observe.run import find_run
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import report, unusable_view
@@ -64,8 +64,8 @@ def launch(
         raise TypeError("command and args must be lists of words, not shell lines")
     if unprobed := sorted({"cwd", "executable", "shell"} & popen.keys()):
         raise TypeError(f"{unprobed[0]} would start something other than what was probed")
-    order = Order(phase, role, tuple(command), tuple(args), wait or wait_timeout is not None, wait_timeout)
-    request = Request("launch", environment=dict(os.environ if env is None else env), on_note=_LOG.info)
+    order = LaunchRequest(phase, role, tuple(command), tuple(args), wait or wait_timeout is not None, wait_timeout)
+    request = AttemptRequest("launch", environment=dict(os.environ if env is None else env), on_note=_LOG.info)
     launcher = None
     try:
         run = find_run(*(Path(path) if path else None for path in (project, manifest, state_dir)))

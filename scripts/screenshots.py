@@ -106,7 +106,7 @@ async def proof():
         shutil.copy(controls / "reference/cart.py", controls / "broken/cart.py")
         project.run("pin")
         with patch(
-            "preflight_tui.admission.units.RUNTIME", shutil.copytree(ROOT / "runtime", project.outside / "runtime")
+            "preflight_tui.admission.probers.RUNTIME", shutil.copytree(ROOT / "runtime", project.outside / "runtime")
         ):
             async with console(project, (160, 50)) as operator:
                 await operator.settles("BLOCKED")

@@ -4,34 +4,34 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from preflight_tui.admission.planning import Planner
+from preflight_tui.admission.probers import PlannedCheck, Probers
 from preflight_tui.admission.recorder import Recorder, opening
-from preflight_tui.admission.request import Request, Stop
+from preflight_tui.admission.request import AttemptRequest, Stop
 from preflight_tui.admission.reuse import Reuse
-from preflight_tui.admission.units import Crew, Unit
 from preflight_tui.common.errors import BlockedError, UnusableError
+from preflight_tui.common.status import Blocker, Status
 from preflight_tui.common.text import listed
-from preflight_tui.common.verdict import Blocker, Status
 from preflight_tui.manifest.definition import read_definition
 from preflight_tui.observe.compose import phase_workers
 from preflight_tui.observe.observer import Observer, view_of
 from preflight_tui.observe.review import Review, gate, review
 from preflight_tui.observe.run import Run
-from preflight_tui.observe.survey import Survey, describe
+from preflight_tui.observe.snapshot import Snapshot, describe
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.command import Host, StartError, StoppedError
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.state import retention
-from preflight_tui.state.controls import write_approval
+from preflight_tui.state.approval import write_approval
 from preflight_tui.state.hashes import load_identities, save_identities
-from preflight_tui.state.journal import Follower
+from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import read_launches
-from preflight_tui.state.ledger import Ended
 from preflight_tui.state.lock import attempt_lock
 from preflight_tui.state.receipts import withdraw_receipt
+from preflight_tui.state.run_state import Ended
 from preflight_tui.workspace import scratch
 
 
-def attempt(run: Run, request: Request, interrupted: Callable[[], bool]) -> RunView:
+def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> RunView:
     """Its view is READY only by what this very attempt probed or reused."""
     reviewed = review(run)
     require_known(reviewed, request)
@@ -53,7 +53,7 @@ def attempt(run: Run, request: Request, interrupted: Callable[[], bool]) -> RunV
     return Observer(run).view().but(status=stop.status or Status.INTERRUPTED)
 
 
-def require_known(reviewed: Review, request: Request) -> None:
+def require_known(reviewed: Review, request: AttemptRequest) -> None:
     checks = (*reviewed.definition.manifest.checks, *reviewed.disk.definition.manifest.checks)
     known = list(dict.fromkeys(check.id for check in checks if request.scope.selects(check)))
     for name in request.scope.only:
@@ -63,10 +63,10 @@ def require_known(reviewed: Review, request: Request) -> None:
 
 
 class _Attempt:
-    def __init__(self, run: Run, request: Request, reviewed: Review, stop: Stop, lock: int) -> None:
+    def __init__(self, run: Run, request: AttemptRequest, reviewed: Review, stop: Stop, lock: int) -> None:
         self._run, self._request, self._review, self._stop, self._lock = run, request, reviewed, stop, lock
         self._store, scope, definition = run.store, request.scope, reviewed.definition
-        launches, before = read_launches(self._store), Follower(self._store).latest()
+        launches, before = read_launches(self._store), JournalReader(self._store).latest()
         selected = {check.phase for check in definition.manifest.checks if scope.selects(check)}
         self._workers = {
             phase: [scope.worker] if scope.worker else phase_workers(definition, phase, launches)
@@ -75,10 +75,10 @@ class _Attempt:
         }
         first = opening(run, request, definition, before, self._workers, launches)
         self._identities = load_identities(self._store)
-        self._survey = Survey(run.project, definition, self._identities, first.outputs)
-        crew, reuse = Crew(run.project, definition, request.environment), Reuse(run, before, force=request.force)
+        self._snapshot = Snapshot(run.project, definition, self._identities, first.outputs)
+        probers, reuse = Probers(run.project, definition, request.environment), Reuse(run, before, force=request.force)
         self._recorder = Recorder(self._store, first, request.on_result)
-        self._planner = Planner(reviewed, scope, self._workers, crew, reuse, self._recorder)
+        self._planner = Planner(reviewed, scope, self._workers, probers, reuse, self._recorder)
 
     def close(self) -> None:
         self._recorder.journal.close()
@@ -87,17 +87,17 @@ class _Attempt:
         scratch.sweep(self._run.root)
         problems: tuple[str, ...] = ()
         with suppress(StoppedError):
-            if units := self._planner.plan(self._survey):
+            if units := self._planner.plan(self._snapshot):
                 self._probe(units)
                 problems = self._review_again()
         save_identities(self._store, self._identities)
         ended = Ended(status=self._stop.status or Status.READY)
-        ledger = self._recorder.journal.ledger_after(ended)
-        view = view_of(self._run, ledger, self._review, self._survey, self._request.scope)
+        state = self._recorder.journal.state_after(ended)
+        view = view_of(self._run, state, self._review, self._snapshot, self._request.scope)
         for phase in self._workers:
             self._recorder.certify(view.phase(phase))
         self._recorder.journal.append(ended)
-        retention.prune(self._store, ledger)
+        retention.prune(self._store, state)
         if problems:
             raise UnusableError(*problems)
         return view.but(status=self._stop.status or view.status)
@@ -112,25 +112,27 @@ class _Attempt:
         self._review = self._review.but(disk=disk)
         return ()
 
-    def _probe(self, units: list[Unit]) -> None:
+    def _probe(self, units: list[PlannedCheck]) -> None:
         # An attempt that reuses everything never pays for these imports.
+        from preflight_tui.admission.change_detector import ChangeDetector
         from preflight_tui.admission.probing import Probing
-        from preflight_tui.admission.sentinel import Sentinel
         from preflight_tui.process.supervisor import Supervisor
 
         with closing(Supervisor(self._lock, self._stop)) as host:
             units = self._prepare(units, host)
             if not units:
                 return
-            sentinel = Sentinel(self._survey, self._store)
+            detector = ChangeDetector(self._snapshot, self._store)
             jobs = self._request.jobs or self._review.definition.settings.jobs
-            Probing(self._survey, self._planner.crew, self._recorder, host, sentinel, jobs, self._stop).carry_out(units)
-        self._survey = sentinel.latest
-        if blocker := sentinel.changed.get("workspace"):
+            Probing(self._snapshot, self._planner.probers, self._recorder, host, detector, jobs, self._stop).carry_out(
+                units
+            )
+        self._snapshot = detector.latest
+        if blocker := detector.changed.get("workspace"):
             for phase in self._workers:
                 self._recorder.report(gate("source", phase, (blocker,)))
 
-    def _prepare(self, units: list[Unit], host: Host) -> list[Unit]:
+    def _prepare(self, units: list[PlannedCheck], host: Host) -> list[PlannedCheck]:
         """Ask each worker for its policy, and return the units that can be probed."""
         from preflight_tui.reporting.failure import Failure
         from preflight_tui.reporting.hints import hints_for
@@ -153,13 +155,13 @@ class _Attempt:
                 self._recorder.report(unit.result.but(status=Status.BLOCKED, blockers=(blocker,), hints=hints))
         return [unit for unit in units if unit.result.worker not in refusals]
 
-    def _absorb_rewrites(self, units: list[Unit]) -> list[Unit]:
+    def _absorb_rewrites(self, units: list[PlannedCheck]) -> list[PlannedCheck]:
         """OpenCode rewrites its configuration as it loads it. Start from what it left, and say so."""
-        old, new = self._survey, self._survey.again()
+        old, new = self._snapshot, self._snapshot.again()
         if not any(new.drift(unit.result.bindings, unit.result.name, self._store) for unit in units):
             return units
         if old.own("source").digest != new.own("source").digest:
             change = describe("source", old.own("source"), new.own("source"), self._run.project)
             self._request.on_note(f"OpenCode adds $schema to the configuration that it loads, so {change}.")
-        self._survey = new
+        self._snapshot = new
         return self._planner.plan(new)

@@ -8,11 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
-from preflight_tui.common.verdict import Blocker
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.observe.survey import Survey
-from preflight_tui.workers.layers import dig
+from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.providers.layers import dig
 
 _BROWSER, _PROOF = "autocode_preflight_browser.cjs", "autocode_preflight_proof.py"
 _MOST_NAMES = 20
@@ -28,8 +28,8 @@ def pin_command(paths: Iterable[str]) -> str:
     return shlex.join(["preflight", "pin", *(f"./{path}" if path.startswith("-") else path for path in paths)])
 
 
-def fixture_blockers(check: Check, survey: Survey) -> Iterator[Blocker]:
-    root, definition = survey.project.root, survey.definition
+def fixture_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
+    root, definition = snapshot.project.root, snapshot.definition
     if not (fixtures := list(_fixtures(check, root))):
         return
     approved = {pin.path for pin in definition.manifest.inputs} | {definition.manifest_path, definition.settings_path}
@@ -37,7 +37,7 @@ def fixture_blockers(check: Check, survey: Survey) -> Iterator[Blocker]:
     to_pin: dict[str, None] = {}
     for fixture in fixtures:
         name = os.path.relpath(root / fixture.path, root)
-        files = _source_in(name, survey) if fixture.is_folder else [name]
+        files = _source_in(name, snapshot) if fixture.is_folder else [name]
         if fault := _unpinnable(fixture, files, root):
             yield Blocker(
                 reason=f"{fixture.field}: {fault}, so it can't be pinned",
@@ -93,10 +93,10 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str) and value != "" and "\0" not in value
 
 
-def _source_in(folder: str, survey: Survey) -> list[str]:
-    prefix = survey.project.prefix
+def _source_in(folder: str, snapshot: Snapshot) -> list[str]:
+    prefix = snapshot.project.prefix
     inside = f"{prefix}{folder}/"
-    return [path.removeprefix(prefix) for path in survey.source.files if path.startswith(inside)]
+    return [path.removeprefix(prefix) for path in snapshot.source.files if path.startswith(inside)]
 
 
 def _unpinnable(fixture: _Fixture, files: Sequence[str], root: Path) -> str | None:

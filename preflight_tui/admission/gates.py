@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.admission.fixtures import pin_command
+from preflight_tui.common.status import Blocker, Phase, Row, Table
 from preflight_tui.common.text import counted, shown
-from preflight_tui.common.verdict import Blocker, Phase, Row, Table
 from preflight_tui.contracts import design
 from preflight_tui.contracts.artifacts import EXPORT_AGAIN, inspect_frame
 from preflight_tui.contracts.frames import Frame, frames, is_visual
@@ -15,7 +15,7 @@ from preflight_tui.manifest.definition import read_export
 from preflight_tui.manifest.difference import compare
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.observe.review import gate
-from preflight_tui.observe.survey import BEHIND_SYMLINK, IGNORED, Survey
+from preflight_tui.observe.snapshot import BEHIND_SYMLINK, IGNORED, Snapshot
 from preflight_tui.state.results import Hint, Result
 from preflight_tui.workspace.identity import LINK, MISSING, UNREADABLE, is_file
 
@@ -27,11 +27,11 @@ BOUND_TO = {
 _MOST_BLOCKERS = 100
 
 
-def file_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
+def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
     """The inputs and the runtime files. While either is wrong, no probe runs."""
-    manifest, root = survey.definition.manifest, survey.project.root
+    manifest, root = snapshot.definition.manifest, snapshot.project.root
     if manifest.inputs:
-        found = survey.own("inputs").entries
+        found = snapshot.own("inputs").entries
         faults = [(pin, blocker) for pin in manifest.inputs if (blocker := _input(pin, found[pin.path], root))]
         faults = faults[:_MOST_BLOCKERS]
         hints = tuple(hint for pin, _ in faults[:5] for hint in _near_misses(pin, found[pin.path], root))
@@ -43,7 +43,7 @@ def file_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
                 reason=f"runtime file {shown(path)} {_not_a_file(identity)}",
                 recovery="Install or restore it. If it has moved, correct runtime_files and approve.",
             )
-            for path, identity in survey.own("runtime files").entries.items()
+            for path, identity in snapshot.own("runtime files").entries.items()
             if not is_file(identity)
         )
         summary = counted(len(manifest.runtime_files), "file")
@@ -90,8 +90,8 @@ def _near_misses(pin: Input, identity: str, root: Path) -> Iterator[Hint]:
                 )
 
 
-def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
-    definition, root = survey.definition, survey.project.root
+def design_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
+    definition, root = snapshot.definition, snapshot.project.root
     if not is_visual(definition):
         return
 
@@ -103,12 +103,12 @@ def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
             return None
 
     pins = {pin.path: pin for pin in definition.manifest.inputs}
-    blockers, cases, rows = [*_export_blockers(survey), *design.pin_blockers(definition)], [], []
+    blockers, cases, rows = [*_export_blockers(snapshot), *design.pin_blockers(definition)], [], []
     for frame in frames(definition):
         outcome = inspect_frame(frame, read)
         if isinstance(outcome, list):
             blockers += outcome
-        elif unlike := list(_unlike_their_pins(frame, pins, survey)):
+        elif unlike := list(_unlike_their_pins(frame, pins, snapshot)):
             blockers += unlike
         else:
             cases.append(outcome)
@@ -121,17 +121,17 @@ def design_gates(survey: Survey, phases: Sequence[Phase]) -> Iterator[Result]:
         yield gate("design", phase, faults, counted(len(cases), "case")).but(design=tuple(cases), table=table)
 
 
-def _unlike_their_pins(frame: Frame, pins: Mapping[str, Input], survey: Survey) -> Iterator[Blocker]:
+def _unlike_their_pins(frame: Frame, pins: Mapping[str, Input], snapshot: Snapshot) -> Iterator[Blocker]:
     """The inputs gate finds these too, but can't say which case they spoil."""
-    found = survey.own("inputs").entries
+    found = snapshot.own("inputs").entries
     for field, paths in frame.to_pin.items():
         for path in filter(pins.__contains__, paths):
-            if blocker := _input(pins[path], found[path], survey.project.root):
+            if blocker := _input(pins[path], found[path], snapshot.project.root):
                 yield frame.blocker(field, blocker.reason, blocker.recovery)
 
 
-def _export_blockers(survey: Survey) -> Iterator[Blocker]:
-    definition = survey.definition
+def _export_blockers(snapshot: Snapshot) -> Iterator[Blocker]:
+    definition = snapshot.definition
     if not definition.manifest.design:
         yield Blocker(
             reason="design: the settings make this a visual task, but the manifest has no design",
@@ -140,7 +140,7 @@ def _export_blockers(survey: Survey) -> Iterator[Blocker]:
         )
         return
     path = definition.manifest.design.manifest
-    public, problems = read_export(survey.project.root, path, definition)
+    public, problems = read_export(snapshot.project.root, path, definition)
     if not public:
         yield from (Blocker(reason=text, recovery=EXPORT_AGAIN, file=path) for text in problems)
         return

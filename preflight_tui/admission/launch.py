@@ -6,24 +6,25 @@ import time
 from collections.abc import Callable
 
 from preflight_tui.admission.attempt import attempt
-from preflight_tui.admission.order import Order
-from preflight_tui.admission.request import Request
-from preflight_tui.admission.ticket import Ticket, issue
+from preflight_tui.admission.launch_command import LaunchCommand, issue
+from preflight_tui.admission.launch_request import LaunchRequest
+from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import BlockedError, UnusableError
 from preflight_tui.common.files import token
-from preflight_tui.common.verdict import Blocker, Status
+from preflight_tui.common.status import Blocker, Status
 from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.providers.binary import locate
+from preflight_tui.providers.worker import Worker
 from preflight_tui.reporting.report import unusable_view
 from preflight_tui.reporting.wording import how_to_resume
-from preflight_tui.state.controls import approval_mark, read_switch
+from preflight_tui.state.approval import approval_mark
 from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
+from preflight_tui.state.pause import read_pause
 from preflight_tui.state.retention import prune_launches
-from preflight_tui.workers.binary import locate
-from preflight_tui.workers.worker import Worker
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
@@ -34,7 +35,7 @@ class Launcher:
     """Call `admit`, and with a ticket call `commit` at the last moment before starting it."""
 
     def __init__(
-        self, run: Run, order: Order, request: Request, interrupted: Callable[[], bool] = lambda: False
+        self, run: Run, order: LaunchRequest, request: AttemptRequest, interrupted: Callable[[], bool] = lambda: False
     ) -> None:
         self._run, self._order, self._request, self._interrupted = run, order, request, interrupted
         self._deadline = math.inf
@@ -43,7 +44,7 @@ class Launcher:
         self.view: RunView | None = None
         self.cause: Cause | None = None
 
-    def admit(self, on_hold: Callable[[RunView], object] = lambda _: None) -> Ticket | None:
+    def admit(self, on_hold: Callable[[RunView], object] = lambda _: None) -> LaunchCommand | None:
         """None means refused, and `cause` says why. A bad order raises `UnusableError`."""
         while True:
             controls = self._controls()
@@ -80,7 +81,7 @@ class Launcher:
         if self._record:
             self._note(state="refused", cause=cause)
 
-    def _try(self) -> Ticket | None:
+    def _try(self) -> LaunchCommand | None:
         worker, command = self._resolve(reviewed := review(self._run))
         self._enrol(worker, reviewed)
         request = self._request.but(scope=Scope((worker.phase,), worker=worker))
@@ -137,7 +138,7 @@ class Launcher:
 
     def _controls(self) -> list[tuple[float, bytes]]:
         """It changes with each resume and each approval."""
-        return [(read_switch(store).resumed_at, approval_mark(store)) for store in self._run.stores]
+        return [(read_pause(store).resumed_at, approval_mark(store)) for store in self._run.stores]
 
 
 def _blockers(view: RunView, worker: Worker) -> tuple[Blocker, ...]:

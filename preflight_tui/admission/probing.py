@@ -9,89 +9,89 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from preflight_tui.admission.outcome import Outcome, outcome_of, probe_check, read_design
+from preflight_tui.admission.change_detector import ChangeDetector
+from preflight_tui.admission.probe import Outcome, outcome_of, probe_check, read_design
+from preflight_tui.admission.probers import PlannedCheck, Probers
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.schedule import side_by_side
-from preflight_tui.admission.sentinel import Sentinel
-from preflight_tui.admission.units import Crew, Unit
 from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.verdict import PLACES, Blocker, Context, Status, Table
-from preflight_tui.observe.survey import Survey
+from preflight_tui.common.status import PLACES, Blocker, Context, Status, Table
+from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Host, StoppedError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.providers.protocol import Job
 from preflight_tui.reporting.diagnostics import named_file
 from preflight_tui.reporting.failure import Failure
 from preflight_tui.reporting.hints import hints_for
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe
-from preflight_tui.workers.protocol import Job
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
 
 
 @dataclass
 class Probing:
-    survey: Survey
-    crew: Crew
+    snapshot: Snapshot
+    probers: Probers
     recorder: Recorder
     host: Host
-    sentinel: Sentinel
+    detector: ChangeDetector
     jobs: int
     stopped: Callable[[], bool]
 
-    def carry_out(self, units: Sequence[Unit]) -> None:
+    def carry_out(self, units: Sequence[PlannedCheck]) -> None:
         # One check's probes run one after another, since they may want the same port.
         tasks = [list(group) for _, group in groupby(units, lambda unit: (unit.result.phase, unit.result.name))]
         side_by_side(tasks, partial(self._task, None), self.jobs, self._is_alone)
-        with scratch.claim(self.survey.project.root, "copy") as folder:
-            copy = Copy(self.sentinel.latest.source, folder)
+        with scratch.claim(self.snapshot.project.root, "copy") as folder:
+            copy = Copy(self.detector.latest.source, folder)
             try:
                 self._require_copyable()
-                copy.make(self.survey.links, self.stopped)
+                copy.make(self.snapshot.links, self.stopped)
             except BlockedError as error:
                 for unit in units:
                     self._update(unit, status=Status.BLOCKED, blockers=(*unit.result.blockers, error.blocker))
                 return
-            self.sentinel.begin_copy()
+            self.detector.begin_copy()
             side_by_side(tasks, partial(self._task, copy), self.jobs, self._is_alone)
 
     def _require_copyable(self) -> None:
-        project = self.survey.project
+        project = self.snapshot.project
         if os.pathsep in str(project.root):  # the workspace's editable install would answer for the copy
             raise BlockedError(
                 f"the project's path has a '{os.pathsep}', which PATH and PYTHONPATH can't hold",
                 "Rename that folder, or move the project.",
             )
-        if project.prefix.rstrip("/") not in self.sentinel.latest.source.folders:
+        if project.prefix.rstrip("/") not in self.detector.latest.source.folders:
             raise BlockedError(
                 f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",
                 "Run `git init` in the project, or take it out of .gitignore.",
             )
 
-    def _is_alone(self, task: list[Unit]) -> bool:
+    def _is_alone(self, task: list[PlannedCheck]) -> bool:
         check = task[0].check
-        return not check or check.is_browser or check.id in self.survey.definition.settings.exclusive
+        return not check or check.is_browser or check.id in self.snapshot.definition.settings.exclusive
 
-    def _task(self, copy: Copy | None, task: list[Unit]) -> None:
+    def _task(self, copy: Copy | None, task: list[PlannedCheck]) -> None:
         for unit in task:
             if self.stopped():
                 raise StoppedError
             if not copy:
                 withdraw_receipt(self.recorder.store, unit.result)
-            with self.sentinel.running(unit.result.name):
+            with self.detector.running(unit.result.name):
                 self._probe(unit, copy)
             if copy:
                 self._finish(unit, copy)
-            elif unit.check and (changed := self.sentinel.source_blockers(None)):
+            elif unit.check and (changed := self.detector.source_blockers(None)):
                 self._update(unit, blockers=_joined(unit.result.blockers, changed))
 
-    def _probe(self, unit: Unit, copy: Copy | None) -> None:
-        project, definition, check = self.survey.project, self.survey.definition, unit.check
+    def _probe(self, unit: PlannedCheck, copy: Copy | None) -> None:
+        project, definition, check = self.snapshot.project, self.snapshot.definition, unit.check
         context: Context = "copy" if copy else "workspace"
         folder = copy.top / project.prefix if copy else project.root
-        argv = self.crew.argv(check, folder) if check else []
+        argv = self.probers.argv(check, folder) if check else []
         stem = ".".join(filter(None, (unit.result.name, None if check else unit.result.phase, unit.result.role)))
         earlier, redactor = unit.result.probes, Redactor(unit.prober.environment.secrets)
         probe = Probe(
@@ -124,12 +124,12 @@ class Probing:
             self._explain(unit, outcome, folder, bytes(log.tail[-(1 << 16) :]).decode(errors="replace"))
         self._update(unit)
 
-    def _progress(self, unit: Unit, summary: str, table: Table) -> None:
+    def _progress(self, unit: PlannedCheck, summary: str, table: Table) -> None:
         *earlier, running = unit.result.probes
         self._update(unit, summary=summary, probes=(*earlier, running.but(table=table)))
 
-    def _explain(self, unit: Unit, outcome: Outcome, folder: Path, output: str) -> None:
-        result, project = unit.result, self.survey.project
+    def _explain(self, unit: PlannedCheck, outcome: Outcome, folder: Path, output: str) -> None:
+        result, project = unit.result, self.snapshot.project
         failure = Failure(
             reason="\n".join(blocker.reason for blocker in outcome.blockers),
             output=output,
@@ -137,8 +137,8 @@ class Probing:
             facts=unit.adapter.facts if unit.adapter else None,
             withheld=unit.prober.environment.withheld,
             project=project,
-            python=self.crew.python,
-            links=self.survey.links,
+            python=self.probers.python,
+            links=self.snapshot.links,
         )
         file, line = named_file(output, folder, project.root)
         blockers = list(result.blockers)
@@ -154,15 +154,15 @@ class Probing:
                 blockers.append(Blocker(reason=reason, file=file, line=line))
         unit.result = result.but(blockers=_joined(blockers), hints=result.hints or hints_for(failure))
 
-    def _finish(self, unit: Unit, copy: Copy) -> None:
-        changed = self.sentinel.source_blockers(copy.changes) or self.sentinel.binding_blockers(unit.result)
+    def _finish(self, unit: PlannedCheck, copy: Copy) -> None:
+        changed = self.detector.source_blockers(copy.changes) or self.detector.binding_blockers(unit.result)
         blockers = _joined(unit.result.blockers, changed)
         unit.result = unit.result.but(status=Status.BLOCKED if blockers else Status.READY, blockers=blockers)
         if not blockers:
             save_receipt(self.recorder.store, unit.result)
         self._update(unit)
 
-    def _update(self, unit: Unit, **changes: object) -> None:
+    def _update(self, unit: PlannedCheck, **changes: object) -> None:
         unit.result = self.recorder.report(unit.result.but(**changes))
 
 

@@ -4,29 +4,29 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from preflight_tui.admission.request import Request
-from preflight_tui.common.verdict import PHASES, Phase, Status
+from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import PhaseView
-from preflight_tui.state.facets import Facet, save_facet
+from preflight_tui.providers.worker import Worker, configured_workers
+from preflight_tui.state.fingerprints import Fingerprint, save_fingerprint
 from preflight_tui.state.journal import Journal
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.ledger import INCIDENTS, Ledger, Progress, Reported
 from preflight_tui.state.receipts import PhaseReceipt, phase_receipt_name
 from preflight_tui.state.results import Result
+from preflight_tui.state.run_state import INCIDENTS, Progress, Reported, RunState
 from preflight_tui.state.store import Store
-from preflight_tui.workers.worker import Worker, configured_workers
 
 
 def opening(
     run: Run,
-    request: Request,
+    request: AttemptRequest,
     definition: Definition,
-    before: Ledger,
+    before: RunState,
     workers: Mapping[Phase, Sequence[Worker]],
     launches: Sequence[Launch],
-) -> Ledger:
+) -> RunState:
     """The next attempt's first line: the earlier results that still have a check and a worker to belong to."""
     known = {worker.id for phase in PHASES for worker in configured_workers(definition.settings, phase)}
     known |= {"", *(launch.worker.id for launch in launches)}
@@ -41,7 +41,7 @@ def opening(
 
     number = before.attempt + 1
     outputs = {*request.outputs, *(path for path in before.outputs if Path(path).exists())}
-    return Ledger(
+    return RunState(
         attempt=number,
         started=time.time(),
         trigger=request.trigger,
@@ -53,7 +53,7 @@ def opening(
 
 
 class Recorder:
-    def __init__(self, store: Store, first: Ledger, on_result: Callable[[Result], object]) -> None:
+    def __init__(self, store: Store, first: RunState, on_result: Callable[[Result], object]) -> None:
         self.store, self.attempt, self._on_result = store, first.attempt, on_result
         self._saved: set[str] = set()
         self.journal = Journal(store, first)
@@ -64,13 +64,13 @@ class Recorder:
         self._on_result(result)
         return result
 
-    def keep(self, facets: Mapping[str, Facet]) -> dict[str, str]:
+    def keep(self, fingerprints: Mapping[str, Fingerprint]) -> dict[str, str]:
         """Store the facets, and return them as bindings."""
-        for facet in facets.values():
-            if facet.digest not in self._saved:
-                save_facet(self.store, facet)
-                self._saved.add(facet.digest)
-        return {name: facet.digest for name, facet in facets.items()}
+        for fingerprint in fingerprints.values():
+            if fingerprint.digest not in self._saved:
+                save_fingerprint(self.store, fingerprint)
+                self._saved.add(fingerprint.digest)
+        return {name: fingerprint.digest for name, fingerprint in fingerprints.items()}
 
     def certify(self, phase: PhaseView) -> None:
         receipt = PhaseReceipt(

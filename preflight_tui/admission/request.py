@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from msgspec import field
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Status
+from preflight_tui.common.status import Status
 from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.run import Run
 from preflight_tui.state.results import Result
 from preflight_tui.workspace.outputs import own_outputs
 
 
-class Request(Record):
+class AttemptRequest(Record):
     trigger: str
     scope: Scope = field(default_factory=Scope)
     force: bool = False

@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from functools import cache
 
-from preflight_tui.admission.units import Unit
-from preflight_tui.common.verdict import Status
+from preflight_tui.admission.probers import PlannedCheck
+from preflight_tui.common.status import Status
 from preflight_tui.observe.run import Run
-from preflight_tui.observe.survey import describe
-from preflight_tui.state.facets import Facet, load_facet
-from preflight_tui.state.ledger import Ledger
+from preflight_tui.observe.snapshot import describe
+from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
 from preflight_tui.state.receipts import find_receipt, withdraw_receipt
 from preflight_tui.state.results import Result
+from preflight_tui.state.run_state import RunState
 
 
 class Reuse:
-    def __init__(self, run: Run, before: Ledger, *, force: bool) -> None:
+    def __init__(self, run: Run, before: RunState, *, force: bool) -> None:
         self._run, self._store, self._force = run, run.store, force
         self._by_key = before.results
         by_age = sorted(before.results.values(), key=lambda result: result.attempt)
         self._by_name = {(result.kind, result.name): result for result in by_age}
-        self._load = cache(lambda name: load_facet(self._store, name))
+        self._load = cache(lambda name: load_fingerprint(self._store, name))
         self._changes: dict[tuple[str, str | None, str], str] = {}
 
-    def receipt(self, unit: Unit) -> Result | None:
+    def receipt(self, unit: PlannedCheck) -> Result | None:
         if self._force or unit.result.blockers or (unit.check and not unit.check.reuse):
             return None
         if (last := self._by_key.get(unit.result.key)) and last.status is Status.BLOCKED:
@@ -32,10 +32,10 @@ class Reuse:
         found = find_receipt(self._store, unit.result)
         return found.but(reused_from=found.attempt, ran_because=()) if found else None
 
-    def why_not(self, unit: Unit) -> tuple[str, ...]:
+    def why_not(self, unit: PlannedCheck) -> tuple[str, ...]:
         return tuple(self._reasons(unit)) or ("its receipt is missing or altered",)
 
-    def _reasons(self, unit: Unit) -> Iterator[str]:
+    def _reasons(self, unit: PlannedCheck) -> Iterator[str]:
         if self._force:
             yield "forced"
         if unit.check and not unit.check.reuse:
@@ -46,11 +46,11 @@ class Reuse:
             return
         if last.status is not Status.READY:
             yield f"{last.status.lower()} last time"
-        for name, facet in unit.facets.items() if last.bindings else ():
-            if last.bindings.get(name) != facet.digest:
-                yield self._change(name, last.bindings.get(name), facet)
+        for name, fingerprint in unit.fingerprints.items() if last.bindings else ():
+            if last.bindings.get(name) != fingerprint.digest:
+                yield self._change(name, last.bindings.get(name), fingerprint)
 
-    def _change(self, name: str, was: str | None, now: Facet) -> str:
+    def _change(self, name: str, was: str | None, now: Fingerprint) -> str:
         key = name, was, now.digest
         if key not in self._changes:
             self._changes[key] = describe(name, self._load(was) if was else None, now, self._run.project)

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.workspace.git import Question
+from preflight_tui.workspace.git import GitCall
 
 _MANIFEST = """\
 # The Preflight demo.
@@ -76,5 +76,5 @@ def write_demo(folder: Path | None) -> Path:
     for name, content in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content)
-    Question(folder, "init", "--quiet").answer()
+    GitCall(folder, "init", "--quiet").output()
     return folder

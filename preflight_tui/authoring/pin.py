@@ -19,8 +19,8 @@ from preflight_tui.manifest.syntax import is_yaml, read_text, require_small
 from preflight_tui.manifest.validation import validate
 from preflight_tui.observe.review import review
 from preflight_tui.observe.run import Run
-from preflight_tui.workspace.git import kept_files
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
+from preflight_tui.workspace.repository import kept_files
 
 _BYTECODE = re.compile(r"(?:^|/)__pycache__/|\.py[co]$")
 

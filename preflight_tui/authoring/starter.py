@@ -15,7 +15,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.syntax import is_yaml
 from preflight_tui.observe.run import Run
-from preflight_tui.workspace.git import kept_files
+from preflight_tui.workspace.repository import kept_files
 
 _AGENTS = {"codex": "[codex, exec, --sandbox, workspace-write]", "opencode": "[opencode, run, --agent, build]"}
 _TEST_FILE = re.compile(r"(?:^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")

@@ -19,11 +19,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     options = parse(sys.argv[1:] if arguments is None else list(arguments))
     try:
-        from preflight_tui.cli.outcome import guarded
+        from preflight_tui.cli.conclusion import guarded
 
         # Each command imports only what it needs: Textual alone takes longer than most of them.
-        module, function = options.handler.split(":")
-        return guarded(getattr(import_module(f"preflight_tui.cli.{module}"), function), options)
+        command = import_module(f"preflight_tui.cli.commands.{options.name or 'console'}")
+        return guarded(command.main, options)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

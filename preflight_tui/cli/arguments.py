@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from preflight_tui import __version__
-from preflight_tui.common.verdict import PHASES
+from preflight_tui.common.status import PHASES
 
 NOT_LAUNCHED = 125
 
@@ -51,19 +51,18 @@ def _parsers() -> dict[str, _Parser]:
     )
     top.add_argument("--version", action="version", version=f"preflight {__version__}")
     _add_places(top, None)
-    top.set_defaults(handler="opening:console", json=False, junit=None)
+    top.set_defaults(json=False, junit=None)
     top.set_defaults(phase=None, only=None, execution=None, force=False, jobs=None, approve=False)
     commands = top.add_subparsers(dest="name", metavar="COMMAND", parser_class=_Parser)
 
-    def command(name: str, handler: str, text: str, *, json: bool = False) -> argparse.ArgumentParser:
+    def command(name: str, text: str, *, json: bool = False) -> argparse.ArgumentParser:
         parser = commands.add_parser(name, help=text, description=text[0].upper() + text[1:] + ".", allow_abbrev=False)
-        parser.set_defaults(handler=handler)
         _add_places(parser, argparse.SUPPRESS)
         if json:
             parser.add_argument("--json", action="store_true", help="print the JSON report, and nothing else")
         return parser
 
-    add = command("check", "checking:check", "run the checks without the console", json=True).add_argument
+    add = command("check", "run the checks without the console", json=True).add_argument
     add("--phase", action="append", choices=PHASES, help="only this phase (repeatable)")
     add("--only", action="append", metavar="ID", help="only this check (repeatable)")
     add("--execution", choices=["runner"], help="only the checks that need no agent")
@@ -72,7 +71,7 @@ def _parsers() -> dict[str, _Parser]:
     add("--approve", action="store_true", help="first approve the files as they are")
     add("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
 
-    add = command("exec", "launching:execute", "admit a phase for one worker, then become its command").add_argument
+    add = command("exec", "admit a phase for one worker, then become its command").add_argument
     add("--phase", required=True, choices=PHASES)
     add("--role", metavar="NAME", help="the worker's role, if the phase has several")
     add("--arg", action="append", default=[], metavar="TEXT", help="add to the command (repeatable)")
@@ -81,36 +80,36 @@ def _parsers() -> dict[str, _Parser]:
     add("--report", type=Path, metavar="FILE", help="write the JSON report, with launched and cause")
     add("command", nargs="*", metavar="-- COMMAND", help="by default, the role's command from the settings")
 
-    command("watch", "opening:watch", "open the console, read-only")
-    command("status", "looking:status", "show the run as it stands", json=True)
-    command("pause", "checking:pause", "end running probes, and admit nothing until resumed")
-    command("resume", "checking:resume", "lift a pause, check what is not READY, wake held launches", json=True)
-    add = command("approve", "checking:approve", "show what changed, and approve it").add_argument
+    command("watch", "open the console, read-only")
+    command("status", "show the run as it stands", json=True)
+    command("pause", "end running probes, and admit nothing until resumed")
+    command("resume", "lift a pause, check what is not READY, wake held launches", json=True)
+    add = command("approve", "show what changed, and approve it").add_argument
     add("--only", choices=["plan"], help="approve the plan and nothing else")
 
-    add = command("logs", "logs:logs", "print a check's latest output").add_argument
+    add = command("logs", "print a check's latest output").add_argument
     add("id", metavar="ID")
     add("--context", choices=["workspace", "copy"])
     add("-f", "--follow", action="store_true", help="keep printing until the check ends")
 
-    command("validate", "looking:validate", "report every fault in the manifest and settings")
-    command("init", "writing:init", "write a starter manifest and settings")
-    add = command("pin", "writing:pin", "add or refresh the manifest's inputs").add_argument
+    command("validate", "report every fault in the manifest and settings")
+    command("init", "write a starter manifest and settings")
+    add = command("pin", "add or refresh the manifest's inputs").add_argument
     add("paths", nargs="*", metavar="PATH", type=Path, help="files or folders; with none, refresh all")
     add("--design", action="store_true", help="add all that the design needs")
 
-    add = command("split", "writing:split", "split design context into lossless parts").add_argument
+    add = command("split", "split design context into lossless parts").add_argument
     add("source", metavar="SOURCE")
     add("--encoding", required=True, choices=["text", "json-string", "mcp-text"])
     add("--output", required=True, metavar="DIR")
 
-    add = command("schema", "looking:schema", "print a JSON Schema for editors").add_argument
+    add = command("schema", "print a JSON Schema for editors").add_argument
     add("document", nargs="?", default="manifest", choices=["manifest", "settings"])
-    add = command("report", "looking:report", "print the latest attempt for a ticket or CI").add_argument
+    add = command("report", "print the latest attempt for a ticket or CI").add_argument
     add("--format", default="markdown", choices=["markdown", "json", "junit"])
-    add = command("demo", "opening:demo", "write a small project and open it").add_argument
+    add = command("demo", "write a small project and open it").add_argument
     add("folder", nargs="?", metavar="DIR", type=Path, help="by default, a new temporary folder")
-    command("clean", "checking:clean", "remove copies, logs and receipts")
+    command("clean", "remove copies, logs and receipts")
     return {"": top, **commands.choices}
 
 

@@ -24,6 +24,10 @@ def _writing(stream: TextIO) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, stream.name) from error
 
 
+def has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def emit(document: str) -> None:
     with _writing(sys.stdout):
         sys.stdout.write(document)

@@ -1,6 +1,6 @@
 """The two ways in which work stops short."""
 
-from preflight_tui.common.verdict import Blocker
+from preflight_tui.common.status import Blocker
 
 
 class UnusableError(Exception):

@@ -11,10 +11,10 @@ from textual.screen import Screen
 
 from preflight_tui.common.signals import ENDING_SIGNALS
 from preflight_tui.console.actions import Actions
-from preflight_tui.console.board import Board
-from preflight_tui.console.controls import Controls
 from preflight_tui.console.dialogs import Dialog, QuitDialog, help_text
 from preflight_tui.console.look import text
+from preflight_tui.console.operator_screen import OperatorScreen
+from preflight_tui.console.watch_screen import WatchScreen
 from preflight_tui.observe.run import Run
 
 
@@ -30,7 +30,7 @@ class Console(App[None]):
         self._run, self._actions = run, actions
 
     def get_default_screen(self) -> Screen[None]:
-        self.board = Controls(self._run, self._actions) if self._actions else Board(self._run)
+        self.board = OperatorScreen(self._run, self._actions) if self._actions else WatchScreen(self._run)
         return self.board
 
     def on_mount(self) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from textual.content import Content
 
+from preflight_tui.common.status import Table
 from preflight_tui.common.text import plain, shown
-from preflight_tui.common.verdict import Table
 from preflight_tui.console.look import MUTED, text
 from preflight_tui.manifest.difference import Change
 from preflight_tui.observe.view import Item, RunView

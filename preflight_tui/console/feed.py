@@ -7,14 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.verdict import Status
+from preflight_tui.common.status import Status
 from preflight_tui.console.file_watch import FileWatch
 from preflight_tui.observe.observer import Observer
 from preflight_tui.observe.run import DEFAULT_MANIFESTS, Run
 from preflight_tui.observe.view import RunView
-from preflight_tui.state.controls import APPROVAL, PAUSE
+from preflight_tui.state.approval import APPROVAL
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.launches import as_it_stands
+from preflight_tui.state.pause import PAUSE
 
 _BUSY_SECONDS = 0.03
 _IDLE_SECONDS = 0.25
@@ -101,9 +102,9 @@ class Feed:
         run, stamp = self._run, ""
         folders = {run.root, (run.root / (run.manifest_path() or DEFAULT_MANIFESTS[0])).parent}
         with suppress(UnusableError, OSError):
-            if survey := observer.survey:
-                folders.update(run.project.repository.top / folder for folder in survey.source.folders)
-                stamp = survey.own("source").digest
+            if snapshot := observer.snapshot:
+                folders.update(run.project.repository.top / folder for folder in snapshot.source.folders)
+                stamp = snapshot.own("source").digest
         return stamp, frozenset(map(str, folders))
 
 

@@ -10,12 +10,12 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import OptionList
 
+from preflight_tui.common.status import Status
 from preflight_tui.common.text import seconds
-from preflight_tui.common.verdict import Status
 from preflight_tui.console.look import MUTED, colour, text
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS
-from preflight_tui.state.journal import Follower, attempt_numbers
+from preflight_tui.state.journal import JournalReader, attempt_numbers
 from preflight_tui.state.store import Store
 
 Entry = tuple[Content, str, Path | None]
@@ -72,9 +72,9 @@ def _verdict(status: Status) -> Content:
 
 def _entries(item: Item, store: Store) -> Iterator[Entry]:
     for number in reversed(attempt_numbers(store)):
-        ledger = Follower(store).read(number)
-        lead = text(f"#{number:<3} {time.strftime('%d %b %H:%M', time.localtime(ledger.started))} ", MUTED)
-        for result in ledger.results.values():
+        state = JournalReader(store).read(number)
+        lead = text(f"#{number:<3} {time.strftime('%d %b %H:%M', time.localtime(state.started))} ", MUTED)
+        for result in state.results.values():
             if (result.attempt, result.phase, result.kind, result.name) != (number, item.phase, item.kind, item.name):
                 continue
             if result.reused_from or not result.probes:

@@ -11,8 +11,8 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from preflight_tui.common.record import Record
+from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
-from preflight_tui.common.verdict import Status
 from preflight_tui.console.details import details
 from preflight_tui.console.history import History
 from preflight_tui.console.log_view import LogView

@@ -4,8 +4,8 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
+from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
-from preflight_tui.common.verdict import Status
 from preflight_tui.reporting.wording import SYMBOLS
 
 MUTED = "$foreground 65%"

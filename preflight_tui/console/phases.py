@@ -12,7 +12,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
-from preflight_tui.common.verdict import PHASES, Phase, Status
+from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.console.look import MUTED, badge, colour, set_tone, spread, text
 from preflight_tui.observe.view import Item, PhaseView, RunView
 from preflight_tui.reporting.wording import SYMBOLS, detail, state_word

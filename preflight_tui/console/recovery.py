@@ -6,8 +6,8 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Static
 
+from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import seconds
-from preflight_tui.common.verdict import PLACES, Status
 from preflight_tui.console.look import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.console.page import Page
 from preflight_tui.observe.view import Item, RunView

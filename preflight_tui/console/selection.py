@@ -1,6 +1,6 @@
 """Which row to select."""
 
-from preflight_tui.common.verdict import Status
+from preflight_tui.common.status import Status
 from preflight_tui.observe.view import Item, RunView
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from preflight_tui.common.bundle import design_helper
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Blocker
+from preflight_tui.common.status import Blocker
 from preflight_tui.contracts.frames import Frame
 from preflight_tui.manifest.contract import Canvas
 from preflight_tui.manifest.design import Font

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from preflight_tui.common.verdict import Row, Table
+from preflight_tui.common.status import Row, Table
 from preflight_tui.contracts.result import Judgement, contrasted, envelope_faults, mismatch, own_errors, same
 from preflight_tui.manifest.contract import BrowserContract
 from preflight_tui.manifest.design import DesignCase

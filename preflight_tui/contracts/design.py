@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from preflight_tui.common.status import Blocker, Phase
 from preflight_tui.common.text import listed
-from preflight_tui.common.verdict import Blocker, Phase
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.design import Export

@@ -3,7 +3,7 @@
 import posixpath
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Blocker
+from preflight_tui.common.status import Blocker
 from preflight_tui.manifest.contract import BrowserContract
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.design import DesignCase, ExportedCase

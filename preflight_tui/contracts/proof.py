@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from preflight_tui.common.status import Blocker, Row, Table
 from preflight_tui.common.text import listed
-from preflight_tui.common.verdict import Blocker, Row, Table
 from preflight_tui.contracts.result import Judgement, envelope_faults, mismatch, own_errors, spelled
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.settings import Plan

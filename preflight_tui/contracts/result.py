@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Table
+from preflight_tui.common.status import Table
 
 PREFIX = "AUTOCODE_PREREQUISITE="
 

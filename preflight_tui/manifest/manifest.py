@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import field
 
-from preflight_tui.common.verdict import Phase
+from preflight_tui.common.status import Phase
 from preflight_tui.manifest.contract import BrowserContract, CommandContract, Contract
 from preflight_tui.manifest.design import Design
 from preflight_tui.manifest.fields import (

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from preflight_tui.common.verdict import Phase
+from preflight_tui.common.status import Phase
 from preflight_tui.manifest.fields import After, Argv, Document, Limits, Name, RelativePath, Text, Word
 
 SETTINGS_NAME = "preflight.settings.yaml"

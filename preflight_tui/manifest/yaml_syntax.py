@@ -16,7 +16,7 @@ Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def parse_yaml(text: str, name: str) -> tuple[Any, list[str]]:
     try:
-        faults = _survey(text, name)
+        faults = _measure(text, name)
         return yaml.load(text, Loader), faults
     except yaml.MarkedYAMLError as error:
         raise UnusableError(f"{name}: {_explain(error, text)}") from None
@@ -37,7 +37,7 @@ class _Open:
         self.size = 1
 
 
-def _survey(text: str, name: str) -> list[str]:
+def _measure(text: str, name: str) -> list[str]:
     """Measure the document from its events, before anything is built or expanded."""
     faults = []
     sizes: dict[str | None, int] = {}

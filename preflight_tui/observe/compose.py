@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import PHASES, Phase, Status, overall
+from preflight_tui.common.status import PHASES, Phase, Status, overall
 from preflight_tui.contracts.frames import is_visual
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.view import Item, PhaseView, RunView
+from preflight_tui.providers.worker import Worker, configured_workers
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.ledger import Ledger
 from preflight_tui.state.receipts import phase_receipt_name
 from preflight_tui.state.results import Kind, Result, result_key
-from preflight_tui.workers.worker import Worker, configured_workers
+from preflight_tui.state.run_state import RunState
 
 DESIGN_READS = "design-reads"
 
@@ -58,11 +58,11 @@ def phase_workers(definition: Definition, phase: Phase, launches: Sequence[Launc
     return configured_workers(definition.settings, phase) or launched[-1:]
 
 
-def compose(ledger: Ledger, seen: Observation, scope: Scope | None = None) -> RunView:
+def compose(state: RunState, seen: Observation, scope: Scope | None = None) -> RunView:
     """With a scope, it is the verdict of the ledger's last attempt, for which nothing older counts."""
-    phases = tuple(_Phase(ledger, seen, phase, scope).view() for phase in PHASES)
+    phases = tuple(_Phase(state, seen, phase, scope).view() for phase in PHASES)
     if scope:
-        statuses = [_asked_status(view, ledger, scope) for view in phases if view.phase in scope.phases]
+        statuses = [_asked_status(view, state, scope) for view in phases if view.phase in scope.phases]
     else:
         statuses = [view.status for view in phases if view.is_attempted]
         statuses += [Status.BLOCKED for launch in seen.launches if launch.state == "held"]
@@ -74,32 +74,32 @@ def compose(ledger: Ledger, seen: Observation, scope: Scope | None = None) -> Ru
         phases=phases,
         review=seen.review,
         paused_in=seen.paused_in,
-        attempt=ledger.attempt,
-        is_running=ledger.is_open,
-        facts=ledger.workers,
+        attempt=state.attempt,
+        is_running=state.is_open,
+        facts=state.workers,
         launches=tuple(seen.launches),
     )
 
 
-def _asked_status(view: PhaseView, ledger: Ledger, scope: Scope) -> Status:
-    progress = ledger.phases.get(view.phase)
-    if not progress or progress.attempt != ledger.attempt:
+def _asked_status(view: PhaseView, state: RunState, scope: Scope) -> Status:
+    progress = state.phases.get(view.phase)
+    if not progress or progress.attempt != state.attempt:
         return Status.READY if scope.only and not any(scope.selects(i.check) for i in view.checks) else Status.PENDING
     asked = [i for i in view.items if (i.kind == "gate" and i.name != DESIGN_READS) or scope.selects(i.check)]
     return overall([progress.status, *(item.status for item in asked)])
 
 
 class _Phase:
-    def __init__(self, ledger: Ledger, seen: Observation, phase: Phase, scope: Scope | None) -> None:
-        self._ledger, self._seen, self._phase = ledger, seen, phase
+    def __init__(self, state: RunState, seen: Observation, phase: Phase, scope: Scope | None) -> None:
+        self._state, self._seen, self._phase = state, seen, phase
         self._scope = scope if scope and phase in scope.phases else None
         self._definition = seen.review.definition
 
     def view(self) -> PhaseView:
-        ledger, seen, phase = self._ledger, self._seen, self._phase
+        state, seen, phase = self._state, self._seen, self._phase
         own = self._scope and self._scope.worker
         workers = [own] if own else phase_workers(self._definition, phase, seen.launches)
-        progress = ledger.phases.get(phase)
+        progress = state.phases.get(phase)
         items = [Item("gate", gate.name, phase, gate.status, (gate,)) for gate in seen.review.gates(phase)]
         if seen.review.is_first_use and not progress:
             items[0] = Item("gate", "approval", phase, Status.PENDING)
@@ -175,8 +175,8 @@ class _Phase:
         return Item(kind, name, self._phase, overall(statuses), results, changes, check, launch, tuple(workers))
 
     def _result(self, kind: Kind, name: str, worker_id: str) -> Result | None:
-        result = self._ledger.results.get(result_key(self._phase, kind, name, worker_id))
-        return None if result and self._scope and result.attempt != self._ledger.attempt else result
+        result = self._state.results.get(result_key(self._phase, kind, name, worker_id))
+        return None if result and self._scope and result.attempt != self._state.attempt else result
 
     def _resumed(self, status: Status) -> Status:
         """What a pause cut short is merely still to do, once the pause is lifted."""

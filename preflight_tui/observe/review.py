@@ -4,8 +4,8 @@ from functools import cached_property
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
+from preflight_tui.common.status import Blocker, Phase, Status
 from preflight_tui.common.text import listed
-from preflight_tui.common.verdict import Blocker, Phase, Status
 from preflight_tui.contracts.proof import plan_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.definition import Definition, OnDisk, read_definition

@@ -7,10 +7,11 @@ from pathlib import Path
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.state.controls import APPROVAL, read_approval, read_switch
+from preflight_tui.state.approval import APPROVAL, read_approval
+from preflight_tui.state.pause import read_pause
 from preflight_tui.state.store import DamagedError, Store
-from preflight_tui.workspace.git import Repository
 from preflight_tui.workspace.project import Project
+from preflight_tui.workspace.repository import Repository
 
 DEFAULT_MANIFESTS = [
     f"{folder}preflight.{suffix}" for folder in ("qualification/", "") for suffix in ("json", "yaml", "yml")
@@ -49,7 +50,7 @@ class Run(Record):
     def paused_in(self) -> Path | None:
         """The checkout whose pause holds this run."""
         places = zip(self.project.checkouts, self.stores, strict=True)
-        return next((root for root, store in places if read_switch(store).paused), None)
+        return next((root for root, store in places if read_pause(store).paused), None)
 
     def manifest_path(self, approved: Definition | None = None) -> str | None:
         """A caller that has read the approval can pass it, to save reading it again."""

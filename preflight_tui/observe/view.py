@@ -7,12 +7,12 @@ from typing import Literal
 from msgspec import field
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Blocker, Phase, Status
+from preflight_tui.common.status import Blocker, Phase, Status
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.review import Review
+from preflight_tui.providers.worker import Facts, Worker
 from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Hint, Probe, Result
-from preflight_tui.workers.worker import Facts, Worker
 
 
 class Item(Record):

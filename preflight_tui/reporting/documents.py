@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
-from preflight_tui.common.verdict import Status
 from preflight_tui.observe.view import Item, RunView
 from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, tally
 

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Status
+from preflight_tui.common.status import Status
+from preflight_tui.providers.worker import Facts
 from preflight_tui.reporting.diagnostics import searchable
 from preflight_tui.state.results import Probe
-from preflight_tui.workers.worker import Facts
 from preflight_tui.workspace.git import LOCATION_VARIABLES
 from preflight_tui.workspace.project import Project
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.verdict import Status
+from preflight_tui.common.status import Status
 from preflight_tui.observe.view import Item, PhaseView, RunView
 
 SCHEMA = 1

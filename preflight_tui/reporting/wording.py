@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from preflight_tui.common.status import Status
 from preflight_tui.common.text import seconds
-from preflight_tui.common.verdict import Status
 from preflight_tui.observe.view import Item, RunView
 
 SYMBOLS = {

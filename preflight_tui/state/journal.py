@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from preflight_tui.common.files import is_held, naming, token, try_lock
-from preflight_tui.common.verdict import Status
-from preflight_tui.state.ledger import Ended, Event, Ledger, Started, fold
+from preflight_tui.common.status import Status
+from preflight_tui.state.run_state import Ended, Event, RunState, Started, fold
 from preflight_tui.state.store import Store, seal, unseal
 
 
@@ -29,7 +29,7 @@ def _path(store: Store, number: int) -> Path:
 class Journal:
     """The writer's end. It keeps the file locked, which is how readers know that it lives."""
 
-    def __init__(self, store: Store, opening: Ledger) -> None:
+    def __init__(self, store: Store, opening: RunState) -> None:
         self._path = _path(store, opening.attempt)
         self._guard = threading.Lock()
         self._events: list[Event] = []
@@ -39,7 +39,7 @@ class Journal:
         self._descriptor = os.open(draft / self._path.name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         try:
             try_lock(self._descriptor)
-            self.append(Started(ledger=opening))
+            self.append(Started(state=opening))
             draft.rename(self._path.parent)
         except OSError:
             self.close()
@@ -52,42 +52,42 @@ class Journal:
                 line = line[os.write(self._descriptor, line) :]
             self._events.append(event)
 
-    def ledger_after(self, event: Event) -> Ledger:
-        return fold(Ledger(), [*self._events, event])
+    def state_after(self, event: Event) -> RunState:
+        return fold(RunState(), [*self._events, event])
 
     def close(self) -> None:
         os.close(self._descriptor)
 
 
-class Follower:
+class JournalReader:
     """The reader's end. Each call reads only what has been added since the last."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._opening = b""
         self._offset = 0
-        self._ledger = Ledger()
+        self._state = RunState()
 
-    def latest(self) -> Ledger:
+    def latest(self) -> RunState:
         numbers = attempt_numbers(self._store)
-        return self.read(numbers[-1]) if numbers else Ledger()
+        return self.read(numbers[-1]) if numbers else RunState()
 
-    def read(self, number: int) -> Ledger:
+    def read(self, number: int) -> RunState:
         path = _path(self._store, number)
         is_live = is_held(path)  # asked first, so that a dead writer's last line is read
         try:
             with path.open("rb") as file:
                 # The first bytes hold its number and time. A number alone comes again after `clean`.
                 if (opening := file.read(128)) != self._opening:
-                    self._opening, self._offset, self._ledger = opening, 0, Ledger(attempt=number)
+                    self._opening, self._offset, self._state = opening, 0, RunState(attempt=number)
                 file.seek(self._offset)
                 if events := list(self._events(file)):
-                    self._ledger = fold(self._ledger, events)
+                    self._state = fold(self._state, events)
         except FileNotFoundError:
-            return Ledger(attempt=number)
-        if self._ledger.is_open and not is_live:
-            self._ledger = fold(self._ledger, [Ended(status=Status.INTERRUPTED)])
-        return self._ledger
+            return RunState(attempt=number)
+        if self._state.is_open and not is_live:
+            self._state = fold(self._state, [Ended(status=Status.INTERRUPTED)])
+        return self._state
 
     def _events(self, lines: Iterator[bytes]) -> Iterator[Event]:
         """Up to the first line that is unfinished or damaged."""

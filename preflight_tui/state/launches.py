@@ -6,9 +6,9 @@ from typing import Literal
 
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Blocker
+from preflight_tui.common.status import Blocker
+from preflight_tui.providers.worker import Worker
 from preflight_tui.state.store import Store
-from preflight_tui.workers.worker import Worker
 
 Cause = Literal["blocked", "paused", "unapproved", "invalid", "cancelled", "timeout"]
 LaunchState = Literal["checking", "held", "refused", "running", "ended"]

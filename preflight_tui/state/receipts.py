@@ -2,7 +2,7 @@
 
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Blocker, Phase, Status
+from preflight_tui.common.status import Blocker, Phase, Status
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.verdict import Blocker, Context, Phase, Status, Table
+from preflight_tui.common.status import Blocker, Context, Phase, Status, Table
 from preflight_tui.contracts.artifacts import Provenance
 
 Kind = Literal["gate", "check"]

@@ -7,23 +7,23 @@ from pathlib import Path
 from preflight_tui.state import hashes
 from preflight_tui.state.journal import attempt_folder, attempt_numbers
 from preflight_tui.state.launches import read_launches
-from preflight_tui.state.ledger import Ledger
 from preflight_tui.state.results import Result
+from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
 
 KEPT = 50
 
 
-def prune(store: Store, ledger: Ledger) -> None:
+def prune(store: Store, state: RunState) -> None:
     """Keep the newest attempts and those that a current result cites, with their receipts."""
     numbers = attempt_numbers(store)
-    cited = {n for result in ledger.results.values() for n in (result.attempt, result.reused_from)}
-    cited |= {progress.attempt for progress in ledger.phases.values()}
+    cited = {n for result in state.results.values() for n in (result.attempt, result.reused_from)}
+    cited |= {progress.attempt for progress in state.phases.values()}
     old = set(numbers[:-KEPT]) - cited
     _remove((store.folder / "attempts").glob(".*.draft"))
     if not old:
         return
-    needed = {name for result in ledger.results.values() for name in result.bindings.values()}
+    needed = {name for result in state.results.values() for name in result.bindings.values()}
     for name in store.names("receipts"):
         receipt = store.read_if_intact(f"receipts/{name}", Result)
         if receipt and receipt.attempt not in old:

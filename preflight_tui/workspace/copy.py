@@ -12,8 +12,9 @@ from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import naming
 from preflight_tui.common.text import shown
-from preflight_tui.workspace.git import Question, Repository
+from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import FOLDER, LINK, UNREADABLE, Identities, is_file
+from preflight_tui.workspace.repository import Repository
 from preflight_tui.workspace.source import Head, Listing, Source, differing, scan
 
 
@@ -117,7 +118,7 @@ def _borrow_history(head: Head, git_dir: Path, links: Sequence[str]) -> None:
     `git worktree` would change the operator's repository, and `git clone` would add a remote that leads there.
     """
     origin = head.repository
-    refs = Question(origin.top, "for-each-ref", "--format=%(objectname) %(refname)")
+    refs = GitCall(origin.top, "for-each-ref", "--format=%(objectname) %(refname)")
     for folder in ("objects/info", "refs", "info"):
         (git_dir / folder).mkdir(parents=True)
     exclude = origin.common_dir / "info/exclude"
@@ -128,7 +129,7 @@ def _borrow_history(head: Head, git_dir: Path, links: Sequence[str]) -> None:
         "config": _config(origin, head),
         "objects/info/alternates": str(origin.common_dir / "objects"),
         "info/exclude": "\n".join(patterns),
-        "packed-refs": refs.answer().rstrip("\n"),
+        "packed-refs": refs.output().rstrip("\n"),
     }
     for name, content in files.items():
         if content:

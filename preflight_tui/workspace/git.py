@@ -1,4 +1,4 @@
-"""Questions for Git. None of them writes to the repository."""
+"""Calls to Git. None of them writes to the repository."""
 
 import os
 import re
@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.record import Record
 
 # Git sets these for its hooks. They would point Git in the copy back at the workspace.
 LOCATION_VARIABLES = frozenset(
@@ -25,7 +24,7 @@ def complete_config(inherited: Mapping[str, str]) -> set[str]:
     return names | {"GIT_CONFIG_COUNT"} if names <= inherited.keys() else set()
 
 
-class Question:
+class GitCall:
     """A Git command that runs while its caller does something else."""
 
     def __init__(self, folder: Path, *arguments: str) -> None:
@@ -45,7 +44,7 @@ class Question:
         except FileNotFoundError:
             raise UnusableError("Git is not installed, or not on PATH. Install it.") from None
 
-    def answer(self, *, may_fail: bool = False) -> str:
+    def output(self, *, may_fail: bool = False) -> str:
         output, complaint = map(os.fsdecode, self._process.communicate())
         if self._process.returncode == 0:
             return output
@@ -57,42 +56,3 @@ class Question:
                 "Run `git init` there, or name the project with -C."
             )
         raise UnusableError(f"Git failed in {self._folder}: {complaint.strip()}")
-
-
-class Repository(Record):
-    top: Path
-    git_dir: Path
-    common_dir: Path
-
-    @classmethod
-    def around(cls, folder: Path) -> "Repository":
-        answer = Question(folder, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir").answer()
-        paths = answer.removesuffix("\n").split("\n")
-        if len(paths) != 3:
-            raise UnusableError(f"{str(folder)!r} has a line break in its path. Rename the folder.")
-        return cls(*((folder / path).resolve() for path in paths))
-
-    @property
-    def main_checkout(self) -> Path | None:
-        """Where this is a linked worktree, the checkout that it was made from."""
-        if self.git_dir == self.common_dir:
-            return None
-        if self.common_dir.name == ".git":
-            return self.common_dir.parent
-        moved = Question(self.top, "config", "--file", str(self.common_dir / "config"), "core.worktree")
-        return (self.common_dir / moved.answer(may_fail=True).strip()).resolve()
-
-    @property
-    def worktree_made(self) -> float:
-        """When this linked worktree was added."""
-        return (self.git_dir / "commondir").stat().st_mtime
-
-    def ignored(self) -> list[str]:
-        """The ignored files, with a wholly ignored folder as one path that ends in a slash."""
-        question = Question(self.top, "ls-files", "-zoi", "--exclude-standard", "--directory")
-        return question.answer().split("\0")[:-1]
-
-
-def kept_files(folder: Path) -> list[str]:
-    """The tracked files below a folder and the untracked, unignored ones, relative to it."""
-    return Question(folder, "ls-files", "-zco", "--exclude-standard").answer().split("\0")[:-1]

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.workspace.git import Repository
+from preflight_tui.workspace.repository import Repository
 
 
 class Project(Record):

@@ -8,8 +8,9 @@ from itertools import filterfalse
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.workspace.git import Question, Repository
+from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file
+from preflight_tui.workspace.repository import Repository
 
 DEPENDENCY_FOLDERS = ("node_modules", ".venv", "venv", "vendor")
 
@@ -72,16 +73,16 @@ class Listing:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         # Tracked and untracked in one call, since a file that was staged between two would be in neither.
-        self.files = Question(repository.top, "ls-files", "-ztco", "--exclude-standard")
-        self.head = Question(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+        self.files = GitCall(repository.top, "ls-files", "-ztco", "--exclude-standard")
+        self.head = GitCall(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
 
 
 def scan(listing: Listing, identities: Identities, outputs: Collection[str] = ()) -> Source:
     """`outputs` are the absolute paths of our own output, which is source only where it is tracked."""
     repository = listing.repository
-    commit, _, ref = listing.head.answer(may_fail=True).strip().partition("\n")
+    commit, _, ref = listing.head.output(may_fail=True).strip().partition("\n")
     heads = {"": Head(repository, commit, ref)}
-    files = identities.of_each(repository.top, _source_paths(listing.files.answer(), f"{repository.top}/", outputs))
+    files = identities.of_each(repository.top, _source_paths(listing.files.output(), f"{repository.top}/", outputs))
     # The index still lists what was deleted, and what was in a folder that has since become a symlink.
     others = {path: identity for path, identity in files.items() if not is_file(identity)}
     links = {path for path, identity in others.items() if identity.startswith(LINK)}

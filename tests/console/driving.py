@@ -6,14 +6,14 @@ import time
 from contextlib import asynccontextmanager, closing
 from unittest.mock import patch
 
-from preflight_tui.admission.desk import Desk
+from preflight_tui.admission.queue import AttemptQueue
 from preflight_tui.console.app import Console
 from preflight_tui.observe.run import find_run
 
 
 class Operator:
-    def __init__(self, app, pilot, desk):
-        self.app, self.pilot, self.desk, self.board = app, pilot, desk, app.board
+    def __init__(self, app, pilot, queue):
+        self.app, self.pilot, self.queue, self.board = app, pilot, queue, app.board
         self.press = pilot.press
 
     @property
@@ -44,7 +44,7 @@ class Operator:
     async def settles(self, status, attempt=1):
         await self.until(
             lambda: (
-                (self.view.status, self.view.attempt, self.view.is_running, self.desk.is_busy)
+                (self.view.status, self.view.attempt, self.view.is_running, self.queue.is_busy)
                 == (status, attempt, False, False)
             )
         )
@@ -54,10 +54,10 @@ class Operator:
 async def console(project, size=(140, 40), *, watch=False):
     with patch.dict(os.environ, project.env, clear=True):
         run = find_run(project.root)
-        with closing(Desk(run)) as desk:
-            app = Console(run, None if watch else desk)
+        with closing(AttemptQueue(run)) as queue:
+            app = Console(run, None if watch else queue)
             async with app.run_test(size=size, notifications=True) as pilot:
-                operator = Operator(app, pilot, desk)
+                operator = Operator(app, pilot, queue)
                 await operator.until(lambda: True)
                 yield operator
 

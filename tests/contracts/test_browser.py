@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from preflight_tui.contracts.verdict import judge
+from preflight_tui.contracts.judge import judge
 from preflight_tui.manifest.definition import read_definition
 from tests.visual.example import EXAMPLE, FONT, MANIFEST
 

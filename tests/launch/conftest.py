@@ -1,7 +1,7 @@
 import pytest
 
 from tests.agents import agents, install_wrapper  # noqa: F401
-from tests.workers.helpers import in_worker, role
+from tests.providers.helpers import in_worker, role
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 import preflight_tui
 from preflight_tui import RefusedError
 from preflight_tui.admission.launch import Launcher
-from preflight_tui.admission.order import Order
-from preflight_tui.admission.request import Request
+from preflight_tui.admission.launch_request import LaunchRequest
+from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.observe.run import find_run
 from tests.support import wait_for
 
@@ -64,8 +64,10 @@ def test_a_pause_after_the_last_probe_still_stops_it(agents, codex):
         assert "Withheld" in text
         agents.run("pause")
 
-    request = Request("launch", environment=agents.env | {"DEPLOY_TOKEN": "c81d35"}, on_note=pause_on_the_last_note)
-    launcher = Launcher(find_run(agents.root, None, agents.state), Order("build"), request)
+    request = AttemptRequest(
+        "launch", environment=agents.env | {"DEPLOY_TOKEN": "c81d35"}, on_note=pause_on_the_last_note
+    )
+    launcher = Launcher(find_run(agents.root, None, agents.state), LaunchRequest("build"), request)
     assert (launcher.admit(), launcher.cause) == (None, "paused")
     assert len(codex.calls) == 3
 

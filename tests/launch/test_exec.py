@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.agents import install_wrapper
+from tests.providers.helpers import NETWORK, in_worker, role
 from tests.support import MANIFEST, PREFLIGHT, Project, check, shell, wait_for
-from tests.workers.helpers import NETWORK, in_worker, role
 
 BUILD = ("exec", "--phase", "build")
 

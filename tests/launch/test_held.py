@@ -4,10 +4,10 @@ import signal
 import pytest
 
 from preflight_tui.observe.run import find_run
-from preflight_tui.state.controls import write_switch
 from preflight_tui.state.launches import read_launches, request_cancel
+from preflight_tui.state.pause import write_pause
+from tests.providers.helpers import role
 from tests.support import MANIFEST, wait_for
-from tests.workers.helpers import role
 
 
 class Held:
@@ -72,7 +72,7 @@ def test_it_starts_on_approval_with_the_settings_as_approved(agents, codex):
 def test_it_outlasts_a_manifest_in_the_middle_of_an_edit(agents, blocked):
     approved = (agents.root / MANIFEST).read_text()
     agents.write(MANIFEST, "{")
-    write_switch(blocked.store, paused=False)  # as if the edit came just after a resume
+    write_pause(blocked.store, paused=False)  # as if the edit came just after a resume
     blocked.held_as("invalid")
     agents.write(MANIFEST, approved)
     agents.write("ready")

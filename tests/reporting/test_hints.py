@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from tests.agents import agent_project
+from tests.providers.helpers import BIND, NETWORK, check_with, in_worker, python_in_worker
 from tests.support import ROOT, check, shell
-from tests.workers.helpers import BIND, NETWORK, check_with, in_worker, python_in_worker
 
 WRITING = "codex exec -s workspace-write"
 

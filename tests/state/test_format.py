@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-from preflight_tui.state.controls import Approval, Switch
-from preflight_tui.state.facets import load_facet
-from preflight_tui.state.journal import Follower
+from preflight_tui.state.approval import Approval
+from preflight_tui.state.fingerprints import load_fingerprint
+from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import Launch
+from preflight_tui.state.pause import PauseState
 from preflight_tui.state.receipts import PhaseReceipt
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
@@ -31,7 +32,7 @@ def release(request):
     [
         ("approval.json", Approval),
         ("approvals/*", Approval),
-        ("pause.json", Switch),
+        ("pause.json", PauseState),
         ("launches/*", Launch),
         ("receipts/*", Result),
         ("attempts/*/*.receipt.json", PhaseReceipt),
@@ -46,11 +47,13 @@ def test_every_record_opens(release, pattern, model):
 def test_the_journals_open_to_their_ends_with_all_that_they_cite(release):
     store = Store(release / "state")
     for number in (1, 2):
-        ledger = Follower(store).read(number)
-        assert [progress.status for progress in ledger.phases.values()] == ["READY"] * 3
-        facets = [load_facet(store, name) for result in ledger.results.values() for name in result.bindings.values()]
-        assert facets
-        assert all(facets)
+        state = JournalReader(store).read(number)
+        assert [progress.status for progress in state.phases.values()] == ["READY"] * 3
+        fingerprints = [
+            load_fingerprint(store, name) for result in state.results.values() for name in result.bindings.values()
+        ]
+        assert fingerprints
+        assert all(fingerprints)
 
 
 def test_the_run_goes_on_from_it(release, shop):

@@ -1,0 +1,36 @@
+"""What is to be launched, and which worker that makes it."""
+
+import re
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Phase
+from preflight_tui.common.text import listed
+from preflight_tui.manifest.settings import Settings
+from preflight_tui.providers.worker import Worker, read_worker
+
+
+class LaunchRequest(Record):
+    phase: Phase
+    role: str | None = None
+    command: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    wait: bool = False
+    wait_timeout: float | None = None
+
+    def resolve(self, settings: Settings) -> tuple[Worker, list[str]]:
+        """The worker and its whole command line."""
+        own = [name for name, role in settings.workers.items() if role.phase == self.phase]
+        if not self.role and len(own) > 1:
+            raise UnusableError(f"The {self.phase} phase has several roles: {listed(own, 20)}. Pick one with --role.")
+        name = self.role or next(iter(own), self.phase)
+        role = settings.workers.get(name)
+        if not role and not re.fullmatch(r"[\w.-]{1,80}", name, re.ASCII):
+            raise UnusableError(f"--role: {name!r} may hold only letters, digits, '.', '_' and '-', 80 at most.")
+        if role and role.phase != self.phase:
+            raise UnusableError(f"The role {name} belongs to the {role.phase} phase. Correct --phase or --role.")
+        command = [*(self.command or (role.command if role else ())), *self.arguments]
+        if not self.command and not role:
+            raise UnusableError(f"The settings have no worker {name}. Add one, or give the command after `--`.")
+        env, provider = (role.env, role.provider) if role else ({}, None)
+        return read_worker(name, self.phase, command, env, provider), command

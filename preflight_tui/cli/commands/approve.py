@@ -1,0 +1,26 @@
+"""`preflight approve`."""
+
+from argparse import Namespace
+
+from preflight_tui.admission import operations
+from preflight_tui.cli.conclusion import run_of
+from preflight_tui.cli.streams import say
+from preflight_tui.manifest.difference import changes
+from preflight_tui.observe.review import review
+from preflight_tui.observe.run import Run
+from preflight_tui.reporting.text import difference
+
+
+def main(options: Namespace) -> int:
+    say(*approve_files(run_of(options), only_plan=options.only == "plan"))
+    return 0
+
+
+def approve_files(run: Run, *, only_plan: bool = False) -> list[str]:
+    reviewed = review(run)
+    shown = operations.to_approve(reviewed, only_plan=only_plan)
+    problems = [f"Not included: {text}" for text in (*reviewed.disk.plan_problems, *reviewed.disk.export_problems)]
+    if not (changed := changes(reviewed.approved, shown)):
+        return [*problems, "Already approved: nothing has changed."]
+    operations.approve(run, shown)
+    return [*difference(changed), *problems, "Approved the plan." if only_plan else "Approved."]

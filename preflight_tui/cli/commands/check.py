@@ -1,0 +1,34 @@
+"""`preflight check`."""
+
+from argparse import Namespace
+
+from preflight_tui.admission.attempt import attempt, require_known
+from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.cli.commands.approve import approve_files
+from preflight_tui.cli.conclusion import conclude, guarded, run_of
+from preflight_tui.cli.streams import note, show_progress
+from preflight_tui.common.signals import Signals
+from preflight_tui.common.status import PHASES
+from preflight_tui.observe.compose import Scope
+from preflight_tui.observe.review import review
+from preflight_tui.workspace.outputs import own_outputs
+
+
+def main(options: Namespace) -> int:
+    run, signals = run_of(options), Signals()
+    phases = tuple(phase for phase in PHASES if phase in (options.phase or PHASES))
+    request = AttemptRequest(
+        "check",
+        Scope(phases, tuple(options.only or ()), runner_only=bool(options.execution)),
+        force=options.force,
+        jobs=options.jobs,
+        may_approve_first_use=True,
+        outputs=own_outputs().union([str(options.junit.resolve())] if options.junit else ()),
+        on_note=note,
+        on_result=show_progress,
+    )
+    if options.approve:
+        require_known(review(run), request)  # bad usage must approve nothing
+        note(*approve_files(run))
+    # Guarded here, since the hang-up that sent a signal also fails the report.
+    return signals.or_else(guarded(lambda _: conclude(attempt(run, request, signals), options, phases), options))

@@ -1,0 +1,70 @@
+"""`preflight logs`."""
+
+import codecs
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from preflight_tui.cli.conclusion import run_of
+from preflight_tui.cli.streams import note, say
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.status import PLACES, Status
+from preflight_tui.common.text import listed
+from preflight_tui.observe.observer import Observer
+from preflight_tui.observe.view import Item, RunView
+
+
+def main(options: Namespace) -> int:
+    run = run_of(options)
+    observer, done = Observer(run), set[str]()
+
+    def current() -> Item:
+        return _named(observer.view(look_again=False), options.id)
+
+    def is_running(log: str) -> bool:
+        return options.follow and any(p.log == log and p.status is Status.RUNNING for _, p in current().probes)
+
+    while True:
+        item = current()
+        for result, probe in item.probes:
+            is_kept = (run.store.folder / probe.log).exists()  # `clean` spares the results of a live launch
+            if is_kept and probe.log not in done and options.context in (None, probe.context):
+                done.add(probe.log)
+                note(f"── {item.name} in {PLACES[probe.context]}" + (f", as {result.role}" if result.role else ""))
+                _print_log(run.store.folder, probe.log, is_running)
+        is_queued = item.status is Status.PENDING and observer.view(look_again=False).is_running
+        if not options.follow or not (item.status is Status.RUNNING or is_queued):
+            break
+        time.sleep(0.05)
+    if not done:
+        note(f"{item.name} has no output: {item.reason or 'it has not been probed, or was cleaned'}.")
+    return 0 if done else 3
+
+
+def _named(view: RunView, name: str) -> Item:
+    if view.errors:
+        raise UnusableError(*view.errors)
+    found = [item for item in view.rows if item.name == name and item.kind != "launch"]
+    if not found:
+        raise UnusableError(
+            f"No check has the id {name!r}. There are: {listed([i.name for i in view.items if i.check], 20)}."
+        )
+    return max(found, key=lambda item: max((probe.started for _, probe in item.probes), default=0))
+
+
+def _print_log(folder: Path, log: str, is_running: Callable[[str], bool]) -> None:
+    """Whole lines at a time, so that no escape sequence is split past the filter."""
+    decoder, rest = codecs.getincrementaldecoder("utf-8")("replace"), ""
+    with (folder / log).open("rb") as file:
+        while True:
+            may_grow = is_running(log)
+            while chunk := file.read(1 << 20):
+                lines, newline, rest = (rest + decoder.decode(chunk)).rpartition("\n")
+                if newline:
+                    say(lines)
+            if not may_grow:
+                break
+            time.sleep(0.05)
+    if rest := rest + decoder.decode(b"", final=True):
+        say(rest)

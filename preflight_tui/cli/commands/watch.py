@@ -1,0 +1,18 @@
+"""`preflight watch`."""
+
+from argparse import Namespace
+
+from preflight_tui.cli.conclusion import run_of
+from preflight_tui.cli.streams import has_terminal
+from preflight_tui.common.errors import UnusableError
+
+
+def main(options: Namespace) -> int:
+    if not has_terminal():
+        raise UnusableError("`preflight watch` needs a terminal. Use `preflight status` here.")
+
+    from preflight_tui.console.app import Console
+
+    app = Console(run_of(options))
+    app.run()
+    return app.return_code or 0

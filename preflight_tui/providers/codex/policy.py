@@ -1,0 +1,148 @@
+"""The policy that a Codex launch would get.
+
+`codex sandbox` ignores a `sandbox_mode` from configuration files, so the launch's is worked out here. The
+highest layer that names a mode or a permission profile decides, and within a layer the profile wins.
+"""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.providers.layers import dig, merged, read_layer
+from preflight_tui.providers.worker import Worker
+from preflight_tui.workspace.project import Project
+
+SYSTEM = Path("/etc/codex")
+_MODE_FLAGS = {
+    "--dangerously-bypass-approvals-and-sandbox": "danger-full-access",
+    "--approve-for-me": "workspace-write",
+    "--full-auto": "workspace-write",
+}
+
+
+class Policy:
+    def __init__(self, worker: Worker, project: Project, environment: Mapping[str, str]) -> None:
+        self._worker, self._root = worker, project.root
+        home = project.root / (environment.get("CODEX_HOME") or f"{environment.get('HOME', Path.home())}/.codex")
+        profiles = [home / f"{name}.config.toml" for name in worker.values("--profile")[-1:]]
+        personal = [SYSTEM / "config.toml", home / "config.toml", *profiles]
+        layers = [_read(path) for path in personal]
+        overrides = merged(map(_override, worker.values("--config")))
+        own = merged([*layers, overrides])
+        folders, main = _folders(own, project), project.repository.main_checkout or project.repository.top
+        local = {folder: folder / ".codex/config.toml" for folder in folders}
+        trusted = [path for folder, path in local.items() if _trust(own, folder, folders[0], main) == "trusted"]
+        heeded = [] if worker.has("--ignore-rules") else [home, *(path.parent for path in trusted)]
+        self.rule_folders = [folder / "rules" for folder in (SYSTEM, *heeded)]
+        managed = [SYSTEM / "managed_config.toml", SYSTEM / "requirements.toml"]
+        self.files = [*personal, *local.values(), *managed, *self.rule_folders]
+
+        layers += map(_read, trusted)
+        # Older releases keep profiles in a table. Newer ones refuse to start with one.
+        legacy = dig(own, dict, "profiles", worker.last("--profile") or dig(own, str, "profile") or "") or {}
+        layers += [overrides, legacy, _read(SYSTEM / "managed_config.toml")]
+        self._config = merged(layers)
+
+        flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
+        self._is_explicit = bool(flag or {"sandbox_mode", "default_permissions"} & overrides.keys())
+        is_known = _trust(own, project.root, folders[0], project.repository.top, main)
+        default = {"sandbox_mode": "workspace-write" if is_known else "read-only"}
+        deciding = next(
+            layer
+            for layer in ({"sandbox_mode": flag}, *reversed(layers), default)
+            if layer.get("sandbox_mode") or layer.get("default_permissions")
+        )
+        self._is_undecided = deciding is default and bool(self._config.get("permissions"))
+        self._is_profile = bool(deciding.get("default_permissions"))
+        self.name = str(deciding.get("default_permissions") or deciding["sandbox_mode"])
+
+    @property
+    def model(self) -> str | None:
+        return self._worker.last("--model") or dig(self._config, str, "model")
+
+    @property
+    def has_os_sandbox(self) -> bool:
+        return self.name.lstrip(":") != "danger-full-access"
+
+    @property
+    def has_network(self) -> bool:
+        if self._is_profile:
+            return bool(dig(self._config, bool, "permissions", self.name, "network", "enabled"))
+        is_allowed = dig(self._config, bool, "sandbox_workspace_write", "network_access")
+        return self.name == "workspace-write" and bool(is_allowed)
+
+    @property
+    def credentials(self) -> list[str]:
+        provider = dig(self._config, str, "model_provider") or "openai"
+        own = dig(self._config, str, "model_providers", provider, "env_key")
+        return ["CODEX_API_KEY", "OPENAI_API_KEY", *filter(None, [own])]
+
+    def arguments(self) -> list[str]:
+        """What makes `codex sandbox` apply this policy."""
+        worker = self._worker
+        if worker.has("resume", "fork") and not self._is_explicit:
+            raise BlockedError(
+                "a resumed Codex thread may keep an earlier sandbox, which a probe can't see",
+                "Name the sandbox in the launch: `-c sandbox_mode=MODE`.",
+            )
+        if self._is_undecided:
+            raise BlockedError(
+                "Codex's configuration has permission profiles but selects none, so it would not start",
+                "Set `default_permissions` in its config.toml, or launch with `--sandbox MODE`.",
+            )
+        if self._is_profile and worker.has("--add-dir"):
+            raise BlockedError(
+                f"a probe can't add --add-dir to the permission profile {self.name}",
+                "Grant the folder in that profile, or launch with `--sandbox workspace-write`.",
+            )
+        arguments = [
+            word
+            for name, value in worker.options
+            if name in ("--config", "--enable", "--disable", "--profile")
+            and (self._is_profile or "default_permissions" not in _override(value))
+            for word in (name, value)
+        ]
+        if not self._is_profile:
+            arguments += ["-c", f"sandbox_mode={self.name}"]
+        if added := [str((self._root / folder).resolve()) for folder in worker.values("--add-dir")]:
+            roots = [*(dig(self._config, list, "sandbox_workspace_write", "writable_roots") or []), *added]
+            arguments += ["-c", f"sandbox_workspace_write.writable_roots={json.dumps(roots, ensure_ascii=False)}"]
+        return arguments
+
+
+def _override(text: str) -> dict[str, Any]:
+    key, _, raw = text.partition("=")
+    try:
+        value = tomllib.loads(f"value = {raw}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = raw.strip().strip("\"'")
+    layer: dict[str, Any] = {}
+    for part in reversed(key.strip().split(".")):
+        value = layer = {part: value}
+    return layer
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """A relative writable root is its file's neighbour, which a `-c` override would lose."""
+    layer = read_layer(path, tomllib.loads)
+    if roots := dig(layer, list, "sandbox_workspace_write", "writable_roots"):
+        roots[:] = [root if str(root).startswith("~") else str(path.parent / str(root)) for root in roots]
+    return layer
+
+
+def _folders(config: dict[str, Any], project: Project) -> list[Path]:
+    """From what Codex takes for the top of the project, down to the working directory."""
+    markers = dig(config, list, "project_root_markers")
+    if markers is None:
+        return project.lineage
+    upward = [project.root, *project.root.parents]
+    marked = (n for n, folder in enumerate(upward) if any((folder / str(marker)).exists() for marker in markers))
+    return upward[next(marked, 0) :: -1]
+
+
+def _trust(config: dict[str, Any], *folders: Path) -> str | None:
+    levels = (dig(config, str, "projects", str(folder), "trust_level") for folder in folders)
+    return next(filter(None, levels), None)

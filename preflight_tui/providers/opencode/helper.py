@@ -1,0 +1,173 @@
+"""Probes through `opencode debug agent`, which runs the real tools and calls no model."""
+
+import base64
+import json
+import math
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.text import plain
+from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.providers.binary import binaries, locate, require_reproducible
+from preflight_tui.providers.layers import dig
+from preflight_tui.providers.opencode.config import INLINE, Configuration
+from preflight_tui.providers.opencode.policy import Policy
+from preflight_tui.providers.protocol import Job, OnRead
+from preflight_tui.providers.runner import python_variables
+from preflight_tui.providers.worker import Facts, Worker
+from preflight_tui.workspace import scratch
+from preflight_tui.workspace.environment import scrub
+from preflight_tui.workspace.project import Project
+
+_START_SECONDS = 90
+"""OpenCode's own time, which is not taken from a check's deadline."""
+
+
+class OpenCode:
+    _policy: Policy
+
+    def __init__(self, worker: Worker, project: Project, inherited: Mapping[str, str], passed: Collection[str]) -> None:
+        self.worker, self._project = worker, project
+        self._config = Configuration(worker, project, {**inherited, **worker.env})
+        self.environment = scrub(inherited, [*passed, *self._config.credentials], worker.env)
+        self.facts = Facts(
+            role=worker.role, provider="opencode", model=self._config.model, withheld=self.environment.withheld
+        )
+        # A database in memory keeps probes out of the operator's history, and out of each other's way.
+        self._overrides = {"OPENCODE_DB": ":memory:"}
+        if model := worker.last("--model"):
+            self._overrides[INLINE] = self._config.inline_with_model(model)
+
+    def files(self) -> list[str]:
+        return [*binaries(self.worker, self._project.root, self.environment.values), *map(str, self._config.files)]
+
+    def prepare(self, host: Host) -> None:
+        require_reproducible(self.worker)
+        if self.worker.has("--continue", "--session") and not self.worker.has("--agent"):
+            raise BlockedError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
+        # To give a misspelled agent a model would be to define it, while the launch falls back to another.
+        model = self.worker.last("--model")
+        overrides = {INLINE: self._config.inline_with_model(model, for_agent=False)} if model else {}
+        try:
+            self._policy = Policy.from_data(self._call(host, [], overrides=overrides))
+        except ValueError:
+            raise BlockedError("OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later.") from None
+        if self._policy.mode == "subagent":
+            raise BlockedError(
+                f"{self._policy.name} is a subagent, so OpenCode would launch its default agent instead",
+                "Launch a primary agent.",
+            )
+
+    def by_hand(self, job: Job) -> Command:
+        return Command(job.argv, job.folder, python_variables(self.environment.values, [job.guard]), job.timeout)
+
+    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+        program = f"'{job.argv[0]}'" if re.fullmatch(r"\w+=[\w./-]*", job.argv[0]) else shlex.quote(job.argv[0])
+        line = " ".join([program, *map(shlex.quote, job.argv[1:])])
+        self._require("bash", line)
+        with scratch.claim(self._project.root, "output") as folder:
+            fifo = folder / "pipe"
+            # In braces, the command still matches an exact allow rule, and its death by a signal can't hang
+            # OpenCode. The pipe carries the output live and whole, and keeps it off the disk until it is masked.
+            script = f"{self._restore()}{{ {line}; }} >{shlex.quote(str(fifo))} 2>&1 </dev/null"
+            parameters = {
+                "command": script,
+                "workdir": str(job.folder),
+                "timeout": math.ceil(min(job.timeout, 2e6) * 1000),
+            }
+            answer = self._call(host, _tool("bash", parameters), job, sink, fifo)
+        code = dig(answer, int, "result", "metadata", "exit")
+        return Exit(code, timed_out=code is None)
+
+    def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
+        def attempt(path: Path) -> str | None:
+            try:
+                self._require("read", os.path.relpath(path, self._project.repository.top))
+                return self._read_whole(path, host)
+            except BlockedError as error:
+                if "Cannot read binary file" in error.blocker.reason:
+                    return "OpenCode reads no binary file of this kind. Export it as PNG or SVG."
+                return f"{error.blocker.reason}. {error.blocker.recovery}"
+            except OSError as error:
+                return error.strerror or str(error)
+
+        with ThreadPoolExecutor(jobs) as pool:
+            for name, fault in zip(files, pool.map(attempt, files.values()), strict=True):
+                on_read(name, fault)
+
+    def _read_whole(self, path: Path, host: Host) -> str | None:
+        content, pages, offset = path.read_bytes(), [], 1
+        while True:
+            result = dig(self._call(host, _tool("read", {"filePath": str(path), "offset": offset})), dict, "result")
+            for attachment in dig(result, list, "attachments") or ():
+                received = base64.b64decode((dig(attachment, str, "url") or "").partition(",")[2])
+                return None if received == content else "it got another image"
+            page = dig(result, dict, "metadata", "display") or {}
+            pages.append(dig(page, str, "text") or "")
+            end = dig(page, int, "lineEnd") or 0
+            if not page.get("truncated") or end < offset:
+                break
+            offset = end + 1
+        expected = re.sub("\r\n?", "\n", content.decode("utf-8-sig", "replace")).removesuffix("\n")
+        if "text" in page and "\n".join(pages) == expected:
+            return None
+        too_long = any(len(line.encode("utf-16-le")) // 2 > 2000 for line in expected.split("\n"))
+        return "OpenCode cuts lines at 2000 characters. Break the long ones." if too_long else "it got other text"
+
+    def _require(self, tool: str, subject: str) -> None:
+        if self._config.has_changed():
+            raise BlockedError("OpenCode's configuration changed during the attempt", "Check again.")
+        self._policy.require(tool, subject, asks_allowed=self.worker.has("--auto"))
+
+    def _restore(self) -> str:
+        """Shell that gives the probe the launch's own values back. OpenCode's rules don't see these builtins."""
+        return "".join(
+            f'export {name}="$LAUNCH_{name}"; unset LAUNCH_{name}; '
+            if name in self.environment.values
+            else f"unset {name}; "
+            for name in self._overrides
+        )
+
+    def _call(
+        self,
+        host: Host,
+        arguments: Sequence[str],
+        job: Job | None = None,
+        sink: Sink = lambda _: None,
+        fifo: Path | None = None,
+        overrides: Mapping[str, str] | None = None,
+    ) -> Any:
+        root, values = self._project.root, self.environment.values
+        argv = [locate(self.worker, root, values), "debug", "agent", self._config.agent, *arguments]
+        saved = {f"LAUNCH_{name}": values[name] for name in self._overrides if name in values}
+        environment = {**(self.by_hand(job).environment if job else values), **saved, **self._overrides}
+        environment |= overrides or {}
+        # To a pipe, OpenCode may cut a long answer short and still exit 0.
+        with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as complaint:
+            argv += ["--pure"] * self.worker.has("--pure")
+            timeout = _START_SECONDS + (job.timeout if job else 0)
+            ending = host.run(Command(argv, root, environment, timeout, answer, complaint, fifo), sink)
+            answer.seek(0)
+            complaint.seek(0)
+            text, reason = answer.read(), plain(complaint.read().decode(errors="replace"))
+        try:
+            if ending.code == 0:
+                return json.loads(text[max(text.rfind(b"\n{\n"), 0) :])  # a plugin may have printed first
+        except ValueError:
+            reason = "its answer is not JSON"
+        cause = "it gave no answer in time" if ending.timed_out else " ".join(reason.split())[:400]
+        raise BlockedError(
+            f"OpenCode did not run the probe: {cause}",
+            f"Make `opencode debug agent {shlex.quote(self._config.agent)}` work in the project, and allow the tool.",
+        )
+
+
+def _tool(name: str, parameters: dict[str, Any]) -> list[str]:
+    return ["--tool", name, "--params", json.dumps(parameters)]

@@ -1,0 +1,47 @@
+"""The facets that bindings are made of, each stored under its digest."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Literal
+
+from preflight_tui.common.files import digest, write_atomically
+from preflight_tui.common.record import Record
+from preflight_tui.state.store import Store
+
+
+class Fingerprint(Record):
+    """One thing that results depend on, such as the source, as names and their identities."""
+
+    entries: Mapping[str, str]
+    kind: Literal["values", "files", "packages"] = "values"
+    paths: tuple[str, ...] = ()
+    """Where files or packages were found, so that another process can look again without our PATH."""
+
+    @cached_property
+    def encoded(self) -> str:
+        return json.dumps([self.entries, self.kind, self.paths], sort_keys=True)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.encoded)
+
+
+def save_fingerprint(store: Store, fingerprint: Fingerprint) -> None:
+    path = store.folder / "facets" / fingerprint.digest
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == fingerprint.encoded.encode():
+            return
+    write_atomically(path, fingerprint.encoded.encode())
+
+
+def load_fingerprint(store: Store, name: str) -> Fingerprint | None:
+    try:
+        encoded = (store.folder / "facets" / name).read_text()
+    except (OSError, ValueError):
+        return None
+    if digest(encoded) != name:
+        return None
+    entries, kind, paths = json.loads(encoded)
+    return Fingerprint(entries, kind, tuple(paths))

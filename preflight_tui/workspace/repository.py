@@ -1,0 +1,46 @@
+"""A Git repository's folders, and the files that it keeps and ignores."""
+
+from pathlib import Path
+
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.record import Record
+from preflight_tui.workspace.git import GitCall
+
+
+class Repository(Record):
+    top: Path
+    git_dir: Path
+    common_dir: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository":
+        answer = GitCall(folder, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir").output()
+        paths = answer.removesuffix("\n").split("\n")
+        if len(paths) != 3:
+            raise UnusableError(f"{str(folder)!r} has a line break in its path. Rename the folder.")
+        return cls(*((folder / path).resolve() for path in paths))
+
+    @property
+    def main_checkout(self) -> Path | None:
+        """Where this is a linked worktree, the checkout that it was made from."""
+        if self.git_dir == self.common_dir:
+            return None
+        if self.common_dir.name == ".git":
+            return self.common_dir.parent
+        moved = GitCall(self.top, "config", "--file", str(self.common_dir / "config"), "core.worktree")
+        return (self.common_dir / moved.output(may_fail=True).strip()).resolve()
+
+    @property
+    def worktree_made(self) -> float:
+        """When this linked worktree was added."""
+        return (self.git_dir / "commondir").stat().st_mtime
+
+    def ignored(self) -> list[str]:
+        """The ignored files, with a wholly ignored folder as one path that ends in a slash."""
+        call = GitCall(self.top, "ls-files", "-zoi", "--exclude-standard", "--directory")
+        return call.output().split("\0")[:-1]
+
+
+def kept_files(folder: Path) -> list[str]:
+    """The tracked files below a folder and the untracked, unignored ones, relative to it."""
+    return GitCall(folder, "ls-files", "-zco", "--exclude-standard").output().split("\0")[:-1]

@@ -1,0 +1,55 @@
+import os
+import shlex
+from contextlib import closing, contextmanager
+
+from preflight_tui.observe.run import find_run
+from preflight_tui.process.supervisor import Supervisor
+from preflight_tui.providers.table import adapter_for
+from preflight_tui.providers.worker import read_worker
+from tests.support import check, shell
+
+BIND = "import socket; socket.socket().bind(('127.0.0.1', 0))"
+PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
+NETWORK = "-c sandbox_workspace_write.network_access=true"
+
+
+def in_worker(name, script, **fields):
+    return shell(name, script, execution="worker", **fields)
+
+
+def python_in_worker(name, code, **fields):
+    return check(name, "{python}", "-c", code, execution="worker", **fields)
+
+
+def role(line, **fields):
+    return {"phase": "build", "command": shlex.split(line)} | fields
+
+
+def check_with(project, line, *arguments, env=None, **fields):
+    """Approve and check, with this command line as the only worker."""
+    project.settings(workers={"builder": role(line, **fields)})
+    return project.check("--approve", *arguments, env=env)
+
+
+def verdicts(entry):
+    return {probe["context"]: probe["status"] for probe in entry["probes"]}
+
+
+def log_of(entry, context="workspace"):
+    with open(next(probe["log"] for probe in entry["probes"] if probe["context"] == context)) as file:
+        return file.read()
+
+
+def adapter(project, line, folder=None, env=None):
+    place = find_run(folder or project.root, None, project.state).project
+    return adapter_for(read_worker("builder", "build", shlex.split(line)), place, project.env | (env or {}), ())
+
+
+@contextmanager
+def host(project):
+    lock = os.open(project.outside, os.O_RDONLY)
+    try:
+        with closing(Supervisor(lock, bool)) as supervisor:
+            yield supervisor
+    finally:
+        os.close(lock)

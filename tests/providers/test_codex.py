@@ -1,0 +1,183 @@
+import shlex
+
+import pytest
+
+from tests.agents import BIN, install_wrapper
+from tests.providers.helpers import BIND, NETWORK, check_with, in_worker, log_of, python_in_worker, role, verdicts
+from tests.support import ROOT, Project, check
+
+WRITING = "codex exec -s workspace-write"
+OLD_CODEX = shlex.quote(str(ROOT / "node_modules/.old/node_modules/.bin/codex"))
+BOTH = {status: {"workspace": status, "copy": status} for status in ("READY", "BLOCKED")}
+
+
+def test_a_write_needs_a_sandbox_that_allows_it(agents):
+    agents.write(".gitignore", "out\n")
+    agents.manifest(check("runner", "touch", "out"), check("worker", "touch", "out", execution="worker"))
+    blocked = check_with(agents, "codex exec -s read-only")
+    assert (blocked.code, verdicts(blocked["runner"]), verdicts(blocked["worker"])) == (1, *BOTH.values())
+    ready = check_with(agents, f"{WRITING} -m gpt-5")
+    assert (ready.code, verdicts(ready["worker"])) == (0, BOTH["READY"])
+    [worker] = ready.report["workers"]
+    assert worker | {"withheld": None} == {
+        "role": "builder",
+        "provider": "codex",
+        "model": "gpt-5",
+        "sandbox": "workspace-write",
+        "permissions_checked": True,
+        "sandbox_attested": True,
+        "withheld": None,
+    }
+
+
+def test_a_port_needs_a_launch_with_network(agents):
+    agents.manifest(python_in_worker("port", BIND))
+    assert verdicts(check_with(agents, WRITING)["port"]) == BOTH["BLOCKED"]
+    assert verdicts(check_with(agents, f"{WRITING} {NETWORK}")["port"]) == BOTH["READY"]
+
+
+def test_full_access_attests_no_sandbox(agents):
+    agents.manifest(in_worker("ok", "true"))
+    [worker] = check_with(agents, "codex exec -s danger-full-access").report["workers"]
+    assert (worker["permissions_checked"], worker["sandbox_attested"]) == (True, False)
+
+
+def test_each_worker_of_a_phase_must_pass(agents):
+    agents.manifest(in_worker("write", "test -w ."))
+    agents.settings(workers={"reader": role("codex exec"), "writer": role(WRITING)})
+    outcome = agents.check()
+    assert outcome.code == 1
+    assert {(p["role"], p["status"]) for p in outcome["write"]["probes"]} == {
+        ("reader", "BLOCKED"),
+        ("writer", "READY"),
+    }
+
+
+def test_endings_and_output_are_the_commands_own(agents):
+    agents.manifest(
+        in_worker("thirteen", "echo out; echo err >&2; exit 13"),
+        in_worker("signal", "kill -TERM $$"),
+        check("missing", "no-such-program", execution="worker"),
+        in_worker("imitation", "echo 'bwrap: no permissions' >&2; exit 1"),
+    )
+    outcome = check_with(agents, "codex exec")
+    codes = {entry["id"]: entry["probes"][0]["exit_code"] for entry in outcome.report["checks"]}
+    assert codes == {"thirteen": 13, "signal": 143, "missing": 127, "imitation": 1}
+    assert log_of(outcome["thirteen"]) == "out\nerr\n"
+    assert outcome["imitation"]["reason"].startswith("exit 1")
+
+
+def test_a_project_in_a_subfolder_with_a_space(agents):
+    app = Project(agents.root / "packages/my app", agents.outside)
+    app.env = agents.env
+    app.write("here")
+    app.manifest(in_worker("place", "test -f here && test -w . && git rev-parse --show-prefix"))
+    outcome = check_with(app, WRITING)
+    assert outcome.code == 0, outcome
+    assert sorted(path.name for path in app.root.iterdir()) == [".preflight", "here", "qualification"]
+
+
+def test_a_worker_that_was_refused_loses_its_earlier_ready(agents):
+    broken = agents.outside / "broken"
+    agents.write(agents.bin / "codex", f'#!/bin/sh\ntest ! -e {broken} && exec {BIN / "codex"} "$@"\n', 0o755)
+    agents.manifest(in_worker("ok", "true"))
+    assert check_with(agents, "codex exec").code == 0
+    broken.touch()
+    assert [agents.check(*flags).code for flags in ([], ["--force"], [])] == [0, 1, 1]
+
+
+def test_a_sandbox_that_does_not_start_is_not_a_failed_check(agents):
+    """Inside a user namespace that may have no children, as on a host that has them switched off."""
+    agents.manifest(in_worker("ok", "echo ran"))
+    inner = 'echo 0 >/proc/sys/user/max_user_namespaces && exec setpriv --bounding-set=-all --inh-caps=-all "$0" "$@"'
+    script = f"#!/bin/sh\nexec unshare -Ur sh -c '{inner}' {BIN / 'codex'} \"$@\"\n"
+    agents.write(agents.bin / "codex", script, 0o755)
+    outcome = check_with(agents, "codex exec")
+    entry = outcome["ok"]
+    assert outcome.code == 1
+    assert entry["reason"].startswith("the Codex sandbox did not start: bwrap:"), entry
+    assert entry["probes"][0]["exit_code"] is None
+    assert "ran" not in log_of(entry).split()
+    assert "user namespaces" in entry["hints"][0]
+    assert not outcome.report["workers"][0]["sandbox_attested"]
+
+
+def test_the_call_budget(agents):
+    codex = install_wrapper(agents, "codex")
+    agents.manifest(in_worker("one", "true", reuse=True), in_worker("two", "true", reuse=True))
+    assert check_with(agents, WRITING).code == 0
+    assert codex.calls == ["sandbox --help", *["sandbox -c sandbox_mode=workspace-write --"] * 4]
+    assert agents.check().code == 0
+    assert len(codex.calls) == 5
+
+
+def test_what_ends_reuse(agents):
+    wrapper = install_wrapper(agents, "codex").path
+    agents.manifest(in_worker("ok", "true", reuse=True))
+    line = f"{WRITING} -m one"
+
+    def is_reused(line, **options):
+        outcome = check_with(agents, line, **options)
+        assert outcome.code == 0, outcome
+        return outcome["ok"]["reused"]
+
+    assert not is_reused(line)
+    assert is_reused(f"{line} --json -o last.txt 'Another prompt'")
+    assert not is_reused(f"{WRITING} -m two")
+    assert not is_reused(f"{line} {NETWORK}")
+    assert not is_reused(line, env={"NODE_ENV": "test"})
+    agents.codex_config("[sandbox_workspace_write]\nexclude_slash_tmp = true\n")
+    assert not is_reused(line)
+    wrapper.write_text(wrapper.read_text() + "# upgraded\n")
+    assert not is_reused(line)
+    assert is_reused(line)
+
+
+def test_an_environment_policy_applies_to_probes_but_spares_the_python_variables(agents):
+    agents.codex_config('[shell_environment_policy]\ninherit = "core"\n')
+    agents.manifest(in_worker("env", 'test -z "$SHOP" && test "$PYTHONUNBUFFERED$PYTHONDONTWRITEBYTECODE" = 11'))
+    assert check_with(agents, "codex exec", env={"SHOP": "1"}).code == 0
+
+
+@pytest.mark.parametrize("flag", ["--remote", "--worktree", "--ignore-user-config", "--brand-new"])
+def test_a_flag_that_cannot_be_reproduced_blocks_before_any_call(agents, flag):
+    codex = install_wrapper(agents, "codex")
+    agents.manifest(in_worker("ok", "true"))
+    outcome = check_with(agents, f"codex exec {flag}")
+    assert (outcome.code, codex.calls) == (1, [])
+    assert flag in outcome["ok"]["reason"]
+    assert not any(worker["permissions_checked"] for worker in outcome.report["workers"])
+
+
+def test_codex_under_another_name(agents):
+    agents.write(agents.bin / "my-agent", f'#!/bin/sh\nexec {BIN / "codex"} "$@"\n', 0o755)
+    agents.manifest(in_worker("ok", "true"))
+    assert "command provider" in check_with(agents, "my-agent exec")["ok"]["reason"]
+    assert check_with(agents, "my-agent exec", provider="codex").code == 0
+
+
+def test_another_program_is_never_handed_a_probe(agents):
+    calls = agents.outside / "calls"
+    agents.write(agents.bin / "other", f'#!/bin/sh\necho "$@" >>{calls}\necho "Usage: other [PROMPT]"\n', 0o755)
+    agents.manifest(in_worker("ok", "true"))
+    assert "through other" in check_with(agents, "other @openai/codex@latest exec", provider="codex")["ok"]["reason"]
+    assert not calls.exists()
+    assert "no `sandbox` command" in check_with(agents, "other exec", provider="codex")["ok"]["reason"]
+    assert calls.read_text() == "sandbox --help\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "statuses"),
+    [
+        ("-s read-only", ["READY", "BLOCKED", "BLOCKED"]),
+        ("-s workspace-write", ["READY", "READY", "BLOCKED"]),
+        (f"--full-auto {NETWORK}", ["READY", "READY", "READY"]),
+        ("-s danger-full-access", ["BLOCKED", "BLOCKED", "BLOCKED"]),
+    ],
+)
+def test_an_old_release_probes_under_the_launchs_mode_or_says_to_upgrade(agents, flags, statuses):
+    agents.write(".gitignore", ".codex\n")  # this release leaves an empty file of that name
+    agents.manifest(in_worker("run", "true"), in_worker("write", "mkdir a; rmdir a"), python_in_worker("bind", BIND))
+    outcome = check_with(agents, f"{OLD_CODEX} exec {flags}")
+    assert [entry["status"] for entry in outcome.report["checks"]] == statuses
+    assert ("Upgrade Codex" in str(outcome["run"]["next_steps"])) == ("danger" in flags)

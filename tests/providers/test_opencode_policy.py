@@ -1,0 +1,120 @@
+"""The parts of OpenCode's policy and configuration that need no call."""
+
+import json
+
+import pytest
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.providers.opencode.config import parse_jsonc
+from preflight_tui.providers.opencode.policy import Policy, Rule, matches
+from tests.providers.helpers import adapter
+
+
+def policy(*lines, bash=True):
+    rules = (line.split("|") for line in ("*|*|allow", *lines))
+    permission = tuple(Rule(permission=name, pattern=pattern, action=action) for name, pattern, action in rules)
+    return Policy(name="build", permission=permission, tools={"bash": bash, "read": True})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        ("git *", "git", True),
+        ("git *", "git log\n-1", True),
+        ("git *", "gitk", False),
+        ("git", "git log", False),
+        ("a?c", "abc", True),
+        ("a.c", "abc", False),
+        ("[a]", "[a]", True),
+        ("*.env", "config/.env", True),
+    ],
+)
+def test_patterns(pattern, text, expected):
+    assert matches(pattern, text) is expected
+
+
+@pytest.mark.parametrize(
+    ("rules", "named"),
+    [
+        (["bash|*|ask"], "bash * is ask"),
+        (["bash|make *|allow", "bash|*|ask"], "bash * is ask"),
+        (["bash|make *|deny"], "bash make * is deny"),
+        (["*|*|ask", "bash|make test|allow"], "* * is ask"),
+        (["external_directory|*|ask", "external_directory|/tmp/*|allow"], "external_directory * is ask"),
+        (["external_directory|*|deny", "external_directory|/srv/*|ask"], "external_directory /srv/* is ask"),
+        (["external_directory|/srv/*|ask", "external_directory|/srv/?|deny"], "external_directory /srv/* is ask"),
+    ],
+)
+def test_a_rule_in_reach_blocks_by_name(rules, named):
+    with pytest.raises(BlockedError) as caught:
+        policy(*rules).require("bash", "make test", asks_allowed=False)
+    assert named in caught.value.blocker.reason
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        ["bash|*|ask", "bash|make test|allow"],
+        ["bash|git push *|ask", "edit|*|ask", "read|*.env|ask", "doom_loop|*|ask"],
+        ["external_directory|/srv/*|ask", "external_directory|*|deny"],
+    ],
+)
+def test_a_rule_out_of_reach_does_not(rules):
+    policy(*rules).require("bash", "make test", asks_allowed=False)
+
+
+def test_auto_answers_questions_but_lifts_no_denial():
+    policy("*|*|ask").require("bash", "make", asks_allowed=True)
+    with pytest.raises(BlockedError, match="denied"):
+        policy("bash|*|deny").require("bash", "make", asks_allowed=True)
+
+
+def test_a_tool_that_is_off_blocks():
+    with pytest.raises(BlockedError, match="no bash tool"):
+        policy(bash=False).require("bash", "make", asks_allowed=False)
+
+
+def test_the_narrow_rule_for_the_copy_outlasts_the_attempt():
+    with pytest.raises(BlockedError) as caught:
+        policy("read|*|ask").require("read", ".preflight/copy-0a1b.tmp/source/shop/a.svg", asks_allowed=False)
+    assert '".preflight/*/source/shop/a.svg": "allow"' in caught.value.blocker.recovery
+
+
+def test_jsonc():
+    assert parse_jsonc('{ // note\n"a": "x//y,]", /* "b": 1 */ "c": [1,],}') == {"a": "x//y,]", "c": [1]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "kept"),
+    [
+        ("-m openai/gpt-5", {}, "OPENAI_API_KEY"),
+        ("", {"model": "anthropic/claude"}, "ANTHROPIC_API_KEY"),
+        ("", {"model": "{env:CHOICE}"}, "ANTHROPIC_API_KEY"),
+        ("", {"default_agent": "night", "agent": {"night": {"model": "google/gemini"}}}, "GEMINI_API_KEY"),
+        ("--agent day", {}, "OPENAI_API_KEY"),
+        ("", {"provider": {"local": {"options": {"apiKey": "{env:HOUSE_TOKEN}"}}}}, "HOUSE_TOKEN"),
+    ],
+)
+def test_only_the_selected_models_key_is_kept(agents, flags, config, kept):
+    keys = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "HOUSE_TOKEN"], "not-a-real-key")
+    agents.write("opencode.json", json.dumps(config))
+    agents.write(".opencode/agents/day.md", "---\nmodel: openai/gpt-5\n---\nWork.\n")
+    environment = adapter(agents, f"opencode run {flags}", env=keys | {"CHOICE": "anthropic/claude"}).environment
+    assert keys.keys() & environment.values.keys() == {kept}
+
+
+def test_the_layers_are_in_opencodes_order(agents):
+    def model(**env):
+        return adapter(agents, "opencode run", agents.root / "app", env).facts.model
+
+    agents.write("app/main.py")
+    for name in ("opencode.json", "app/opencode.json", "app/.opencode/opencode.json", ".opencode/opencode.json"):
+        agents.write(name, json.dumps({"model": f"local/{name}"}))
+        assert model() == f"local/{name}"
+    assert model(OPENCODE_DISABLE_PROJECT_CONFIG="1") == "local/test"
+    assert model(OPENCODE_CONFIG_CONTENT='{"model": "local/inline"}') == "local/inline"
+
+
+def test_an_included_file_is_bound(agents):
+    agents.write("opencode.jsonc", '{"snapshot": {env:SNAPSHOT}, "permission": {"bash": "{file:~/bash-rule}"}}')
+    assert str(agents.home / "bash-rule") in adapter(agents, "opencode run").files()

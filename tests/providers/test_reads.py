@@ -1,0 +1,53 @@
+import struct
+import zlib
+
+from tests.providers.helpers import adapter, host
+
+
+def _chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+PNG = (
+    b"\x89PNG\r\n\x1a\n"
+    + _chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0))
+    + _chunk(b"IDAT", zlib.compress(b"\0\x80"))
+    + _chunk(b"IEND", b"")
+)
+FILES = {
+    "pages.txt": "\ufeff" + ("é" * 900 + "😀\r\n") * 40,
+    "shot.png": PNG,
+    "line.txt": "😀" * 1001,
+    "font.woff2": b"wOF2\0\0\1",
+    "site.env": "A=1",
+}
+
+
+def faults(agents, line):
+    files = {name: agents.write(name, content) for name, content in FILES.items()}
+    worker, found = adapter(agents, line), {}
+    with host(agents) as supervisor:
+        worker.prepare(supervisor)
+        worker.read({"gone.txt": agents.root / "gone.txt"} | files, supervisor, 2, found.__setitem__)
+    assert found.keys() == {"gone.txt", *FILES}
+    assert "No such file" in found.pop("gone.txt")
+    return {name: fault for name, fault in found.items() if fault}
+
+
+def test_codex_reads_every_byte(agents):
+    assert faults(agents, "codex exec") == {}
+
+
+def test_codex_cannot_read_what_its_profile_hides(agents):
+    rules = f'":root" = "read"\n"{agents.root}/shot.png" = "none"\n'
+    agents.codex_config(f'default_permissions = "mine"\n[permissions.mine.filesystem]\n{rules}')
+    assert faults(agents, "codex exec").keys() == {"shot.png"}
+
+
+def test_opencode_reads_without_bash_and_says_what_it_cannot(agents):
+    agents.opencode_config(permission={"bash": "deny"})
+    found = faults(agents, "opencode run")
+    assert found.keys() == {"line.txt", "font.woff2", "site.env"}
+    assert "2000 characters" in found["line.txt"]
+    assert "binary" in found["font.woff2"]
+    assert "read *.env is ask" in found["site.env"]
