@@ -1,21 +1,22 @@
-"""The launch boundary as a function."""
+"""`preflight exec` as a function, for programs that start agents themselves."""
 
 import logging
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.admission.launch import Launcher
+from preflight_tui.admission.launch import Admission
+from preflight_tui.admission.launch import launch as launch_worker
 from preflight_tui.admission.launch_request import LaunchRequest
+from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
-from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PHASES, Phase
 from preflight_tui.observe.run import find_run
 from preflight_tui.observe.view import RunView
-from preflight_tui.reporting.report import report, unusable_view
+from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.wording import blocked_items
 
 _LOG = logging.getLogger("preflight_tui")
@@ -33,7 +34,7 @@ class RefusedError(Exception):
         reasons = [*view.errors, *(f"{item.name}: {item.reason}" for item in blocked_items(view, [phase]))]
         super().__init__("\n".join([f"Nothing was launched: {cause}.", *reasons]))
         self.cause = cause
-        self.report = report(view) | {"launched": False, "cause": cause}
+        self.report = launch_report(view, cause)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that it can come back from a process pool, which would otherwise call `__init__` with the message."""
@@ -64,26 +65,20 @@ def launch(
         raise TypeError("command and args must be lists of words, not shell lines")
     if unprobed := sorted({"cwd", "executable", "shell"} & popen.keys()):
         raise TypeError(f"{unprobed[0]} would start something other than what was probed")
-    order = LaunchRequest(phase, role, tuple(command), tuple(args), wait or wait_timeout is not None, wait_timeout)
-    request = AttemptRequest("launch", environment=dict(os.environ if env is None else env), on_note=_LOG.info)
-    launcher = None
+    request = LaunchRequest(phase, role, tuple(command), tuple(args), wait or wait_timeout is not None, wait_timeout)
+    checking = AttemptRequest("launch", environment=dict(os.environ if env is None else env), on_note=_LOG.info)
+
+    def start(admission: Admission) -> "subprocess.Popen[Any]":
+        admitted = admission.command
+        return subprocess.Popen(
+            admitted.argv, executable=admitted.executable, cwd=admitted.folder, env=admitted.environment, **popen
+        )
+
     try:
         run = find_run(*(Path(path) if path else None for path in (project, manifest, state_dir)))
-        launcher = Launcher(run, order, request)
-        if not (ticket := launcher.admit()):
-            raise RefusedError(launcher.cause or "blocked", launcher.view or unusable_view(()), phase)
-        launcher.commit(os.getpid())  # if this can't be stored, nothing must start
-        process = subprocess.Popen(
-            ticket.command, executable=ticket.executable, cwd=ticket.folder, env=ticket.environment, **popen
-        )
-    except BaseException as error:
-        is_ours = isinstance(error, UnusableError | OSError)
-        if launcher and not launcher.cause:
-            with suppress(OSError):
-                launcher.refuse("invalid" if is_ours else "cancelled")
-        if isinstance(error, UnusableError | OSError):
-            raise RefusedError("invalid", unusable_view(problems_of(error)), phase) from error
-        raise
-    with suppress(OSError):
-        launcher.commit(process.pid)
-    return process
+    except (UnusableError, OSError) as error:
+        raise RefusedError("invalid", Refusal.of_error(error).view, phase) from error
+    outcome = launch_worker(run, request, checking, start)
+    if isinstance(outcome, Refusal):
+        raise RefusedError(outcome.cause, outcome.view, phase)
+    return outcome

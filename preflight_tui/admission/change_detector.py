@@ -1,4 +1,4 @@
-"""Notices what changes while probes run."""
+"""Detects changes to the source and to other bindings while probes run."""
 
 import math
 import os
@@ -12,56 +12,64 @@ from preflight_tui.common.text import listed
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
+from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.source import differing
 
 
 class ChangeDetector:
-    """One look serves every probe that ended before it began. A change, once seen, is never forgotten."""
+    """Probes that end together share one scan. A change blocks for the rest of the attempt, even if it is undone."""
 
     def __init__(self, baseline: Snapshot, store: Store) -> None:
         self._baseline, self._store = baseline, store
         self._guard = threading.Lock()
-        self._looked: dict[Context, float] = {"workspace": 0.0, "copy": 0.0}
-        self._ended: dict[str, float] = {}
-        """When each check's latest probe ended."""
+        self._scanned_at: dict[Context, float] = {"workspace": 0.0, "copy": 0.0}
+        self._ended_at: dict[str, float] = {}
+        """When each check's latest probe ended. It tells which checks may have made a change."""
         self.latest = baseline
         self.changed: dict[Context, Blocker] = {}
 
     @contextmanager
     def running(self, name: str) -> Iterator[None]:
-        self._ended[name] = math.inf
+        self._ended_at[name] = math.inf
         try:
             yield
         finally:
-            self._ended[name] = time.monotonic()
+            self._ended_at[name] = time.monotonic()
 
-    def source_blockers(self, copy_changes: Callable[[], list[str]] | None) -> list[Blocker]:
-        asked = time.monotonic()
+    def begin_copy(self) -> None:
+        self._scanned_at["copy"] = time.monotonic()
+
+    def source_blockers(self, copy: Copy | None) -> list[Blocker]:
+        """Call this after a probe ends. It scans the workspace, and the copy if there is one."""
+        asked_at = time.monotonic()
         with self._guard:
-            self._look("workspace", asked, self._workspace_changes)
-            if copy_changes:
-                self._look("copy", asked, copy_changes)
+            self._scan("workspace", asked_at, self._workspace_changes)
+            if copy:
+                self._scan("copy", asked_at, copy.changes)
             return list(self.changed.values())
 
     def binding_blockers(self, result: Result) -> list[Blocker]:
-        """For a unit whose last probe has ended, and whose source has just been found unchanged."""
+        """Call this after a check's last probe, once `source_blockers` has found nothing."""
         with self._guard:
-            drift = self.latest.drift(result.bindings, result.name, self._store)
+            changes = self.latest.changes_since(result, self._store)
         recovery = "Check again once nothing else is writing there. A check must not change what it depends on."
-        return [Blocker(reason=f"while probes ran, {change}", recovery=recovery) for change in drift]
+        return [Blocker(reason=f"while probes ran, {change}", recovery=recovery) for change in changes]
 
     def _workspace_changes(self) -> list[str]:
-        old, new = self._baseline, self.latest.again()
-        self.latest = new
-        return [p for name in ("source", "HEAD") for p in differing(old.own(name).entries, new.own(name).entries)]
+        self.latest = self.latest.again()
+        return [
+            path
+            for name in ("source", "HEAD")
+            for path in differing(self._baseline.named(name).entries, self.latest.named(name).entries)
+        ]
 
-    def _look(self, context: Context, asked: float, changes: Callable[[], list[str]]) -> None:
-        last = self._looked[context]
-        if last > asked:
-            return
-        self._looked[context] = time.monotonic()
+    def _scan(self, context: Context, asked_at: float, changes: Callable[[], list[str]]) -> None:
+        previous = self._scanned_at[context]
+        if previous > asked_at:
+            return  # another thread began a scan after this probe ended
+        self._scanned_at[context] = time.monotonic()
         if (paths := changes()) and context not in self.changed:
-            suspects = [name for name, end in self._ended.copy().items() if end >= last]
+            suspects = [name for name, end in self._ended_at.copy().items() if end >= previous]
             prefix = self._baseline.project.prefix or "."
             names = [path if path == "HEAD" else os.path.relpath(path, prefix) for path in paths]
             self.changed[context] = Blocker(
@@ -70,6 +78,3 @@ class ChangeDetector:
                 recovery="Nothing was reverted. If a check writes there, add the path to .gitignore. "
                 "If you or an agent did, check again once the edits have stopped.",
             )
-
-    def begin_copy(self) -> None:
-        self._looked["copy"] = time.monotonic()

@@ -8,11 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.snapshot import Snapshot
-from preflight_tui.providers.layers import dig
 
 _BROWSER, _PROOF = "autocode_preflight_browser.cjs", "autocode_preflight_proof.py"
 _MOST_NAMES = 20

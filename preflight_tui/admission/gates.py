@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.admission.fixtures import pin_command
-from preflight_tui.common.status import Blocker, Phase, Row, Table
+from preflight_tui.common.status import Blocker, Hint, Phase, Row, Table
 from preflight_tui.common.text import counted, shown
 from preflight_tui.contracts import design
 from preflight_tui.contracts.artifacts import EXPORT_AGAIN, inspect_frame
@@ -16,7 +16,7 @@ from preflight_tui.manifest.difference import compare
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.observe.review import gate
 from preflight_tui.observe.snapshot import BEHIND_SYMLINK, IGNORED, Snapshot
-from preflight_tui.state.results import Hint, Result
+from preflight_tui.state.results import Result
 from preflight_tui.workspace.identity import LINK, MISSING, UNREADABLE, is_file
 
 BOUND_TO = {
@@ -31,7 +31,7 @@ def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
     """The inputs and the runtime files. While either is wrong, no probe runs."""
     manifest, root = snapshot.definition.manifest, snapshot.project.root
     if manifest.inputs:
-        found = snapshot.own("inputs").entries
+        found = snapshot.named("inputs").entries
         faults = [(pin, blocker) for pin in manifest.inputs if (blocker := _input(pin, found[pin.path], root))]
         faults = faults[:_MOST_BLOCKERS]
         hints = tuple(hint for pin, _ in faults[:5] for hint in _near_misses(pin, found[pin.path], root))
@@ -43,7 +43,7 @@ def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
                 reason=f"runtime file {shown(path)} {_not_a_file(identity)}",
                 recovery="Install or restore it. If it has moved, correct runtime_files and approve.",
             )
-            for path, identity in snapshot.own("runtime files").entries.items()
+            for path, identity in snapshot.named("runtime files").entries.items()
             if not is_file(identity)
         )
         summary = counted(len(manifest.runtime_files), "file")
@@ -123,7 +123,7 @@ def design_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result
 
 def _unlike_their_pins(frame: Frame, pins: Mapping[str, Input], snapshot: Snapshot) -> Iterator[Blocker]:
     """The inputs gate finds these too, but can't say which case they spoil."""
-    found = snapshot.own("inputs").entries
+    found = snapshot.named("inputs").entries
     for field, paths in frame.to_pin.items():
         for path in filter(pins.__contains__, paths):
             if blocker := _input(pins[path], found[path], snapshot.project.root):

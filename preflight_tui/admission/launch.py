@@ -1,152 +1,151 @@
-"""The launch boundary: admit one worker, or hold it until it can be."""
+"""The one way to launch a worker. `exec` and the API differ only in how they start its process."""
 
 import math
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol, TypeVar
 
 from preflight_tui.admission.attempt import attempt
-from preflight_tui.admission.launch_command import LaunchCommand, issue
+from preflight_tui.admission.launch_command import LaunchCommand, prepare_command
+from preflight_tui.admission.launch_record import LaunchRecord
 from preflight_tui.admission.launch_request import LaunchRequest
+from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
-from preflight_tui.common.errors import BlockedError, UnusableError
-from preflight_tui.common.files import token
-from preflight_tui.common.status import Blocker, Status
-from preflight_tui.observe.compose import Scope
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Status
+from preflight_tui.observe.judge import judge_run
 from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import RunView
-from preflight_tui.process.redaction import Redactor
-from preflight_tui.providers.binary import locate
+from preflight_tui.observe.scope import Scope
+from preflight_tui.observe.verdict import Verdict
+from preflight_tui.observe.view import view_of
 from preflight_tui.providers.worker import Worker
-from preflight_tui.reporting.report import unusable_view
-from preflight_tui.reporting.wording import how_to_resume
 from preflight_tui.state.approval import approval_mark
-from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
+from preflight_tui.state.launches import Cause
 from preflight_tui.state.pause import read_pause
-from preflight_tui.state.retention import prune_launches
-from preflight_tui.workspace import scratch
-from preflight_tui.workspace.environment import scrub
 
-_SHORTEST_KEY = 8
+_POLL_SECONDS = 0.1
 
 
-class Launcher:
-    """Call `admit`, and with a ticket call `commit` at the last moment before starting it."""
+class Process(Protocol):
+    pid: int
+
+
+P = TypeVar("P", bound=Process)
+
+
+class Admission(Record):
+    """A READY verdict, and the command that it admits."""
+
+    verdict: Verdict
+    command: LaunchCommand
+
+
+def launch(
+    run: Run,
+    request: LaunchRequest,
+    checking: AttemptRequest,
+    start: Callable[[Admission], P | None],
+    *,
+    interrupted: Callable[[], bool] = lambda: False,
+    on_hold: Callable[[Refusal], object] = lambda _: None,
+) -> P | Refusal:
+    """Admit the worker, holding it if the request says so, and then call `start`.
+
+    `start` returns the new process, or None to cancel at the last moment. It does not return if it replaces this
+    process. `checking` has the environment and the callbacks for the launch's attempts.
+    """
+    record = LaunchRecord(run, has_own_command=bool(request.command))
+    try:
+        outcome = _Admitter(run, request, checking, record, interrupted).admit(on_hold)
+        if isinstance(outcome, Admission):
+            record.mark_running(os.getpid())  # if this can't be stored, nothing must start
+            if process := start(outcome):
+                with suppress(OSError):
+                    record.mark_running(process.pid)
+                return process
+            outcome = Refusal("cancelled", (), view_of(outcome.verdict))
+    except (UnusableError, OSError) as error:
+        outcome = Refusal.of_error(error)
+    except BaseException:
+        with suppress(OSError):
+            record.mark_refused("cancelled", ())
+        raise
+    with suppress(OSError):  # readers take a launch whose process has gone for refused
+        record.mark_refused(outcome.cause, outcome.blockers)
+    return outcome
+
+
+class _Admitter:
+    """Makes attempts for one launch, until it is admitted or gives up."""
 
     def __init__(
-        self, run: Run, order: LaunchRequest, request: AttemptRequest, interrupted: Callable[[], bool] = lambda: False
+        self,
+        run: Run,
+        request: LaunchRequest,
+        checking: AttemptRequest,
+        record: LaunchRecord,
+        interrupted: Callable[[], bool],
     ) -> None:
-        self._run, self._order, self._request, self._interrupted = run, order, request, interrupted
+        self._run, self._request, self._checking = run, request, checking
+        self._record, self._interrupted = record, interrupted
         self._deadline = math.inf
-        self._id = token()
-        self._record: Launch | None = None
-        self.view: RunView | None = None
-        self.cause: Cause | None = None
 
-    def admit(self, on_hold: Callable[[RunView], object] = lambda _: None) -> LaunchCommand | None:
-        """None means refused, and `cause` says why. A bad order raises `UnusableError`."""
+    def admit(self, on_hold: Callable[[Refusal], object]) -> Admission | Refusal:
         while True:
-            controls = self._controls()
+            wake_mark = self._wake_mark()
             try:
-                if ticket := self._try():
-                    return ticket
+                outcome = self._try_once()
             except UnusableError as error:
-                if not self._record or not self._order.wait:
-                    self.refuse("invalid")
+                if not self._record.exists:
                     raise
                 # An operator in the middle of an edit should not lose a launch that is already held.
-                self.view = unusable_view(error.problems)
-                self._note(cause="invalid", blockers=tuple(Blocker(reason=text) for text in error.problems))
-            assert self._record
-            if not self._order.wait or self._gave_up():
-                self.refuse(self._gave_up() or self._record.cause or "blocked")
-                return None
-            self._note(state="held")
-            if self._order.wait_timeout is not None:
-                self._deadline = min(self._deadline, time.monotonic() + self._order.wait_timeout)
-            if self.view:
-                on_hold(self.view)
-            while self._controls() == controls:
-                if cause := self._gave_up():
-                    self.refuse(cause)
-                    return None
-                time.sleep(0.1)
+                outcome = Refusal.of_error(error)
+            if isinstance(outcome, Admission):
+                return outcome
+            if not self._request.wait or self._reason_to_give_up():
+                return outcome.but(cause=self._reason_to_give_up() or outcome.cause)
+            self._record.mark_held(outcome.cause, outcome.blockers)
+            self._start_deadline()
+            on_hold(outcome)
+            while self._wake_mark() == wake_mark:
+                if cause := self._reason_to_give_up():
+                    return outcome.but(cause=cause)
+                time.sleep(_POLL_SECONDS)
 
-    def commit(self, pid: int) -> None:
-        self._note(state="running", cause=None, blockers=(), pid=pid, born=birth(pid))
+    def _try_once(self) -> Admission | Refusal:
+        reviewed = review(self._run)
+        worker, argv = self._resolve(reviewed)
+        self._record.mark_checking(worker, reviewed.definition.settings, self._checking.environment)
+        request = self._checking.but(scope=Scope((worker.phase,), worker=worker), launch_command=argv)
+        outcome = attempt(self._run, request, lambda: bool(self._reason_to_give_up()))
+        verdict = outcome.verdict
+        if verdict.status is not Status.READY or self._reason_to_give_up():
+            return Refusal.of_verdict(verdict, worker.phase)
+        if self._resolve(verdict.evidence.review) != (worker, argv):
+            return self._try_once()  # other settings were approved while it waited for the lock
+        command = prepare_command(verdict, outcome.adapters[worker.id], argv, self._record.id, request.on_note)
+        if paused_in := self._run.paused_in():  # a pause since the verdict still counts
+            return Refusal.of_verdict(judge_run(verdict.evidence.but(paused_in=paused_in)), worker.phase)
+        return Admission(verdict, command)
 
-    def refuse(self, cause: Cause) -> None:
-        self.cause = cause
-        if self._record:
-            self._note(state="refused", cause=cause)
-
-    def _try(self) -> LaunchCommand | None:
-        worker, command = self._resolve(reviewed := review(self._run))
-        self._enrol(worker, reviewed)
-        request = self._request.but(scope=Scope((worker.phase,), worker=worker))
-        self.view = view = attempt(self._run, request, lambda: bool(self._gave_up()))
-        if view.status is Status.READY and view.review and not self._gave_up():
-            if self._resolve(view.review) != (worker, command):
-                return self._try()  # other settings were approved while it waited for the lock
-            ticket = issue(self._run, self._request, worker, command, view, self._id)
-            if not (paused_in := self._run.paused_in()):
-                return ticket
-            self.view = view = view.but(status=Status.PAUSED, paused_in=paused_in)
-        if view.status is Status.PAUSED:
-            self._note(cause="paused", blockers=(Blocker("the run is paused", how_to_resume(view)),))
-        else:
-            is_approved = view.review and view.review.allows(worker.phase)
-            self._note(cause="blocked" if is_approved else "unapproved", blockers=_blockers(view, worker))
-        return None
-
-    def _resolve(self, reviewed: Review) -> tuple[Worker, list[str]]:
-        # Unapproved settings only name the launch that is about to be refused or held.
+    def _resolve(self, reviewed: Review) -> tuple[Worker, tuple[str, ...]]:
+        # Unapproved settings are used only to name the launch that is about to be refused or held.
         definition = reviewed.disk.definition if reviewed.blockers else reviewed.definition
-        return self._order.resolve(definition.settings)
+        return self._request.resolve(definition.settings)
 
-    def _enrol(self, worker: Worker, reviewed: Review) -> None:
-        inherited = self._request.environment
-        environment = scrub(inherited, reviewed.definition.settings.pass_env, worker.env)
-        try:
-            locate(worker, self._run.root, environment.values)
-        except BlockedError as error:
-            raise UnusableError(f"Nothing to launch: {error}. Install it, or put it on PATH.") from None
-        # Later attempts probe this record's worker, which masking the `true` of USE_AUTH=true would break.
-        withheld = (inherited[name] for name in environment.withheld if len(inherited[name]) >= _SHORTEST_KEY)
-        redactor = Redactor([*environment.secrets, *withheld])
-        stored = worker.but(env={}, options=tuple((flag, redactor.text(value)) for flag, value in worker.options))
-        if self._record:
-            self._note(worker=stored, state="checking")
-            return
-        prune_launches(self._run.store, scratch.handoffs(self._run.root))
-        pid, is_own = os.getpid(), bool(self._order.command)
-        self._record = Launch(
-            id=self._id, at=time.time(), worker=stored, pid=pid, born=birth(pid), has_own_command=is_own
-        )
-        self._note()
+    def _start_deadline(self) -> None:
+        if self._request.wait_timeout is not None:
+            self._deadline = min(self._deadline, time.monotonic() + self._request.wait_timeout)
 
-    def _note(self, **changes: object) -> None:
-        assert self._record
-        self._record = self._record.but(**changes)
-        write_launch(self._run.store, self._record)
-
-    def _gave_up(self) -> Cause | None:
-        if self._interrupted() or is_cancelled(self._run.store, self._id):
+    def _reason_to_give_up(self) -> Cause | None:
+        if self._interrupted() or self._record.is_cancelled():
             return "cancelled"
         return "timeout" if time.monotonic() >= self._deadline else None
 
-    def _controls(self) -> list[tuple[float, bytes]]:
-        """It changes with each resume and each approval."""
+    def _wake_mark(self) -> list[tuple[float, bytes]]:
+        """A value that changes with each resume and each approval."""
         return [(read_pause(store).resumed_at, approval_mark(store)) for store in self._run.stores]
-
-
-def _blockers(view: RunView, worker: Worker) -> tuple[Blocker, ...]:
-    items = view.phase(worker.phase).items if view.phases else ()
-    return tuple(
-        Blocker(
-            reason=f"{item.name}: {item.reason or ', '.join(item.changed)}"[:500], recovery="\n".join(item.recoveries)
-        )
-        for item in items
-        if item.status in (Status.BLOCKED, Status.STALE)
-    )

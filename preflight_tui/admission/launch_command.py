@@ -2,19 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import BlockedError, UnusableError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import RunView
+from preflight_tui.observe.verdict import Verdict
 from preflight_tui.providers.binary import locate
-from preflight_tui.providers.table import adapter_for
+from preflight_tui.providers.protocol import Adapter
 from preflight_tui.providers.worker import Worker
-from preflight_tui.reporting.report import design_of
 from preflight_tui.workspace import scratch
 
 
@@ -22,49 +20,48 @@ class LaunchCommand(Record):
     """An admitted launch, exactly as it must be started."""
 
     executable: str
-    command: list[str]
+    argv: list[str]
     environment: dict[str, str]
     folder: Path
 
 
-def issue(
-    run: Run, request: AttemptRequest, worker: Worker, command: list[str], view: RunView, launch_id: str
+def prepare_command(
+    verdict: Verdict, adapter: Adapter, argv: Sequence[str], launch_id: str, on_note: Callable[[str], object]
 ) -> LaunchCommand:
-    """For a view that is READY."""
-    assert view.review
+    """Write the hand-off for a READY verdict, and give the command the environment that `adapter` probed."""
+    root = verdict.evidence.run.root
     try:
-        adapter = adapter_for(worker, run.project, request.environment, view.review.definition.settings.pass_env)
-        executable = locate(worker, run.root, adapter.environment.values)
+        executable = locate(adapter.worker, root, adapter.environment.values)
     except BlockedError as error:
         raise UnusableError(f"The worker changed after it was admitted: {error}. Launch it again.") from None
-    handoff = _write_handoff(run, worker, view, launch_id)
+    handoff = _write_handoff(verdict, adapter.worker, launch_id)
     if withheld := adapter.environment.withheld:
-        request.on_note(f"Withheld from the launch: {listed(withheld, len(withheld))}. See pass_env.")
-    if design_of(view) and not any("{handoff}" in word for word in command):
-        request.on_note(
+        on_note(f"Withheld from the launch: {listed(withheld, len(withheld))}. See pass_env.")
+    if verdict.phase(adapter.worker.phase).design and not any("{handoff}" in word for word in argv):
+        on_note(
             f"This task is visual, but the command has no {{handoff}}. Put it in the prompt, or have the "
             f"agent read $PREFLIGHT_HANDOFF ({handoff})."
         )
     return LaunchCommand(
         executable=executable,
-        command=[word.replace("{handoff}", str(handoff)) for word in command],
-        environment={**adapter.environment.values, "PWD": str(run.root), "PREFLIGHT_HANDOFF": str(handoff)},
-        folder=run.root,
+        argv=[word.replace("{handoff}", str(handoff)) for word in argv],
+        environment={**adapter.environment.values, "PWD": str(root), "PREFLIGHT_HANDOFF": str(handoff)},
+        folder=root,
     )
 
 
-def _write_handoff(run: Run, worker: Worker, view: RunView, launch_id: str) -> Path:
-    receipt = view.phase(worker.phase).receipt
-    assert receipt
+def _write_handoff(verdict: Verdict, worker: Worker, launch_id: str) -> Path:
+    root, phase = verdict.evidence.run.root, verdict.phase(worker.phase)
+    assert phase.receipt
     content = {
         "schema": 1,
         "phase": worker.phase,
         "role": worker.role,
-        "receipt": str(receipt),
-        "receipt_sha256": hashlib.sha256(receipt.read_bytes()).hexdigest(),
-        "design": design_of(view),
+        "receipt": str(phase.receipt),
+        "receipt_sha256": hashlib.sha256(phase.receipt.read_bytes()).hexdigest(),
+        "design": [case.data() for case in phase.design],
     }
-    scratch.prepare(run.root)
-    path = scratch.handoffs(run.root) / f"{launch_id}.json"
+    scratch.prepare(root)
+    path = scratch.handoffs(root) / f"{launch_id}.json"
     write_atomically(path, json.dumps(content, indent=2).encode() + b"\n", mode=0o644)
     return path

@@ -7,18 +7,20 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import listed
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.providers.worker import Worker, read_worker
+from preflight_tui.providers.reading import read_worker
+from preflight_tui.providers.worker import Worker
 
 
 class LaunchRequest(Record):
     phase: Phase
     role: str | None = None
     command: tuple[str, ...] = ()
+    """If it is empty, the role's command from the settings is launched."""
     arguments: tuple[str, ...] = ()
     wait: bool = False
     wait_timeout: float | None = None
 
-    def resolve(self, settings: Settings) -> tuple[Worker, list[str]]:
+    def resolve(self, settings: Settings) -> tuple[Worker, tuple[str, ...]]:
         """The worker and its whole command line."""
         own = [name for name, role in settings.workers.items() if role.phase == self.phase]
         if not self.role and len(own) > 1:
@@ -29,7 +31,7 @@ class LaunchRequest(Record):
             raise UnusableError(f"--role: {name!r} may hold only letters, digits, '.', '_' and '-', 80 at most.")
         if role and role.phase != self.phase:
             raise UnusableError(f"The role {name} belongs to the {role.phase} phase. Correct --phase or --role.")
-        command = [*(self.command or (role.command if role else ())), *self.arguments]
+        command = (*(self.command or (role.command if role else ())), *self.arguments)
         if not self.command and not role:
             raise UnusableError(f"The settings have no worker {name}. Add one, or give the command after `--`.")
         env, provider = (role.env, role.provider) if role else ({}, None)

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from preflight_tui.admission.attempt import attempt
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.status import PHASES, Status, overall
+from preflight_tui.common.status import PHASES, Status
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.observe.compose import Scope
+from preflight_tui.observe.judge import judge_run
 from preflight_tui.observe.observer import Observer
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import RunView
+from preflight_tui.observe.scope import Scope
+from preflight_tui.observe.verdict import Verdict
 from preflight_tui.state import retention
 from preflight_tui.state.approval import write_approval
 from preflight_tui.state.lock import attempt_lock
@@ -50,24 +51,22 @@ def lift_pause(run: Run) -> None:
     write_pause(run.store, paused=False)
 
 
-def check_what_is_left(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> RunView:
+def check_what_is_left(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> Verdict:
     """An attempt over the attempted phases that are not READY, or over all if none has been attempted."""
-    view = Observer(run).view()
-    attempted = [phase for phase in view.phases if phase.is_attempted]
+    before = judge_run(Observer(run).evidence())
+    attempted = [phase for phase in before.phases if phase.is_attempted]
     left = tuple(phase.phase for phase in attempted if phase.status is not Status.READY)
     if attempted and not left:
-        return view.but(status=Status.READY)
-    view = attempt(run, request.but(scope=Scope(left or PHASES)), interrupted)
-    others = (phase.status for phase in view.phases if phase.is_attempted)
-    return view.but(status=overall([view.status, *others]))
+        return judge_run(before.evidence.but(launches=[each for each in before.evidence.launches if not each.is_live]))
+    return attempt(run, request.but(scope=Scope(left or PHASES)), interrupted).verdict
 
 
-def was_refused_last(view: RunView) -> bool:
+def was_refused_last(verdict: Verdict) -> bool:
     """After a resume, an operator may expect a launch that has in fact already given up."""
-    is_waiting = any(launch.state in ("held", "checking") for launch in view.launches)
-    return (
-        view.status is Status.READY and not is_waiting and any(last.state == "refused" for last in view.launches[-1:])
-    )
+    launches = verdict.evidence.launches
+    if verdict.status is not Status.READY or any(launch.state in ("held", "checking") for launch in launches):
+        return False
+    return bool(launches) and launches[-1].state == "refused"
 
 
 def clean(run: Run, on_wait: Callable[[str], object]) -> None:

@@ -75,7 +75,7 @@ def read_design(
         for frame in cases:
             read = sum(path in faults and not faults[path] for path in frame.readable)
             is_wrong = any(faults.get(path) for path in frame.readable)
-            rows.append(Row(cells=(frame.case.id, f"{read} of {len(frame.readable)}"), wrong=(1,) * is_wrong))
+            rows.append(Row(cells=(frame.case.id, f"{read} of {len(frame.readable)}"), wrong=(1,) if is_wrong else ()))
         return Table(columns=("case", "files read"), rows=tuple(rows))
 
     def on_read(path: str, fault: str | None) -> None:

@@ -1,38 +1,84 @@
-"""Carrying out an attempt's probes: first all in the workspace, then all in the copy."""
+"""Carrying out an attempt's probes: first all in the workspace, then all in the source copy."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 
+from preflight_tui.admission.adapters import refuse, start_adapters
 from preflight_tui.admission.change_detector import ChangeDetector
-from preflight_tui.admission.probe import Outcome, outcome_of, probe_check, read_design
-from preflight_tui.admission.probers import PlannedCheck, Probers
+from preflight_tui.admission.explaining import explained
+from preflight_tui.admission.planned_check import PlannedCheck
+from preflight_tui.admission.planning import Planner
+from preflight_tui.admission.probe import outcome_of, probe_check, read_design
+from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
+from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.status import PLACES, Blocker, Context, Status, Table
+from preflight_tui.common.status import Blocker, Context, Status, Table
+from preflight_tui.observe.changes import describe_change
+from preflight_tui.observe.review import gate
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Host, StoppedError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.providers.protocol import Job
-from preflight_tui.reporting.diagnostics import named_file
-from preflight_tui.reporting.failure import Failure
-from preflight_tui.reporting.hints import hints_for
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
-from preflight_tui.state.results import Probe
+from preflight_tui.state.results import Probe, Result
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
 
+_OUTPUT_FOR_HINTS = 1 << 16
+
+
+def probe_all(
+    to_probe: list[PlannedCheck],
+    planner: Planner,
+    snapshot: Snapshot,
+    request: AttemptRequest,
+    stopped: Callable[[], bool],
+    lock: int,
+) -> Snapshot:
+    """Probe the checks and report their results. Returns the snapshot that was taken after the last probe."""
+    recorder = planner.recorder
+    with ExitStack() as stack:
+        host = stack.enter_context(closing(Supervisor(lock, stopped)))
+        refusals = start_adapters(to_probe, host, stack)
+        if edited := _after_start_up_edits(to_probe, snapshot, recorder, request):
+            snapshot, to_probe = edited, planner.plan(edited)
+        for planned in to_probe:
+            if blocker := refusals.get(planned.result.worker):
+                refuse(planned, blocker, recorder, snapshot.project)
+        detector = ChangeDetector(snapshot, recorder.store)
+        if to_probe := [planned for planned in to_probe if planned.result.worker not in refusals]:
+            jobs = request.jobs or snapshot.definition.settings.jobs
+            _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped).carry_out(to_probe)
+    if blocker := detector.changed.get("workspace"):
+        for phase in planner.workers:
+            recorder.report(gate("source", phase, (blocker,)))
+    return detector.latest
+
+
+def _after_start_up_edits(
+    to_probe: Sequence[PlannedCheck], before: Snapshot, recorder: Recorder, request: AttemptRequest
+) -> Snapshot | None:
+    """A new snapshot, if an agent edited a bound file as it started. Probes must begin from what it left."""
+    edits = {planned.adapter.start_up_edit for planned in to_probe if planned.adapter} - {""}
+    after = before.again()
+    if not edits or not any(after.changes_since(planned.result, recorder.store) for planned in to_probe):
+        return None
+    if before.named("source").digest != after.named("source").digest:
+        change = describe_change("source", before.named("source"), after.named("source"), before.project)
+        request.on_note(f"{' and '.join(sorted(edits))}, so {change}.")
+    return after
+
 
 @dataclass
-class Probing:
+class _Probing:
     snapshot: Snapshot
     probers: Probers
     recorder: Recorder
@@ -41,76 +87,81 @@ class Probing:
     jobs: int
     stopped: Callable[[], bool]
 
-    def carry_out(self, units: Sequence[PlannedCheck]) -> None:
-        # One check's probes run one after another, since they may want the same port.
-        tasks = [list(group) for _, group in groupby(units, lambda unit: (unit.result.phase, unit.result.name))]
-        side_by_side(tasks, partial(self._task, None), self.jobs, self._is_alone)
+    def carry_out(self, to_probe: Sequence[PlannedCheck]) -> None:
+        # A task is one check for all its workers. Those run one after another, since they may want the same port.
+        tasks = [list(group) for _, group in groupby(to_probe, lambda each: (each.result.phase, each.result.name))]
+        side_by_side(tasks, self._in_workspace, self.jobs, self._runs_alone)
         with scratch.claim(self.snapshot.project.root, "copy") as folder:
             copy = Copy(self.detector.latest.source, folder)
             try:
-                self._require_copyable()
-                copy.make(self.snapshot.links, self.stopped)
+                self._make(copy)
             except BlockedError as error:
-                for unit in units:
-                    self._update(unit, status=Status.BLOCKED, blockers=(*unit.result.blockers, error.blocker))
+                for planned in to_probe:
+                    self._report(planned, _with(planned.result, [error.blocker]).but(status=Status.BLOCKED))
                 return
             self.detector.begin_copy()
-            side_by_side(tasks, partial(self._task, copy), self.jobs, self._is_alone)
+            side_by_side(tasks, partial(self._in_copy, copy), self.jobs, self._runs_alone)
 
-    def _require_copyable(self) -> None:
+    def _runs_alone(self, task: list[PlannedCheck]) -> bool:
+        check = task[0].check
+        return not check or check.is_browser or check.id in self.snapshot.definition.settings.exclusive
+
+    def _make(self, copy: Copy) -> None:
         project = self.snapshot.project
-        if os.pathsep in str(project.root):  # the workspace's editable install would answer for the copy
-            raise BlockedError(
-                f"the project's path has a '{os.pathsep}', which PATH and PYTHONPATH can't hold",
-                "Rename that folder, or move the project.",
-            )
         if project.prefix.rstrip("/") not in self.detector.latest.source.folders:
             raise BlockedError(
                 f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",
                 "Run `git init` in the project, or take it out of .gitignore.",
             )
+        copy.make(self.snapshot.links, self.stopped)
+        if self.stopped():
+            raise StoppedError
+        for toolchain in self.probers.toolchains:
+            toolchain.prepare_copy(copy)
 
-    def _is_alone(self, task: list[PlannedCheck]) -> bool:
-        check = task[0].check
-        return not check or check.is_browser or check.id in self.snapshot.definition.settings.exclusive
+    def _in_workspace(self, task: list[PlannedCheck]) -> None:
+        for planned in task:
+            self._probe(planned, None)
+            if planned.check and (changed := self.detector.source_blockers(None)):
+                self._report(planned, _with(planned.result, changed))
 
-    def _task(self, copy: Copy | None, task: list[PlannedCheck]) -> None:
-        for unit in task:
-            if self.stopped():
-                raise StoppedError
-            if not copy:
-                withdraw_receipt(self.recorder.store, unit.result)
-            with self.detector.running(unit.result.name):
-                self._probe(unit, copy)
-            if copy:
-                self._finish(unit, copy)
-            elif unit.check and (changed := self.detector.source_blockers(None)):
-                self._update(unit, blockers=_joined(unit.result.blockers, changed))
+    def _in_copy(self, copy: Copy, task: list[PlannedCheck]) -> None:
+        for planned in task:
+            self._probe(planned, copy)
+            changed = self.detector.source_blockers(copy) or self.detector.binding_blockers(planned.result)
+            result = _with(planned.result, changed)
+            result = result.but(status=Status.BLOCKED if result.blockers else Status.READY)
+            if result.status is Status.READY:
+                save_receipt(self.recorder.store, result)
+            self._report(planned, result)
 
-    def _probe(self, unit: PlannedCheck, copy: Copy | None) -> None:
-        project, definition, check = self.snapshot.project, self.snapshot.definition, unit.check
+    def _probe(self, planned: PlannedCheck, copy: Copy | None) -> None:
+        if self.stopped():
+            raise StoppedError
+        if not copy:
+            withdraw_receipt(self.recorder.store, planned.result)
+        project, definition, check = self.snapshot.project, self.snapshot.definition, planned.check
         context: Context = "copy" if copy else "workspace"
         folder = copy.top / project.prefix if copy else project.root
-        argv = self.probers.argv(check, folder) if check else []
-        stem = ".".join(filter(None, (unit.result.name, None if check else unit.result.phase, unit.result.role)))
-        earlier, redactor = unit.result.probes, Redactor(unit.prober.environment.secrets)
+        job = self.probers.job(check, planned.prober, copy) if check else None
+        earlier, redactor = planned.result.probes, Redactor(planned.prober.environment.secrets)
         probe = Probe(
             context=context,
-            argv=tuple(map(redactor.text, argv)),
-            log=f"{attempt_folder(self.recorder.attempt)}/{stem}.{unit.result.worker[:6] or 'runner'}.{context}.log",
+            argv=tuple(map(redactor.text, job.argv if job else ())),
+            log=self._log_name(planned, context),
             started=time.time(),
-            timeout=check.timeout_seconds if check else None,
+            timeout=job.timeout if job else None,
         )
         began = time.monotonic()
-        with closing(Log(self.recorder.store.folder / probe.log, redactor)) as log:
-            self._update(unit, status=Status.RUNNING, probes=(*earlier, probe))
-            if check:
-                job = Job(argv, folder, check.timeout_seconds, copy.guard if copy else None)
-                work = partial(probe_check, definition, check, unit.prober, job, self.host, log)
+        log = Log(self.recorder.store.folder / probe.log, redactor)
+        with closing(log), self.detector.running(planned.result.name):
+            self._report(planned, planned.result.but(status=Status.RUNNING, probes=(*earlier, probe)))
+            if check and job:
+                work = partial(probe_check, definition, check, planned.prober, job, self.host, log)
             else:
-                assert unit.adapter
-                progress = partial(self._progress, unit)
-                work = partial(read_design, definition, unit.adapter, folder, self.host, self.jobs, log, progress)
+                assert planned.adapter
+                progress = partial(self._report_progress, planned)
+                work = partial(read_design, definition, planned.adapter, folder, self.host, self.jobs, log, progress)
             outcome = outcome_of(work).masked(redactor)
         probe = probe.but(
             status=Status.BLOCKED if outcome.blockers else Status.READY,
@@ -119,52 +170,24 @@ class Probing:
             duration=round(time.monotonic() - began, 3),
             table=outcome.table,
         )
-        unit.result = unit.result.but(probes=(*earlier, probe))
+        result = planned.result = planned.result.but(probes=(*earlier, probe))
         if outcome.blockers:
-            self._explain(unit, outcome, folder, bytes(log.tail[-(1 << 16) :]).decode(errors="replace"))
-        self._update(unit)
+            output = log.tail[-_OUTPUT_FOR_HINTS:].decode(errors="replace")
+            result = explained(planned, outcome.blockers, output, folder, self.snapshot, self.probers.toolchains)
+        self._report(planned, result)
 
-    def _progress(self, unit: PlannedCheck, summary: str, table: Table) -> None:
-        *earlier, running = unit.result.probes
-        self._update(unit, summary=summary, probes=(*earlier, running.but(table=table)))
+    def _log_name(self, planned: PlannedCheck, context: Context) -> str:
+        result = planned.result
+        parts = (result.name, None if planned.check else result.phase, result.role, result.worker[:6] or "runner")
+        return f"{attempt_folder(self.recorder.attempt)}/{'.'.join(filter(None, parts))}.{context}.log"
 
-    def _explain(self, unit: PlannedCheck, outcome: Outcome, folder: Path, output: str) -> None:
-        result, project = unit.result, self.snapshot.project
-        failure = Failure(
-            reason="\n".join(blocker.reason for blocker in outcome.blockers),
-            output=output,
-            probes=result.probes,
-            facts=unit.adapter.facts if unit.adapter else None,
-            withheld=unit.prober.environment.withheld,
-            project=project,
-            python=self.probers.python,
-            links=self.snapshot.links,
-        )
-        file, line = named_file(output, folder, project.root)
-        blockers = list(result.blockers)
-        for blocker in outcome.blockers:
-            in_workspace = f"{blocker.reason} in {PLACES['workspace']}"
-            twin = next((index for index, other in enumerate(blockers) if other.reason == in_workspace), None)
-            if twin is not None:
-                blockers[twin] = blockers[twin].but(reason=f"{in_workspace} and {PLACES['copy']}")
-            elif blocker.recovery:  # it is about the worker, and not about the place
-                blockers.append(blocker)
-            else:
-                reason = f"{blocker.reason} in {PLACES[result.probes[-1].context]}"
-                blockers.append(Blocker(reason=reason, file=file, line=line))
-        unit.result = result.but(blockers=_joined(blockers), hints=result.hints or hints_for(failure))
+    def _report_progress(self, planned: PlannedCheck, summary: str, table: Table) -> None:
+        *earlier, running = planned.result.probes
+        self._report(planned, planned.result.but(summary=summary, probes=(*earlier, running.but(table=table))))
 
-    def _finish(self, unit: PlannedCheck, copy: Copy) -> None:
-        changed = self.detector.source_blockers(copy.changes) or self.detector.binding_blockers(unit.result)
-        blockers = _joined(unit.result.blockers, changed)
-        unit.result = unit.result.but(status=Status.BLOCKED if blockers else Status.READY, blockers=blockers)
-        if not blockers:
-            save_receipt(self.recorder.store, unit.result)
-        self._update(unit)
-
-    def _update(self, unit: PlannedCheck, **changes: object) -> None:
-        unit.result = self.recorder.report(unit.result.but(**changes))
+    def _report(self, planned: PlannedCheck, result: Result) -> None:
+        planned.result = self.recorder.report(result)
 
 
-def _joined(*groups: Sequence[Blocker]) -> tuple[Blocker, ...]:
-    return tuple(dict.fromkeys(blocker for group in groups for blocker in group))
+def _with(result: Result, blockers: Sequence[Blocker]) -> Result:
+    return result.but(blockers=tuple(dict.fromkeys([*result.blockers, *blockers])))

@@ -11,10 +11,9 @@ from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.run import Run
+from preflight_tui.observe.scope import Scope
 from preflight_tui.process.command import Command
-from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.worker import Worker
 from preflight_tui.state.launches import request_cancel
 
@@ -65,9 +64,7 @@ class AttemptQueue:
 
     def by_hand(self, definition: Definition, check: Check, worker: Worker | None, *, shell: bool) -> Command:
         """The check's command, or a shell, where and as its probe runs in the workspace."""
-        probers, root = Probers(self._run.project, definition, self._request.environment), self._run.root
-        argv = [self._request.environment.get("SHELL", "/bin/sh")] if shell else probers.argv(check, root)
-        return (probers.adapter(worker) if worker else probers.runner).by_hand(Job(argv, root, check.timeout_seconds))
+        return Probers(self._run.project, definition, self._request.environment).by_hand(check, worker, shell=shell)
 
     def close(self) -> None:
         """Returns once its probes are gone."""

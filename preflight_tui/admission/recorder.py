@@ -1,4 +1,4 @@
-"""All that an attempt writes down, but for its logs."""
+"""All that an attempt writes down, apart from its logs."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,8 +8,9 @@ from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import PhaseView
-from preflight_tui.providers.worker import Worker, configured_workers
+from preflight_tui.observe.verdict import PhaseVerdict
+from preflight_tui.providers.reading import configured_workers
+from preflight_tui.providers.worker import Worker
 from preflight_tui.state.fingerprints import Fingerprint, save_fingerprint
 from preflight_tui.state.journal import Journal
 from preflight_tui.state.launches import Launch
@@ -19,7 +20,7 @@ from preflight_tui.state.run_state import INCIDENTS, Progress, Reported, RunStat
 from preflight_tui.state.store import Store
 
 
-def opening(
+def opening_state(
     run: Run,
     request: AttemptRequest,
     definition: Definition,
@@ -27,7 +28,7 @@ def opening(
     workers: Mapping[Phase, Sequence[Worker]],
     launches: Sequence[Launch],
 ) -> RunState:
-    """The next attempt's first line: the earlier results that still have a check and a worker to belong to."""
+    """The state that the next journal starts with. It keeps the earlier results whose check and worker still exist."""
     known = {worker.id for phase in PHASES for worker in configured_workers(definition.settings, phase)}
     known |= {"", *(launch.worker.id for launch in launches)}
     attempted = {"", *(worker.id for own in workers.values() for worker in own)}
@@ -53,10 +54,10 @@ def opening(
 
 
 class Recorder:
-    def __init__(self, store: Store, first: RunState, on_result: Callable[[Result], object]) -> None:
-        self.store, self.attempt, self._on_result = store, first.attempt, on_result
+    def __init__(self, store: Store, opening: RunState, on_result: Callable[[Result], object]) -> None:
+        self.store, self.attempt, self._on_result = store, opening.attempt, on_result
         self._saved: set[str] = set()
-        self.journal = Journal(store, first)
+        self.journal = Journal(store, opening)
 
     def report(self, result: Result) -> Result:
         result = result.but(attempt=self.attempt)
@@ -65,14 +66,14 @@ class Recorder:
         return result
 
     def keep(self, fingerprints: Mapping[str, Fingerprint]) -> dict[str, str]:
-        """Store the facets, and return them as bindings."""
+        """Store the fingerprints, and return them as bindings."""
         for fingerprint in fingerprints.values():
             if fingerprint.digest not in self._saved:
                 save_fingerprint(self.store, fingerprint)
                 self._saved.add(fingerprint.digest)
         return {name: fingerprint.digest for name, fingerprint in fingerprints.items()}
 
-    def certify(self, phase: PhaseView) -> None:
+    def write_phase_receipt(self, phase: PhaseVerdict) -> None:
         receipt = PhaseReceipt(
             phase=phase.phase,
             status=phase.status,

@@ -8,27 +8,32 @@ from msgspec import field
 
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
-from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.run import Run
+from preflight_tui.observe.scope import Scope
 from preflight_tui.state.results import Result
 from preflight_tui.workspace.outputs import own_outputs
+
+_SECONDS_BETWEEN_LOOKS = 0.03
 
 
 class AttemptRequest(Record):
     trigger: str
+    """The command that asked, such as `check`."""
     scope: Scope = field(default_factory=Scope)
+    launch_command: tuple[str, ...] = ()
+    """The whole command of the scope's worker, if it has one."""
     force: bool = False
     jobs: int | None = None
     may_approve_first_use: bool = False
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     outputs: frozenset[str] = field(default_factory=own_outputs)
-    """The files that receive our output."""
+    """The files that receive Preflight's own output."""
     on_note: Callable[[str], object] = lambda _: None
     on_result: Callable[[Result], object] = lambda _: None
 
 
 class Stop:
-    """Call it to learn whether to stop. Once it says yes, it always will."""
+    """Call it to learn whether the attempt was interrupted or paused. Once it says yes, it always will."""
 
     def __init__(self, run: Run, interrupted: Callable[[], bool]) -> None:
         self._run, self._interrupted = run, interrupted
@@ -37,7 +42,7 @@ class Stop:
 
     def __call__(self) -> bool:
         if not self.status and (now := time.monotonic()) >= self._next_look:
-            self._next_look = now + 0.03
+            self._next_look = now + _SECONDS_BETWEEN_LOOKS
             if self._interrupted():
                 self.status = Status.INTERRUPTED
             elif self._run.paused_in():

@@ -1,12 +1,12 @@
-"""Whether a unit's receipt still holds, and if not, why it runs."""
+"""Whether a check's receipt still holds, and if not, why it runs."""
 
 from collections.abc import Iterator
 from functools import cache
 
-from preflight_tui.admission.probers import PlannedCheck
+from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.common.status import Status
+from preflight_tui.observe.changes import describe_change
 from preflight_tui.observe.run import Run
-from preflight_tui.observe.snapshot import describe
 from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
 from preflight_tui.state.receipts import find_receipt, withdraw_receipt
 from preflight_tui.state.results import Result
@@ -22,36 +22,36 @@ class Reuse:
         self._load = cache(lambda name: load_fingerprint(self._store, name))
         self._changes: dict[tuple[str, str | None, str], str] = {}
 
-    def receipt(self, unit: PlannedCheck) -> Result | None:
-        if self._force or unit.result.blockers or (unit.check and not unit.check.reuse):
+    def receipt(self, planned: PlannedCheck) -> Result | None:
+        if self._force or planned.result.blockers or (planned.check and not planned.check.reuse):
             return None
-        if (last := self._by_key.get(unit.result.key)) and last.status is Status.BLOCKED:
+        if (last := self._by_key.get(planned.result.key)) and last.status is Status.BLOCKED:
             # It may have failed on something unbound, such as a service, which an older READY knows nothing of.
-            withdraw_receipt(self._store, unit.result)
+            withdraw_receipt(self._store, planned.result)
             return None
-        found = find_receipt(self._store, unit.result)
+        found = find_receipt(self._store, planned.result)
         return found.but(reused_from=found.attempt, ran_because=()) if found else None
 
-    def why_not(self, unit: PlannedCheck) -> tuple[str, ...]:
-        return tuple(self._reasons(unit)) or ("its receipt is missing or altered",)
+    def why_not(self, planned: PlannedCheck) -> tuple[str, ...]:
+        return tuple(self._reasons(planned)) or ("its receipt is missing or altered",)
 
-    def _reasons(self, unit: PlannedCheck) -> Iterator[str]:
+    def _reasons(self, planned: PlannedCheck) -> Iterator[str]:
         if self._force:
             yield "forced"
-        if unit.check and not unit.check.reuse:
+        if planned.check and not planned.check.reuse:
             yield "reuse is off"
-        last = self._by_key.get(unit.result.key) or self._by_name.get((unit.result.kind, unit.result.name))
+        last = self._by_key.get(planned.result.key) or self._by_name.get((planned.result.kind, planned.result.name))
         if not last:
             yield "first run"
             return
         if last.status is not Status.READY:
             yield f"{last.status.lower()} last time"
-        for name, fingerprint in unit.fingerprints.items() if last.bindings else ():
-            if last.bindings.get(name) != fingerprint.digest:
+        for name, fingerprint in planned.fingerprints.items():
+            if last.bindings and last.bindings.get(name) != fingerprint.digest:
                 yield self._change(name, last.bindings.get(name), fingerprint)
 
     def _change(self, name: str, was: str | None, now: Fingerprint) -> str:
         key = name, was, now.digest
         if key not in self._changes:
-            self._changes[key] = describe(name, self._load(was) if was else None, now, self._run.project)
+            self._changes[key] = describe_change(name, self._load(was) if was else None, now, self._run.project)
         return self._changes[key]

@@ -19,4 +19,5 @@ class Record(msgspec.Struct, frozen=True, dict=True):
         return fields
 
     def but(self, **changes: object) -> Self:
+        """A copy with other values in some fields. `scripts/mypy_records.py` checks their names and types."""
         return msgspec.structs.replace(self, **changes)

@@ -36,10 +36,20 @@ class Blocker(Record):
 
     reason: str
     recovery: str = ""
-    """Ours. It is empty where a check's own recovery text is all there is to say."""
+    """Preflight's own advice. It is empty where a check's recovery text is all there is to say."""
     file: str | None = None
     """The file to open to mend it."""
     line: int | None = None
+
+
+class Hint(Record):
+    """The likely cause of a failure, and its fix."""
+
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}"
 
 
 class Row(Record):

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.observe.compose import Scope
+from preflight_tui.observe.scope import Scope
 from preflight_tui.process.command import Command
 from preflight_tui.providers.worker import Worker
 

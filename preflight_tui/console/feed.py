@@ -104,7 +104,7 @@ class Feed:
         with suppress(UnusableError, OSError):
             if snapshot := observer.snapshot:
                 folders.update(run.project.repository.top / folder for folder in snapshot.source.folders)
-                stamp = snapshot.own("source").digest
+                stamp = snapshot.named("source").digest
         return stamp, frozenset(map(str, folders))
 
 

@@ -11,8 +11,8 @@ from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
 from preflight_tui.console.watch_screen import WatchScreen, key
 from preflight_tui.manifest.definition import settings_beside
-from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.run import Run
+from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.command import Command
 

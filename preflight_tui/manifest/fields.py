@@ -21,6 +21,12 @@ class Limits:
         self.keywords = keywords
 
 
+class OneOf(Record):
+    """Like `Literal`, for values that come from a table."""
+
+    values: tuple[str, ...]
+
+
 class Before(Record):
     """Takes a value as it was written, and returns it as the annotation wants it or raises `ValueError`."""
 

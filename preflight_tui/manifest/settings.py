@@ -1,16 +1,16 @@
 """The settings beside a manifest, and the plan that they may name."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
 from preflight_tui.common.status import Phase
-from preflight_tui.manifest.fields import After, Argv, Document, Limits, Name, RelativePath, Text, Word
+from preflight_tui.manifest.fields import After, Argv, Document, Limits, Name, OneOf, RelativePath, Text, Word
+from preflight_tui.providers.table import PROVIDERS
 
 SETTINGS_NAME = "preflight.settings.yaml"
 
 Variable = Annotated[str, Limits(pattern=r"^[^=\x00]+$")]
-Provider = Literal["codex", "opencode", "command"]
 
 
 def figma_target(url: str) -> tuple[str, str | None]:
@@ -40,7 +40,7 @@ class Role(Document):
     phase: Phase
     command: Argv
     env: dict[Variable, Text] = {}
-    provider: Provider | None = None
+    provider: Annotated[str, OneOf(PROVIDERS)] | None = None
 
 
 class Settings(Document):
@@ -55,6 +55,11 @@ class Settings(Document):
     plan: Word | None = None
     design_manifest: Word | None = None
     figma: Annotated[Word, After(_figma_url)] | None = None
+
+    @property
+    def binding(self) -> dict[str, object]:
+        """The settings that can change what any probe does, and so bind every result."""
+        return {"python": self.python, "link": self.link}
 
 
 class Criterion(Document, forbid_unknown_fields=False):

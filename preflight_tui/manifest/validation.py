@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAda
 from pydantic_core import PydanticUndefined, to_json
 
 from preflight_tui.manifest.explain import explain
-from preflight_tui.manifest.fields import After, Before, Document, Limits
+from preflight_tui.manifest.fields import After, Before, Document, Limits, OneOf
 
 D = TypeVar("D", bound=Document)
 
@@ -67,6 +67,8 @@ def _translated(annotation: Any) -> Any:
             return BeforeValidator(annotation.function, annotation.accepts or PydanticUndefined)
         case After():
             return AfterValidator(annotation.function)
+        case _ if origin is Annotated and isinstance(parts[1], OneOf):
+            return Literal[*parts[1].values]
         case _ if origin in (Union, UnionType):
             return reduce(or_, map(_translated, parts))
         case _ if origin:

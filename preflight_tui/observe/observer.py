@@ -1,12 +1,13 @@
-"""Gathers what a view is composed from."""
+"""Gathers the evidence for a verdict, without running or writing anything."""
 
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.status import Status
-from preflight_tui.observe.compose import Observation, Scope, compose
+from preflight_tui.observe.judge import judge_run
 from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.snapshot import Snapshot
-from preflight_tui.observe.view import RunView
+from preflight_tui.observe.verdict import Evidence
+from preflight_tui.observe.view import RunView, view_of
 from preflight_tui.state.hashes import load_identities
 from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import read_launches
@@ -15,39 +16,42 @@ from preflight_tui.state.run_state import RunState
 from preflight_tui.workspace.outputs import own_outputs
 
 
-def view_of(run: Run, state: RunState, reviewed: Review, snapshot: Snapshot, scope: Scope | None = None) -> RunView:
-    def drift(result: Result) -> list[str]:
+def gather_evidence(run: Run, state: RunState, reviewed: Review, snapshot: Snapshot) -> Evidence:
+    def changes_since(result: Result) -> list[str]:
         if state.is_open and result.attempt == state.attempt:
-            return []  # it is newer than the survey, and its executor is watching
-        return snapshot.drift(result.bindings, result.name, run.store)
+            return []  # the result is newer than the snapshot, and its executor is watching for changes
+        return snapshot.changes_since(result, run.store)
 
-    seen = Observation(run.root, run.store.folder, reviewed, run.paused_in(), read_launches(run.store), drift)
-    return compose(state, seen, scope)
+    return Evidence(run, state, reviewed, run.paused_in(), read_launches(run.store), changes_since)
 
 
 class Observer:
-    """Follows the journal cheaply, and looks at the project again only when told to or when an attempt ends."""
+    """Follows the journal, which is cheap. It takes a new snapshot when told to, or when an attempt starts or ends."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._reader = JournalReader(run.store)
         self._identities = load_identities(run.store)
         self._seen: tuple[Review, Snapshot] | None = None
-        self._moment: tuple[int, bool] | None = None
+        self._progress: tuple[int, bool] | None = None
+
+    def evidence(self, *, look_again: bool = True) -> Evidence:
+        """Raises `UnusableError` if the manifest or the settings can't be used."""
+        run, state = self._run, self._reader.latest()
+        progress = (state.attempt, state.is_open)
+        if look_again or progress != self._progress or not self._seen:
+            self._progress, self._seen = progress, None
+            reviewed = review(run)
+            outputs = {*state.outputs, *own_outputs()}
+            self._seen = reviewed, Snapshot(run.project, reviewed.definition, self._identities, outputs)
+        return gather_evidence(run, state, *self._seen)
 
     def view(self, *, look_again: bool = True) -> RunView:
-        run = self._run
+        """The run as it stands, or else why it can't be judged."""
         try:
-            state = self._reader.latest()
-            moment = (state.attempt, state.is_open)
-            if look_again or moment != self._moment or not self._seen:
-                self._moment, self._seen = moment, None
-                reviewed = review(run)
-                outputs = {*state.outputs, *own_outputs()}
-                self._seen = reviewed, Snapshot(run.project, reviewed.definition, self._identities, outputs)
-            return view_of(run, state, *self._seen)
+            return view_of(judge_run(self.evidence(look_again=look_again)))
         except (UnusableError, OSError) as error:
-            return RunView(run.root, run.store.folder, Status.BLOCKED, errors=problems_of(error))
+            return RunView(self._run.root, self._run.store.folder, Status.BLOCKED, errors=problems_of(error))
 
     @property
     def snapshot(self) -> Snapshot | None:

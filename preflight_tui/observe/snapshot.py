@@ -1,36 +1,43 @@
-"""One look at all that results are bound to."""
+"""The fingerprints of everything that results are bound to, at one moment."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import cache, cached_property
 
 from preflight_tui.common.bundle import RUNTIME
-from preflight_tui.common.files import digest
-from preflight_tui.common.text import listed
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.manifest.manifest import Check
+from preflight_tui.observe.changes import describe_change
 from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
+from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
+from preflight_tui.toolchains.protocol import Binding, Toolchain
+from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.source import Listing, Source, differing, scan
-from preflight_tui.workspace.tools import packages
+from preflight_tui.workspace.source import Listing, Source, scan
 
 IGNORED = "ignored "
 BEHIND_SYMLINK = "behind a symlink"
 
-PROJECT_FINGERPRINTS = (
-    "source", "HEAD", "linked files", ".env files", "inputs", "runtime files", "helpers", "Node packages",
-    "settings", "plan",
-)  # fmt: skip
-"""What every check is bound to. These follow from the project alone, whoever looks."""
+CHECK_BINDINGS = (
+    "source",
+    "HEAD",
+    "linked files",
+    ".env files",
+    "inputs",
+    "runtime files",
+    "helpers",
+    "settings",
+    "plan",
+)
+"""Every check is bound to these. They follow from the project alone, so any process can take them."""
 
-_EXECUTORS_OWN = ("environment", "worker")
+_KNOWN_ONLY_TO_EXECUTOR = ("environment", "worker")
 
 
 class Snapshot:
-    """Each facet is read when it is first asked for, and never again."""
+    """Each fingerprint is taken when it is first asked for, and is then remembered."""
 
     def __init__(
         self, project: Project, definition: Definition, identities: Identities, outputs: Collection[str]
@@ -38,13 +45,12 @@ class Snapshot:
         self.project, self.definition = project, definition
         self._identities, self._outputs = identities, frozenset(outputs)
         self._checks = {check.id: check for check in definition.manifest.checks}
-        self._known = cache(self._fingerprint)
         self.start_listing = cache(lambda: Listing(project.repository))
-        """Call it early, and Git works while the caller does something else."""
-        self.files = cache(self._files)
-        self.packages = cache(self._packages)
-        self.check = cache(self._check)
-        self._drift = cache(self._drift_of)
+        """Call this early, so that Git lists the source while the caller does something else."""
+        self._taken = cache(self._take)
+        self.of_binding = cache(self._of_binding)
+        self.of_check = cache(self._of_check)
+        self._change = cache(self._change_of)
 
     def again(self) -> "Snapshot":
         return Snapshot(self.project, self.definition, self._identities, self._outputs)
@@ -53,101 +59,125 @@ class Snapshot:
     def source(self) -> Source:
         return scan(self.start_listing(), self._identities, self._outputs)
 
+    @property
+    def toolchains(self) -> tuple[type[Toolchain], ...]:
+        return load_toolchains()
+
     @cached_property
     def links(self) -> list[str]:
-        return self.source.links([self.project.prefix + path for path in self.definition.settings.link])
+        """The ignored paths that the source copy gets too, relative to the top of the repository."""
+        return self.source.links(self._package_folders, self._named_links)
 
     @property
     def lacks_only_in_copy(self) -> bool:
         """Whether the inputs are as pinned in the workspace, but Git ignores some of them."""
-        found = self.own("inputs").entries
+        found = self.named("inputs").entries
         pins = self.definition.manifest.inputs
         is_intact = all(found[pin.path].removeprefix(IGNORED) == f"{pin.mode} {pin.sha256}" for pin in pins)
         return is_intact and any(identity.startswith(IGNORED) for identity in found.values())
 
-    def own(self, name: str) -> Fingerprint:
-        """A facet that follows from the project and its definition."""
-        fingerprint = self._known(name)
+    def named(self, name: str) -> Fingerprint:
+        """One of the fingerprints that follow from the project and its definition."""
+        fingerprint = self._taken(name)
         assert fingerprint, name
         return fingerprint
 
-    def drift(self, bindings: Mapping[str, str], check_id: str, store: Store) -> list[str]:
-        """How the bindings differ from what is there now. The environment of whoever asks plays no part."""
-        found = (self._drift(name, was, check_id if name == "check" else "", store) for name, was in bindings.items())
-        return list(filter(None, found))
+    def changes_since(self, result: Result, store: Store) -> list[str]:
+        """How the result's bindings differ from what is there now. The caller's environment plays no part."""
+        changes = (
+            self._change(name, digest, result.name if name == "check" else "", store)
+            for name, digest in result.bindings.items()
+            if name not in _KNOWN_ONLY_TO_EXECUTOR
+        )
+        return list(filter(None, changes))
 
-    def _drift_of(self, name: str, was: str, check_id: str, store: Store) -> str | None:
-        if name in _EXECUTORS_OWN:
+    def _change_of(self, name: str, old_digest: str, check_id: str, store: Store) -> str | None:
+        now = self.of_check(check_id) if name == "check" else self._taken(name)
+        if not now and (old := load_fingerprint(store, old_digest)) and old.kind != "values":
+            now = self.of_binding(Binding(name, old.paths, old.kind))
+        if now and now.digest == old_digest:
             return None
-        now = self.check(check_id) if name == "check" else self._known(name)
-        if now is None and (old := load_fingerprint(store, was)):
-            now = self.files(old.paths) if old.kind == "files" else self.packages(old.paths)
-        return None if now and now.digest == was else describe(name, load_fingerprint(store, was), now, self.project)
+        return describe_change(name, load_fingerprint(store, old_digest), now, self.project)
 
-    def _check(self, check_id: str) -> Fingerprint:
-        check: Check | None = self._checks.get(check_id)
-        return _values(check.data() if check else {})
-
-    def _files(self, paths: tuple[str, ...]) -> Fingerprint:
-        return Fingerprint(self._identities.of_trees(paths), "files", paths)
-
-    def _packages(self, folders: tuple[str, ...]) -> Fingerprint:
-        return Fingerprint(packages(folders, self._identities), "packages", folders)
-
-    def _fingerprint(self, name: str) -> Fingerprint | None:
-        definition, root, top = self.definition, self.project.root, self.project.repository.top
-        manifest, settings = definition.manifest, definition.settings
+    def _take(self, name: str) -> Fingerprint | None:
+        definition = self.definition
         match name:
             case "source":
-                files = dict(self.source.files)
-                for path in (definition.manifest_path, definition.settings_path):  # these are bound by meaning
-                    files.pop(os.path.relpath(root / path, top), None)
-                return Fingerprint(files)
+                return self._source()
             case "HEAD":
                 return Fingerprint(self.source.commits)
             case "linked files":
-                by_package = ("node_modules", ".venv", "venv")
-                named = [self.project.prefix + path for path in settings.link]
-                links = [link for link in self.links if os.path.basename(link) not in by_package or link in named]
-                return self._trees(top / link for link in links)
+                return self._linked_files()
             case ".env files":
-                # Those that are source are bound as source, and a folder of that name is a virtual environment.
-                loose = (p for p in root.glob(".env*") if self.project.prefix + p.name not in self.source.files)
-                return self._trees(path for path in loose if path.is_file())
+                return self._env_files()
             case "inputs":
-                return Fingerprint(self._inputs([pin.path for pin in manifest.inputs]))
+                return self._of_inputs(pin.path for pin in definition.manifest.inputs)
             case "pins":
-                return Fingerprint({pin.path: f"{pin.mode} {pin.size} {pin.sha256}" for pin in manifest.inputs})
+                return _pins(definition)
             case "runtime files":
-                return Fingerprint({p: self._identities.of(str(root / p), follow=True) for p in manifest.runtime_files})
+                return self._runtime_files()
             case "helpers":
-                return self._trees([RUNTIME])
-            case "Node packages":
-                folders = {top / link for link in self.links if os.path.basename(link) == "node_modules"}
-                folders.update(folder / "node_modules" for folder in (root, *root.parents))
-                return Fingerprint(packages(map(str, folders), self._identities))
+                return self._of_trees([RUNTIME])
             case "settings":
-                return _values({"python": settings.python, "link": settings.link})
+                return Fingerprint.of_values(definition.settings.binding)
             case "plan":
-                return _values(definition.plan or {})
+                return Fingerprint.of_values(definition.plan or {})
             case "design":
-                return _values(
-                    {
-                        "design": manifest.design and manifest.design.data(),
-                        "export": definition.export and definition.export.data(),
-                        "figma": settings.figma,
-                        "design_manifest": settings.design_manifest,
-                        "browser checks": [[c.phase, c.contract.data()] for c in manifest.checks if c.is_browser],
-                    }
-                )
+                return _design(definition)
             case "design files":
-                return Fingerprint(self._inputs([path for frame in frames(definition) for path in frame.readable]))
+                return self._of_inputs(path for frame in frames(definition) for path in frame.readable)
         return None
 
-    def _trees(self, paths: Iterable[os.PathLike[str]]) -> Fingerprint:
+    def _of_check(self, check_id: str) -> Fingerprint:
+        check = self._checks.get(check_id)
+        return Fingerprint.of_values(check.data() if check else {})
+
+    def _of_binding(self, binding: Binding) -> Fingerprint:
+        if binding.kind == "files":
+            return Fingerprint(self._identities.of_trees(binding.paths), binding.kind, binding.paths)
+        packages: dict[str, str] = {}
+        for toolchain in self.toolchains:
+            if toolchain.packages_binding == binding.name:
+                for folder in filter(os.path.isdir, binding.paths):
+                    packages |= toolchain.read_packages(folder, self._identities)
+        return Fingerprint(packages, binding.kind, binding.paths)
+
+    @property
+    def _package_folders(self) -> list[str]:
+        return [name for toolchain in self.toolchains for name in toolchain.package_folders]
+
+    @property
+    def _named_links(self) -> list[str]:
+        return [self.project.prefix + path for path in self.definition.settings.link]
+
+    def _source(self) -> Fingerprint:
+        files = dict(self.source.files)
+        for path in (self.definition.manifest_path, self.definition.settings_path):  # these are bound by meaning
+            files.pop(os.path.relpath(self.project.root / path, self.project.repository.top), None)
+        return Fingerprint(files)
+
+    def _linked_files(self) -> Fingerprint:
+        """Package folders are left to their toolchains, unless the settings name them."""
+        by_content = (
+            link
+            for link in self.links
+            if link in self._named_links or os.path.basename(link) not in self._package_folders
+        )
+        return self._of_trees(self.project.repository.top / link for link in by_content)
+
+    def _env_files(self) -> Fingerprint:
+        # Those that are source are bound as source, and a folder of that name is a virtual environment.
+        loose = (p for p in self.project.root.glob(".env*") if self.project.prefix + p.name not in self.source.files)
+        return self._of_trees(path for path in loose if path.is_file())
+
+    def _runtime_files(self) -> Fingerprint:
+        paths = self.definition.manifest.runtime_files
+        return Fingerprint({path: self._identities.of(str(self.project.root / path), follow=True) for path in paths})
+
+    def _of_trees(self, paths: Iterable[os.PathLike[str]]) -> Fingerprint:
         return Fingerprint(self._identities.of_trees(map(os.fspath, paths)))
 
-    def _inputs(self, paths: list[str]) -> dict[str, str]:
+    def _of_inputs(self, paths: Iterable[str]) -> Fingerprint:
         root, found = self.project.root, {}
         is_direct = cache(lambda folder: os.path.realpath(root / folder) == str(root / folder))
         for path in paths:
@@ -157,23 +187,21 @@ class Snapshot:
             elif is_file(identity) and self.project.prefix + path not in self.source.files:
                 identity = IGNORED + identity
             found[path] = identity
-        return found
+        return Fingerprint(found)
 
 
-def _values(values: Mapping[str, object]) -> Fingerprint:
-    return Fingerprint({name: digest(value) for name, value in values.items()})
+def _pins(definition: Definition) -> Fingerprint:
+    return Fingerprint({pin.path: f"{pin.mode} {pin.size} {pin.sha256}" for pin in definition.manifest.inputs})
 
 
-def describe(name: str, old: Fingerprint | None, new: Fingerprint | None, project: Project) -> str:
-    """Such as `source changed: app/db.py`."""
-    names = differing(old.entries, new.entries) if old and new else []
-    if name == "source" and project.prefix:
-        names = [os.path.relpath(path, project.prefix) for path in names]
-    elif name.endswith("packages"):
-        names = [path.rpartition("/node_modules/")[2].rpartition("-packages/")[2] for path in names]
-    elif name == "helpers":
-        names = []  # it is another release, or another installation
-    elif name == "HEAD":
-        names = [path for path in names if path != "HEAD"]
-    names = [path.removeprefix(f"{project.root}/") for path in names]
-    return f"{name} changed: {listed(names)}" if names else f"{name} changed"
+def _design(definition: Definition) -> Fingerprint:
+    manifest, settings = definition.manifest, definition.settings
+    return Fingerprint.of_values(
+        {
+            "design": manifest.design and manifest.design.data(),
+            "export": definition.export and definition.export.data(),
+            "figma": settings.figma,
+            "design_manifest": settings.design_manifest,
+            "browser checks": [[check.phase, check.contract.data()] for check in manifest.checks if check.is_browser],
+        }
+    )

@@ -1,95 +1,33 @@
-"""The run as the console, `check`, `status` and the reports all draw it."""
+"""A verdict with all that the console, the commands and the reports show beside it. It decides nothing."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
+import msgspec
 from msgspec import field
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Phase, Status
-from preflight_tui.manifest.manifest import Check
+from preflight_tui.common.status import Phase, Status
+from preflight_tui.observe.items import PhaseItems
 from preflight_tui.observe.review import Review
-from preflight_tui.providers.worker import Facts, Worker
+from preflight_tui.observe.verdict import Evidence, Item, PhaseVerdict, Verdict
+from preflight_tui.providers.worker import Facts
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.results import Hint, Probe, Result
+
+__all__ = ["Item", "PhaseView", "RunView", "view_of"]
+
+_LAUNCH_STATUS = {
+    "checking": Status.RUNNING,
+    "held": Status.BLOCKED,
+    "refused": Status.BLOCKED,
+    "running": Status.READY,
+    "ended": Status.READY,
+}
 
 
-class Item(Record):
-    """A gate, a check or a launch, with a result for each worker that it covers."""
-
-    kind: Literal["gate", "check", "launch"]
-    name: str
-    phase: Phase
-    status: Status
-    results: tuple[Result, ...] = ()
-    changed: tuple[str, ...] = ()
-    """What is no longer as it was when the results were reached."""
-    check: Check | None = None
-    launch: Launch | None = None
-    """The launch that it is, or that it shows under."""
-    workers: tuple[Worker, ...] = ()
-
-    @property
-    def key(self) -> str:
-        return f"{self.phase}/{self.launch.id if self.launch else ''}/{self.kind}/{self.name}"
-
-    @property
-    def blockers(self) -> list[Blocker]:
-        if self.kind == "launch" and self.launch:
-            return list(self.launch.blockers)
-        if len(self.results) == 1:
-            return list(self.results[0].blockers)
-        return [b.but(reason=f"{r.role}: {b.reason}") for r in self.results for b in r.blockers]
-
-    @property
-    def reason(self) -> str:
-        return "; ".join(blocker.reason for blocker in self.blockers)
-
-    @property
-    def recoveries(self) -> list[str]:
-        """The operator's own text comes first."""
-        texts = [self.check.recovery if self.check else "", *(blocker.recovery for blocker in self.blockers)]
-        return list(dict.fromkeys(filter(None, texts)))
-
-    @property
-    def hints(self) -> list[Hint]:
-        return list(dict.fromkeys(hint for result in self.results for hint in result.hints))
-
-    @property
-    def ran_because(self) -> list[str]:
-        return list(dict.fromkeys(why for result in self.results for why in result.ran_because))
-
-    @property
-    def is_reused(self) -> bool:
-        return bool(self.results) and all(result.reused_from for result in self.results)
-
-    @property
-    def probes(self) -> list[tuple[Result, Probe]]:
-        return [(result, probe) for result in self.results for probe in result.probes]
-
-    @property
-    def telling_probe(self) -> tuple[Result, Probe] | None:
-        """The one to look at first: failed, else running, else the last."""
-        for status in (Status.BLOCKED, Status.RUNNING):
-            if found := [pair for pair in self.probes if pair[1].status is status]:
-                return found[0]
-        return self.probes[-1] if self.probes else None
-
-
-class PhaseView(Record):
-    phase: Phase
-    status: Status
-    items: tuple[Item, ...]
+class PhaseView(PhaseVerdict):
     launches: tuple[Item, ...] = ()
-    """Each launch, followed by its own results where the phase's verdict does not cover its worker."""
-    workers: tuple[Worker, ...] = ()
-    is_attempted: bool = False
-    receipt: Path | None = None
-
-    @property
-    def checks(self) -> list[Item]:
-        return [item for item in self.items if item.kind == "check"]
+    """Each launch, followed by its own results if its worker is not one of the phase's."""
 
 
 class RunView(Record):
@@ -122,3 +60,39 @@ class RunView(Record):
 
     def phase(self, phase: Phase) -> PhaseView:
         return next(view for view in self.phases if view.phase == phase)
+
+
+def view_of(verdict: Verdict) -> RunView:
+    evidence = verdict.evidence
+    return RunView(
+        root=evidence.run.root,
+        folder=evidence.run.store.folder,
+        status=verdict.status,
+        phases=tuple(
+            PhaseView(**msgspec.structs.asdict(phase), launches=tuple(_launch_rows(phase, evidence)))
+            for phase in verdict.phases
+        ),
+        review=evidence.review,
+        paused_in=evidence.paused_in,
+        attempt=evidence.state.attempt,
+        is_running=evidence.state.is_open,
+        facts=evidence.state.workers,
+        launches=tuple(evidence.launches),
+    )
+
+
+def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
+    """The phase's live launches, and the latest launch of each role."""
+    launches = [launch for launch in evidence.launches if launch.worker.phase == phase.phase]
+    latest = {launch.worker.role: launch for launch in launches}
+    maker = PhaseItems(evidence, phase.phase)
+    for launch in launches:
+        worker = launch.worker
+        if not launch.is_live and latest[worker.role] is not launch:
+            continue
+        is_paused = launch.state == "held" and evidence.paused_in
+        status = Status.PAUSED if is_paused else _LAUNCH_STATUS[launch.state]
+        yield Item("launch", worker.role, phase.phase, status, launch=launch, workers=(worker,))
+        if worker.id not in [other.id for other in phase.workers]:
+            own = (*maker.worker_gates([worker]), *maker.checks([worker]))
+            yield from (item.but(launch=launch) for item in own if item.workers and item.results)

@@ -1,1 +1,1 @@
-"""Workers: a launch command line, and a way to probe under its policy without a model."""
+"""The agents. Each has a package here and a line in `table`, and no other code names it."""

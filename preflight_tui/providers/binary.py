@@ -2,19 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.text import listed, shown
-from preflight_tui.providers.worker import INDIRECT, Worker
-from preflight_tui.workspace.tools import resolve
+from preflight_tui.common.text import shown
+from preflight_tui.providers.worker import Worker
+from preflight_tui.workspace.programs import resolve
 
-# Where each provider's npm package keeps its native binary, seen from a folder above the shim.
-_NATIVE = {
-    "codex": ("codex-*/vendor/*/*/codex", "node_modules/@openai/codex-*/vendor/*/*/codex", "vendor/*/*/codex"),
-    "opencode": ("opencode-*/bin/opencode", "node_modules/opencode-*/bin/opencode", ".opencode"),
-}
+_WORD = r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'=;]+)"""
 
 
 def locate(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
@@ -26,34 +22,22 @@ def locate(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
     )
 
 
-def require_reproducible(worker: Worker) -> None:
-    if worker.has(INDIRECT):
-        raise BlockedError(
-            f"the {worker.role} worker starts {worker.provider} through {shown(worker.executable)}, "
-            "which would take a probe's arguments for its own",
-            f'Start the command with the path of {worker.provider}, or of a script that passes "$@" on to it.',
-        )
-    if worker.refused:
-        raise BlockedError(
-            f"the {worker.role} worker's command has {listed(worker.refused)}, which a probe can't reproduce",
-            "It may change what the agent is allowed to do. Launch without it, or set the same in the agent's "
-            "configuration. Put `--` before a prompt that starts with a dash.",
-        )
+def binaries(worker: Worker, root: Path, environment: Mapping[str, str], native: Sequence[str]) -> list[str]:
+    """The executable and, while that is a script, each program that it may hand over to.
 
-
-def binaries(worker: Worker, root: Path, environment: Mapping[str, str]) -> list[str]:
-    """The executable and, while that is a script, each program that it may hand over to."""
+    `native` has patterns for where the agent's package keeps its binary, seen from a folder above the script.
+    """
     found: list[str] = []
     pending = list(filter(None, [resolve(worker.executable, root, environment)]))
     while pending:
         path = pending.pop()
         if path not in found and os.path.isfile(path):
             found.append(path)
-            pending += _behind(Path(path).resolve(), worker.provider, environment)
+            pending += _behind(Path(path).resolve(), worker.provider, environment, native)
     return sorted(found)
 
 
-def _behind(script: Path, name: str, environment: Mapping[str, str]) -> Iterator[str]:
+def _behind(script: Path, name: str, environment: Mapping[str, str], native: Sequence[str]) -> Iterator[str]:
     if not os.access(script, os.R_OK):
         return
     with script.open("rb") as file:
@@ -61,13 +45,10 @@ def _behind(script: Path, name: str, environment: Mapping[str, str]) -> Iterator
     if not text:
         return
     for folder in script.parents[:3] if "node_modules" in script.parts else ():
-        yield from (str(path) for pattern in _NATIVE[name] for path in folder.glob(pattern))
+        yield from (str(path) for pattern in native for path in folder.glob(pattern))
     if "node" not in text.partition("\n")[0]:
         yield from (f"{folder}/{name}" for folder in os.get_exec_path(environment))
         expanded = os.path.expandvars(text.replace("$basedir", str(script.parent)))
         words = (quoted or single or bare for quoted, single, bare in re.findall(_WORD, expanded))
         paths = (os.path.expanduser(word) for word in words if name in os.path.basename(word))
         yield from (path for path in paths if os.path.isabs(path) and os.access(path, os.X_OK))
-
-
-_WORD = r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'=;]+)"""

@@ -13,6 +13,7 @@ class Grammar(Record):
     """Flags are written `--long|-s`, with a final `=` if they take a value. Any other flag is refused."""
 
     bearing: str
+    """Flags that change what the agent may do."""
     harmless: str
     """The prompt's attachments, and the form of the output."""
     elsewhere: str
@@ -24,7 +25,9 @@ class Grammar(Record):
 @dataclass
 class Parsed:
     options: list[Option] = field(default_factory=list)
+    """The bearing flags, by their long names."""
     words: list[str] = field(default_factory=list)
+    """What is not a flag: subcommands and the prompt."""
     refused: list[str] = field(default_factory=list)
 
 
@@ -65,28 +68,3 @@ def _split(argument: str) -> tuple[str, str | None]:
         flag, equals, value = argument.partition("=")
         return flag, value if equals else None
     return argument[:2], argument[2:].removeprefix("=") or None
-
-
-CODEX = Grammar(
-    bearing="""
-        --config|-c= --enable= --disable= --model|-m= --oss --local-provider= --profile|-p= --sandbox|-s=
-        --approve-for-me --full-auto --dangerously-bypass-approvals-and-sandbox|--yolo --cd|-C= --add-dir=
-        --ask-for-approval|-a= --ignore-rules --dangerously-bypass-hook-trust
-    """,
-    harmless="""
-        --image|-i= --json --experimental-json --color= --output-last-message|-o= --output-schema= --ephemeral
-        --skip-git-repo-check --strict-config --thread-source= --search --no-alt-screen --no-daemon --last --all
-        --uncommitted --base= --commit= --title= --cyber-access-program=
-    """,
-    elsewhere="agents app-server cloud exec-server mcp-server queue remote-control sandbox",
-)
-
-OPENCODE = Grammar(
-    bearing="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
-    harmless="""
-        --format= --file|-f= --title= --variant= --thinking --print-logs --log-level= --fork --interactive|-i
-        --prompt= --mini --no-replay --replay-limit=
-    """,
-    elsewhere="acp attach github pr serve web",
-    switch_values="true false",
-)

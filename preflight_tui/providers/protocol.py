@@ -1,49 +1,106 @@
-"""What admission asks of every provider."""
+"""What Preflight asks of every provider."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import field
 
 from preflight_tui.common.record import Record
 from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.providers.flags import Parsed
 from preflight_tui.providers.worker import Facts, Worker
-from preflight_tui.workspace.environment import Environment
+from preflight_tui.workspace.environment import Environment, scrub
+from preflight_tui.workspace.project import Project
+from preflight_tui.workspace.variables import Variables
+
+if TYPE_CHECKING:
+    from preflight_tui.advice.rule import Rule
 
 OnRead = Callable[[str, str | None], None]
 """Takes a path, and what went wrong in reading it, if anything did."""
 
 
 class Job(Record):
+    """The command of one probe."""
+
     argv: Sequence[str]
     folder: Path
     timeout: float
-    guard: Path | None = None
-    """In the source copy, the folder that must be on `PYTHONPATH`."""
+    variables: Variables = field(default_factory=Variables)
+
+
+class Invocation(Record):
+    """All that decides how a worker would start."""
+
+    worker: Worker
+    command: Sequence[str]
+    """The whole launch command. For a worker that is known only from an earlier launch, it has no prompt."""
+    project: Project
+    inherited: Mapping[str, str]
+    passed: Collection[str] = ()
+    """The settings' `pass_env`."""
+
+    @property
+    def unscrubbed(self) -> dict[str, str]:
+        """The environment with its secrets still in it, for working out the agent's configuration."""
+        return {**self.inherited, **self.worker.env}
+
+    def scrubbed(self, credentials: Collection[str] = ()) -> Environment:
+        """The launch's environment, which keeps the agent's own credentials."""
+        return scrub(self.inherited, [*self.passed, *credentials], self.worker.env)
 
 
 class Prober(Protocol):
-    """Somewhere that a probe can run: the runner, or a worker."""
+    """Somewhere that a probe can run: the runner, or a worker's adapter."""
 
     environment: Environment
+    facts: Facts
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
-        """Raises `BlockedError` if the job never got to run."""
+        """Run the job and pass its output to `sink`. Raises `BlockedError` if the job never got to run."""
 
     def by_hand(self, job: Job) -> Command:
         """The nearest that an operator can come to the probe from a terminal."""
 
 
 class Adapter(Prober, Protocol):
-    """A worker's provider. Making one starts no process, so that a full reuse makes no call."""
+    """Probes one worker during one attempt, and then supplies its launch's environment.
+
+    Making an adapter starts no process, so an attempt that reuses every result never starts the agent.
+    """
 
     worker: Worker
-    facts: Facts
+    start_up_edit: str = ""
+    """If the agent edits the project's files as it starts, a clause that tells the operator so."""
 
     def files(self) -> list[str]:
-        """The binary and the configuration, also where there is none yet."""
+        """The agent's programs and configuration files, also those that don't exist yet. They bind its results."""
 
-    def prepare(self, host: Host) -> None:
-        """Ask for its policy or usage, once in an attempt. Raises `BlockedError` if no probe can go through."""
+    def started(self, host: Host) -> AbstractContextManager[object]:
+        """Enter this before the first probe, and leave it after the last.
+
+        It holds whatever probes share, such as a process. Raises `BlockedError` if no probe can go through.
+        """
 
     def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
         """Have the worker read each file whole, and compare what it got."""
+
+
+class Provider(Protocol):
+    """All that Preflight knows about one agent. Its package has one of these as `PROVIDER`."""
+
+    title: str
+    starter_command: Sequence[str] = ()
+    """The builder's launch command, as `init` writes it."""
+
+    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
+        """Pick out the arguments of a launch command that bear on what the agent may do."""
+
+    def adapter(self, invocation: Invocation) -> Adapter:
+        """Raises `BlockedError` if the worker would not start in this project as it is configured."""
+
+    def hint_rules(self) -> Sequence["Rule"]:
+        """Advice for the failures that this agent causes."""
+        return ()

@@ -1,22 +1,31 @@
-"""Each provider's adapter."""
+"""The table of providers. Each is imported only when a worker needs it."""
 
-from collections.abc import Collection, Mapping
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from preflight_tui.providers.protocol import Adapter
-from preflight_tui.providers.worker import Worker
-from preflight_tui.workspace.project import Project
+if TYPE_CHECKING:
+    from preflight_tui.providers.protocol import Provider
+
+AGENTS = (
+    "codex",
+    "opencode",
+)
+"""Each is the name of a program, a value of a role's `provider`, and a package here. `init` prefers the earlier."""
+
+COMMAND = "command"
+"""The provider of every other program."""
+
+PROVIDERS = (*AGENTS, COMMAND)
 
 
-def adapter_for(worker: Worker, project: Project, inherited: Mapping[str, str], passed: Collection[str]) -> Adapter:
-    """Raises `BlockedError` if the provider's configuration can't be read. A launch imports only its own."""
-    if worker.provider == "codex":
-        from preflight_tui.providers.codex.helper import Codex
+@cache
+def load_provider(name: str) -> "Provider":
+    provider: Provider = import_module(f"preflight_tui.providers.{name}").PROVIDER
+    return provider
 
-        return Codex(worker, project, inherited, passed)
-    if worker.provider == "opencode":
-        from preflight_tui.providers.opencode.helper import OpenCode
 
-        return OpenCode(worker, project, inherited, passed)
-    from preflight_tui.providers.command import CommandProvider
-
-    return CommandProvider(worker, project, inherited, passed)
+def agent_titles() -> str:
+    """Every agent's name, for a sentence."""
+    *others, last = (load_provider(name).title for name in AGENTS)
+    return f"{', '.join(others)} or {last}"

@@ -21,7 +21,7 @@ def report(view: RunView) -> dict[str, Any]:
         "gates": [_item(item, view) for item in gates],
         "checks": [_item(item, view) for item in view.items if item.kind == "check"],
         "workers": _workers(view),
-        "design": design_of(view),
+        "design": _design(view),
         "launches": [
             {
                 "id": launch.id,
@@ -44,9 +44,14 @@ def unusable_view(problems: tuple[str, ...]) -> RunView:
     return RunView(Path.cwd(), Path(), Status.BLOCKED, errors=problems)
 
 
-def design_of(view: RunView) -> list[dict[str, Any]]:
-    results = (result for item in view.items if item.name == "design" and not item.changed for result in item.results)
-    return next(([case.data() for case in r.design] for r in results if r.design), [])
+def launch_report(view: RunView, cause: str | None) -> dict[str, Any]:
+    """`cause` says why nothing was launched."""
+    return report(view) | {"launched": not cause, "cause": cause}
+
+
+def _design(view: RunView) -> list[dict[str, Any]]:
+    cases = next((phase.design for phase in view.phases if phase.design), [])
+    return [case.data() for case in cases]
 
 
 def _phase(phase: PhaseView) -> dict[str, Any]:

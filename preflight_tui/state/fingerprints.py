@@ -1,4 +1,4 @@
-"""The facets that bindings are made of, each stored under its digest."""
+"""The fingerprints that results are bound to, each stored under its digest."""
 
 import json
 from collections.abc import Mapping
@@ -17,7 +17,11 @@ class Fingerprint(Record):
     entries: Mapping[str, str]
     kind: Literal["values", "files", "packages"] = "values"
     paths: tuple[str, ...] = ()
-    """Where files or packages were found, so that another process can look again without our PATH."""
+    """Where files or packages were found, so that another process can look again without the executor's PATH."""
+
+    @classmethod
+    def of_values(cls, values: Mapping[str, object]) -> "Fingerprint":
+        return cls({name: digest(value) for name, value in values.items()})
 
     @cached_property
     def encoded(self) -> str:

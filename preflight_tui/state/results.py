@@ -3,18 +3,10 @@
 from typing import Literal
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Context, Phase, Status, Table
+from preflight_tui.common.status import Blocker, Context, Hint, Phase, Status, Table
 from preflight_tui.contracts.artifacts import Provenance
 
 Kind = Literal["gate", "check"]
-
-
-class Hint(Record):
-    cause: str
-    fix: str
-
-    def __str__(self) -> str:
-        return f"{self.cause} {self.fix}"
 
 
 class Probe(Record):

@@ -8,7 +8,6 @@ import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import naming
 from preflight_tui.common.text import shown
@@ -26,7 +25,7 @@ class Copy:
         self._expected: dict[str, str] = {}
         self.top = folder / "source" / self._origin.name
         self.guard = folder / "guard"
-        """For `PYTHONPATH`: it keeps an editable install from answering with the workspace."""
+        """A folder for the files with which toolchains keep the workspace from answering for the copy."""
 
     def make(self, links: Sequence[str], stopped: Callable[[], bool]) -> None:
         with naming(self.top):
@@ -43,11 +42,6 @@ class Copy:
                 own_links = [path.removeprefix(prefix) for path in links if path.startswith(prefix)]
                 _borrow_history(head, self.top / prefix / ".git", own_links)
             self.guard.mkdir()
-            shutil.copyfile(RUNTIME / "copy_guard.py", self.guard / "sitecustomize.py")
-            # A worktree may use its main checkout's environment, whose editable install points there.
-            checkouts = filter(None, (self._origin, self._source.heads[""].repository.main_checkout))
-            places = {"checkouts": list(map(str, checkouts)), "copy": str(self.top), "runtime": str(RUNTIME)}
-            (self.guard / "places.json").write_text(json.dumps(places))
 
     def changes(self) -> list[str]:
         """The source paths that are no longer as they were copied."""

@@ -8,8 +8,6 @@ from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import CONFIG_VARIABLE, LOCATION_VARIABLES, complete_config
 
-PYTHON_VARIABLES = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-
 _SECRET_WORD = re.compile(
     "KEY|AUTH|PAT|PRIVATE|COOKIE|.*(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY)"
 )

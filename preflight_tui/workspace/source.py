@@ -12,7 +12,8 @@ from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file
 from preflight_tui.workspace.repository import Repository
 
-DEPENDENCY_FOLDERS = ("node_modules", ".venv", "venv", "vendor")
+VENDOR = "vendor"
+"""Where many languages keep other people's code. If Git ignores it, the source copy still needs it."""
 
 _NEVER_SOURCE = re.compile(r"(?:^|/)(?:__pycache__|\.preflight)/")
 
@@ -45,10 +46,11 @@ class Source(Record):
     def commits(self) -> dict[str, str]:
         return {f"{prefix}HEAD": f"{head.commit} {head.ref}" for prefix, head in self.heads.items()}
 
-    def links(self, wanted: Sequence[str]) -> list[str]:
-        """The paths that are not source but that the copy needs: dependency folders, and `wanted`."""
+    def links(self, package_folders: Sequence[str], wanted: Sequence[str]) -> list[str]:
+        """The paths that are not source but that the copy needs: folders with those names, and `wanted`."""
         top = self.heads[""].repository.top
-        candidates = (f"{folder}/{name}".lstrip("/") for folder in self.folders for name in DEPENDENCY_FOLDERS)
+        names = (*package_folders, VENDOR)
+        candidates = (f"{folder}/{name}".lstrip("/") for folder in self.folders for name in names)
         found = {
             path
             for path in candidates

@@ -7,7 +7,7 @@ import pytest
 
 import preflight_tui
 from preflight_tui import RefusedError
-from preflight_tui.admission.launch import Launcher
+from preflight_tui.admission.launch import launch as launch_worker
 from preflight_tui.admission.launch_request import LaunchRequest
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.observe.run import find_run
@@ -67,8 +67,8 @@ def test_a_pause_after_the_last_probe_still_stops_it(agents, codex):
     request = AttemptRequest(
         "launch", environment=agents.env | {"DEPLOY_TOKEN": "c81d35"}, on_note=pause_on_the_last_note
     )
-    launcher = Launcher(find_run(agents.root, None, agents.state), LaunchRequest("build"), request)
-    assert (launcher.admit(), launcher.cause) == (None, "paused")
+    run = find_run(agents.root, None, agents.state)
+    assert launch_worker(run, LaunchRequest("build"), request, start=pytest.fail).cause == "paused"
     assert len(codex.calls) == 3
 
 

@@ -4,8 +4,9 @@ from contextlib import closing, contextmanager
 
 from preflight_tui.observe.run import find_run
 from preflight_tui.process.supervisor import Supervisor
-from preflight_tui.providers.table import adapter_for
-from preflight_tui.providers.worker import read_worker
+from preflight_tui.providers.protocol import Invocation
+from preflight_tui.providers.reading import read_worker
+from preflight_tui.providers.table import load_provider
 from tests.support import check, shell
 
 BIND = "import socket; socket.socket().bind(('127.0.0.1', 0))"
@@ -42,7 +43,8 @@ def log_of(entry, context="workspace"):
 
 def adapter(project, line, folder=None, env=None):
     place = find_run(folder or project.root, None, project.state).project
-    return adapter_for(read_worker("builder", "build", shlex.split(line)), place, project.env | (env or {}), ())
+    worker = read_worker("builder", "build", command := shlex.split(line))
+    return load_provider(worker.provider).adapter(Invocation(worker, command, place, project.env | (env or {})))
 
 
 @contextmanager

@@ -52,8 +52,7 @@ def test_output_is_live_and_a_pause_leaves_no_process(agents, line):
 def test_neither_a_timeout_nor_a_detached_child_leaves_a_process(agents, line):
     word, script = stubborn()
     worker, output = adapter(agents, line), bytearray()
-    with host(agents) as supervisor:
-        worker.prepare(supervisor)
+    with host(agents) as supervisor, worker.started(supervisor):
         ending = worker.probe(Job(["sh", "-c", script], agents.root, 3), supervisor, output.extend)
         assert processes_with(word) == []
         detaching = Job(["sh", "-c", f"setsid sh -c 'sleep 300; : {word}' & echo ok"], agents.root, 100)

@@ -49,8 +49,7 @@ def test_exit_13_is_13_with_all_its_output(agents):
 def probes(agents, line, *commands, env=None):
     """For each command, its exit code and output, or the reason that it did not run."""
     opencode, results = adapter(agents, line, env=env), []
-    with host(agents) as supervisor:
-        opencode.prepare(supervisor)
+    with host(agents) as supervisor, opencode.started(supervisor):
         for argv in commands:
             output = bytearray()
             try:
@@ -119,8 +118,7 @@ def test_an_agent_that_the_launch_would_replace_blocks(agents, flags, reason):
 def test_a_question_added_during_the_attempt_is_not_answered(agents):
     agents.opencode_config(permission=CLEAR)
     opencode = adapter(agents, "opencode run")
-    with host(agents) as supervisor:
-        opencode.prepare(supervisor)
+    with host(agents) as supervisor, opencode.started(supervisor):
         agents.opencode_config(permission=CLEAR | {"bash": "ask"})
         with pytest.raises(BlockedError, match="changed"):
             opencode.probe(Job(["true"], agents.root, 60), supervisor, len)

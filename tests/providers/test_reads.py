@@ -26,8 +26,7 @@ FILES = {
 def faults(agents, line):
     files = {name: agents.write(name, content) for name, content in FILES.items()}
     worker, found = adapter(agents, line), {}
-    with host(agents) as supervisor:
-        worker.prepare(supervisor)
+    with host(agents) as supervisor, worker.started(supervisor):
         worker.read({"gone.txt": agents.root / "gone.txt"} | files, supervisor, 2, found.__setitem__)
     assert found.keys() == {"gone.txt", *FILES}
     assert "No such file" in found.pop("gone.txt")

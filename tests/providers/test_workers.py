@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from preflight_tui.providers.worker import read_worker
+from preflight_tui.providers.reading import read_worker
 from tests.agents import install_wrapper
 from tests.providers.helpers import adapter, check_with, in_worker
 from tests.support import check

@@ -2,15 +2,16 @@
 
 from argparse import Namespace
 
-from preflight_tui.admission.attempt import attempt, require_known
+from preflight_tui.admission.attempt import attempt, require_known_ids
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.cli.commands.approve import approve_files
 from preflight_tui.cli.conclusion import conclude, guarded, run_of
 from preflight_tui.cli.streams import note, show_progress
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import PHASES
-from preflight_tui.observe.compose import Scope
 from preflight_tui.observe.review import review
+from preflight_tui.observe.scope import Scope
+from preflight_tui.observe.view import view_of
 from preflight_tui.workspace.outputs import own_outputs
 
 
@@ -28,7 +29,11 @@ def main(options: Namespace) -> int:
         on_result=show_progress,
     )
     if options.approve:
-        require_known(review(run), request)  # bad usage must approve nothing
+        require_known_ids(review(run), request.scope)  # bad usage must approve nothing
         note(*approve_files(run))
-    # Guarded here, since the hang-up that sent a signal also fails the report.
-    return signals.or_else(guarded(lambda _: conclude(attempt(run, request, signals), options, phases), options))
+
+    def check_and_report(_: Namespace) -> int:
+        return conclude(view_of(attempt(run, request, signals).verdict), options, phases)
+
+    # It is guarded here, since a hang-up that sent a signal also makes the report fail.
+    return signals.or_else(guarded(check_and_report, options))

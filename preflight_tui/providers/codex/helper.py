@@ -3,38 +3,34 @@
 import re
 import sys
 import tempfile
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import token
 from preflight_tui.common.text import plain, shown
 from preflight_tui.process.command import Command, Exit, Host, Sink
-from preflight_tui.providers.binary import binaries, locate, require_reproducible
+from preflight_tui.providers.binary import binaries, locate
 from preflight_tui.providers.codex.policy import Policy
 from preflight_tui.providers.codex.rules import require_allowed
-from preflight_tui.providers.protocol import Job, OnRead
-from preflight_tui.providers.worker import Facts, Worker
-from preflight_tui.workspace.environment import PYTHON_VARIABLES, scrub
-from preflight_tui.workspace.project import Project
+from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
+from preflight_tui.providers.requirements import require_reproducible, require_started_in
+from preflight_tui.providers.worker import Facts
 
 _STARTED = b"preflight: inside the sandbox\n"
 
-# Runs inside the sandbox, after Codex's environment policy, which could drop the Python variables.
-_ENTER = (
-    'cd "$1" || exit; [ -z "$2" ] || export PYTHONPATH="$2${PYTHONPATH:+:$PYTHONPATH}"; shift 2; '
-    f"export {' '.join(f'{name}={value}' for name, value in PYTHON_VARIABLES.items())}; "
-    f'echo "{_STARTED.decode().strip()}" >&2; exec "$@" 2>&1'
-)
+_NATIVE = ("codex-*/vendor/*/*/codex", "node_modules/@openai/codex-*/vendor/*/*/codex", "vendor/*/*/codex")
 _READ_EACH = 'mark=$1; shift; for file; do cat -- "$file"; printf %s "$mark"; done'
 
 
-class Codex:
-    def __init__(self, worker: Worker, project: Project, inherited: Mapping[str, str], passed: Collection[str]) -> None:
-        self.worker, self._root = worker, project.root
-        self._policy = Policy(worker, project, {**inherited, **worker.env})
-        self.environment = scrub(inherited, [*passed, *self._policy.credentials], worker.env)
+class CodexHelper(Adapter):
+    def __init__(self, invocation: Invocation) -> None:
+        self.worker = worker = invocation.worker
+        self._root = invocation.project.root
+        require_started_in(self._root, worker, "--cd")
+        self._policy = Policy(worker, invocation.project, invocation.unscrubbed)
+        self.environment = invocation.scrubbed(self._policy.credentials)
         self.facts = Facts(
             role=worker.role,
             provider="codex",
@@ -47,9 +43,10 @@ class Codex:
         self._old_form: list[str] = []
 
     def files(self) -> list[str]:
-        return [*binaries(self.worker, self._root, self.environment.values), *map(str, self._policy.files)]
+        return [*binaries(self.worker, self._root, self.environment.values, _NATIVE), *map(str, self._policy.files)]
 
-    def prepare(self, host: Host) -> None:
+    @contextmanager
+    def started(self, host: Host) -> Iterator[None]:
         usage = self._usage(host)
         # Another agent would take a probe's arguments for a prompt.
         if not re.search(r"Usage: .* sandbox\b", usage):
@@ -62,6 +59,7 @@ class Codex:
             platform = "linux" if sys.platform == "linux" else "macos"
             is_mode_a_flag = "--full-auto" in self._usage(host, platform)
             self._old_form = [platform, *(self._mode_flags() if is_mode_a_flag else ())]
+        yield
 
     def _usage(self, host: Host, *subcommand: str) -> str:
         usage, argv = bytearray(), [self._sandbox()[0], "sandbox", *subcommand, "--help"]
@@ -80,19 +78,21 @@ class Codex:
         return flags[self._policy.name]
 
     def by_hand(self, job: Job) -> Command:
-        argv = (
-            job.argv if job.folder == self._root else ["sh", "-c", 'cd "$0" && exec "$@"', str(job.folder), *job.argv]
-        )
-        return Command(
-            [*self._sandbox(), *argv], self._root, {**self.environment.values, **PYTHON_VARIABLES}, job.timeout
-        )
+        argv = job.argv
+        if job.folder != self._root:
+            argv = ["sh", "-c", 'cd "$0" && exec "$@"', str(job.folder), *argv]
+        environment = job.variables.applied_to(self.environment.values)
+        return Command([*self._sandbox(), *argv], self._root, environment, job.timeout)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
         require_allowed(self._policy.rule_folders, job.argv)
         return self._run(job, host, sink)
 
     def _run(self, job: Job, host: Host, sink: Sink) -> Exit:
-        inside = ["/bin/sh", "-c", _ENTER, "preflight", str(job.folder), str(job.guard or ""), *job.argv]
+        # The variables are set inside the sandbox, after Codex's environment policy, which could drop them.
+        announce = f'echo "{_STARTED.decode().strip()}" >&2'
+        script = f'cd "$1" || exit; shift; {job.variables.as_shell()}{announce}; exec "$@" 2>&1'
+        inside = ["/bin/sh", "-c", script, "preflight", str(job.folder), *job.argv]
         with tempfile.TemporaryFile() as own_output:
             ending = host.run(self.by_hand(Job(inside, self._root, job.timeout)).but(stderr=own_output), sink)
             own_output.seek(0)

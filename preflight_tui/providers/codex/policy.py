@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.errors import BlockedError
-from preflight_tui.providers.layers import dig, merged, read_layer
+from preflight_tui.common.nested import dig, merged
+from preflight_tui.providers.configuration import read_layer
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 

@@ -1,1 +1,35 @@
 """OpenCode."""
+
+from collections.abc import Sequence
+
+from preflight_tui.providers.flags import Grammar, Parsed, parse
+from preflight_tui.providers.protocol import Adapter, Invocation, Provider
+
+_GRAMMAR = Grammar(
+    bearing="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
+    harmless="""
+        --format= --file|-f= --title= --variant= --thinking --print-logs --log-level= --fork --interactive|-i
+        --prompt= --mini --no-replay --replay-limit=
+    """,
+    elsewhere="acp attach github pr serve web",
+    switch_values="true false",
+)
+
+
+class OpenCode(Provider):
+    title = "OpenCode"
+    starter_command = ("opencode", "run", "--agent", "build")
+
+    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
+        parsed = parse(_GRAMMAR, arguments)
+        if parsed.words and parsed.words[0] not in ("run", *parsed.refused):  # `opencode FOLDER`
+            parsed.options.append(("--dir", parsed.words[0]))
+        return parsed
+
+    def adapter(self, invocation: Invocation) -> Adapter:
+        from preflight_tui.providers.opencode.helper import OpenCodeHelper
+
+        return OpenCodeHelper(invocation)
+
+
+PROVIDER = OpenCode()

@@ -7,36 +7,39 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
-from preflight_tui.providers.binary import binaries, locate, require_reproducible
-from preflight_tui.providers.layers import dig
+from preflight_tui.providers.binary import binaries, locate
 from preflight_tui.providers.opencode.config import INLINE, Configuration
 from preflight_tui.providers.opencode.policy import Policy
-from preflight_tui.providers.protocol import Job, OnRead
-from preflight_tui.providers.runner import python_variables
-from preflight_tui.providers.worker import Facts, Worker
+from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
+from preflight_tui.providers.requirements import require_reproducible, require_started_in
+from preflight_tui.providers.worker import Facts
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.environment import scrub
-from preflight_tui.workspace.project import Project
 
+_NATIVE = ("opencode-*/bin/opencode", "node_modules/opencode-*/bin/opencode", ".opencode")
 _START_SECONDS = 90
 """OpenCode's own time, which is not taken from a check's deadline."""
 
 
-class OpenCode:
+class OpenCodeHelper(Adapter):
+    start_up_edit = "OpenCode adds $schema to the configuration that it loads"
     _policy: Policy
 
-    def __init__(self, worker: Worker, project: Project, inherited: Mapping[str, str], passed: Collection[str]) -> None:
-        self.worker, self._project = worker, project
-        self._config = Configuration(worker, project, {**inherited, **worker.env})
-        self.environment = scrub(inherited, [*passed, *self._config.credentials], worker.env)
+    def __init__(self, invocation: Invocation) -> None:
+        self.worker = worker = invocation.worker
+        self._project = invocation.project
+        require_started_in(self._project.root, worker, "--dir")
+        self._config = Configuration(worker, self._project, invocation.unscrubbed)
+        self.environment = invocation.scrubbed(self._config.credentials)
         self.facts = Facts(
             role=worker.role, provider="opencode", model=self._config.model, withheld=self.environment.withheld
         )
@@ -46,9 +49,11 @@ class OpenCode:
             self._overrides[INLINE] = self._config.inline_with_model(model)
 
     def files(self) -> list[str]:
-        return [*binaries(self.worker, self._project.root, self.environment.values), *map(str, self._config.files)]
+        programs = binaries(self.worker, self._project.root, self.environment.values, _NATIVE)
+        return [*programs, *map(str, self._config.files)]
 
-    def prepare(self, host: Host) -> None:
+    @contextmanager
+    def started(self, host: Host) -> Iterator[None]:
         require_reproducible(self.worker)
         if self.worker.has("--continue", "--session") and not self.worker.has("--agent"):
             raise BlockedError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
@@ -64,9 +69,10 @@ class OpenCode:
                 f"{self._policy.name} is a subagent, so OpenCode would launch its default agent instead",
                 "Launch a primary agent.",
             )
+        yield
 
     def by_hand(self, job: Job) -> Command:
-        return Command(job.argv, job.folder, python_variables(self.environment.values, [job.guard]), job.timeout)
+        return Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
         program = f"'{job.argv[0]}'" if re.fullmatch(r"\w+=[\w./-]*", job.argv[0]) else shlex.quote(job.argv[0])
@@ -151,7 +157,8 @@ class OpenCode:
         environment |= overrides or {}
         # To a pipe, OpenCode may cut a long answer short and still exit 0.
         with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as complaint:
-            argv += ["--pure"] * self.worker.has("--pure")
+            if self.worker.has("--pure"):
+                argv.append("--pure")
             timeout = _START_SECONDS + (job.timeout if job else 0)
             ending = host.run(Command(argv, root, environment, timeout, answer, complaint, fifo), sink)
             answer.seek(0)

@@ -1,13 +1,14 @@
-"""Executables, the project's interpreter, and the packages installed for it and for Node."""
+"""Choosing the project's interpreter, and asking it where its packages are."""
 
 import os
-import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.workspace.identity import FOLDER, Identities
+from preflight_tui.workspace.programs import resolve
+
+VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 
 _WHERE = (
     "import site, sys; sys.stdout.write('\\0'.join(['', sys.executable] + site.getsitepackages()"
@@ -15,17 +16,9 @@ _WHERE = (
 )
 
 
-def resolve(program: str, folder: Path, environment: Mapping[str, str]) -> str | None:
-    """The file that `program` would start from `folder`. Symlinks stay unresolved."""
-    if "/" in program:
-        return str(folder / program) if os.path.exists(folder / program) else None
-    search = (str(folder / entry) for entry in os.get_exec_path(environment))
-    return shutil.which(program, path=os.pathsep.join(search))
-
-
 def own_pythons(checkouts: list[Path]) -> list[str]:
     """Where the project's virtual environment may be, in order of preference."""
-    return [str(folder / name / "bin/python") for folder in checkouts for name in (".venv", "venv")]
+    return [str(folder / name / "bin/python") for folder in checkouts for name in VIRTUAL_ENVIRONMENTS]
 
 
 def choose_python(setting: str | None, checkouts: list[Path], environment: Mapping[str, str]) -> str:
@@ -71,21 +64,3 @@ def inspect_python(python: str, folder: Path, environment: Mapping[str, str]) ->
         paths = []  # the checks that need it will say so
     config = str(Path(python).parent.parent / "pyvenv.cfg")
     return Interpreter((python, config, *paths[:1]), tuple(paths[1:]))
-
-
-def packages(folders: Iterable[str], identities: Identities) -> dict[str, str]:
-    """What is installed in each `site-packages` or `node_modules`, by its metadata and entry points."""
-    found: dict[str, str] = {}
-    for folder in folders:
-        marks = ("package.json",) if "node_modules" in folder else ("__init__.py", "RECORD", "PKG-INFO")
-        for name in os.listdir(folder) if os.path.isdir(folder) else ():
-            path = f"{folder}/{name}"
-            if name.startswith("@") or name == ".bin":
-                found |= packages([path], identities)
-            elif name != "__pycache__":
-                identity = identities.of(path, follow=True)
-                if identity != FOLDER:
-                    found[path] = identity
-                elif not name.startswith("."):  # tools keep their caches in such folders
-                    found[path] = " ".join(identities.of(f"{path}/{mark}", follow=True) for mark in marks)
-    return found

@@ -1,20 +1,9 @@
-"""A provider's layered configuration, whose shape is the provider's to check and not ours."""
+"""Nested mappings of unknown shape, such as another program's configuration."""
 
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from preflight_tui.common.errors import BlockedError
-
 T = TypeVar("T")
-
-
-def read_layer(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
-    try:
-        layer = parse(path.read_text("utf-8-sig")) if path.is_file() else {}
-    except (OSError, ValueError, RecursionError) as error:
-        raise BlockedError(f"{path} can't be read: {error}", "Mend the agent's configuration.", str(path)) from None
-    return layer if isinstance(layer, dict) else {}
 
 
 def merged(layers: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -28,6 +17,7 @@ def merged(layers: Iterable[dict[str, Any]]) -> dict[str, Any]:
 
 
 def dig(data: object, kind: type[T], *keys: str) -> T | None:
+    """The value under the keys, if it is there and of that kind."""
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, kind) else None

@@ -1,0 +1,59 @@
+"""Turning a failed probe into its check's blockers and hints."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from preflight_tui.admission.planned_check import PlannedCheck
+from preflight_tui.advice.diagnostics import named_file
+from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.general import hints_for
+from preflight_tui.common.status import PLACES, Blocker, Hint, Status
+from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.providers.table import load_provider
+from preflight_tui.state.results import Result
+from preflight_tui.toolchains.protocol import Toolchain
+
+
+def explained(
+    planned: PlannedCheck,
+    faults: Sequence[Blocker],
+    output: str,
+    folder: Path,
+    snapshot: Snapshot,
+    toolchains: Sequence[Toolchain],
+) -> Result:
+    """The check's result after its latest probe, which ran in `folder`, has failed."""
+    result, facts = planned.result, planned.prober.facts
+    failure = Failure(
+        reason="\n".join(fault.reason for fault in faults),
+        project=snapshot.project,
+        output=output,
+        argv=result.probes[-1].argv,
+        is_only_in_copy=[probe.status for probe in result.probes] == [Status.READY, Status.BLOCKED],
+        is_in_worker=bool(planned.adapter),
+        sandbox=facts.sandbox if facts.has_os_sandbox else None,
+        has_network=facts.has_network,
+        withheld=planned.prober.environment.withheld,
+        links=snapshot.links,
+    )
+    prefix, source = snapshot.project.prefix, snapshot.source.files
+    file, line = named_file(output, folder, lambda path: os.path.normpath(prefix + path) in source)
+    blockers = list(result.blockers)
+    for fault in faults:
+        in_workspace = f"{fault.reason} in {PLACES['workspace']}"
+        twin = next((index for index, other in enumerate(blockers) if other.reason == in_workspace), None)
+        if twin is not None:
+            blockers[twin] = blockers[twin].but(reason=f"{in_workspace} and {PLACES['copy']}")
+        elif fault.recovery:  # it is about the worker, and not about the place
+            blockers.append(fault)
+        else:
+            reason = f"{fault.reason} in {PLACES[result.probes[-1].context]}"
+            blockers.append(Blocker(reason=reason, file=file, line=line))
+    hints = result.hints or hints_about(failure, planned, toolchains)
+    return result.but(blockers=tuple(dict.fromkeys(blockers)), hints=hints)
+
+
+def hints_about(failure: Failure, planned: PlannedCheck, toolchains: Sequence[Toolchain]) -> tuple[Hint, ...]:
+    provider_rules = load_provider(planned.prober.facts.provider).hint_rules()
+    return hints_for(failure, provider_rules, (rule for toolchain in toolchains for rule in toolchain.hint_rules()))

@@ -1,0 +1,70 @@
+"""Keeps a launch's stored record in step with it, so that other processes can show it and cancel it."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+
+from preflight_tui.common.errors import BlockedError, UnusableError
+from preflight_tui.common.files import token
+from preflight_tui.common.status import Blocker
+from preflight_tui.manifest.settings import Settings
+from preflight_tui.observe.run import Run
+from preflight_tui.process.redaction import Redactor
+from preflight_tui.providers.binary import locate
+from preflight_tui.providers.worker import Worker
+from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
+from preflight_tui.state.retention import prune_launches
+from preflight_tui.workspace import scratch
+from preflight_tui.workspace.environment import scrub
+
+_SHORTEST_KEY = 8
+
+
+class LaunchRecord:
+    """Nothing is stored until the launch has a worker whose program exists."""
+
+    def __init__(self, run: Run, *, has_own_command: bool) -> None:
+        self._run, self._has_own_command = run, has_own_command
+        self._stored: Launch | None = None
+        self.id = token()
+
+    @property
+    def exists(self) -> bool:
+        return self._stored is not None
+
+    def is_cancelled(self) -> bool:
+        return is_cancelled(self._run.store, self.id)
+
+    def mark_checking(self, worker: Worker, settings: Settings, inherited: Mapping[str, str]) -> None:
+        """Raises `UnusableError` if there is no program to launch."""
+        environment = scrub(inherited, settings.pass_env, worker.env)
+        try:
+            locate(worker, self._run.root, environment.values)
+        except BlockedError as error:
+            raise UnusableError(f"Nothing to launch: {error}. Install it, or put it on PATH.") from None
+        # Later attempts probe the stored worker, so a short value such as the `true` of USE_AUTH=true is not masked.
+        withheld = (inherited[name] for name in environment.withheld if len(inherited[name]) >= _SHORTEST_KEY)
+        redactor = Redactor([*environment.secrets, *withheld])
+        masked = worker.but(env={}, options=tuple((flag, redactor.text(value)) for flag, value in worker.options))
+        if self._stored:
+            self._store(self._stored.but(worker=masked, state="checking"))
+            return
+        prune_launches(self._run.store, scratch.handoffs(self._run.root))
+        pid = os.getpid()
+        self._store(Launch(self.id, time.time(), masked, pid, birth(pid), has_own_command=self._has_own_command))
+
+    def mark_held(self, cause: Cause, blockers: Sequence[Blocker]) -> None:
+        assert self._stored
+        self._store(self._stored.but(state="held", cause=cause, blockers=tuple(blockers)))
+
+    def mark_refused(self, cause: Cause, blockers: Sequence[Blocker]) -> None:
+        if self._stored:
+            self._store(self._stored.but(state="refused", cause=cause, blockers=tuple(blockers)))
+
+    def mark_running(self, pid: int) -> None:
+        assert self._stored
+        self._store(self._stored.but(state="running", cause=None, blockers=(), pid=pid, born=birth(pid)))
+
+    def _store(self, launch: Launch) -> None:
+        self._stored = launch
+        write_launch(self._run.store, launch)

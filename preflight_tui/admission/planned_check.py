@@ -1,0 +1,100 @@
+"""An attempt's work: each check for each of its workers, with all that it is bound to."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from preflight_tui.admission.fixtures import fixture_blockers
+from preflight_tui.admission.probers import Probers
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.status import Blocker, Phase, Status
+from preflight_tui.contracts.proof import contract_blockers
+from preflight_tui.manifest.contract import ProofContract
+from preflight_tui.manifest.manifest import Check
+from preflight_tui.observe.items import DESIGN_READS
+from preflight_tui.observe.snapshot import CHECK_BINDINGS, Snapshot
+from preflight_tui.providers.protocol import Adapter, Prober
+from preflight_tui.providers.table import AGENTS, load_provider
+from preflight_tui.providers.worker import Worker
+from preflight_tui.state.fingerprints import Fingerprint
+from preflight_tui.state.results import Result
+from preflight_tui.toolchains.protocol import Binding
+from preflight_tui.workspace.programs import resolve
+
+
+@dataclass
+class PlannedCheck:
+    """One check for one worker, or for the runner. If `check` is None, it stands for reading the design files."""
+
+    result: Result
+    """It is replaced as the probes start and end."""
+    check: Check | None
+    prober: Prober
+    adapter: Adapter | None
+    fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
+
+
+def plan_check(
+    check: Check | None, phase: Phase, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot
+) -> Iterator[PlannedCheck]:
+    """One that must not be probed at all comes with its blockers."""
+    blank = Result(
+        kind="check" if check else "gate",
+        name=check.id if check else DESIGN_READS,
+        phase=phase,
+        status=Status.PENDING,
+        blockers=tuple(_reasons_not_to_probe(check, workers, snapshot)) if check else (),
+    )
+    if check and (check.execution == "runner" or not workers):
+        yield _bound(PlannedCheck(blank, check, probers.runner, None), probers, snapshot)
+        return
+    for worker in workers:
+        result = blank.but(worker=worker.id, role=worker.role)
+        try:
+            adapter = probers.adapter(worker)
+        except BlockedError as error:
+            yield PlannedCheck(result.but(blockers=(error.blocker,)), check, probers.runner, None)
+        else:
+            yield _bound(PlannedCheck(result, check, adapter, adapter), probers, snapshot)
+
+
+def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> PlannedCheck:
+    fingerprints = planned.fingerprints
+    fingerprints["environment"] = Fingerprint(planned.prober.environment.binding)
+    if adapter := planned.adapter:
+        traits = {"command": adapter.worker.id, "model": adapter.facts.model, "policy": adapter.facts.sandbox}
+        fingerprints["worker"] = Fingerprint.of_values(traits)
+        fingerprints["worker files"] = snapshot.of_binding(Binding("worker files", tuple(adapter.files())))
+    if planned.check:
+        snapshot.start_listing()
+        tools = list(_tool_bindings(planned.check, planned.prober, probers, snapshot))
+        fingerprints["check"] = snapshot.of_check(planned.check.id)
+        fingerprints |= {name: snapshot.named(name) for name in CHECK_BINDINGS}
+        fingerprints |= {binding.name: snapshot.of_binding(binding) for binding in tools}
+    else:
+        fingerprints["design files"] = snapshot.named("design files")
+    planned.result = planned.result.but(bindings={name: each.digest for name, each in fingerprints.items()})
+    return planned
+
+
+def _tool_bindings(check: Check, prober: Prober, probers: Probers, snapshot: Snapshot) -> Iterator[Binding]:
+    root, environment = snapshot.project.root, prober.environment.values
+    executable = resolve(probers.argv(check, root)[0], root, environment)
+    yield Binding("executable", (executable,) if executable and os.path.isfile(executable) else ())
+    for toolchain in probers.toolchains:
+        yield from toolchain.bindings(executable, environment, lambda: snapshot.links)
+
+
+def _reasons_not_to_probe(check: Check, workers: Sequence[Worker], snapshot: Snapshot) -> Iterator[Blocker]:
+    if check.execution == "worker" and not workers:
+        command = ", ".join(load_provider(AGENTS[0]).starter_command)
+        path = snapshot.definition.settings_path
+        yield Blocker(
+            reason=f"it must run in a worker, and the {check.phase} phase has none",
+            recovery=f"Add one under `workers:` in {path}, such as `builder: {{phase: {check.phase}, "
+            f"command: [{command}]}}`, and approve. Or launch through `preflight exec`.",
+            file=path,
+        )
+    if isinstance(check.contract, ProofContract):
+        yield from contract_blockers(check.contract)
+    yield from fixture_blockers(check, snapshot)

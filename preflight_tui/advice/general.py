@@ -1,0 +1,118 @@
+"""The rules that hold for every agent and toolchain. No hint is better than a wrong one."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+
+from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule, first_hint
+from preflight_tui.common.status import Hint
+from preflight_tui.workspace.git import LOCATION_VARIABLES
+
+
+def hints_for(failure: Failure, provider_rules: Iterable[Rule], toolchain_rules: Iterable[Rule]) -> tuple[Hint, ...]:
+    """The hint of the first rule that applies, trying them from the most specific to the most general."""
+    hint = first_hint((*provider_rules, *_CAUSED_BY_PREFLIGHT, *toolchain_rules, *_GENERAL), failure)
+    return (hint,) if hint else ()
+
+
+def _ignored_file(failure: Failure, _: str) -> str | None:
+    """The ignored file that the output or the command mentions, as a path or as a module."""
+    if not failure.is_only_in_copy:
+        return None
+    project, text = failure.project, failure.text
+    modules = re.findall(r"(?:No module named|cannot import name) '(?:[\w.]*\.)?(\w+)'", text)
+    for entry in project.repository.ignored():
+        path = entry.rstrip("/")
+        name = os.path.basename(path)
+        is_copied = any(f"{path}/".startswith(f"{link}/") for link in failure.links)
+        if is_copied or ".preflight" in path or "__pycache__" in path:
+            continue
+        ending = "/" if entry.endswith("/") else ""
+        is_in_output = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w){ending}", text)
+        is_in_command = "." in name and any(name in word for word in failure.argv[1:])
+        if is_in_output or is_in_command or name.partition(".")[0] in modules:
+            return shlex.quote(os.path.relpath(path, project.prefix or "."))
+    return None
+
+
+def _withheld_name(failure: Failure, _: str) -> str | None:
+    secrets = (name for name in failure.withheld if name not in LOCATION_VARIABLES)
+    return next((name for name in secrets if re.search(rf"\b{re.escape(name)}\b", failure.text)), None)
+
+
+def _missing_interpreter(failure: Failure, script: str) -> str | None:
+    if "/" not in script or failure.is_only_in_copy:
+        return None
+    try:
+        with open(failure.project.root / script, "rb") as file:
+            match = re.match(rb"#! *([^ \t\n]+)", file.read(256))
+    except (OSError, ValueError):
+        return None
+    return os.fsdecode(match[1]) if match and not os.path.exists(match[1]) else None
+
+
+def _lacks_mode(failure: Failure, name: str) -> bool:
+    path = failure.project.root / name
+    return "/" in name and os.path.isfile(path) and not os.access(path, os.X_OK)
+
+
+# What Preflight itself kept from a probe would otherwise be taken for a package that is not installed.
+_CAUSED_BY_PREFLIGHT = (
+    Rule(
+        "",
+        "It works only thanks to {0}, which Git ignores and a clean checkout lacks.",
+        "Run `git add -f {0}`, have the check generate it, or list it under `link` in the settings.",
+        _ignored_file,
+    ),
+    Rule(
+        "",
+        "{0} is withheld from probes and workers, because it looks like a secret.",
+        "If they may see it, add `pass_env: [{0}]` to the settings and approve.",
+        _withheld_name,
+    ),
+)
+
+_GENERAL = (
+    Rule(
+        r"Executable doesn't exist|Playwright has no browser|executable: .* is not (?:on PATH|an executable file)",
+        "The browser is not installed.",
+        "Install Chromium, and set `executable` in the browser config if it is not on PATH.",
+    ),
+    Rule(
+        PROGRAM_NOT_FOUND,
+        "The script's first line names {0}, which does not exist.",
+        "Correct that line, and save the script with LF line ends.",
+        _missing_interpreter,
+    ),
+    Rule(
+        PROGRAM_NOT_FOUND,
+        "{0} is not installed, or not on the probe's PATH.",
+        "Install it, or give its full path in the check's argv.",
+        lambda failure, name: not failure.is_only_in_copy and "/" not in name,
+    ),
+    Rule(
+        r"could not start (\S+) \(Permission denied\)|\d: (?:exec: )?(\S+): Permission denied",
+        "{0} is not executable.",
+        "Run `chmod +x {0}`.",
+        _lacks_mode,
+    ),
+    Rule(
+        r"Address already in use|EADDRINUSE",
+        "Another process has the port, perhaps a check running beside this one.",
+        "Stop that process, use port 0, or list this check under `exclusive` in the settings.",
+    ),
+    Rule(
+        r"\Atimed out",
+        "It printed nothing before its deadline, so it is probably waiting for a lock or the network.",
+        "Try it in the console's shell (s). If it is only slow, raise timeout_seconds.",
+        lambda failure, _: not failure.output.strip(),
+    ),
+    Rule(
+        "",
+        "It passes in the workspace, so it needs something that a clean checkout lacks.",
+        "Look for it with `git status --ignored`, then add it to Git or to `link` in the settings.",
+        lambda failure, _: failure.is_only_in_copy and failure.reason.startswith(("exit", "could not")),
+    ),
+)

@@ -1,0 +1,120 @@
+"""A verdict: where the run, each phase, and each gate and check stands."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Blocker, Hint, Phase, Status
+from preflight_tui.contracts.artifacts import Provenance
+from preflight_tui.manifest.manifest import Check
+from preflight_tui.observe.review import Review
+from preflight_tui.observe.run import Run
+from preflight_tui.providers.worker import Worker
+from preflight_tui.state.launches import Launch
+from preflight_tui.state.results import Probe, Result
+from preflight_tui.state.run_state import RunState
+
+
+class Evidence(Record):
+    """All that a verdict is judged from."""
+
+    run: Run
+    state: RunState
+    review: Review
+    paused_in: Path | None
+    launches: Sequence[Launch]
+    changes_since: Callable[[Result], Sequence[str]]
+    """Says which of a result's bindings are no longer as they were."""
+
+
+class Item(Record):
+    """A gate, a check or a launch, with a result for each worker that it covers."""
+
+    kind: Literal["gate", "check", "launch"]
+    name: str
+    phase: Phase
+    status: Status
+    results: tuple[Result, ...] = ()
+    changed: tuple[str, ...] = ()
+    """The bindings that have changed since the results were reached."""
+    check: Check | None = None
+    launch: Launch | None = None
+    """The launch that this item stands for, or that it is shown under."""
+    workers: tuple[Worker, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.phase}/{self.launch.id if self.launch else ''}/{self.kind}/{self.name}"
+
+    @property
+    def blockers(self) -> list[Blocker]:
+        if self.kind == "launch" and self.launch:
+            return list(self.launch.blockers)
+        if len(self.results) == 1:
+            return list(self.results[0].blockers)
+        return [b.but(reason=f"{r.role}: {b.reason}") for r in self.results for b in r.blockers]
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(blocker.reason for blocker in self.blockers)
+
+    @property
+    def recoveries(self) -> list[str]:
+        """The operator's own text comes first."""
+        texts = [self.check.recovery if self.check else "", *(blocker.recovery for blocker in self.blockers)]
+        return list(dict.fromkeys(filter(None, texts)))
+
+    @property
+    def hints(self) -> list[Hint]:
+        return list(dict.fromkeys(hint for result in self.results for hint in result.hints))
+
+    @property
+    def ran_because(self) -> list[str]:
+        return list(dict.fromkeys(why for result in self.results for why in result.ran_because))
+
+    @property
+    def is_reused(self) -> bool:
+        return bool(self.results) and all(result.reused_from for result in self.results)
+
+    @property
+    def probes(self) -> list[tuple[Result, Probe]]:
+        return [(result, probe) for result in self.results for probe in result.probes]
+
+    @property
+    def telling_probe(self) -> tuple[Result, Probe] | None:
+        """The probe to look at first: one that failed, else one that is running, else the last."""
+        for status in (Status.BLOCKED, Status.RUNNING):
+            if found := [pair for pair in self.probes if pair[1].status is status]:
+                return found[0]
+        return self.probes[-1] if self.probes else None
+
+
+class PhaseVerdict(Record):
+    phase: Phase
+    status: Status
+    items: tuple[Item, ...]
+    """Its gates, and then its checks."""
+    workers: tuple[Worker, ...]
+    is_attempted: bool
+    receipt: Path | None
+
+    @property
+    def checks(self) -> list[Item]:
+        return [item for item in self.items if item.kind == "check"]
+
+    @property
+    def design(self) -> list[Provenance]:
+        """The design cases that were found intact, unless their files have changed since."""
+        return [case for item in self.items if not item.changed for result in item.results for case in result.design]
+
+
+class Verdict(Record):
+    """Only `observe.judge` makes one, and nothing alters it. Launches, exit codes and views all follow from it."""
+
+    status: Status
+    phases: tuple[PhaseVerdict, ...]
+    evidence: Evidence
+
+    def phase(self, phase: Phase) -> PhaseVerdict:
+        return next(verdict for verdict in self.phases if verdict.phase == phase)

@@ -1,0 +1,47 @@
+"""Advice for what Codex's sandbox denies."""
+
+from pathlib import Path
+
+from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.rule import Rule
+
+_NETWORK = "-c sandbox_workspace_write.network_access=true"
+_READ_ONLY = r"(?:Read-only file system|EROFS)"
+
+
+def _is_cache(failure: Failure, path: str) -> bool:
+    is_outside = not Path(path).is_relative_to(failure.project.repository.top)
+    return bool(failure.sandbox) and is_outside and "/." in path and ".git" not in Path(path).parts
+
+
+RULES = (
+    Rule(
+        r"did not start: bwrap:",
+        "Codex can't make its sandbox here, usually because user namespaces are off.",
+        "Allow unprivileged user namespaces, or in a container relax its seccomp and AppArmor profiles.",
+    ),
+    Rule(
+        rf"{_READ_ONLY}|No usable temporary directory",
+        "The read-only sandbox refuses every write, temporary files too.",
+        "Launch this worker with `--sandbox workspace-write`, or make the check write nothing.",
+        lambda failure, _: failure.sandbox in ("read-only", ":read-only"),
+    ),
+    Rule(
+        rf"{_READ_ONLY}[^\n'\"]*['\"](/[^'\"\n]+)|['‘ ](/[^\s'’]+)['’]?: {_READ_ONLY}",
+        "The sandbox keeps {0} read-only, and a tool wants it for a cache.",
+        "Point the cache at /tmp or the project in the role's `env` (often XDG_CACHE_HOME), or use `--add-dir`.",
+        _is_cache,
+    ),
+    Rule(
+        _READ_ONLY,
+        "The sandbox allows writes only in the project and temporary folders, and never in .git.",
+        "Launch with `--add-dir DIR` for the folder that the check writes to.",
+        lambda failure, _: failure.sandbox == "workspace-write",
+    ),
+    Rule(
+        r"(?is)\b(?:socket|setsockopt|listen|spawnSync|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)",
+        "The sandbox denies sockets, even on loopback.",
+        f"Add `{_NETWORK}` to the worker's command, with `--sandbox workspace-write`.",
+        lambda failure, _: bool(failure.sandbox) and not failure.has_network,
+    ),
+)

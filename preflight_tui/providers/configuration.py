@@ -1,0 +1,16 @@
+"""Reading an agent's configuration files. Their shape is for the agent to check."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.common.errors import BlockedError
+
+
+def read_layer(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
+    """One file of a layered configuration. A missing file is an empty layer."""
+    try:
+        layer = parse(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise BlockedError(f"{path} can't be read: {error}", "Mend the agent's configuration.", str(path)) from None
+    return layer if isinstance(layer, dict) else {}

@@ -1,0 +1,32 @@
+"""What a launch command must be like for its worker to be probed."""
+
+from pathlib import Path
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.text import listed, shown
+from preflight_tui.providers.worker import INDIRECT, Worker
+
+
+def require_started_in(root: Path, worker: Worker, flag: str) -> None:
+    """`flag` is the one that gives this agent another working directory."""
+    for folder in worker.values(flag):
+        if (root / folder).resolve() != root:
+            raise BlockedError(
+                f"the {worker.role} worker's {flag} points at {shown(folder)}, not at this project",
+                f"Leave the flag out, and use `preflight -C {shown(folder)}` to gate a launch there.",
+            )
+
+
+def require_reproducible(worker: Worker) -> None:
+    if worker.has(INDIRECT):
+        raise BlockedError(
+            f"the {worker.role} worker starts {worker.provider} through {shown(worker.executable)}, "
+            "which would take a probe's arguments for its own",
+            f'Start the command with the path of {worker.provider}, or of a script that passes "$@" on to it.',
+        )
+    if worker.refused:
+        raise BlockedError(
+            f"the {worker.role} worker's command has {listed(worker.refused)}, which a probe can't reproduce",
+            "It may change what the agent is allowed to do. Launch without it, or set the same in the agent's "
+            "configuration. Put `--` before a prompt that starts with a dash.",
+        )

@@ -1,0 +1,36 @@
+"""import-linter holds who may import an agent or a toolchain. This holds who may name one."""
+
+import re
+
+import pytest
+
+from preflight_tui.providers.table import AGENTS
+from preflight_tui.toolchains.table import TOOLCHAINS
+from tests.support import ROOT
+
+PACKAGE = ROOT / "preflight_tui"
+TOOL_WORDS = r"\{python\}|\"python\"|PYTHON[A-Z]+|venv|site-packages|pytest|\bpip\b|node_modules|\bnpm\b|package\.json"
+MAY_NAME_A_TOOL = {
+    "authoring/demo.py",  # the demo is a project like any other
+    "manifest/settings.py",  # `python` is a key of the file
+    "manifest/yaml_syntax.py",  # and `{python}` is part of its syntax
+}
+
+
+def files_with(pattern, flags=0):
+    found = (path for path in PACKAGE.rglob("*.py") if re.search(pattern, path.read_text(), flags))
+    return {str(path.relative_to(PACKAGE)) for path in found}
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_only_its_own_package_and_the_table_name_an_agent(agent):
+    outside = {name for name in files_with(agent, re.IGNORECASE) if not name.startswith(f"providers/{agent}/")}
+    assert outside == {"providers/table.py"}
+
+
+def test_only_the_toolchains_name_their_tools():
+    own = tuple(f"toolchains/{name}" for name in TOOLCHAINS)
+    assert {name for name in files_with(TOOL_WORDS) if not name.startswith(own)} == {
+        *MAY_NAME_A_TOOL,
+        "toolchains/table.py",
+    }
