@@ -21,12 +21,12 @@ class Change(Record):
 
 
 def changes(old: Definition | None, new: Definition) -> tuple[Change, ...]:
-    """Every difference. It is empty only if the two mean the same."""
+    """Returns every difference. The result is empty only if the two definitions mean the same."""
     before, after = _documents(old) if old else {}, _documents(new)
     return tuple(
         change
         for name in {**after, **before}
-        if _text(before.get(name, _ABSENT)) != _text(after.get(name, _ABSENT))  # far quicker than comparing
+        if _text(before.get(name, _ABSENT)) != _text(after.get(name, _ABSENT))  # a quick test before `compare`
         for change in compare(name, "", before.get(name, _ABSENT), after.get(name, _ABSENT))
     )
 
@@ -64,7 +64,7 @@ def compare(document: str, place: str, old: Any, new: Any) -> Iterator[Change]:
 
 
 def _members(value: Any, place: str) -> dict[str, Any] | None:
-    """The parts of a mapping, or of a list whose items have names, by their place."""
+    """Returns the members of a mapping, or of a list of named items, by place. Returns None for any other value."""
     if isinstance(value, dict):
         return {f"{place}.{_key(key)}".removeprefix("."): item for key, item in value.items()}
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):

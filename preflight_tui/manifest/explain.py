@@ -1,4 +1,4 @@
-"""Pydantic's errors, reworded to name the place and the fix."""
+"""Rewords pydantic's errors so that each names the place in the file and the fix."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,6 @@ from pydantic_core import ErrorDetails
 
 from preflight_tui.common.text import shown
 
-_MOST_FAULTS = 1_000
 _EXPECTED = {
     "list_type": "a list",
     "dict_type": "a mapping of keys to values",
@@ -25,12 +24,10 @@ _EXPECTED = {
 
 def explain(error: ValidationError, schema: dict[str, Any]) -> Iterator[str]:
     keys = {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})}
-    details = error.errors()
-    for detail in details[:_MOST_FAULTS]:
+    for detail in error.errors(include_url=False):
         place = _place(detail["loc"])
-        yield f"{place}{': ' if place else ''}{_message(detail, keys)}"
-    if len(details) > _MOST_FAULTS:
-        yield f"has {len(details) - _MOST_FAULTS:,} more faults. Is it the right file?"
+        message = _message(detail, keys)
+        yield f"{place}: {message}" if place else message
 
 
 def _place(location: Sequence[int | str]) -> str:
@@ -49,8 +46,9 @@ def _message(detail: ErrorDetails, keys: set[str]) -> str:
             return "is required. Add it."
         case "extra_forbidden":
             close = get_close_matches(str(detail["loc"][-1]).strip().lower(), keys, n=1)
-            other = close and close[0] != detail["loc"][-1]
-            return "is not a known key here. " + (f"Did you mean {close[0]!r}?" if other else "Remove it.")
+            if close and close[0] != detail["loc"][-1]:
+                return f"is not a known key here. Did you mean {close[0]!r}?"
+            return "is not a known key here. Remove it."
         case "string_type" if isinstance(value, dict) and list(value.values()) == [None]:
             return f'must be text, but YAML reads braces as a mapping. Quote it: "{{{next(iter(value))}}}"'
         case "string_type" if value is None:

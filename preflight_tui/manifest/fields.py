@@ -8,10 +8,11 @@ from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 from preflight_tui.common.record import Record
+from preflight_tui.manifest.limits import MAX_FAULT_LENGTH
 
 
 class Document(Record, forbid_unknown_fields=True):
-    """`validation` applies the rules in its annotations. Those that span fields go in `__post_init__`."""
+    """A part of an operator's file. Rules for one field go in its annotation, and others in `__post_init__`."""
 
 
 class Limits:
@@ -68,7 +69,7 @@ def _nonblank(text: str) -> str:
 
 
 def inside(path: str) -> str:
-    """A path that stays below its folder, in its plainest spelling."""
+    """Returns the path normalised. Raises `ValueError` unless it is relative and stays inside its folder."""
     pure = PurePosixPath(path)
     if "\\" in path:
         raise ValueError(f"{path!r} has a backslash. Separate folders with /.")
@@ -80,6 +81,8 @@ def inside(path: str) -> str:
 def _not_a_shell_line(value: object) -> object:
     if not isinstance(value, str):
         return value
+    if len(value) > MAX_FAULT_LENGTH:
+        raise ValueError("must be a list, not a shell line. Write each word as an item.")
     try:
         words = shlex.split(value)
     except ValueError:

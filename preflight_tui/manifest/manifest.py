@@ -94,7 +94,7 @@ class Manifest(Document, kw_only=True):
     """What must hold before a coding agent starts each phase."""
 
     schema_url: Annotated[str | None, After(lambda _: None)] = field(default=None, name="$schema")
-    """It is for editors, and is dropped so that a change to it needs no approval."""
+    """Only editors use this. It is dropped on reading, so that a change to it needs no approval."""
     version: Annotated[Literal[1, 2], Before(_version)]
     inputs: Annotated[list[Input], Limits(max_length=MAX_INPUTS)] = []
     runtime_files: list[Annotated[Word, After(_runtime_file)]] = []
@@ -103,7 +103,7 @@ class Manifest(Document, kw_only=True):
 
 
 def faults_across_fields(data: dict[str, Any]) -> Iterator[str]:
-    """The rules that span fields, judged on raw data so that other errors don't hide them."""
+    """Applies the rules that span fields. It reads the raw data, so that other faults don't hide these."""
     checks, inputs = _mappings(data.get("checks")), _mappings(data.get("inputs"))
     for name in repeated(str(check["id"]) for check in checks.values() if "id" in check):
         yield f"checks: the id {name!r} is repeated. Give each check its own."
@@ -119,7 +119,9 @@ def faults_across_fields(data: dict[str, Any]) -> Iterator[str]:
             for key in ("execution", "timeout_seconds", "contract")
             if key in check
         ]
-        for place in places + ["design"] * ("design" in data):
+        if "design" in data:
+            places.append("design")
+        for place in places:
             yield f"{place}: needs version 2. Remove it, or set version to 2."
         files = data.get("runtime_files")
         for index, path in enumerate(files if isinstance(files, list) else []):

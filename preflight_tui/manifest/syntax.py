@@ -1,14 +1,19 @@
-"""A JSON or YAML file as plain data, within limits."""
+"""Reads a JSON or YAML file as plain data, and refuses one that is over the limits."""
 
 import json
+import re
 import stat
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.manifest import lfs
+from preflight_tui.manifest.limits import MAX_BYTES, MAX_FAULTS, MAX_VALUES, TOO_MANY_VALUES
 
-MAX_BYTES = 8 * 1024 * 1024
+# A string, the start of a list or mapping, or a bare word such as a number.
+_JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s"\[\]{},:]++')
 
 
 def is_yaml(name: str) -> bool:
@@ -26,7 +31,10 @@ def read_text(path: Path, name: str) -> str:
         if not stat.S_ISREG(status.st_mode):
             raise UnusableError(f"{name}: is not a regular file. Name the file itself.")
         require_small(status.st_size, name)
-        return path.read_bytes().decode("utf-8-sig")
+        content = path.read_bytes()
+        if lfs.is_pointer(content):
+            raise UnusableError(f"{name}: {lfs.IS_POINTER}. {lfs.PULL}")
+        return content.decode("utf-8-sig")
     except FileNotFoundError:
         raise UnusableError(f"{name}: does not exist. Create it, or correct the path.") from None
     except OSError as error:
@@ -37,7 +45,7 @@ def read_text(path: Path, name: str) -> str:
 
 
 def parse_data(text: str, name: str) -> tuple[Any, list[str]]:
-    """The file's data, and the faults that did not stop it from being read."""
+    """Returns the file's data, and any faults that did not stop it from being read, such as repeated keys."""
     if text.lstrip().startswith("```"):
         raise UnusableError(f"{name}: starts with a Markdown fence. Remove the ``` lines.")
     if is_yaml(name):
@@ -48,12 +56,14 @@ def parse_data(text: str, name: str) -> tuple[Any, list[str]]:
 
 
 def _parse_json(text: str, name: str) -> tuple[Any, list[str]]:
+    if any(islice(_JSON_VALUE.finditer(text), MAX_VALUES, None)):
+        raise UnusableError(f"{name}: {TOO_MANY_VALUES}. Make it smaller.")
     faults: list[str] = []
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
-        if len(found) < len(pairs):
-            owner = f" of {found['id']!r}" if isinstance(found.get("id"), str) else ""
+        if len(found) < len(pairs) and len(faults) <= MAX_FAULTS:
+            owner = f" of {found['id'][:80]!r}" if isinstance(found.get("id"), str) else ""
             counts = Counter(key for key, _ in pairs)
             faults.extend(f"{name}: the key {key!r}{owner} is repeated. Keep one." for key in found if counts[key] > 1)
         return found

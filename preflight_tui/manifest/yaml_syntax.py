@@ -1,4 +1,4 @@
-"""YAML as plain data, with repeated keys noticed and alias bombs refused."""
+"""Reads YAML as plain data. It reports repeated keys, and refuses a file that would expand past the limits."""
 
 import re
 from typing import Any
@@ -6,10 +6,16 @@ from typing import Any
 import yaml
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.manifest.limits import (
+    MAX_FAULTS,
+    MAX_VALUES,
+    MAX_YAML_DEPTH,
+    MAX_YAML_NUMBER_LENGTH,
+    TOO_MANY_VALUES,
+)
 
-MAX_DEPTH = 50
-MAX_VALUES = 1_000_000
-_TOO_DEEP = f"nests deeper than the limit of {MAX_DEPTH} levels."
+_NUMBER = re.compile(r"[-+]?[0-9][0-9a-fA-Fx_:.]*")
+_TOO_DEEP = f"nests deeper than the limit of {MAX_YAML_DEPTH} levels."
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -26,7 +32,7 @@ def parse_yaml(text: str, name: str) -> tuple[Any, list[str]]:
         raise UnusableError(f"{name}: is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
-class _Open:
+class _OpenCollection:
     """A list or mapping whose end has not been read yet."""
 
     def __init__(self, anchor: str | None, is_mapping: bool) -> None:
@@ -38,14 +44,14 @@ class _Open:
 
 
 def _measure(text: str, name: str) -> list[str]:
-    """Measure the document from its events, before anything is built or expanded."""
-    faults = []
+    """Applies the limits to the parser's events, before any value is built. Returns a fault for each repeated key."""
+    faults: list[str] = []
     sizes: dict[str | None, int] = {}
-    stack = [_Open(None, is_mapping=False)]
+    stack = [_OpenCollection(None, is_mapping=False)]
     for event in yaml.parse(text, Loader):
         if isinstance(event, yaml.CollectionStartEvent):
-            stack.append(_Open(event.anchor, isinstance(event, yaml.MappingStartEvent)))
-            if len(stack) > MAX_DEPTH:
+            stack.append(_OpenCollection(event.anchor, isinstance(event, yaml.MappingStartEvent)))
+            if len(stack) > MAX_YAML_DEPTH:
                 raise UnusableError(f"{name}: {_TOO_DEEP}")
             continue
         if isinstance(event, yaml.CollectionEndEvent):
@@ -55,9 +61,11 @@ def _measure(text: str, name: str) -> list[str]:
             encloses = any(parent.anchor == event.anchor for parent in stack)
             size = MAX_VALUES if encloses else sizes.get(event.anchor, 1)
         elif isinstance(event, yaml.ScalarEvent):
+            _refuse_long_number(event, name)
+            # Long text counts for more, so that aliases can't multiply it without limit.
             size = sizes[event.anchor] = 1 + len(event.value) // 64
             if stack[-1].is_mapping and stack[-1].children % 2 == 0:
-                if event.value in stack[-1].keys and event.start_mark:
+                if event.value in stack[-1].keys and event.start_mark and len(faults) <= MAX_FAULTS:
                     line = event.start_mark.line + 1
                     faults.append(f"{name}: line {line}: the key {event.value!r} is repeated. Keep one.")
                 stack[-1].keys.add(event.value)
@@ -66,8 +74,15 @@ def _measure(text: str, name: str) -> list[str]:
         stack[-1].children += 1
         stack[-1].size += size
         if stack[-1].size > MAX_VALUES:
-            raise UnusableError(f"{name}: expands past the limit of {MAX_VALUES:,} values. Use fewer aliases.")
+            raise UnusableError(f"{name}: {TOO_MANY_VALUES} once aliases are expanded. Make it smaller.")
     return faults
+
+
+def _refuse_long_number(event: yaml.ScalarEvent, name: str) -> None:
+    """Converting a very long number takes minutes, and Python refuses to print it."""
+    is_quoted_text = event.style and not event.tag
+    if len(event.value) > MAX_YAML_NUMBER_LENGTH and not is_quoted_text and _NUMBER.fullmatch(event.value):
+        raise UnusableError(f"{name}: has a number over the limit of {MAX_YAML_NUMBER_LENGTH:,} characters. Quote it.")
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.definition import read_definition
+from preflight_tui.manifest.parsing import parse_export, parse_manifest
 from tests.support import check
 
 PIN = {"path": "a/b", "type": "file", "mode": "0644", "size": 1, "sha256": "ab" * 32}
@@ -132,6 +133,16 @@ def test_the_faults_of_both_files_come_at_once(problems):
     ]
 
 
+@pytest.mark.parametrize("name", ["m.json", "m.yaml"])
+@pytest.mark.parametrize("version", ["3", "0", "2.1", '"next"'])
+@pytest.mark.parametrize("parse", [parse_manifest, parse_export])
+def test_an_unknown_version_is_the_only_fault(parse, version, name):
+    with pytest.raises(UnusableError) as caught:
+        parse(f'{{"version": {version}, "checks": [{{"run": 1}}], "stages": 1, "stages": 2}}', name)
+    [problem] = caught.value.problems
+    assert problem.startswith(f"{name}: version: ")
+
+
 def test_known_text_is_not_parsed_again_unless_its_syntax_is_another(read, tmp_path):
     text = YAML.format('["true"]')
     known = read(text, "yaml")
@@ -156,11 +167,11 @@ TOO_MUCH = {
     "8 MiB": lambda: (document() + " " * (8 << 20), "json"),
     "limit of 1,000 entries": lambda: (document(*(check(f"c{n}", "x") for n in range(1001))), "json"),
     "limit of 20,000 entries": lambda: (document(inputs=[PIN | {"path": f"f{n}"} for n in range(20_001)]), "json"),
-    "nests too deeply": lambda: ("[" * 1_000_000, "json"),
+    "nests too deeply": lambda: ("[" * 100_000, "json"),
     "limit of 50 levels": lambda: ("[" * 1_000_000, "yaml"),
-    "limit of 1,000,000 values": lambda: (BOMB, "yaml"),
-    "Use fewer aliases": lambda: ("&a [*a]", "yaml"),
-    "more faults": lambda: (json.dumps(dict.fromkeys(map(str, range(20_000)))), "json"),
+    "limit of 400,000 values": lambda: (BOMB, "yaml"),
+    "once aliases are expanded": lambda: ("&a [*a]", "yaml"),
+    "more faults": lambda: (document(runtime_files=[0] * 20_000), "json"),
 }
 
 
