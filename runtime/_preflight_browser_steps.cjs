@@ -1,7 +1,7 @@
 // Named steps that can be interrupted, and whose failures are kept.
 "use strict";
 
-/** A failure whose message says it all, so that no stack is printed. */
+/** An expected failure. Only its message is printed, with no stack. */
 class Blocked extends Error {}
 
 /** Runs named steps, and keeps each failure under its step's name. */

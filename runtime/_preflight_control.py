@@ -47,7 +47,7 @@ def summary(error: BaseException) -> str:
 
 
 class Observer(unittest.TestResult):
-    """Sends each outcome as it happens, so that a crash loses none, and tells fixtures from tests."""
+    """Sends each outcome as it happens, so that a crash loses none. A failure in a fixture is sent as ERROR."""
 
     def __init__(self, send: fresh.Send) -> None:
         super().__init__()
@@ -141,14 +141,14 @@ def answer(request: fresh.Message, send: fresh.Send) -> None:
 
 
 def confine_imports(project: Path, control: Path) -> None:
-    """Put the control in the project's place, here and for any Python that a test starts."""
+    """Replace the project's folders with the control's on the import path, also for any Python that a test starts."""
     own = [str(folder) for folder in import_roots(control)]
     sys.path[:] = own + [entry for entry in sys.path if not is_project_code(real(entry), project)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, os.environ["PYTHONPATH"]]))
 
 
 def borrowed_modules(project: Path, control: Path, names: list[str]) -> Iterator[tuple[str, Path]]:
-    """Find code that came from elsewhere after all: by an import hook, a changed path or an install."""
+    """Find modules loaded from outside the control, through an import hook, a changed path or an installation."""
     for name, module in sorted(sys.modules.items()):
         file = inspect.getattr_static(module, "__file__", None)  # Plain getattr would wake a lazy module.
         if not isinstance(file, str) or not os.path.isfile(file):

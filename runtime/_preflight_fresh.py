@@ -1,4 +1,4 @@
-"""Both ends of a request to a fresh interpreter, so that project code never runs in a helper's own."""
+"""Send a request to a new interpreter and answer it there, so that project code never runs in the helper."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Send = Callable[[Message], None]
 
 
 class Reply(NamedTuple):
-    """What a fresh interpreter sent, and how it ended if that was not in good order."""
+    """The messages that an interpreter sent. `crash` says how it ended, or is None if it ended normally."""
 
     messages: list[Message]
     crash: str | None
@@ -106,7 +106,7 @@ class _Relay:
 
 
 def serve(answer: Callable[[Message, Send], None]) -> int:
-    """Be the other end of `ask_fresh_interpreter`, with none of the helper left for tests to see."""
+    """Answer a request from `ask_fresh_interpreter`, after removing the helper from sys.argv and sys.path."""
     descriptor = int(sys.argv[2])
     os.set_inheritable(descriptor, False)
     request = json.load(sys.stdin)

@@ -1,4 +1,4 @@
-"""unittest's loader, and tracebacks without its frames."""
+"""Load tests with unittest, and remove its own frames from tracebacks."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 import argparse
 import hashlib
 import json
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,6 +34,11 @@ def decode(raw: bytes, encoding: str) -> str:
     except UnicodeEncodeError as error:
         raise ValueError(f"character {error.start} is half a surrogate pair; export it again") from None
     return context
+
+
+def is_blank(context: str) -> bool:
+    """Return whether `context` has only white space, counting a byte order mark and other zero-width characters."""
+    return re.fullmatch(r"[\s\ufeff\u200b-\u200d\u2060]*", context) is not None
 
 
 def _parse(text: str) -> object:
@@ -121,12 +127,12 @@ def _write(parts: list[bytes], folder: Path) -> list[Path]:
 def _split_file(source: Path, encoding: str, folder: Path) -> dict[str, object]:
     raw = source.read_bytes()
     try:
-        parts = split(decode(raw, encoding))
+        context = decode(raw, encoding)
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
-    if not parts:
-        raise ValueError(f"{source}: the context is empty; export it again")
-    paths = _write(parts, folder)
+    if is_blank(context):
+        raise ValueError(f"{source}: the context is empty or only white space; export it again")
+    paths = _write(split(context), folder)
     return {"source_sha256": hashlib.sha256(raw).hexdigest(), "parts": [str(path) for path in paths]}
 
 

@@ -19,8 +19,10 @@ from _preflight_control import answer, import_roots, is_project_code, real  # no
 
 CONTROLS = ("baseline", "reference", "broken")
 STAGES = ("setup", "teardown")
-# A test can report several outcomes, through subtests or its teardown. The first of these stands.
+# A test can report several outcomes, through subtests or its teardown. The earliest in this list is kept.
 PRECEDENCE = ("ERROR", "SKIP", "FAIL", "UNEXPECTED_SUCCESS", "EXPECTED_FAILURE", "PASS", "MISSING")
+# Any other outcome shows nothing about the control, so it blocks whether or not the check has a contract.
+CONCLUSIVE = ("PASS", "FAIL")
 
 
 class Inventory(NamedTuple):
@@ -59,7 +61,7 @@ def inventory_problems(document: dict[str, Any], project: Path) -> Iterator[str]
 
 
 def module_names(inventory: Inventory) -> list[str]:
-    """The top-level modules of all controls: what one brings along, no other may take from elsewhere."""
+    """List the top-level modules of all controls. A control may import these only from its own folder."""
     roots = [root for control in inventory.controls.values() for root in import_roots(control)]
     names = {file.stem for root in roots for file in root.glob("*.py")}
     names |= {file.parent.name for root in roots for file in root.glob("*/__init__.py")}
@@ -101,6 +103,10 @@ class Findings:
             self.failed_stages.update(STAGES if silent else ["teardown"])
         elif silent:
             self.errors.append(f"{control}: {', '.join(silent)}: the run ended with no outcome")
+        explained = {name for message in reply.messages if "problem" in message for name in message["selectors"]}
+        for selector, outcome in outcomes.items():
+            if outcome not in CONCLUSIVE and selector in heard and selector not in explained:
+                self.errors.append(f"{control}: {selector}: ended as {outcome}; it must pass, or fail an assertion")
 
     def report(self) -> int:
         result: dict[str, object] = {

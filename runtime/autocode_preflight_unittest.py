@@ -110,7 +110,7 @@ def why_empty(request: fresh.Message, skipped: list[str]) -> str:
 def collect_all(options: argparse.Namespace) -> Iterator[Collection]:
     hooks = {"setup": options.setup, "teardown": options.teardown}
     if options.named:
-        # One interpreter a name: a module that extends sys.path must not mend the next one's imports.
+        # Each name gets its own interpreter, so that one module's change to sys.path can't help another to import.
         parts = [collect("named", name, {"name": name, **hooks}) for name in options.named]
         identities = sorted(identity for part in parts for identity in part.identities)
         yield Collection("named", identities, [error for part in parts for error in part.errors])

@@ -11,6 +11,7 @@ from preflight_tui.common.text import counted, shown
 from preflight_tui.contracts import design
 from preflight_tui.contracts.artifacts import EXPORT_AGAIN, inspect_frame
 from preflight_tui.contracts.frames import Frame, frames, is_visual
+from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import read_export
 from preflight_tui.manifest.difference import compare
 from preflight_tui.manifest.manifest import Input
@@ -28,7 +29,7 @@ _MOST_BLOCKERS = 100
 
 
 def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
-    """The inputs and the runtime files. While either is wrong, no probe runs."""
+    """Judges the inputs and the runtime files. No probe runs while either gate is blocked."""
     manifest, root = snapshot.definition.manifest, snapshot.project.root
     if manifest.inputs:
         found = snapshot.named("inputs").entries
@@ -51,8 +52,10 @@ def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
 
 
 def _not_a_file(identity: str) -> str:
-    if identity.startswith(LINK) or identity == BEHIND_SYMLINK:
-        return f"is not a regular file: it is {BEHIND_SYMLINK if identity == BEHIND_SYMLINK else 'a symlink'}"
+    if identity == BEHIND_SYMLINK:
+        return f"is not a regular file: it is {BEHIND_SYMLINK}"
+    if identity.startswith(LINK):
+        return "is not a regular file: it is a symlink"
     return {MISSING: "is missing", UNREADABLE: "can't be read"}.get(identity, "is not a regular file")
 
 
@@ -63,6 +66,8 @@ def _input(pin: Input, identity: str, root: Path) -> Blocker | None:
         recovery = "Put the approved file itself at that path. If it is meant to go, take it out of inputs and approve."
         return Blocker(reason=f"{name} {_not_a_file(content)}", recovery=recovery)
     mode, sha256 = content.split()
+    if sha256 != pin.sha256 and lfs.is_pointer_file(root / pin.path):
+        return Blocker(reason=f"{name} {lfs.IS_POINTER}", recovery=lfs.PULL)
     found = {"mode": mode, "size": (root / pin.path).stat().st_size, "sha256": sha256}
     if wrong := [f"{k} expected {getattr(pin, k)}, found {v}" for k, v in found.items() if v != getattr(pin, k)]:
         pin_it = pin_command([pin.path])
@@ -75,6 +80,7 @@ def _input(pin: Input, identity: str, root: Path) -> Blocker | None:
 
 
 def _near_misses(pin: Input, identity: str, root: Path) -> Iterator[Hint]:
+    """Gives a hint when a file differs from its pin only in its mode or its line ends."""
     if not is_file(identity):
         return
     path = shlex.quote(pin.path)
@@ -114,7 +120,10 @@ def design_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result
             cases.append(outcome)
         is_wrong = any(blocker.reason.startswith(f"case {frame.case.id}:") for blocker in blockers)
         cells = (frame.case.id, str(frame.exported.viewport), str(len(frame.case.context_parts)))
-        rows.append(Row(cells=(*cells, "faulty" if is_wrong else "intact"), wrong=(3,) * is_wrong))
+        if is_wrong:
+            rows.append(Row(cells=(*cells, "faulty"), wrong=(3,)))
+        else:
+            rows.append(Row(cells=(*cells, "intact")))
     table = Table(columns=("case", "viewport", "parts", "export"), rows=tuple(rows))
     for phase in phases:
         faults = (*blockers, *design.browser_blockers(definition, phase))[:_MOST_BLOCKERS]
@@ -122,11 +131,11 @@ def design_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result
 
 
 def _unlike_their_pins(frame: Frame, pins: Mapping[str, Input], snapshot: Snapshot) -> Iterator[Blocker]:
-    """The inputs gate finds these too, but can't say which case they spoil."""
+    """Reports the case's changed files. The inputs gate reports them too, but without naming the case."""
     found = snapshot.named("inputs").entries
     for field, paths in frame.to_pin.items():
-        for path in filter(pins.__contains__, paths):
-            if blocker := _input(pins[path], found[path], snapshot.project.root):
+        for path in paths:
+            if path in pins and (blocker := _input(pins[path], found[path], snapshot.project.root)):
                 yield frame.blocker(field, blocker.reason, blocker.recovery)
 
 
@@ -142,7 +151,8 @@ def _export_blockers(snapshot: Snapshot) -> Iterator[Blocker]:
     path = definition.manifest.design.manifest
     public, problems = read_export(snapshot.project.root, path, definition)
     if not public:
-        yield from (Blocker(reason=text, recovery=EXPORT_AGAIN, file=path) for text in problems)
+        recovery = lfs.PULL if lfs.is_pointer_file(snapshot.project.root / path) else EXPORT_AGAIN
+        yield from (Blocker(reason=text, recovery=recovery, file=path) for text in problems)
         return
     if not definition.export:
         reason = f"design_manifest: {definition.export_path} was missing or faulty when the settings were approved"

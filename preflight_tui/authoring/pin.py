@@ -1,4 +1,4 @@
-"""`pin`: which inputs to add or refresh."""
+"""The `pin` command, which adds inputs to the manifest or refreshes those that it has."""
 
 import codecs
 import os
@@ -12,6 +12,7 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.frames import frames
+from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.parsing import parse_manifest
@@ -26,15 +27,18 @@ _BYTECODE = re.compile(r"(?:^|/)__pycache__/|\.py[co]$")
 
 
 def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
-    """Returns a line for each change. On any fault, nothing is written."""
+    """Pins the files and returns a line for each change. If any can't be pinned, nothing is written."""
     disk = review(run).disk
     definition, root = disk.definition, run.root
     pins = {pin.path: pin for pin in definition.manifest.inputs}
     wanted = [name for path in paths for name in _files(path, root, definition)]
-    wanted += _design_files(disk) if design else ()
+    if design:
+        wanted += _design_files(disk)
+    if not paths and not design:
+        wanted = list(pins)
     changes: list[str] = []
     problems: list[str] = []
-    for name in dict.fromkeys(wanted if paths or design else pins):
+    for name in dict.fromkeys(wanted):
         try:
             old, new = pins.get(name), _measure(root, name)
         except UnusableError as error:
@@ -71,7 +75,7 @@ def _files(path: Path, root: Path, definition: Definition) -> Iterator[str]:
     if not names:
         raise UnusableError(f"{name} has no files that Git would keep. Add some, or stop ignoring them.")
     yield from names
-    # Also those that have gone, so that they are named.
+    # The folder's pinned files are included too, so that one that was deleted is reported.
     yield from (pin.path for pin in definition.manifest.inputs if (root / pin.path).is_relative_to(place))
 
 
@@ -94,6 +98,8 @@ def _measure(root: Path, name: str) -> Input:
         raise UnusableError(f"{shown(name)} does not exist. Correct the path, or take it out of the manifest.")
     if not is_file(identity) or path.resolve() != path:
         raise UnusableError(f"{shown(name)} is not a regular, readable file with no symlink in its path.")
+    if lfs.is_pointer_file(path):
+        raise UnusableError(f"{shown(name)} {lfs.IS_POINTER}. {lfs.PULL}")
     mode, sha256 = identity.split()
     measured, _ = validate(Input, Input(name, "file", mode, path.stat().st_size, sha256).data())
     if not measured:

@@ -10,10 +10,14 @@ from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.yaml_syntax import Loader
 
 Edit = tuple[int, int, str]
+"""The start and end of a span of the text, and what replaces it."""
 
 
 def with_inputs(text: str, old: Sequence[Input], new: Sequence[Input], *, as_yaml: bool) -> str:
-    """`new` starts with the paths of `old`, in their order. Raises `ValueError` if it can't find its place."""
+    """Returns the manifest's text with the `new` inputs in place of the `old`.
+
+    `new` must start with the paths of `old`, in order. Raises `ValueError` if the text can't be edited.
+    """
     try:
         layout = _Layout(text, as_yaml)
         edits = [*layout.refreshes(old, new), *layout.additions(new[len(old) :])]
@@ -27,11 +31,11 @@ def with_inputs(text: str, old: Sequence[Input], new: Sequence[Input], *, as_yam
 
 
 class _Layout:
-    """Where things are in one manifest's text, and how it spells them."""
+    """Finds positions in a manifest's text, and writes edits that match its indentation and style."""
 
     def __init__(self, text: str, as_yaml: bool) -> None:
         self._text, self._as_yaml = text, as_yaml
-        # YAML's parser gives positions in JSON too, once the little that it would refuse is masked.
+        # The YAML parser finds positions in JSON too, once escapes and unusual characters are replaced with spaces.
         masked = text if as_yaml else re.sub(r"\\.|[^\n\r -~]", lambda match: " " * len(match[0]), text)
         document = yaml.compose(masked, Loader)
         assert isinstance(document, yaml.MappingNode)  # it has loaded as a manifest
@@ -71,7 +75,7 @@ class _Layout:
         step = self._indent(first_key).removeprefix(indent) if is_spread else None
         items = [lead + self._flow(pin, step).replace("\n", f"\n{indent}") for pin in pins]
         comment = re.compile(r"[ \t]*(,?)[ \t]*#[^\r\n]*").match(self._text, end)
-        if comment and starts_line:  # it is about the last input, so it stays beside it
+        if comment and starts_line:  # The comment is about the last input, so it stays on that line.
             yield end, end, "" if comment[1] else ","
             yield comment.end(), comment.end(), ",".join(items) + comment[1]
         else:
@@ -110,7 +114,7 @@ class _Layout:
         return line[: len(line) - len(line.lstrip())]
 
     def _end_of_line(self, node: yaml.Node) -> int:
-        """Of the last line that has some of the node. A block's own end lies past the comments that follow it."""
+        """Returns the end of the node's last line. The parser's own end mark would include the comments after it."""
         while isinstance(node, yaml.CollectionNode) and not node.flow_style:
             node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
         match = re.compile(r"[\r\n]").search(self._text, len(self._text[: node.end_mark.index].rstrip()))
@@ -128,6 +132,6 @@ class _Layout:
 
 
 def _yaml_fields(pin: Input) -> list[str]:
-    """YAML refuses or folds some characters that JSON leaves bare."""
+    """Returns each field as `key: value`, escaping the characters that JSON allows but YAML refuses or changes."""
     fields = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in pin.data().items())
     return [re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", f) for f in fields]

@@ -1,4 +1,4 @@
-"""The browser contract."""
+"""Judges a browser probe's result against its contract."""
 
 import posixpath
 import re
@@ -14,15 +14,28 @@ Comparison = tuple[str, object, object]
 
 
 def judge_browser(
-    contract: BrowserContract, result: dict[str, Any], cases: Sequence[DesignCase], hashes: Mapping[str, str]
+    contract: BrowserContract,
+    result: dict[str, Any],
+    cases: Sequence[DesignCase],
+    hashes: Mapping[str, str],
+    *,
+    has_design: bool,
 ) -> Judgement:
-    """`cases` are the design cases that this check stands for, and `hashes` those of the pinned inputs."""
-    comparisons = [*_fields(contract, result), *_font_sources(contract, result, cases, hashes)]
+    """Compares a result with the contract.
+
+    `cases` are the design cases that this check covers, and `hashes` has the sha256 of each pinned input.
+    Only a manifest with a design needs `font_sources`, but a result that lists any is always checked.
+    """
+    comparisons = list(_fields(contract, result))
+    if has_design or result.get("font_sources"):
+        comparisons += _font_sources(contract, result, cases, hashes)
     rows = tuple(
         Row(cells=(field, *contrasted(expected, observed)), wrong=() if same(expected, observed) else (2,))
         for field, expected, observed in comparisons
     )
-    wrong = [mismatch(*comparison) for comparison in comparisons if not same(*comparison[1:])]
+    wrong = [
+        mismatch(field, expected, observed) for field, expected, observed in comparisons if not same(expected, observed)
+    ]
     faults = own_errors(result) or list(dict.fromkeys(envelope_faults(result) + wrong))
     return Judgement(tuple(faults), Table(columns=("field", "expected", "observed"), rows=rows))
 
@@ -60,8 +73,8 @@ def _font_sources(
             )
     for family, path, sha256 in sorted(sources):
         if path in hashes and sha256 != hashes[path]:
-            owners = "".join(f"case {case.id}: " for case in cases[:1])
-            yield f"{owners}font_sources[{family}].sha256", hashes[path], sha256
+            prefix = f"case {cases[0].id}: " if cases else ""
+            yield f"{prefix}font_sources[{family}].sha256", hashes[path], sha256
 
 
 def _source(entry: object) -> tuple[str, str, str] | None:

@@ -12,7 +12,7 @@ from preflight_tui.manifest.settings import figma_target
 
 
 def coverage_blockers(definition: Definition, export: Export) -> Iterator[Blocker]:
-    """The export has the frame that the task names, and the manifest has each exported case once."""
+    """Checks that the export has the frame that the task names, and that the manifest lists each case once."""
     if definition.settings.figma:
         key, node = figma_target(definition.settings.figma)
         if not any(file.key == key and node in (None, *file.nodes) for file in export.files):
@@ -21,14 +21,20 @@ def coverage_blockers(definition: Definition, export: Export) -> Iterator[Blocke
     listed_cases = Counter(case.id for case in definition.manifest.design.cases) if definition.manifest.design else {}
     exported = [case.id for case in export.cases]
     for name in dict.fromkeys([*exported, *listed_cases]):
-        times = listed_cases.get(name, 0)
-        if name not in exported or times != 1:
-            fault = "was not exported" if name not in exported else "is repeated" if times else "is omitted"
-            recovery = "List each exported case exactly once in design.cases, then approve."
-            yield Blocker(reason=f"case {name}: design.cases: {fault}", recovery=recovery)
+        if name not in exported:
+            fault = "was not exported"
+        elif name not in listed_cases:
+            fault = "is omitted"
+        elif listed_cases[name] > 1:
+            fault = "is repeated"
+        else:
+            continue
+        recovery = "List each exported case exactly once in design.cases, then approve."
+        yield Blocker(reason=f"case {name}: design.cases: {fault}", recovery=recovery)
 
 
 def pin_blockers(definition: Definition) -> Iterator[Blocker]:
+    """Checks that the export manifest and every file of each case are in the manifest's inputs."""
     pinned = {pin.path for pin in definition.manifest.inputs}
     recovery = "Run `preflight pin --design`, then approve."
     if (design := definition.manifest.design) and design.manifest not in pinned:
@@ -40,19 +46,21 @@ def pin_blockers(definition: Definition) -> Iterator[Blocker]:
 
 
 def browser_blockers(definition: Definition, phase: Phase) -> Iterator[Blocker]:
+    """Checks that each design case has a browser check with the same viewport, canvas and fonts."""
     browsers = [check for check in definition.manifest.checks if check.is_browser]
     own = [check for check in browsers if check.phase == phase]
-    borrows = phase == "planning" or (phase == "validate" and not own)
+    accepts_any_phase = phase == "planning" or (phase == "validate" and not own)
+    candidates = browsers if accepts_any_phase else own
+    subject = "none" if accepts_any_phase else f"none in {phase}"
     for frame in frames(definition):
-        if not any(map(frame.fits, browsers if borrows else own)):
+        if not any(frame.fits(check) for check in candidates):
             families = listed(sorted({font.family for font in frame.case.fonts}))
             yield frame.blocker(
                 "browser check",
-                f"none{'' if borrows else f' in {phase}'} has viewport {frame.exported.viewport}, "
-                f"canvas {frame.case.canvas} and fonts {families}",
+                f"{subject} has viewport {frame.exported.viewport}, canvas {frame.case.canvas} and fonts {families}",
                 "Add a check whose browser contract has those values, then approve.",
             )
-    # A check stands for every case that it fits, and it can't load just the files of each where those differ.
+    # A check must load exactly the font files of each case that it fits, so those cases must list the same files.
     for check in own:
         served = [frame for frame in frames(definition) if frame.fits(check)]
         for frame in served[1:]:

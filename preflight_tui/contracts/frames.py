@@ -27,11 +27,12 @@ class Frame(Record):
 
     @property
     def to_read(self) -> dict[str, list[str]]:
-        """What a worker must be able to read, by field."""
+        """The paths that a worker must be able to read, by field name."""
         return {"context_parts": self.case.context_parts, "screenshot": [self.screenshot], "assets": self.case.assets}
 
     @property
     def to_pin(self) -> dict[str, list[str]]:
+        """The paths that must be in the manifest's inputs, by field name."""
         return self.to_read | {"design_context": [self.raw_context], "fonts": [f.path for f in self.case.fonts]}
 
     @property
@@ -39,6 +40,7 @@ class Frame(Record):
         return [path for paths in self.to_read.values() for path in paths]
 
     def fits(self, check: Check) -> bool:
+        """Whether the check has a browser contract with this case's viewport, canvas and font families."""
         contract = check.contract
         return (
             isinstance(contract, BrowserContract)

@@ -12,7 +12,7 @@ from preflight_tui.manifest.manifest import Check
 
 
 def judge(definition: Definition, check: Check, exit_code: int, result_lines: Sequence[bytes]) -> Judgement:
-    """No faults means READY."""
+    """Judges a probe that has ended. A judgement with no faults means READY."""
     failed = (f"exit {exit_code}",) if exit_code else ()
     contract = check.contract
     if isinstance(contract, CommandContract) or (failed and not result_lines):
@@ -25,5 +25,6 @@ def judge(definition: Definition, check: Check, exit_code: int, result_lines: Se
         judgement = judge_proof(contract, result)
     else:
         hashes = {pin.path: pin.sha256 for pin in definition.manifest.inputs}
-        judgement = judge_browser(contract, result, cases_served_by(definition, check), hashes)
+        cases, has_design = cases_served_by(definition, check), definition.manifest.design is not None
+        judgement = judge_browser(contract, result, cases, hashes, has_design=has_design)
     return Judgement(judgement.faults or failed, judgement.table)

@@ -18,7 +18,7 @@ _METHODS = {"test:": "fail_to_pass", "guard:": "preserve"}
 def judge_proof(contract: ProofContract, result: dict[str, Any]) -> Judgement:
     controls = result.get("controls")
     if not controls and (errors := own_errors(result)):
-        return Judgement(tuple(errors))  # nothing ran, and a fault for each cell would bury the cause
+        return Judgement(tuple(errors))  # Nothing ran, so a fault for each cell would only hide the cause.
     if not isinstance(controls, dict):
         cases = listed([case.id for case in contract.cases])
         fault = f"case {cases}: controls: no outcome is given by selector, and totals prove nothing"
@@ -44,15 +44,14 @@ def judge_proof(contract: ProofContract, result: dict[str, Any]) -> Judgement:
 
 
 def contract_blockers(contract: ProofContract) -> Iterator[Blocker]:
-    """What no probe could make good."""
+    """Reports the faults in the contract itself, which block before any probe runs."""
     for case in contract.cases:
         if not carries(case.selector, case.id):
-            yield Blocker(
-                reason=f"case {case.id}: selector: {case.selector} does not carry the id",
-                recovery=f"Put {name} in the test's own name, and update the selector."
-                if (name := "_".join(_words(case.id)))
-                else "Give the case an id with a letter or a digit, then approve.",
-            )
+            if name := "_".join(_words(case.id)):
+                recovery = f"Put {name} in the test's own name, and update the selector."
+            else:
+                recovery = "Give the case an id with a letter or a digit, then approve."
+            yield Blocker(reason=f"case {case.id}: selector: {case.selector} does not carry the id", recovery=recovery)
         if case.kind == "fail_to_pass" and not contract.test_changes_allowed:
             yield Blocker(
                 reason=f"case {case.id}: kind: fail_to_pass needs a new test, but test_changes_allowed is false",
@@ -61,9 +60,11 @@ def contract_blockers(contract: ProofContract) -> Iterator[Blocker]:
 
 
 def plan_blockers(plan: Plan, contracts: Sequence[ProofContract]) -> Iterator[Blocker]:
-    """The criteria that one phase's proof checks leave out."""
+    """Reports each criterion that one phase's proof checks leave out. A phase with no proof check gets none."""
+    if not contracts:
+        return
     cases = {(case.id, case.kind) for contract in contracts for case in contract.cases}
-    for criterion in plan.acceptance_criteria if contracts else ():
+    for criterion in plan.acceptance_criteria:
         for prefix, kind in _METHODS.items():
             if criterion.verification_method.lstrip().lower().startswith(prefix) and (criterion.id, kind) not in cases:
                 yield Blocker(
@@ -73,9 +74,12 @@ def plan_blockers(plan: Plan, contracts: Sequence[ProofContract]) -> Iterator[Bl
 
 
 def carries(selector: str, case_id: str) -> bool:
+    """Whether the test's own name has the case's id as whole words. Parameters in brackets don't count."""
     identifiers = re.findall(r"\w+", re.sub(r"\[.*\]$", "", selector, flags=re.DOTALL))
     tests = [name for name in identifiers if name.lower().startswith("test")]
-    words = _words("".join((tests or identifiers)[-1:]))
+    if not identifiers:
+        return False
+    words = _words(tests[-1] if tests else identifiers[-1])
     return any(
         wanted and words[start : start + len(wanted)] == wanted
         for wanted in (_words(case_id), _words(case_id.lower()))
@@ -84,4 +88,5 @@ def carries(selector: str, case_id: str) -> bool:
 
 
 def _words(name: str) -> list[str]:
+    """Splits a snake_case or camelCase name into lower-case words."""
     return re.findall(r"[^\W_]+", re.sub("(?<=[a-z0-9])(?=[A-Z])", " ", name).lower())

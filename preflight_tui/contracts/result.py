@@ -16,7 +16,7 @@ class Judgement(Record):
 
 
 def parse(lines: Sequence[bytes]) -> dict[str, Any]:
-    """The one result among a probe's result lines, or a `ValueError` that says why there is none."""
+    """Returns the probe's result. Raises `ValueError` unless there is exactly one line, holding a JSON object."""
     if len(lines) != 1:
         found = "more than one result" if lines else "no result"
         raise ValueError(f"result: the probe printed {found}; exactly one line must start with {PREFIX}")
@@ -36,7 +36,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def same(expected: object, observed: object) -> bool:
-    """JSON's equality, in which 2 is 2.0 but 1 is not true."""
+    """Compares two values as JSON does: 2 equals 2.0, but 1 does not equal true."""
     if isinstance(expected, dict) and isinstance(observed, dict):
         return expected.keys() == observed.keys() and all(same(v, observed[k]) for k, v in expected.items())
     return expected == observed and isinstance(expected, bool) == isinstance(observed, bool)
@@ -49,7 +49,7 @@ def spelled(value: object) -> str:
 
 
 def contrasted(expected: object, observed: object) -> tuple[str, str]:
-    """Both as text. Quotes tell "320" from 320, which would otherwise look like no difference."""
+    """Returns both values as text. An unexpected string is quoted, so that "320" can be told from 320."""
     is_misleading = isinstance(observed, str) and not isinstance(expected, str)
     plain = int(expected) if isinstance(expected, float) and expected.is_integer() else expected
     return spelled(plain), json.dumps(observed, ensure_ascii=False) if is_misleading else spelled(observed)
@@ -65,7 +65,7 @@ def own_errors(result: dict[str, Any]) -> list[str]:
 
 
 def envelope_faults(result: dict[str, Any]) -> list[str]:
-    """A probe's own account of its failure says more than the flags that follow from it."""
+    """Checks the fields that every result has. If the probe listed its own errors, returns those instead."""
     expected = {"kind": "prerequisite", "status": "READY", "setup": True, "teardown": True}
     wrong = {key: value for key, value in expected.items() if not same(value, result.get(key))}
     return own_errors(result) or [mismatch(key, value, result.get(key)) for key, value in wrong.items()]

@@ -64,7 +64,7 @@ class Review(Record):
         return f"a change to the {document} is not approved{detail}"
 
     def plan_faults(self, phase: Phase) -> tuple[Blocker, ...]:
-        """Planning is what writes the plan, so it needs none."""
+        """Returns blockers for a missing, faulty or unapproved plan. Planning writes the plan, so it gets none."""
         path = self.definition.settings.plan
         if phase == "planning" or not path:
             return ()
@@ -82,12 +82,17 @@ class Review(Record):
         return not self.blockers and not self.plan_faults(phase)
 
     def gates(self, phase: Phase) -> list[Result]:
-        """The approval and the plan, which are judged from the files alone and so are never out of date."""
+        """Judges the approval and plan gates. They depend only on the files, so they are never out of date."""
         gates = [gate("approval", phase, self.blockers, "approved")]
-        if phase != "planning" and self.definition.settings.plan:
-            plan, checks = self.definition.plan, self.definition.manifest.checks
-            proofs = [c.contract for c in checks if c.phase == phase and isinstance(c.contract, ProofContract)]
-            blockers = self.plan_faults(phase) or tuple(plan_blockers(Plan.from_data(plan), proofs) if plan else ())
+        if not self.definition.settings.plan:
+            return gates
+        plan, checks = self.definition.plan, self.definition.manifest.checks
+        proofs = [c.contract for c in checks if c.phase == phase and isinstance(c.contract, ProofContract)]
+        # Planning needs no plan, but once one is approved, its proof checks must cover it like any other phase's.
+        if phase != "planning" or (self.approved and plan and proofs):
+            blockers = self.plan_faults(phase)
+            if plan and not blockers:
+                blockers = tuple(plan_blockers(Plan.from_data(plan), proofs))
             gates.append(gate("plan", phase, blockers, "approved"))
         return gates
 

@@ -2,6 +2,8 @@ import hashlib
 
 import pytest
 
+from tests.visual.example import LFS_POINTER
+
 PIN = {
     "path": "data/seed.txt",
     "type": "file",
@@ -55,6 +57,14 @@ def test_an_ignored_input_blocks_but_the_checks_still_report(shop, seed):
     assert shop.check("--only", "a").code == 1
     shop.git("add", "-f", PIN["path"])
     assert shop.check().code == 0
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_git_lfs_pointer_is_to_be_pulled_and_never_pinned(shop, seed, line_end):
+    shop.write(PIN["path"], LFS_POINTER.replace("\n", line_end))
+    outcome = shop.check()
+    assert outcome.report["errors"] == ["input data/seed.txt is a Git LFS pointer, not the file's content"]
+    assert "`git lfs pull`" in outcome.out and "preflight pin" not in outcome.out
 
 
 def test_missing_runtime_files_are_all_named_and_run_no_probe(shop):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.manifest.manifest import Input
 from tests.support import MANIFEST, check
-from tests.visual.example import ASSET, CONTEXT, EXPORT, FONT, PARTS, SCREENSHOT, install, unpin
+from tests.visual.example import ASSET, CONTEXT, EXPORT, FONT, LFS_POINTER, PARTS, SCREENSHOT, install, unpin
 from tests.visual.example import MANIFEST as YAML
 
 OLD, NEW = "0" * 64, hashlib.sha256(b"new").hexdigest()
@@ -169,19 +169,21 @@ def test_design_adds_all_that_the_design_needs(project):
         ("absent", "absent does not exist"),
         ("link", "link is not a regular, readable file"),
         ("pipe", "pipe is not a regular, readable file"),
+        ("pointer", "pointer is a Git LFS pointer, not the file's content. Run `git lfs pull`"),
         ("empty", "empty has no files"),
         ("../outside/home", "outside the project"),
         ("a\\b", "a name or mode that a manifest can't hold"),
         (MANIFEST, "covered by the approval"),
         ("--design", "the manifest has no design"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_one_fault_leaves_the_manifest_untouched(project, argument, message):
     manifest = project.manifest(check("a", "true"))
     before = manifest.read_bytes()
     for name in ("good", "a\\b"):
         project.write(name)
+    project.write("pointer", LFS_POINTER)
     (project.root / "link").symlink_to("good")
     (project.root / "empty").mkdir()
     os.mkfifo(project.root / "pipe")

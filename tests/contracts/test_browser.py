@@ -110,6 +110,13 @@ def test_a_wrong_field_is_named_and_marked(place, value, expected, observed):
     ]
 
 
+@pytest.mark.parametrize("sources", [{}, {"font_sources": []}])
+def test_only_a_design_needs_font_sources(sources):
+    result = {name: value for name, value in GOOD.items() if name != "font_sources"} | sources
+    assert verdict(result, DEFINITION.but(manifest=DEFINITION.manifest.but(design=None))).faults == ()
+    assert verdict(result).faults[0].startswith("font_sources: expected ")
+
+
 def test_errors_block_whatever_the_status_says():
     assert verdict(GOOD | {"errors": ["teardown: port still open"]}).faults == ("teardown: port still open",)
 

@@ -78,6 +78,18 @@ def test_parts_that_are_not_the_context_block(data, context, parts, fault):
     assert inspect(data, context, parts) == [f"case cart.empty: context_parts{fault}"]
 
 
+@pytest.mark.parametrize("blank", [" \r\n\t", "\ufeff\n", "\xa0\u3000\u200b"], ids=ascii)
+@pytest.mark.parametrize("encoding", ["text", "json-string", "mcp-text"])
+def test_a_context_of_white_space_blocks(data, encoding, blank):
+    contexts = {
+        "text": blank,
+        "json-string": json.dumps(blank),
+        "mcp-text": json.dumps({"content": [{"type": "text", "text": blank}]}),
+    }
+    found = inspect(data, contexts[encoding].encode(), [blank.encode()], encoding=encoding)
+    assert found == [f"case cart.empty: design_context: {CONTEXT} is empty or only white space"]
+
+
 def test_the_wrong_encoding_is_named(data):
     [reason] = inspect(data, b'"ab"', encoding="mcp-text")
     assert reason.startswith("case cart.empty: encoding: mcp-text needs")

@@ -72,6 +72,11 @@ def test_the_right_table_does_not_excuse_the_envelope(key, value):
     assert fault.startswith(f"{key}: expected")
 
 
+def test_a_blocked_result_still_fills_the_table():
+    judgement = verdict(TABLE | {"broken": {NEW: "SKIP", KEPT: "FAIL"}}, status="BLOCKED", errors=["skipped"])
+    assert judgement.table.rows[0].cells == ("C1", "fail_to_pass", "FAIL", "PASS", "SKIP, not FAIL")
+
+
 def test_when_nothing_ran_the_probes_own_error_is_the_reason():
     assert verdict({}, status="BLOCKED", errors=["inventory.json: line 3"]).faults == ("inventory.json: line 3",)
 

@@ -98,11 +98,13 @@ def test_the_command_writes_parts_and_never_overwrites_them(scratch):
         (["empty"], "required: --encoding"),
         (["gone", "--encoding", "text"], "gone: No such file"),
         (["empty", "--encoding", "text"], "empty: the context is empty"),
+        (["blank", "--encoding", "text"], "blank: the context is empty or only white space"),
         (["empty", "--encoding", "mcp-text"], "empty: line 1, column 1: not JSON"),
     ],
 )
 def test_main_returns_2_and_writes_nothing(scratch, monkeypatch, capsys, args, message):
     scratch.write("empty")
+    scratch.write("blank", b" \r\n\t")
     monkeypatch.chdir(scratch.root)
     assert design.main([*args, "--output", "out"]) == 2
     assert message in capsys.readouterr().err

@@ -99,7 +99,9 @@ def test_every_outcome_is_told_apart(scratch):
     }
     write_controls(scratch, tests)
     result = prove(scratch, *wanted)
-    assert (result["status"], result["controls"]["reference"]) == ("READY", wanted)
+    assert (result["status"], result["controls"]["reference"]) == ("BLOCKED", wanted)
+    named = [error.split(": ")[1] for error in result["errors"] if error.startswith("reference: ")]
+    assert named == [selector for selector, outcome in wanted.items() if outcome not in ("PASS", "FAIL")]
 
 
 @pytest.mark.parametrize(

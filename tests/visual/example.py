@@ -22,6 +22,7 @@ FONT = "qualification/fonts/Inter.woff2"
 CONFIG = "qualification/browser/config.json"
 FIXTURE = "qualification/browser/fixture.cjs"
 INVENTORY = "qualification/proof/inventory.json"
+LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12237\n"
 
 
 def install(project):

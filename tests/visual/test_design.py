@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 
 import pytest
@@ -12,6 +13,7 @@ from tests.visual.example import (
     CONTEXT,
     EXPORT,
     FONT,
+    LFS_POINTER,
     MANIFEST,
     PARTS,
     SCREENSHOT,
@@ -55,6 +57,16 @@ def alter_screenshot(task, *, with_manifest):
     if with_manifest:
         replace(task, EXPORT, hashlib.sha256(old).hexdigest(), hashlib.sha256(old + b"\0").hexdigest())
     pin(task)
+
+
+@pytest.mark.parametrize("path", [SCREENSHOT, CONTEXT, PARTS[1], ASSET, FONT, EXPORT])
+def test_a_git_lfs_pointer_is_to_be_pulled_and_never_pinned(task, path):
+    assert plan(task).code == 0
+    task.write(path, LFS_POINTER)
+    outcome = task.run("check", "--phase", "planning")
+    assert outcome.code == 1
+    assert "is a Git LFS pointer" in outcome.out and "`git lfs pull`" in outcome.out
+    assert not re.search(r"\bpin\b", outcome.out), outcome
 
 
 def test_a_phase_with_no_worker_says_that_it_skips_the_reads(task):

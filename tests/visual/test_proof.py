@@ -33,6 +33,34 @@ def test_only_a_real_failure_fails_the_baseline(task, old, new, observed):
     assert reason.startswith(f"case C1: controls.baseline: expected FAIL, observed {observed}{BOTH}")
 
 
+def test_a_skip_blocks_a_check_with_no_contract(task):
+    edit_check(task, "cart-proof", lambda check: check.pop("contract"))
+    replace(task, "qualification/proof/baseline/test_cart.py", C1, f"    @unittest.skip('later')\n{C1}")
+    pin(task)
+    assert blocked(prove(task)["cart-proof"]).startswith("exit 1")
+
+
+def test_a_proof_in_planning_must_cover_the_plan_once_it_is_approved(task):
+    def planning():
+        return task.check("--phase", "planning", "--execution", "runner")
+
+    edit_check(task, "cart-proof", lambda check: check.update(phase="planning"))
+    uncovered = (task.root / PLAN).read_text().replace("review: ", "test: ")
+    (task.root / PLAN).unlink()
+    assert planning().code == 0
+    task.write(PLAN, uncovered)
+    assert planning().code == 0
+
+    assert task.run("approve", "--only", "plan").code == 0
+    outcome = planning()
+    assert outcome.code == 1
+    assert blocked(gate(outcome, "plan", "planning")).startswith("criterion C3: verification_method: test: has no")
+
+    edit(task, PLAN, lambda plan: plan["acceptance_criteria"].pop())
+    assert task.run("approve", "--only", "plan").code == 0
+    assert planning().code == 0
+
+
 def test_an_omitted_selector(task):
     edit(task, INVENTORY, lambda inventory: inventory["selectors"].pop())
     pin(task)
