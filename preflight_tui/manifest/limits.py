@@ -5,6 +5,7 @@ MAX_VALUES = 400_000
 """Each key, scalar, list and mapping counts as one. A manifest with 20,000 inputs has about 240,000."""
 MAX_YAML_DEPTH = 50
 MAX_YAML_NUMBER_LENGTH = 1_000
+MAX_LIST_ITEMS = 50_000
 MAX_KEYS = 1_000
 MAX_KEY_LENGTH = 1_000
 

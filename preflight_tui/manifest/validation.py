@@ -26,6 +26,7 @@ from pydantic_core import PydanticUndefined, to_json
 from preflight_tui.manifest.bounds import FaultCount, limit_keys, skip_after_many_faults
 from preflight_tui.manifest.explain import explain
 from preflight_tui.manifest.fields import After, Before, Document, Limits, OneOf
+from preflight_tui.manifest.limits import MAX_LIST_ITEMS
 
 D = TypeVar("D", bound=Document)
 
@@ -84,7 +85,7 @@ def _translated(annotation: Any) -> Any:
         case _ if origin in (Union, UnionType):
             return reduce(or_, map(_translated, parts))
         case _ if origin is list:
-            return origin[_item(parts[0])]
+            return Annotated[origin[_item(parts[0])], Field(max_length=MAX_LIST_ITEMS)]
         case _ if origin is dict:
             return Annotated[origin[_translated(parts[0]), _item(parts[1])], BeforeValidator(limit_keys)]
         case _ if origin:

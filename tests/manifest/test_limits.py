@@ -10,6 +10,7 @@ from tests.support import PREFLIGHT, SETTINGS, check
 
 NEAR = MAX_VALUES - 1_000
 CHECKS = f'"checks": [{json.dumps(check("a", "true"))}]'
+WORD = '"a"'
 REPEATED_KEY = '{"a": 0, "a": 0}'
 VALUES, FAULTS = "limit of 400,000 values", "more faults than the limit of 1,000"
 
@@ -46,6 +47,7 @@ CASES = {
     "checks": ("preflight", VALUES, lambda: manifest(f'"checks": [{many("{}", 2_000_000)}]')),
     "words": ("preflight", VALUES, lambda: argv(f"[{many('1', 2_000_000)}]")),
     "faulty words": ("preflight", FAULTS, lambda: argv(f"[{many('1', NEAR)}]")),
+    "valid words": ("preflight", "limit of 50,000 entries", lambda: argv(f"[{many(WORD, NEAR)}]")),
     "faulty checks": ("preflight", "limit of 1,000", lambda: manifest(f'"checks": [{many("{}", NEAR)}]')),
     "shell line": ("preflight", "not a shell line", lambda: argv(f'"{"a" * 6_000_000}"')),
     "unknown keys": ("preflight", "limit of 1,000 keys", lambda: manifest(keys(NEAR // 2))),
