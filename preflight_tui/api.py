@@ -13,6 +13,7 @@ from preflight_tui.admission.launch_request import LaunchRequest
 from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import start_process
 from preflight_tui.common.status import PHASES, Phase
 from preflight_tui.observe.run import find_run
 from preflight_tui.observe.view import RunView
@@ -70,7 +71,7 @@ def launch(
 
     def start(admission: Admission) -> "subprocess.Popen[Any]":
         admitted = admission.command
-        return subprocess.Popen(
+        return start_process(
             admitted.argv, executable=admitted.executable, cwd=admitted.folder, env=admitted.environment, **popen
         )
 

@@ -15,6 +15,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115  (it is None after `>&-`)
         stream.reconfigure(errors="backslashreplace")
         setattr(sys, name, stream)
+    # If this was inherited as ignored, every child's exit status would be lost, here and in a launched command.
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # Start-up makes many objects and almost no garbage. Collecting as usual would only slow a short run.
     gc.set_threshold(100_000)
     options = parse(sys.argv[1:] if arguments is None else list(arguments))
@@ -30,4 +33,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     finally:
-        gc.freeze()  # nor need they be visited on the way out
+        gc.freeze()  # This spares the collector a last pass over every object as the interpreter exits.

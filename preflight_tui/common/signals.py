@@ -15,12 +15,14 @@ class Signals:
             signal.signal(number, lambda number, _: setattr(self, "received", number))
 
     def __call__(self) -> bool:
+        """Whether one of the signals has come."""
         return bool(self.received)
 
     def stop_catching(self) -> None:
-        """Before an `exec`, which would forget one that was caught and start the command in spite of it."""
+        """Let the signals end the process again. Call it before an `exec`, which would forget a caught signal."""
         for number in self._caught:
             signal.signal(number, signal.SIG_DFL)
 
     def or_else(self, code: int) -> int:
+        """Return the exit code that stands for the signal received, or `code` if there was none."""
         return 128 + self.received if self.received else code

@@ -23,7 +23,7 @@ class Command(Record):
 
 class Exit(Record):
     code: int | None = None
-    """None if it did not end by itself. Death by signal n is 128+n."""
+    """This is None if the command did not end by itself, and 128+n if signal n killed it."""
     timed_out: bool = False
 
 
@@ -37,4 +37,8 @@ class StartError(Exception):
 
 class Host(Protocol):
     def run(self, command: Command, sink: Sink) -> Exit:
-        """Run it to its end or deadline, and return once all its processes are gone."""
+        """Run a command to its end or deadline, and return once all its processes are gone.
+
+        Raises `BlockedError` if its exit status was not seen, or if one of its processes could not be ended.
+        Several threads may call this at once.
+        """

@@ -1,122 +1,141 @@
-"""Runs an attempt's commands."""
+"""Runs an attempt's commands, each through a reaper (see `keeper`)."""
 
-import itertools
 import os
 import select
-import subprocess
+import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import closing, suppress
 
-import psutil
-
+from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import token
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import listed, shown
+from preflight_tui.process.channel import receive, send
 from preflight_tui.process.command import Command, Exit, Sink, StartError, StoppedError
-from preflight_tui.process.tree import Tree
-from preflight_tui.process.watchdog import Watchdog
+from preflight_tui.process.output import Output
+from preflight_tui.process.reapers import Reapers
 
-_TICK = 0.05
+_TICK_SECONDS = 0.05
 
 
 class Supervisor:
+    """Any number of threads may call `run` at once. Call `close` after they have all returned."""
+
     def __init__(self, lock: int, stopped: Callable[[], bool]) -> None:
-        # The attempt is in the name, so that a Preflight inside a probe adds its marker and replaces none.
-        self._marker = f"PREFLIGHT_PROBE_{token().upper()}"
-        self._numbers = itertools.count(1)
         self._stopped = stopped
-        self._watchdog = Watchdog(self._marker, lock)
+        self._reapers = Reapers(lock)
 
     def close(self) -> None:
-        self._watchdog.dismiss()
+        self._reapers.close()
 
     def run(self, command: Command, sink: Sink) -> Exit:
         if self._stopped():
             raise StoppedError
-        number = str(next(self._numbers))
-        older, started = psutil.pids(), time.monotonic()
-        with ExitStack() as stack:
-            process, reader = self._start(command, number, stack)
-            self._watchdog.watch(process.pid)
-            output = _Output(reader, sink)
+        with closing(Output(command.fifo, sink)) as output:
+            reaper = self._reapers.take()
+            running = _Running(command, reaper, output, self._stopped)
             try:
-                ending = self._follow(process, output, started + command.timeout)
+                running.follow()
             finally:
-                # In time, the ids of older processes are handed out again.
-                strangers = older if time.monotonic() - started < 1 else ()
-                Tree([process.pid], self._marker, number, strangers).end(lambda: output.pump(0.01))
-                process.poll()
-                self._watchdog.forget(process.pid)
-                output.drain()
-        return ending
+                if running.is_reaper_reusable:
+                    self._reapers.give_back(reaper)
+                else:
+                    self._reapers.dismiss(reaper)
+            output.finish()
+        return running.result()
 
-    def _start(self, command: Command, number: str, stack: ExitStack) -> tuple[subprocess.Popen[bytes], int]:
-        if command.fifo:
-            os.mkfifo(command.fifo, 0o600)
-            reader = os.open(command.fifo, os.O_RDWR)  # as a writer too, so that it never reads as ended
-            writer = os.dup(reader)
-        else:
-            reader, writer = os.pipe()
-        stack.callback(os.close, reader)
+
+class _Running:
+    """One command, from the request to start it to the reaper's last answer."""
+
+    def __init__(self, command: Command, reaper: socket.socket, output: Output, stopped: Callable[[], bool]) -> None:
+        self._command, self._reaper, self._output, self._stopped = command, reaper, output, stopped
+        # Each command's marker has a name of its own, so a Preflight inside a probe adds one and replaces none.
+        self._marker = f"PREFLIGHT_PROBE_{token().upper()}"
+        self._pid: int | None = None
+        self._code: int | None = None
+        self._survivors: list[tuple[int, str]] | None = None
+        self._deadline = float("inf")
+        self._was_asked_to_end = False
+        self._was_stopped = False
+        self._was_reaper_lost = False
+        self.is_reaper_reusable = False
+
+    def follow(self) -> None:
+        """Start the command, and pass on its output until its processes have been ended."""
         try:
-            process = subprocess.Popen(
-                command.argv,
-                cwd=command.folder,
-                env={**command.environment, "PWD": str(command.folder), self._marker: number},
-                stdin=subprocess.DEVNULL,
-                stdout=command.stdout or writer,
-                stderr=command.stderr or writer,
-                start_new_session=True,
+            self._request()
+            self._await_answers()
+        except ConnectionError:
+            from preflight_tui.process.marked_tree import MarkedTree
+
+            self._was_reaper_lost = True
+            self._survivors = MarkedTree(self._marker).end(self._pid)
+
+    def result(self) -> Exit:
+        if self._survivors is not None:
+            raise _survivors_error(self._survivors)
+        if self._was_stopped:
+            raise StoppedError
+        if self._was_reaper_lost:
+            raise BlockedError(
+                f"the exit status of {shown(self._command.argv[0])} was not seen, "
+                "because the process that Preflight started to watch it has died",
+                "Check again. If it happens again, look for what kills Python processes, such as `pkill` in a check "
+                "or a lack of memory.",
             )
-        except OSError as error:
-            name = shown(os.fsdecode(error.filename or command.argv[0]))
-            cause = "not found" if isinstance(error, FileNotFoundError) else error.strerror
-            raise StartError(f"could not start {name} ({cause})") from None
-        finally:
-            os.close(writer)
-        return process, reader
+        if self._code is None:
+            return Exit(timed_out=True)
+        return Exit(self._code if self._code >= 0 else 128 - self._code)
 
-    def _follow(self, process: subprocess.Popen[bytes], output: "_Output", deadline: float) -> Exit:
-        pause = 0.0005
-        while (code := process.poll()) is None:
-            if self._stopped():
-                raise StoppedError
-            if (left := deadline - time.monotonic()) <= 0:
-                return Exit(timed_out=True)
-            if output.is_open:
-                output.pump(min(left, _TICK))
-            else:  # its exit usually follows at once
-                time.sleep(pause := min(pause * 2, left, _TICK))
-        return Exit(code if code >= 0 else 128 - code)
+    def _request(self) -> None:
+        command = self._command
+        environment = {**command.environment, "PWD": str(command.folder), self._marker: "1"}
+        request = {
+            "argv": [os.fsencode(word) for word in command.argv],
+            "folder": os.fsencode(command.folder.absolute()),
+            "environment": {os.fsencode(name): os.fsencode(value) for name, value in environment.items() if name},
+            "marker": self._marker,
+        }
+        streams = [file.fileno() if file else self._output.writer for file in (command.stdout, command.stderr)]
+        send(self._reaper, request, streams)
 
+    def _await_answers(self) -> None:
+        poll = select.poll()
+        poll.register(self._output.reader, select.POLLIN)
+        poll.register(self._reaper, select.POLLIN)
+        while True:
+            ready = dict(poll.poll(_TICK_SECONDS * 1000))
+            if self._output.reader in ready:
+                self._output.pass_on()
+            if self._reaper.fileno() in ready and self._take_answer():
+                return
+            if not self._was_asked_to_end:
+                self._was_stopped = self._stopped()
+                if self._was_stopped or time.monotonic() >= self._deadline:
+                    self._was_asked_to_end = True
+                    with suppress(OSError):  # If the reaper has died, the next read shows it.
+                        self._reaper.shutdown(socket.SHUT_WR)
 
-class _Output:
-    def __init__(self, descriptor: int, sink: Sink) -> None:
-        self._descriptor, self._sink = descriptor, sink
-        self._poll = select.poll()
-        self._poll.register(descriptor, select.POLLIN)
-        self._failure: OSError | None = None
-        self.is_open = True
-
-    def pump(self, wait: float) -> bool:
-        """Pass on what has come, waiting that long for some."""
-        if not self._poll.poll(wait * 1000):
+    def _take_answer(self) -> bool:
+        """Read one answer from the reaper, and return whether it was the last."""
+        answer, _ = receive(self._reaper)
+        if "error" in answer:
+            name = shown(os.fsdecode(answer["file"] or self._command.argv[0]))
+            raise StartError(f"could not start {name} ({answer['error']})")
+        if "pid" in answer:
+            self._pid = answer["pid"]
+            self._deadline = time.monotonic() + self._command.timeout
             return False
-        chunk = os.read(self._descriptor, 1 << 16)
-        if not chunk:
-            self.is_open = False
-            self._poll.unregister(self._descriptor)
-        elif not self._failure:
-            try:
-                self._sink(chunk)
-            except OSError as error:  # a full disk must not cut short the ending of the processes
-                self._failure = error
-        return bool(chunk)
+        self._code, self._survivors = answer["code"], answer["survivors"]
+        self.is_reaper_reusable = self._survivors is None and not self._was_asked_to_end
+        return True
 
-    def drain(self) -> None:
-        """Take what the pipe holds, but don't follow a writer that escaped."""
-        for _ in range(64):
-            if not self.pump(0):
-                break
-        if self._failure:
-            raise self._failure
+
+def _survivors_error(survivors: list[tuple[int, str]]) -> BlockedError:
+    names = listed([f"{shown(program)} (process {pid})" for pid, program in survivors], 5)
+    return BlockedError(
+        f"the probe left {names or 'a hidden process'} running, and Preflight could not end it",
+        "End it yourself, with `sudo kill -9` if it runs as another user. "
+        "Then make the check stop what it starts, or start that service before checking.",
+    )

@@ -1,89 +1,122 @@
-"""Finding and ending all that a probe started."""
+"""Ending all the processes that a command started."""
 
 import os
 import signal
 import time
-from collections.abc import Callable, Collection
+from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
 
-import psutil
+TYPE_CHECKING = False  # Most commands leave nothing behind, and then psutil, which is slow to load, is not needed.
+if TYPE_CHECKING:
+    import psutil
 
 GRACE_SECONDS = 1.0
-"""Codex needs a moment after SIGTERM to remove the folders that its sandbox mounted over."""
+"""The time between SIGTERM and SIGKILL. A sandbox needs a moment to remove the folders that it mounted over."""
 
-_MOST_LOOKS = 10
+_KILL_SECONDS = 5.0
+"""How long to keep trying SIGKILL. It can't end another user's process, or one that is stuck in the kernel."""
 
-
-@dataclass(frozen=True)
-class Tree:
-    sessions: Collection[int]
-    marker: str
-    """The name of an environment variable that the probes carry."""
-    value: str | None = None
-    """Its value in one probe, or None for all of them."""
-    strangers: Collection[int] = ()
-    """Processes known to be older, which needn't be looked at."""
-
-    def members(self) -> set[psutil.Process]:
-        found: set[psutil.Process] = set()
-        seen = set(self.strangers)
-        for _ in range(_MOST_LOOKS):  # a daemon may fork and exit between the listing and the look
-            if not (new := set(psutil.pids()) - seen):
-                break
-            seen |= new
-            for pid in new:
-                with suppress(psutil.Error, OSError):
-                    process = psutil.Process(pid)
-                    if process not in found and (os.getsid(pid) in self.sessions or self._marks(process)):
-                        found.update([process, *process.children(recursive=True)])
-        return set(filter(_is_alive, found))
-
-    def end(self, meanwhile: Callable[[], object] = lambda: time.sleep(0.01)) -> None:
-        """Ask, then insist, and look again in case one of them started another."""
-        insist_at = time.monotonic() + GRACE_SECONDS
-        give_up_at = insist_at + 5  # a process stuck in the kernel can't be ended by anyone
-        while (alive := self.members()) and time.monotonic() < give_up_at:
-            _send(alive, signal.SIGTERM)
-            while (alive := set(filter(_is_alive, alive))) and time.monotonic() < give_up_at:
-                if time.monotonic() >= insist_at:
-                    _send(alive, signal.SIGKILL)
-                meanwhile()
-
-    def _marks(self, process: psutil.Process) -> bool:
-        carried = _environment(process).get(self.marker)
-        return carried is not None and self.value in (None, carried)
+_SURVEY_SECONDS = 0.05
+_POLL_SECONDS = 0.002
 
 
-def _environment(process: psutil.Process) -> dict[str, str]:
-    """Linux shows neither arguments nor an environment for a process in the middle of `exec`."""
-    for _ in range(_MOST_LOOKS):
-        if (found := process.environ()) or not os.getsid(process.pid):  # kernel threads have no session
-            return found
-        if process.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
-            break
-        deadline = time.monotonic() + 0.2
-        time.sleep(0.001)
-        while not process.cmdline() and time.monotonic() < deadline:
-            time.sleep(0.001)
-    return process.environ()
+class Tree(ABC):
+    """A command's processes. The command is started as the leader of a new session and process group."""
+
+    def __init__(self) -> None:
+        self._session: int | None = None
+        self._groups: set[int] = set()
+
+    @abstractmethod
+    def members(self) -> "set[psutil.Process]":
+        """Survey the machine's processes for those of the command."""
+
+    @abstractmethod
+    def _is_gone(self) -> bool:
+        """Whether none of the command's processes is left."""
+
+    @abstractmethod
+    def _signal_the_rest(self, number: int) -> None:
+        """Survey, and signal the members that are outside the known process groups."""
+
+    def end(self, leader: int | None) -> list[tuple[int, str]] | None:
+        """End every process. `leader` is the command's own process id, if that is known.
+
+        Returns None if they are all gone, and otherwise the id and program of each survivor that can be seen.
+        """
+        if leader:
+            self._session = leader
+            self._groups.add(leader)
+        if self._is_gone():
+            return None
+        if self._end_with(signal.SIGTERM, GRACE_SECONDS) or self._end_with(signal.SIGKILL, _KILL_SECONDS):
+            return None
+        survivors = self._survivors()
+        return None if self._is_gone() else survivors
+
+    def _end_with(self, number: int, seconds: float) -> bool:
+        """Signal the processes, and return whether they all went in that time.
+
+        Whole groups are signalled before any survey. That takes one call however large a group is, and a process
+        can't escape it by forking.
+        """
+        self._signal_groups(number)
+        deadline = time.monotonic() + seconds
+        next_survey = time.monotonic() + _SURVEY_SECONDS
+        while not self._is_gone():
+            if time.monotonic() >= deadline:
+                return False
+            self._signal_groups(0)
+            if time.monotonic() >= next_survey:
+                self._signal_the_rest(number)
+                next_survey = time.monotonic() + _SURVEY_SECONDS
+            time.sleep(_POLL_SECONDS)
+        return True
+
+    def _signal_groups(self, number: int) -> None:
+        """Signal the known groups, and forget the empty ones, since their ids may be given to other processes."""
+        for group in sorted(self._groups):
+            try:
+                os.killpg(group, number)
+            except (ProcessLookupError, PermissionError):
+                self._groups.remove(group)
+
+    def _survivors(self) -> list[tuple[int, str]]:
+        import psutil
+
+        found = []
+        for process in self.members():
+            with suppress(psutil.Error):
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    found.append((process.pid, process.name()))
+        return sorted(found)
 
 
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
+class AdoptedTree(Tree):
+    """All descendants of this process, which must adopt orphans and run only the one command.
+
+    No descendant can leave such a tree, so it is gone exactly when this process has no child.
+    """
+
+    def members(self) -> "set[psutil.Process]":
+        import psutil
+
+        return set(psutil.Process().children(recursive=True))
+
+    def _is_gone(self) -> bool:
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            return True
         return False
 
-
-def _send(processes: Collection[psutil.Process], number: int) -> None:
-    """By id, so as a rule parents first. A shell that outlives its child writes "Terminated" in the log."""
-    for process in sorted(processes, key=lambda process: process.pid):
-        with suppress(psutil.Error):
-            process.send_signal(number)
-
-
-if __name__ == "__main__":  # the watchdog's last act
-    import sys
-
-    Tree([int(session) for session in sys.argv[2:]], sys.argv[1]).end()
+    def _signal_the_rest(self, number: int) -> None:
+        # A group lies within one session, and each session here was begun by the command or by a descendant.
+        # So a member's group holds no process from outside the tree.
+        for process in self.members():
+            with suppress(ProcessLookupError, PermissionError):
+                group = os.getpgid(process.pid)
+                if group not in self._groups and process.is_running():  # Its id has not passed to another process.
+                    os.killpg(group, number)
+                    self._groups.add(group)

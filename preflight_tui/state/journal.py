@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from preflight_tui.common.files import is_held, naming, token, try_lock
+from preflight_tui.common.files import close_private, is_held, naming, open_private, token, try_lock
 from preflight_tui.common.status import Status
 from preflight_tui.state.run_state import Ended, Event, RunState, Started, fold
 from preflight_tui.state.store import Store, seal, unseal
@@ -36,7 +36,7 @@ class Journal:
         # It appears whole, locked and with its first line, or not at all.
         draft = store.folder / "attempts" / f".{token()}.draft"
         draft.mkdir(parents=True)
-        self._descriptor = os.open(draft / self._path.name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._descriptor = open_private(draft / self._path.name, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         try:
             try_lock(self._descriptor)
             self.append(Started(state=opening))
@@ -56,7 +56,7 @@ class Journal:
         return fold(RunState(), [*self._events, event])
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        close_private(self._descriptor)
 
 
 class JournalReader:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from preflight_tui.common.files import naming, try_lock
+from preflight_tui.common.files import close_private, naming, open_private, try_lock
 from preflight_tui.state.store import Store
 
 
@@ -16,7 +16,7 @@ def attempt_lock(
     """Yields the lock's descriptor, or None if stopped while waiting for it."""
     store.create()
     path = store.folder / "lock"
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = open_private(path, os.O_RDWR | os.O_CREAT)
     try:
         announced = None
         while not try_lock(descriptor):
@@ -31,4 +31,4 @@ def attempt_lock(
             os.pwrite(descriptor, f"{purpose} (process {os.getpid()})".ljust(200).encode(), 0)
         yield descriptor
     finally:
-        os.close(descriptor)
+        close_private(descriptor)

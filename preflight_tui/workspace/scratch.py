@@ -7,7 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import is_held, token, try_lock, write_atomically
+from preflight_tui.common.files import (
+    close_private,
+    is_held,
+    open_private,
+    start_process,
+    token,
+    try_lock,
+    write_atomically,
+)
 
 NAME = ".preflight"
 
@@ -31,13 +39,13 @@ def claim(root: Path, purpose: str) -> Iterator[Path]:
     """A folder that lasts as long as the block. Its lock tells it from what a killed process left."""
     folder = prepare(root) / f"{purpose}-{token()}.tmp"
     folder.mkdir(mode=0o700)
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = open_private(folder, os.O_RDONLY)
     try:
         try_lock(descriptor)
         yield folder
     finally:
         remove(folder)
-        os.close(descriptor)
+        close_private(descriptor)
 
 
 def sweep(root: Path) -> None:
@@ -52,11 +60,11 @@ def remove(folder: Path) -> None:
     """`rm` is quicker than `shutil.rmtree`, and takes any depth. A probe may leave folders that can't be written."""
     # Only folders are unlocked, as a file may be a hard link to one elsewhere.
     script = r'rm -rf "$0" || { find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"; }'
-    subprocess.run(
+    start_process(
         ["/bin/sh", "-c", script, folder],
         env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
         start_new_session=True,  # ctrl+c must not leave half a copy
-        check=False,
-    )
+    ).wait()

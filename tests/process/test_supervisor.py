@@ -5,12 +5,11 @@ import sys
 from contextlib import closing
 from xml.etree import ElementTree
 
-import psutil
 import pytest
 
-from preflight_tui.process.command import Command, Exit
+from preflight_tui.process.command import Command, Exit, StartError
+from preflight_tui.process.marked_tree import MarkedTree
 from preflight_tui.process.supervisor import Supervisor
-from preflight_tui.process.tree import Tree
 from tests.in_process import log_of
 from tests.support import PREFLIGHT, check, is_alive, shell, wait_for
 
@@ -41,10 +40,10 @@ def test_a_child_that_holds_the_output_is_ended_and_not_waited_for(run, launcher
 
 
 def test_a_daemon_is_found_even_in_the_middle_of_exec():
-    restless, strangers = 'exec /bin/sh -c "$0" "$0"', psutil.pids()
-    with subprocess.Popen(["/bin/sh", "-c", restless, restless], env={"MARK": "1"}, start_new_session=True) as daemon:
+    restless, marker = 'exec /bin/sh -c "$0" "$0"', f"MARK_{os.getpid()}"
+    with subprocess.Popen(["/bin/sh", "-c", restless, restless], env={marker: "1"}, start_new_session=True) as daemon:
         try:
-            looks = [[member.pid for member in Tree([], "MARK", "1", strangers).members()] for _ in range(40)]
+            looks = [[member.pid for member in MarkedTree(marker).members()] for _ in range(40)]
         finally:
             daemon.kill()
     assert looks.count([daemon.pid]) == len(looks)
@@ -102,3 +101,47 @@ def test_bad_bytes_and_a_split_character_leave_the_reports_valid(shop):
     assert shop.run("logs", "good", "--context", "copy").out == "\ufffd €\n"
     assert ElementTree.parse(junit).findtext(".//system-out").strip() == "\ufffd €"
     assert json.loads(shop.run("report", "--format", "json").out)["status"] == "BLOCKED"
+
+
+def test_without_a_subreaper_the_session_the_marker_and_descent_find_the_processes(tmp_path):
+    marker = f"MARK_{os.getpid()}"
+    daemon = "/bin/sh -c 'trap \"\" TERM; echo $$; exec /bin/sleep 300'"
+    script = f"(env -i {daemon} &); ({SETSID} {daemon} &); env -i {SETSID} {daemon} & wait"
+    tree, environment = MarkedTree(marker, is_before_start=True), {marker: "1", "PATH": os.defpath}
+    with (
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger,
+        subprocess.Popen(
+            ["sh", "-c", script], env=environment, stdout=subprocess.PIPE, start_new_session=True
+        ) as probe,
+    ):
+        daemons = [int(probe.stdout.readline()) for _ in range(3)]
+        assert tree.end(probe.pid) is None
+        assert not any(map(is_alive, daemons))
+        assert stranger.poll() is None
+
+
+def test_a_process_in_another_session_has_time_to_clean_up(run, tmp_path):
+    (tmp_path / "daemon").write_text("trap 'sleep 0.1 && echo tidied; exit' TERM; sleep 300 & echo > up; wait")
+    assert run(f"mkfifo up; {SETSID} sh daemon & read line < up") == (Exit(0), "tidied\n")
+
+
+def test_a_command_has_only_the_standard_descriptors(run):
+    listing = "import os; print([n for n in range(64) if os.path.exists(f'/dev/fd/{n}')])"
+    assert run(f"'{sys.executable}' -Sc \"{listing}\"") == (Exit(0), "[0, 1, 2]\n")
+
+
+def test_an_error_in_the_sink_ends_the_processes_and_later_commands_still_run(tmp_path):
+    def refuse(chunk):
+        raise LookupError(int(chunk))
+
+    def command(*argv):
+        return Command(argv, tmp_path, {"PATH": os.defpath}, 100)
+
+    with (tmp_path / "lock").open("w") as lock, closing(Supervisor(lock.fileno(), bool)) as supervisor:
+        with pytest.raises(LookupError) as raised:
+            supervisor.run(command("sh", "-c", "echo $$; exec sleep 300"), refuse)
+        assert not is_alive(raised.value.args[0])
+        for program in ("no-such-program", "", "a\0b"):
+            with pytest.raises(StartError, match="could not start"):
+                supervisor.run(command(program), refuse)
+        assert supervisor.run(command("sh", "-c", "exit 7"), refuse) == Exit(7)

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from preflight_tui.common.files import start_process
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.programs import resolve
 
@@ -49,17 +50,21 @@ class Interpreter(Record):
 def inspect_python(python: str, folder: Path, environment: Mapping[str, str]) -> Interpreter:
     """Ask the interpreter itself, since only it knows what lies behind a version manager's shim."""
     try:
-        answer = subprocess.run(
+        with start_process(
             [python, "-B", "-c", _WHERE],
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=20,
-            check=False,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
             start_new_session=True,
-        )
-        paths = os.fsdecode(answer.stdout).split("\0")[1:]
+        ) as process:
+            try:
+                answer, _ = process.communicate(timeout=20)
+            except BaseException:
+                process.kill()
+                raise
+        paths = os.fsdecode(answer).split("\0")[1:]
     except (OSError, subprocess.TimeoutExpired):
         paths = []  # the checks that need it will say so
     config = str(Path(python).parent.parent / "pyvenv.cfg")
