@@ -1,7 +1,6 @@
 """Admission for programs that launch coding agents themselves. See docs/python-api.md."""
 
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # Importing `typing` would slow the start of `process.keeper`, for which probes wait.
 if TYPE_CHECKING:
     from preflight_tui.api import RefusedError, launch
 

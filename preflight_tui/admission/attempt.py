@@ -108,10 +108,13 @@ class _Attempt:
         return AttemptOutcome(verdict, self._planner.probers.adapters)
 
     def _probe(self, to_probe: list[PlannedCheck]) -> None:
-        # This is imported here, so that an attempt that reuses every result does not pay for it.
-        from preflight_tui.admission.probing import probe_all
+        # These are imported here, so that an attempt that reuses every result does not pay for them.
+        from preflight_tui.process.supervisor import Supervisor
 
-        self._snapshot = probe_all(to_probe, self._planner, self._snapshot, self._request, self._stop, self._lock)
+        with closing(Supervisor(self._lock, self._stop)) as host:
+            from preflight_tui.admission.probing import probe_all  # it loads while the supervisor's process starts
+
+            self._snapshot = probe_all(to_probe, self._planner, self._snapshot, self._request, self._stop, host)
 
     def _review_again(self) -> tuple[str, ...]:
         """The manifest and settings are not source, so nothing else notices an edit made while probes ran."""

@@ -25,7 +25,6 @@ from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Host, StoppedError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
@@ -41,12 +40,11 @@ def probe_all(
     snapshot: Snapshot,
     request: AttemptRequest,
     stopped: Callable[[], bool],
-    lock: int,
+    host: Host,
 ) -> Snapshot:
     """Probe the checks and report their results. Returns the snapshot that was taken after the last probe."""
     recorder = planner.recorder
     with ExitStack() as stack:
-        host = stack.enter_context(closing(Supervisor(lock, stopped)))
         refusals = start_adapters(to_probe, host, stack)
         if edited := _after_start_up_edits(to_probe, snapshot, recorder, request):
             snapshot, to_probe = edited, planner.plan(edited)

@@ -6,20 +6,26 @@ command that runs at the same time. A reaper runs one command after another. It 
 all that the command started: when the command exits, when the executor asks, or when the executor dies.
 
 The keeper and the reapers share the attempt lock, so the next executor waits until they have finished.
-The first probe waits for this module to load, so it imports as little as it can.
+
+The first probe waits for the keeper to start. So this module, `channel` and `tree` avoid all that loads `enum`,
+`collections` or `typing`, which would double that wait. They use `_signal` and `_socket`, which are `signal` and
+`socket` without the enums, and they do without `contextlib`.
 """
 
 import ctypes
 import os
 import select
-import signal
-import socket
 import sys
-from contextlib import suppress
+from _socket import socket
 
-from preflight_tui.common.signals import ENDING_SIGNALS
 from preflight_tui.process.channel import receive, send
 from preflight_tui.process.tree import AdoptedTree, Tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SETTABLE_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
@@ -29,24 +35,32 @@ def main() -> None:
     """Fork a reaper for each connection that the executor sends to standard input, until it closes that."""
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for number in ENDING_SIGNALS:  # If every process is told to end, these must stay to clean up.
+    # If every process is told to end, the keeper and the reapers must stay to clean up.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    with suppress(ConnectionError), socket.socket(fileno=0) as executor:
+    executor = socket(fileno=0)
+    try:
         receive(executor)  # This brings the attempt lock, which stays open until the process ends.
         while True:
             _, (connection,) = receive(executor)
             if os.fork() == 0:
                 try:
                     executor.close()
-                    Reaper(socket.socket(fileno=connection)).serve()
+                    Reaper(socket(fileno=connection)).serve()
                 finally:
                     os._exit(0)
             os.close(connection)
             send(executor, "forked")
-    with suppress(ChildProcessError):
+    except ConnectionError:
+        _exit_after_reapers()
+
+
+def _exit_after_reapers() -> None:
+    try:
         while True:
             os.wait()
-    os._exit(0)  # The executor is waiting, and the interpreter has nothing to tidy.
+    except ChildProcessError:
+        os._exit(0)  # The executor is waiting, and the interpreter has nothing to tidy.
 
 
 def _adopt_orphans() -> bool:
@@ -65,7 +79,7 @@ class Reaper:
     closes its side of the connection, which also happens when it dies.
     """
 
-    def __init__(self, executor: socket.socket) -> None:
+    def __init__(self, executor: socket) -> None:
         self._executor = executor
         self._adopts_orphans = _adopt_orphans()
         # Each SIGCHLD writes a byte to this pipe, so that one `select` can wait for a child and for the executor.

@@ -25,7 +25,7 @@ class Reapers:
             send(self._keeper, "lock", [lock])
             # It is isolated from Python's variables and from site-packages, and is told where its imports are.
             self._process = start_process(
-                [sys.executable, "-I", "-S", "-B", "-c", _START_KEEPER, *_import_folders()],
+                [sys.executable, "-I", "-S", "-c", _START_KEEPER, *_import_folders()],
                 cwd="/",
                 stdin=theirs,
                 stdout=subprocess.DEVNULL,

@@ -1,14 +1,17 @@
 """Ending all the processes that a command started."""
 
 import os
-import signal
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
 
-TYPE_CHECKING = False  # Most commands leave nothing behind, and then psutil, which is slow to load, is not needed.
+# The keeper loads this module, and must start quickly. It needs psutil only if a command leaves something behind.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
+
     import psutil
+else:
+    import _signal as signal
 
 GRACE_SECONDS = 1.0
 """The time between SIGTERM and SIGKILL. A sandbox needs a moment to remove the folders that it mounted over."""
@@ -86,9 +89,11 @@ class Tree(ABC):
 
         found = []
         for process in self.members():
-            with suppress(psutil.Error):
+            try:
                 if process.status() != psutil.STATUS_ZOMBIE:
                     found.append((process.pid, process.name()))
+            except psutil.Error:
+                continue
         return sorted(found)
 
 
@@ -115,8 +120,10 @@ class AdoptedTree(Tree):
         # A group lies within one session, and each session here was begun by the command or by a descendant.
         # So a member's group holds no process from outside the tree.
         for process in self.members():
-            with suppress(ProcessLookupError, PermissionError):
+            try:
                 group = os.getpgid(process.pid)
                 if group not in self._groups and process.is_running():  # Its id has not passed to another process.
                     os.killpg(group, number)
                     self._groups.add(group)
+            except (ProcessLookupError, PermissionError):
+                continue
