@@ -86,17 +86,26 @@ def test_a_failing_git_is_not_an_empty_listing(shop, host):
     assert "Git failed" in launch_in(host, shop)
 
 
-@pytest.mark.parametrize(("victim", "problem"), [("$$", "Git failed"), ("$PPID", "exit status was not seen")])
-def test_a_killed_git_is_not_a_repository_without_commits(shop, victim, problem):
-    shop.manifest(check("good", "true"))
-    script = (
-        f'#!/bin/sh\ncase $* in *--symbolic-full-name*) kill -9 {victim}; exit;; esac\nPATH=${{PATH#*:}} exec git "$@"'
-    )
+def sabotage_git(shop, action):
+    """Make Git do this in place of reading HEAD, a call that may fail in a repository without commits."""
+    script = f'#!/bin/sh\ncase $* in *--symbolic-full-name*) {action}; exit;; esac\nPATH=${{PATH#*:}} exec git "$@"'
     git = shop.write("../outside/bin/git", script, mode=0o755)
-    running = shop.start("check", env={"PATH": f"{git.parent}:{shop.env['PATH']}"})
-    outcome = shop.finish(running)
+    shop.env["PATH"] = f"{git.parent}:{shop.env['PATH']}"
+
+
+def test_a_killed_git_is_not_a_repository_without_commits(shop):
+    shop.manifest(check("good", "true"))
+    sabotage_git(shop, "kill -9 $$")
+    outcome = shop.finish(shop.start("check"))
     assert outcome.code == 2
-    assert problem in outcome.err
+    assert "Git failed" in outcome.err
+
+
+def test_a_git_status_that_nothing_saw_refuses_the_launch(shop):
+    shop.manifest(check("good", "true"))
+    shop.run("approve")
+    sabotage_git(shop, "[ $(cat /proc/$PPID/comm) = sh ] && kill -9 $PPID")
+    assert "exit status was not seen" in launch_in("ignores SIGCHLD", shop)
 
 
 def test_a_probe_whose_parent_is_killed_is_blocked_and_ended(shop):
