@@ -1,1 +1,1 @@
-"""The Textual console, and its read-only twin, watch mode."""
+"""The Textual console and watch mode. Each draws an open project and forwards keys to it."""

@@ -1,21 +1,20 @@
-"""The application: help, the palette, and leaving the terminal as it found it."""
+"""The application around a screen: help, the command palette, and quitting."""
 
 import asyncio
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
+from textual.theme import ThemeProvider
 
 from preflight_tui.common.signals import ENDING_SIGNALS
-from preflight_tui.console.actions import Actions
-from preflight_tui.console.dialogs import Dialog, QuitDialog, help_text
-from preflight_tui.console.look import text
-from preflight_tui.console.operator_screen import OperatorScreen
+from preflight_tui.console.dialogs import Dialog, Palette, QuitDialog, help_text
+from preflight_tui.console.driver import TerminalDriver
+from preflight_tui.console.styling import text
 from preflight_tui.console.watch_screen import WatchScreen
-from preflight_tui.observe.run import Run
 
 
 class Console(App[None]):
@@ -23,42 +22,55 @@ class Console(App[None]):
     TITLE = "Preflight"
     BINDINGS = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
-    def __init__(self, run: Run, actions: Actions | None = None) -> None:
-        """With no actions, it is watch mode."""
-        super().__init__()
+    def __init__(self, make_screen: Callable[[], WatchScreen]) -> None:
+        super().__init__(driver_class=TerminalDriver)
         self.animation_level = "none"
-        self._run, self._actions = run, actions
+        self._make_screen = make_screen
 
     def get_default_screen(self) -> Screen[None]:
-        self.board = OperatorScreen(self._run, self._actions) if self._actions else WatchScreen(self._run)
-        return self.board
+        self.main_screen = self._make_screen()
+        return self.main_screen
 
-    def on_mount(self) -> None:
-        sys.setswitchinterval(0.001)  # each system call in drawing would otherwise wait 5 ms for a probe's thread
+    def on_load(self) -> None:
+        """Signals are caught before the terminal's modes change, so that the modes are always restored."""
         for number in ENDING_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, partial(self.exit, return_code=128 + number))
 
+    def on_mount(self) -> None:
+        sys.setswitchinterval(0.001)  # each system call in drawing would otherwise wait 5 ms for a probe's thread
+
+    # Each dialog is awaited, so that it is complete before the next key of a burst reaches it.
+
     async def action_quit(self) -> None:
-        if not (self._actions and self._actions.is_busy) or isinstance(self.screen, QuitDialog):
+        warning = self.main_screen.warning_before_quitting()
+        if not warning or isinstance(self.screen, QuitDialog):
             self.exit()
         else:
-            body = text("This console's probes are still running. Quitting ends them, with no verdict.")
-            self.push_screen(QuitDialog("Quit?", body, ("y", "quit")), lambda is_sure: self.exit() if is_sure else None)
+            dialog = QuitDialog("Quit?", text(warning), ("y", "quit"))
+            await self.push_screen(dialog, lambda is_sure: self.exit() if is_sure else None)
 
-    def action_help(self) -> None:
+    async def action_help(self) -> None:
         entries = [(binding.key_display or binding.key, binding.tooltip) for binding in self._documented()]
+        # The last two entries, help and quit, share a line with the palette so that the list fits in 24 rows.
         entries[-2:] = [("ctrl+p ? q", "Command palette and themes; this help; quit")]
-        self.push_screen(Dialog("Keys", help_text(entries)))
+        await self.push_screen(Dialog("Keys", help_text(entries)))
+
+    async def action_command_palette(self) -> None:  # type: ignore[override]
+        if not isinstance(self.screen, Palette):
+            await self.push_screen(Palette())
+
+    async def _choose_theme(self) -> None:
+        await self.push_screen(Palette([ThemeProvider], placeholder="Search for themes…"))
 
     def get_system_commands(self, screen: Screen[object]) -> Iterator[SystemCommand]:
-        """Only the board's own actions: Textual's would let watch mode write a screenshot."""
+        """The palette offers only the screen's own actions. Textual's would let watch mode write a screenshot."""
         for binding in self._documented():
-            if binding.description and self.board.check_action(binding.action, ()):
-                action = partial(self.board.run_action, binding.action)
+            if binding.description and self.main_screen.check_action(binding.action, ()):
+                action = partial(self.main_screen.run_action, binding.action)
                 yield SystemCommand(
                     binding.description, f"{binding.tooltip} ({binding.key_display or binding.key})", action
                 )
-        yield SystemCommand("Theme", "Choose a light or dark theme", self.search_themes)
+        yield SystemCommand("Theme", "Choose a light or dark theme", self._choose_theme)
 
     def _documented(self) -> list[Binding]:
-        return [binding for binding in self.board.BINDINGS if isinstance(binding, Binding) and binding.tooltip]
+        return [binding for binding in self.main_screen.BINDINGS if isinstance(binding, Binding) and binding.tooltip]

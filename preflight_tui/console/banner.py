@@ -1,10 +1,10 @@
-"""The top line, and the page that stands in for the board when the manifest can't be used."""
+"""The top line, and the page that replaces the panes when the manifest can't be used."""
 
 from textual.content import Content
 from textual.widget import Widget
 
 from preflight_tui.common.text import shown
-from preflight_tui.console.look import MUTED, keys, spread, text, tone
+from preflight_tui.console.styling import MUTED, keys, spread, text, tone
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS, tally
 
@@ -38,5 +38,6 @@ def problems(view: RunView, *, has_manifest: bool, can_act: bool) -> Content:
     else:
         heading = text("This project has no manifest yet", "bold")
         lines = [text("A manifest lists what must work before an agent starts. `preflight init` writes a first one.")]
-    offer = ("e", "edit the file") if has_manifest else ("i", "write a starter manifest now")
-    return Content("\n\n").join([heading, *lines, *[keys(offer)] * can_act])
+    if can_act:
+        lines.append(keys(("e", "edit the file") if has_manifest else ("i", "write a starter manifest now")))
+    return Content("\n\n").join([heading, *lines])

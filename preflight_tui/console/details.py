@@ -8,9 +8,12 @@ from textual.content import Content
 
 from preflight_tui.common.status import Table
 from preflight_tui.common.text import plain, shown
-from preflight_tui.console.look import MUTED, text
+from preflight_tui.console.styling import MUTED, text
 from preflight_tui.manifest.difference import Change
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
+
+_MOST_FILES = 200
 
 
 def details(item: Item, view: RunView, width: int) -> Content:
@@ -41,20 +44,25 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
         yield "Deadline", f"{item.check.timeout_seconds:g}s for each probe"
     yield "Runs in", "\n".join(_places(item, view))
     origins = sorted({str(result.reused_from) for result in item.results if result.reused_from})
-    yield (
-        "Reused",
-        f"From attempt {', '.join(origins)}: nothing that it depends on had changed." if origins else "",
-    )
+    if origins:
+        yield "Reused", f"From attempt {', '.join(origins)}: nothing that it depends on had changed."
     yield "Ran because", "\n".join(item.ran_because)
     yield "Changed since", "\n".join(item.changed)
     yield "Withheld from its environment", ", ".join(view.withheld(item))
     yield "Logs", "\n".join(str(view.folder / probe.log) for _, probe in item.probes)
     if view.review and item.kind == "gate":
         manifest = view.review.definition.manifest
-        files = {"inputs": [pin.path for pin in manifest.inputs], "runtime-files": manifest.runtime_files}.get(
-            item.name, []
-        )
-        yield "Files", "\n".join([*map(shown, files[:200]), *[f"and {len(files) - 200} more"] * (len(files) > 200)])
+        if item.name == "inputs":
+            yield "Files", _file_list([pin.path for pin in manifest.inputs])
+        elif item.name == "runtime-files":
+            yield "Files", _file_list(manifest.runtime_files)
+
+
+def _file_list(paths: Sequence[str]) -> str:
+    lines = [shown(path) for path in paths[:_MOST_FILES]]
+    if len(paths) > _MOST_FILES:
+        lines.append(f"and {len(paths) - _MOST_FILES} more")
+    return "\n".join(lines)
 
 
 def _places(item: Item, view: RunView) -> Iterator[str]:

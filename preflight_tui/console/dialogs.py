@@ -1,19 +1,22 @@
-"""Help, the approval's difference, and the question before quitting."""
+"""What opens over the screen: help, the changes to approve, the question before quitting, and the palette."""
 
 from collections.abc import Iterable
 
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.command import CommandPalette
 from textual.content import Content
+from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import Static
+from textual.widgets import Input, OptionList, Static
 
-from preflight_tui.console.look import keys, text
 from preflight_tui.console.page import Page
+from preflight_tui.console.styling import keys, text
 
 
 class Dialog(ModalScreen[bool]):
-    """Shows some text, and answers whether its one key was pressed."""
+    """Shows some text. Its result is whether the operator accepted, which `accept` offers as a key and its label."""
 
     BINDINGS = [Binding("escape,q,n,question_mark", "dismiss(False)", show=False), Binding("y", "accept", show=False)]
 
@@ -24,7 +27,8 @@ class Dialog(ModalScreen[bool]):
     def compose(self) -> ComposeResult:
         page = Page(Static(self.body))
         page.border_title = text(self._title, "bold")
-        page.border_subtitle = keys(*filter(None, [self._accept]), ("esc", "go back"))
+        back = ("esc", "go back")
+        page.border_subtitle = keys(self._accept, back) if self._accept else keys(back)
         yield page
 
     def action_accept(self) -> None:
@@ -37,7 +41,21 @@ class ApprovalDialog(Dialog):
 
 
 class QuitDialog(Dialog):
-    """Asking to quit once more is a yes."""
+    """While this is open, asking to quit again counts as yes."""
+
+
+class Palette(CommandPalette):
+    """Textual's command palette, which here closes and runs its command only once."""
+
+    @on(Input.Submitted)
+    @on(Input.Changed)
+    @on(OptionList.OptionSelected)
+    @on(events.Click)
+    def _ignore_unless_on_top(self, message: Message) -> None:
+        """The rest of a burst can arrive after the palette has closed, and would close the screen under it."""
+        if self.app.screen is not self:
+            message.prevent_default()
+            message.stop()
 
 
 def help_text(entries: Iterable[tuple[str, str]]) -> Content:

@@ -12,8 +12,9 @@ from textual.widgets import OptionList
 
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import seconds
-from preflight_tui.console.look import MUTED, colour, text
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.console.styling import MUTED, colour, text
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS
 from preflight_tui.state.journal import JournalReader, attempt_numbers
 from preflight_tui.state.store import Store

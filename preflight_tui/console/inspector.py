@@ -16,9 +16,10 @@ from preflight_tui.common.text import shown
 from preflight_tui.console.details import details
 from preflight_tui.console.history import History
 from preflight_tui.console.log_view import LogView
-from preflight_tui.console.look import MUTED, colour, text, update
 from preflight_tui.console.page import Page
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.console.styling import MUTED, colour, text, update
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS
 
 DETAILS, HISTORY = "Details", "History"
@@ -54,7 +55,10 @@ class Inspector(Vertical):
 
     @property
     def body(self) -> Widget:
-        return self.log_view if self.current.log else self.history if self.current.name == HISTORY else self.page
+        """The widget that shows the current tab."""
+        if self.current.log:
+            return self.log_view
+        return self.history if self.current.name == HISTORY else self.page
 
     def show(self, item: Item, view: RunView) -> None:
         if not self._shown or self._shown[0].key != item.key:
@@ -83,7 +87,7 @@ class Inspector(Vertical):
             self.body.scroll_end(animate=False)
 
     def show_a_log(self) -> None:
-        """Stay on the log in sight or go to one, if there is any."""
+        """Go to the first tab that has a log, unless the current one has."""
         if logs := [tab for tab in (self.current, *self.tabs) if tab.log]:
             self._choose(logs[0])
 
@@ -108,12 +112,17 @@ class Inspector(Vertical):
         self._choose(self._earlier)
 
     def draw_modes(self) -> None:
-        log, modes = self.log_view, ["[ ] tabs"]
-        if self.current.log:
-            searching = ["n next match", "esc clears"] if log.pattern else []
-            modes = searching or [*["following"] * log.is_following, *["no wrap"] * (not log.is_wrapping), *modes]
-        elif self.current.name == HISTORY:
-            modes.insert(0, "enter opens the log" if self.history.has_focus else "enter to pick")
+        modes = []
+        if self.current.log and self.log_view.pattern:
+            modes += ["n next match", "esc clears"]
+        else:
+            if self.current.log and self.log_view.is_following:
+                modes.append("following")
+            if self.current.log and not self.log_view.is_wrapping:
+                modes.append("no wrap")
+            if not self.current.log and self.current.name == HISTORY:
+                modes.append("enter opens the log" if self.history.has_focus else "enter to pick")
+            modes.append("[ ] tabs")
         self.border_subtitle = text(" · ".join(modes), MUTED)
 
     def _choose(self, tab: Tab) -> None:
@@ -130,7 +139,9 @@ class Inspector(Vertical):
             Tab(f"{result.role} {probe.context}" if is_shared else probe.context, view.folder / probe.log, probe.status)
             for result, probe in item.probes
         ]
-        self.tabs = [*probes, Tab(DETAILS), Tab(HISTORY), *filter(None, [self._earlier])]
+        self.tabs = [*probes, Tab(DETAILS), Tab(HISTORY)]
+        if self._earlier:
+            self.tabs.append(self._earlier)
         telling = item.telling_probe
         default = probes[item.probes.index(telling)] if telling and not telling[1].table else Tab(DETAILS)
         self.current = next((tab for tab in self.tabs if tab.name == self._chosen), default)

@@ -1,4 +1,4 @@
-"""The bottom line. Textual's footer rebuilds itself at each change of focus, which doubles a key's wait."""
+"""The bottom line. Textual's own footer is rebuilt at each change of focus, which makes keys twice as slow."""
 
 from textual.binding import Binding
 from textual.content import Content
@@ -6,7 +6,7 @@ from textual.reactive import reactive
 from textual.style import Style
 from textual.widget import Widget
 
-from preflight_tui.console.look import text
+from preflight_tui.console.styling import text
 
 
 class KeyBar(Widget):
@@ -25,4 +25,4 @@ class KeyBar(Widget):
             for b in self.offered
         ]
         has_room = sum(entry.cell_length + 1 for entry in entries) <= self.size.width
-        return Content(" " * has_room).join(entries)
+        return Content(" " if has_room else "").join(entries)

@@ -1,4 +1,4 @@
-"""A log as rows on a screen, found by file offset. It holds two numbers for each block of the file."""
+"""Maps a screen's rows to a log file. Only each block's offset and first row are kept, so memory stays small."""
 
 import re
 from bisect import bisect_right
@@ -40,7 +40,7 @@ class LogIndex:
         return len(self._offsets)
 
     def extend(self) -> bool:
-        """Take in at most one block, and say whether there was anything new. The last block stays open."""
+        """Index at most one more block, and return whether there was anything new. The last block may still grow."""
         start = self._offsets[-1]
         data = self._read(start, start + BLOCK_BYTES)
         if start + len(data) <= self._size:

@@ -27,7 +27,7 @@ class LogView(ScrollView, can_focus=True):
     BINDINGS = [Binding("j", "scroll_down", show=False), Binding("k", "scroll_up", show=False)]
 
     class ModeChanged(Message):
-        """It began or ceased to follow or wrap."""
+        """Following or wrapping was turned on or off."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -81,18 +81,19 @@ class LogView(ScrollView, can_focus=True):
             self._set_following(new_value >= self.max_scroll_y)
 
     def search_for(self, needle: str) -> None:
-        """Literal text. Case matters only if it has a capital."""
+        """Search for literal text. Case matters only if the text has a capital."""
         flags = re.IGNORECASE if needle == needle.lower() else re.NOFLAG
         self.pattern, self.match = re.compile(re.escape(needle), flags) if needle else None, None
         self.refresh()
 
     async def next_match(self) -> bool:
-        """Go to the first match in the whole log or, from one, to the next and round again."""
+        """Go to the next match, starting again from the top after the last. Returns whether there is one."""
         index, pattern = self.index, self.pattern
         if not index or not pattern:
             return False
         deadline = time.monotonic() + _SLICE_SECONDS
-        for after in dict.fromkeys((-1 if self.match is None else self.match, -1)):
+        starts = [-1] if self.match is None else [self.match, -1]
+        for after in starts:
             block = index.block_of(after)
             while block < index.blocks:
                 while block == index.blocks - 1 and index.extend():
@@ -138,7 +139,8 @@ class LogView(ScrollView, can_focus=True):
         for number in range(first, last + 1):
             if (row := self.index.row(number)) and (span := selection.get_span(number)):
                 pieces.append(row.text[row.start : row.end][span[0] : None if span[1] < 0 else span[1]])
-                pieces.append("\n" * (row.end == len(row.text) and number < last))
+                if row.end == len(row.text) and number < last:
+                    pieces.append("\n")
         return "".join(pieces), "\n"
 
     def selection_updated(self, selection: Selection | None) -> None:
@@ -161,7 +163,8 @@ class LogView(ScrollView, can_focus=True):
             self._is_behind = True
         self._is_behind |= has_more
         if self._is_behind and began >= self._next_draw:
-            self._next_draw = began + _FLOOD_SECONDS * (index.blocks > blocks)
+            if index.blocks > blocks:
+                self._next_draw = began + _FLOOD_SECONDS
             self._is_behind = False
             self._settle()
         elif not self._is_behind and not self._is_live:

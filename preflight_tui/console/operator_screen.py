@@ -1,19 +1,16 @@
-"""The board with the keys that act."""
+"""The console's screen: watch mode's keys, and those that are forwarded to the open project as actions."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from preflight_tui.common.errors import BlockedError, UnusableError, problems_of
-from preflight_tui.console.actions import Actions
-from preflight_tui.console.auto import AutoRerun
-from preflight_tui.console.by_hand import editor, hand_over, pasteable
+from preflight_tui.console.by_hand import editor, pasteable
 from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
+from preflight_tui.console.hand_over import hand_over
 from preflight_tui.console.watch_screen import WatchScreen, key
 from preflight_tui.manifest.definition import settings_beside
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.scope import Scope
-from preflight_tui.observe.view import RunView
+from preflight_tui.open_project.project import OpenProject
 from preflight_tui.process.command import Command
 
 
@@ -34,21 +31,16 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         *WatchScreen.BINDINGS,
     ]
 
-    def __init__(self, run: Run, actions: Actions) -> None:
-        super().__init__(run)
-        self.actions, self._auto = actions, AutoRerun()
-        self._source = ""
-        actions.on_note = lambda message, is_error: self.tell(message, is_error=is_error)
+    project: OpenProject
 
-    def show(self, view: RunView, source: str) -> None:
-        is_opening, was_unusable = not self.view, bool(self.view and self.view.errors)
-        self._source = source
-        super().show(view, source)
-        if not view.review or view.paused_in or any(launch.is_live for launch in view.launches):
-            is_opening = was_unusable = False
-        if is_opening or (was_unusable and view.review and not view.review.blockers) or self._auto.wants(view, source):
-            with self._acting():
-                self.actions.check(Scope(), may_approve_first_use=is_opening)
+    def __init__(self, project: OpenProject) -> None:
+        super().__init__(project)
+        project.on_note = lambda message, is_error: self.tell(message, is_error=is_error)
+
+    def warning_before_quitting(self) -> str | None:
+        if self.project.is_busy:
+            return "This console's probes are still running. Quitting ends them, with no verdict."
+        return None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         item, review = self.selected, self.view.review if self.view else None
@@ -68,66 +60,57 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         return super().check_action(action, parameters)
 
     @contextmanager
-    def _acting(self) -> Iterator[None]:
+    def _showing_errors(self) -> Iterator[None]:
         try:
             yield
         except (UnusableError, OSError) as error:
             self.tell(problems_of(error)[0], is_error=True)
         except BlockedError as error:
             self.tell(f"{error.blocker.reason}. {error.blocker.recovery}", is_error=True)
-        self.feed.look_again()
 
     def action_resume(self) -> None:
         self.follow_the_run()
-        with self._acting():
-            self.actions.resume()
+        with self._showing_errors():
+            self.project.resume()
 
     def action_pause(self) -> None:
-        with self._acting():
-            self.actions.pause()
+        with self._showing_errors():
+            self.project.pause()
 
     def action_rerun(self) -> None:
-        if item := self.selected:
-            self._rerun(Scope((item.phase,), (item.name,) if item.check else ()))
+        if self.selected:
+            self.project.rerun(self.selected)
 
     def action_rerun_all(self) -> None:
         self.follow_the_run()
-        self._rerun(Scope())
-
-    def _rerun(self, scope: Scope) -> None:
-        if self.view and self.view.paused_in:
-            self.tell("The run is paused. Press r to resume.")
-            return
-        with self._acting():
-            self.actions.check(scope, force=True)
+        self.project.rerun()
 
     def action_auto(self) -> None:
-        self._auto.toggle()
-        self.banner.mode = "AUTO" * self._auto.is_on
-        if self.view:
-            self.show(self.view, self._source)
+        self.project.toggle_auto_rerun()
+        self.banner.mode = "AUTO" if self.project.is_auto_rerun_on else ""
+        self.banner.refresh()
 
-    def action_review(self) -> None:
+    async def action_review(self) -> None:
         if not (review := self.view and self.view.review):
             return
 
         def answered(is_approved: bool | None) -> None:
             if is_approved:
                 self.follow_the_run()
-                with self._acting():
-                    self.actions.approve(review.disk.definition)
+                with self._showing_errors():
+                    self.project.approve(review.disk.definition)
 
         dialog = ApprovalDialog("Approve these changes?", difference(review.changes), ("y", "approve and check"))
-        self.app.push_screen(dialog, answered)
+        await self.app.push_screen(dialog, answered)
 
     def action_cancel(self) -> None:
         if self.selected and self.selected.launch:
-            with self._acting():
-                self.actions.cancel(self.selected.launch.id)
+            with self._showing_errors():
+                self.project.cancel(self.selected.launch.id)
 
     def action_init(self) -> None:
-        with self._acting():
-            self.actions.init()
+        with self._showing_errors():
+            self.project.write_starter()
 
     def action_edit(self) -> None:
         file, line = self.run.manifest_path() or "", None
@@ -141,28 +124,27 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         self._edit(settings_beside(self.run.manifest_path() or ""), None)
 
     def _edit(self, file: str, line: int | None) -> None:
-        with self._acting():
+        with self._showing_errors():
             if hand_over(self.app, editor(self.run.root / file, line), self.run.root) == 127:
                 self.tell("No editor was found. Set EDITOR, then open the console again.", is_error=True)
+        self.project.refresh()
 
     def action_shell(self) -> None:
-        with self._acting():
-            if command := self._by_hand(shell=True):
+        with self._showing_errors():
+            if command := self._probe_command(shell=True):
                 greeting = "This shell has the probe's environment. Exit it to go back to Preflight."
                 hand_over(self.app, command.argv, command.folder, command.environment, greeting)
             else:
                 self.tell("Select a check to open a shell where it runs.")
+        self.project.refresh()
 
     def command_line(self) -> str | None:
-        with self._acting():
-            if command := self._by_hand(shell=False):
+        with self._showing_errors():
+            if command := self._probe_command(shell=False):
                 return pasteable(command)
         return None
 
-    def _by_hand(self, *, shell: bool) -> Command | None:
-        item, review = self.selected, self.view.review if self.view else None
-        if not item or not item.check or not review:
-            return None
-        telling = item.telling_probe
-        workers = sorted(item.workers, key=lambda worker: not telling or worker.id != telling[0].worker)
-        return self.actions.by_hand(review.definition, item.check, next(iter(workers), None), shell=shell)
+    def _probe_command(self, *, shell: bool) -> Command | None:
+        if self.selected and self.view and self.view.review:
+            return self.project.probe_command(self.view.review.definition, self.selected, shell=shell)
+        return None

@@ -13,9 +13,12 @@ from textual.strip import Strip
 from textual.visual import Visual
 
 from preflight_tui.common.status import PHASES, Phase, Status
-from preflight_tui.console.look import MUTED, badge, colour, set_tone, spread, text
-from preflight_tui.observe.view import Item, PhaseView, RunView
+from preflight_tui.console.styling import MUTED, badge, colour, set_tone, spread, text
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import PhaseView, RunView
 from preflight_tui.reporting.wording import SYMBOLS, detail, state_word
+
+_LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
 
 class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
@@ -41,7 +44,10 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
         self._retitle()
 
     def show(self, view: PhaseView) -> None:
-        self.rows = [*view.items, *([] if view.checks else [None]), *view.launches]
+        self.rows = list(view.items)
+        if not view.checks:
+            self.rows.append(None)
+        self.rows.extend(view.launches)
         self._status = view.status
         set_tone(self, view.status)
         self.virtual_size = Size(0, len(self.rows))
@@ -67,11 +73,10 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         item = self._row(index)
         is_selected = bool(item and item.key == self._selected)
-        line = (
-            _line(item, width, is_selected=is_selected)
-            if item
-            else text("   no checks" * (index < len(self.rows)), f"italic {MUTED}")
-        )
+        if item:
+            line = _line(item, width, is_selected=is_selected)
+        else:
+            line = text("   no checks" if index < len(self.rows) else "", f"italic {MUTED}")
         key = line.plain, is_selected, width
         if key not in self._strips:  # styling is most of a row's cost, and few rows change between frames
             style = self.get_visual_style("phase--selected") if is_selected else self.visual_style
@@ -103,12 +108,15 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
 
 def _line(item: Item, width: int, *, is_selected: bool) -> Content:
     is_launch = item.kind == "launch"
-    symbol = {"running": "▸", "held": "‖"}.get(state_word(item) if is_launch else "", SYMBOLS[item.status])
+    symbol, label = SYMBOLS[item.status], item.name
+    if is_launch:
+        symbol, label = _LAUNCH_SYMBOLS.get(state_word(item), symbol), f"launch {item.name}"
+    style = "italic" if not item.check and not is_launch else ""
     name = Content.assemble(
         text("›" if is_selected else " ", "bold $text-accent"),
-        "  " * bool(item.launch and not is_launch),
+        "  " if item.launch and not is_launch else "",  # a launch's own results are indented under it
         text(f"{symbol} ", f"bold {colour(item.status)}"),
-        text("launch " * is_launch + item.name, "bold" if is_selected else "" if item.check or is_launch else "italic"),
+        text(label, "bold" if is_selected else style),
     )
     word, more = text(f"{state_word(item)} ", colour(item.status)), detail(item).partition(";")[0]
     padded = " " * (8 - word.cell_length) + word

@@ -8,9 +8,10 @@ from textual.widgets import Static
 
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import seconds
-from preflight_tui.console.look import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.console.page import Page
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS, detail
 
 Entry = tuple[Content | None, Content]
@@ -32,8 +33,10 @@ class Recovery(Page):
         yield self._body
 
     def show(self, item: Item, view: RunView) -> None:
-        status = Status.BLOCKED if item.blockers else Status.PAUSED if view.paused_in else item.status
-        set_tone(self, status)
+        if item.blockers:
+            set_tone(self, Status.BLOCKED)
+        else:
+            set_tone(self, Status.PAUSED if view.paused_in else item.status)
         self.border_title = _title(item, view)
         self._keys = list(_next_keys(item, view)) if self._can_act else []
         self._entries = list(_entries(item, view))
@@ -70,7 +73,7 @@ def _lay_out(entries: list[Entry], width: int) -> Iterator[Content]:
 
 
 def _with_code(sentence: str) -> Content:
-    """For our own sentences. The operator's are shown as typed."""
+    """Highlight what is between backticks. This is for Preflight's own sentences: the operator's stay as typed."""
     parts = sentence.split("`")
     return Content().join(text(part, "bold $text-accent" if index % 2 else "") for index, part in enumerate(parts))
 
@@ -92,8 +95,11 @@ def _entries(item: Item, view: RunView) -> Iterator[Entry]:
         for hint in item.hints:
             yield text("Likely", "bold $text-warning"), text(hint.cause)
             yield text("Fix", "bold $text-warning"), _with_code(hint.fix)
-    if sentence := _launch_sentence(item) if item.kind == "launch" else "" if blockers else _sentence(item, view):
-        yield None, text(sentence, "" if blockers or item.status is Status.PENDING else colour(item.status))
+    style = "" if blockers or item.status is Status.PENDING else colour(item.status)
+    if item.kind == "launch":
+        yield None, text(_launch_sentence(item), style)
+    elif not blockers:
+        yield None, text(_sentence(item, view), style)
     if item.changed:
         changes = "; ".join(change.removeprefix("source changed: ") for change in item.changed)
         yield None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes))

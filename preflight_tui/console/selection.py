@@ -1,14 +1,15 @@
 """Which row to select."""
 
 from preflight_tui.common.status import Status
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
 
 
-def most_telling(view: RunView, selected: Item | None) -> Item:
-    """What is running, else the first thing that blocks, else whatever is not READY."""
+def most_relevant(view: RunView, selected: Item | None) -> Item:
+    """The row that is running, else the first that blocks, else one that is not READY."""
     rows = [item for item in view.rows if item.kind != "launch"]
     current = [item for item in rows if selected and item.key == selected.key]
-    running = [i for i in (*current, *rows) if any(p.status is Status.RUNNING for _, p in i.probes)]
+    running = [item for item in (*current, *rows) if _has_running_probe(item)]
     blocked = [item for item in rows if item.blockers]
     if view.is_running:
         return (running or blocked or current or rows)[0]
@@ -17,9 +18,9 @@ def most_telling(view: RunView, selected: Item | None) -> Item:
 
 
 def same_row(view: RunView, selected: Item | None) -> Item:
-    """If it is still there."""
+    """The selected row in a new view, or the most relevant one if it has gone."""
     same = (item for item in view.rows if selected and item.key == selected.key)
-    return next(same, None) or most_telling(view, selected)
+    return next(same, None) or most_relevant(view, selected)
 
 
 def neighbour(view: RunView, selected: Item, by: int) -> Item:
@@ -31,6 +32,10 @@ def next_blocked(view: RunView, selected: Item) -> Item | None:
     rows = view.rows
     start = _position(rows, selected) + 1
     return next((item for item in (*rows[start:], *rows[:start]) if item.blockers), None)
+
+
+def _has_running_probe(item: Item) -> bool:
+    return any(probe.status is Status.RUNNING for _, probe in item.probes)
 
 
 def _position(rows: list[Item], selected: Item) -> int:

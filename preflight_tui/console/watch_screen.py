@@ -1,27 +1,15 @@
-"""The screen: what there is to see, and moving about in it. It has no way to act."""
+"""The keys that move about and search. They are all that watch mode has, and none of them changes anything."""
 
 import shlex
 
 from textual import work
-from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, Vertical
-from textual.message import Message
-from textual.screen import Screen
-from textual.widgets import Input, Static
+from textual.widgets import Input
 
 from preflight_tui.common.status import Phase
-from preflight_tui.common.text import plain
-from preflight_tui.console.banner import Banner, problems
-from preflight_tui.console.feed import Feed
-from preflight_tui.console.inspector import Inspector
-from preflight_tui.console.key_bar import KeyBar
-from preflight_tui.console.page import Page
-from preflight_tui.console.phases import PhasePane, Phases
-from preflight_tui.console.recovery import Recovery
-from preflight_tui.console.selection import most_telling, neighbour, next_blocked, same_row
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.console.phases import PhasePane
+from preflight_tui.console.project_screen import ProjectScreen
+from preflight_tui.console.selection import neighbour, next_blocked
 
 
 def key(keys: str, action: str, label: str, tooltip: str, *, show: bool = False, display: str | None = None) -> Binding:
@@ -29,9 +17,7 @@ def key(keys: str, action: str, label: str, tooltip: str, *, show: bool = False,
     return Binding(keys, action, label, show=show, key_display=display, tooltip=tooltip)
 
 
-class WatchScreen(Screen[None]):
-    CAN_ACT = False
-    AUTO_FOCUS = "PhasePane"
+class WatchScreen(ProjectScreen):
     BINDINGS = [
         key("j,down", "move(1)", "", "Move down, or with k up; arrows too", display="j k"),
         Binding("k,up", "move(-1)", show=False),
@@ -57,93 +43,14 @@ class WatchScreen(Screen[None]):
         key("q", "app.quit", "Quit", "Quit", show=True),
     ]
 
-    class Seen(Message):
-        def __init__(self, view: RunView, source: str) -> None:
-            super().__init__()
-            self.view, self.source = view, source
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self.feed = Feed(run, lambda view, source: self.post_message(self.Seen(view, source)))
-        self.run = run
-        self.view: RunView | None = None
-        self.selected: Item | None = None
-        self.banner = Banner(run.root.name, "" if self.CAN_ACT else "READ-ONLY")
-        self.phases, self.recovery, self.inspector = Phases(), Recovery(can_act=self.CAN_ACT), Inspector()
-        self.problems, self.key_bar = Static(), KeyBar()
-        self._has_moved = False
-
-    def compose(self) -> ComposeResult:
-        yield self.banner
-        yield Horizontal(self.phases, Vertical(self.recovery, self.inspector, id="side"), id="board")
-        yield Page(self.problems, id="problems")
-        yield self.key_bar
-
-    def on_mount(self) -> None:
-        self._clock = self.set_interval(0.5, self._tick, pause=True)
-        self.feed.start()
-
-    def on_unmount(self) -> None:
-        self.feed.close()
-
-    def on_watch_screen_seen(self, message: Seen) -> None:
-        if self.is_running:
-            self.show(message.view, message.source)
-
-    def show(self, view: RunView, source: str) -> None:
-        """`source` is a digest of the source as the view saw it."""
-        held = {launch.id for launch in view.launches if launch.state == "held"}
-        if self.view and held - {launch.id for launch in self.view.launches if launch.state == "held"}:
-            self.app.bell()
-        self.view = self.banner.view = view
-        self.banner.refresh()
-        self.set_class(bool(view.errors), "unusable")
-        if view.is_running:
-            self._clock.resume()
-        else:
-            self._clock.pause()
-        if view.errors:
-            self.selected = None
-            self.problems.update(problems(view, has_manifest=bool(self.run.manifest_path()), can_act=self.CAN_ACT))
-            self._offer_keys()
-        else:
-            self.phases.show(view)
-            self._select((same_row if self._has_moved else most_telling)(view, self.selected))
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """With nothing selected there is nothing to do but ask for help or leave."""
         if action == "search" and self.focused is self.inspector.search:
-            return False  # there, a slash is text
-        return bool(self.selected) or action.startswith("app.")
+            return False  # in the search box, a slash is text
+        return super().check_action(action, parameters)
 
-    def follow_the_run(self) -> None:
-        """Let the selection go where the action is, until the operator moves it."""
-        self._has_moved = False
-
-    def tell(self, message: str, *, is_error: bool = False) -> None:
-        self.notify(plain(message), severity="error" if is_error else "information", markup=False)
-
-    def _tick(self) -> None:
-        for pane in self.phases.panes.values():
-            pane.refresh()
-        if self.selected and self.view:
-            self.recovery.show(self.selected, self.view)
-
-    def _select(self, item: Item, *, by_operator: bool = False) -> None:
-        assert self.view
-        self.selected = item
-        self._has_moved |= by_operator
-        for pane in self.phases.panes.values():
-            pane.select(item.key)
-        if self.focused is None or isinstance(self.focused, PhasePane):
-            self.set_focus(self.phases.panes[item.phase])
-        self.recovery.show(item, self.view)
-        self.inspector.show(item, self.view)
-        self._offer_keys()
-
-    def _offer_keys(self) -> None:
-        shown = (binding for binding in self.BINDINGS if isinstance(binding, Binding) and binding.show)
-        self.key_bar.offered = tuple(binding for binding in shown if self.check_action(binding.action, ()))
+    def warning_before_quitting(self) -> str | None:
+        """What the operator would lose by quitting now, if anything."""
+        return None
 
     def on_phase_pane_picked(self, message: PhasePane.Picked) -> None:
         rows = filter(None, self.phases.panes[message.phase].rows)
@@ -156,10 +63,10 @@ class WatchScreen(Screen[None]):
         self.inspector.draw_modes()
 
     def action_next_pane(self, by: int) -> None:
-        """Passing through the other phases would lose the selection that the right side explains."""
+        """Go round the selected phase, the recovery and the output. Visiting another phase would lose the selection."""
         if self.selected:
             self._unzoom()
-            self._has_moved = True
+            self._keeps_selection = True
             panes = [self.phases.panes[self.selected.phase], self.recovery, self.inspector.body]
             position = next((index for index, pane in enumerate(panes) if pane is self.focused), 0)
             self.set_focus(panes[(position + by) % len(panes)])
@@ -173,7 +80,9 @@ class WatchScreen(Screen[None]):
             items = self.view.phase(phase).items
             self._unzoom()
             self.set_focus(None)
-            self._select(min(items, key=lambda item: (not item.blockers, not item.check)), by_operator=True)
+            blocked = [item for item in items if item.blockers]
+            candidates = blocked or items
+            self._select(next((item for item in candidates if item.check), candidates[0]), by_operator=True)
 
     def action_next(self) -> None:
         if self.inspector.log_view.pattern and self.inspector.current.log:
@@ -185,7 +94,7 @@ class WatchScreen(Screen[None]):
                 self.tell("Nothing is blocked.")
 
     def action_enter(self) -> None:
-        self._has_moved = True
+        self._keeps_selection = True
         self.remove_class("zoom-recovery")
         self.set_focus(self.inspector.body)
 
@@ -198,14 +107,15 @@ class WatchScreen(Screen[None]):
             self.phases.panes[self.selected.phase].focus()
 
     def action_step(self, by: int) -> None:
-        self._has_moved = True
+        self._keeps_selection = True
         self.remove_class("zoom-recovery")
         self.inspector.step(by)
 
     def action_search(self) -> None:
         self.inspector.show_a_log()  # the box opens even with none, or what is typed next would be taken as keys
         self.remove_class("zoom-recovery")
-        self._has_moved = self.inspector.search.display = True
+        self._keeps_selection = True
+        self.inspector.search.display = True
         self.set_focus(self.inspector.search)
 
     def on_input_submitted(self, message: Input.Submitted) -> None:
@@ -235,7 +145,7 @@ class WatchScreen(Screen[None]):
         self.inspector.log_view.toggle_wrap()
 
     def action_top(self) -> None:
-        self._has_moved = True
+        self._keeps_selection = True
         self.inspector.top()
 
     def action_bottom(self) -> None:
@@ -265,6 +175,6 @@ class WatchScreen(Screen[None]):
             self.tell("Select a check, or some text with the mouse, to copy.")
 
     def command_line(self) -> str | None:
-        """All that a watcher knows is what the journal recorded."""
+        """The selected probe's command as the journal recorded it, without its sandbox and environment."""
         probe = next((probe for _, probe in self.selected.probes if probe.argv), None) if self.selected else None
         return f"cd {shlex.quote(str(self.run.root))} && {shlex.join(probe.argv)}" if probe else None

@@ -14,8 +14,6 @@ from preflight_tui.observe.verdict import Evidence, Item, PhaseVerdict, Verdict
 from preflight_tui.providers.worker import Facts
 from preflight_tui.state.launches import Launch
 
-__all__ = ["Item", "PhaseView", "RunView", "view_of"]
-
 _LAUNCH_STATUS = {
     "checking": Status.RUNNING,
     "held": Status.BLOCKED,

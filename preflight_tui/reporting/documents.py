@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, tally
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.status import Status
-from preflight_tui.observe.view import Item, PhaseView, RunView
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import PhaseView, RunView
 
 SCHEMA = 1
 

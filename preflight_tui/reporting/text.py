@@ -7,7 +7,8 @@ from typing import TextIO
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import coloured, plain, shown
 from preflight_tui.manifest.difference import Change
-from preflight_tui.observe.view import Item, PhaseView, RunView
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import PhaseView, RunView
 from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, how_to_resume, log_tail, state_word, tally
 from preflight_tui.state.results import Result
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import seconds
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
 
 SYMBOLS = {
     Status.READY: "✓",

@@ -6,23 +6,26 @@ import time
 from contextlib import asynccontextmanager, closing
 from unittest.mock import patch
 
-from preflight_tui.admission.queue import AttemptQueue
 from preflight_tui.console.app import Console
+from preflight_tui.console.operator_screen import OperatorScreen
+from preflight_tui.console.watch_screen import WatchScreen
 from preflight_tui.observe.run import find_run
+from preflight_tui.open_project.project import OpenProject
+from preflight_tui.open_project.watched import WatchedProject
 
 
 class Operator:
-    def __init__(self, app, pilot, queue):
-        self.app, self.pilot, self.queue, self.board = app, pilot, queue, app.board
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.main_screen, self.opened = app, pilot, app.main_screen, app.main_screen.project
         self.press = pilot.press
 
     @property
     def view(self):
-        return self.board.view
+        return self.main_screen.view
 
     @property
     def log(self):
-        return self.board.inspector.log_view
+        return self.main_screen.inspector.log_view
 
     @property
     def screen(self):
@@ -44,20 +47,22 @@ class Operator:
     async def settles(self, status, attempt=1):
         await self.until(
             lambda: (
-                (self.view.status, self.view.attempt, self.view.is_running, self.queue.is_busy)
+                (self.view.status, self.view.attempt, self.view.is_running, self.opened.is_busy)
                 == (status, attempt, False, False)
             )
         )
 
 
 @asynccontextmanager
-async def console(project, size=(140, 40), *, watch=False):
+async def console(project, size=(140, 40), *, watch=False, checks_automatically=True):
     with patch.dict(os.environ, project.env, clear=True):
         run = find_run(project.root)
-        with closing(AttemptQueue(run)) as queue:
-            app = Console(run, None if watch else queue)
+        with closing(WatchedProject(run) if watch else OpenProject(run)) as opened:
+            if checks_automatically and not watch:
+                opened.enable_automatic_checks()
+            app = Console(lambda: WatchScreen(opened) if watch else OperatorScreen(opened))
             async with app.run_test(size=size, notifications=True) as pilot:
-                operator = Operator(app, pilot, queue)
+                operator = Operator(app, pilot)
                 await operator.until(lambda: True)
                 yield operator
 

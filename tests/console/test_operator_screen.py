@@ -47,7 +47,7 @@ async def test_approval_stores_what_was_shown_and_not_what_was_saved_since(proje
         assert operator.view.review.changes
         await operator.press("A", "y")
         await operator.settles("READY", 4)
-        assert not operator.app.clipboard  # the dialog's y is not the board's
+        assert not operator.app.clipboard  # the dialog's y is not the screen's
 
 
 async def test_auto_rerun_makes_one_attempt_for_each_save_by_rename(project):
@@ -64,7 +64,7 @@ async def test_auto_rerun_makes_one_attempt_for_each_save_by_rename(project):
         await operator.press("p")
         project.write("app.txt", "paused")
         await operator.until(lambda: operator.view.paused_in and operator.item("a").changed)
-        assert (operator.view.attempt, operator.queue.is_busy) == (4, False)
+        assert (operator.view.attempt, operator.opened.is_busy) == (4, False)
 
 
 async def test_auto_rerun_gives_up_on_a_probe_that_changes_source_every_time(project):
@@ -170,7 +170,7 @@ async def test_it_opens_on_the_result_as_it_stands_while_a_launch_is_held(projec
     async with console(project, watch=True) as watcher:
         await watcher.until(lambda: [launch.state for launch in watcher.view.launches] == ["held"])
     async with console(project) as operator:
-        assert (operator.view.attempt, operator.queue.is_busy) == (1, False)
+        assert (operator.view.attempt, operator.opened.is_busy) == (1, False)
 
 
 async def test_a_proof_shows_as_case_by_control_with_the_mismatch_marked(project):
@@ -202,7 +202,7 @@ async def test_a_search_with_no_log_takes_the_keys_as_text_too(project):
     async with console(project) as operator:
         await operator.settles("BLOCKED")
         await operator.press("1", "/", "a", "p", "p")
-        await operator.until(lambda: operator.board.inspector.search.value == "app")
+        await operator.until(lambda: operator.main_screen.inspector.search.value == "app")
         await operator.press("enter")
         await operator.sees("no log to search")
         assert project.status().report["status"] == "BLOCKED"
@@ -222,3 +222,11 @@ async def test_the_key_bar_takes_clicks(project):
         await operator.settles("READY")
         await operator.pilot.click("KeyBar", offset=(operator.screen.splitlines()[-1].index("Pause"), 0))
         await operator.settles("PAUSED")
+
+
+async def test_drawing_a_project_approves_and_starts_nothing(project):
+    project.manifest(shell("a", "true"))
+    async with console(project, checks_automatically=False) as operator:
+        await operator.sees("Nothing is approved yet")
+        assert not operator.opened.is_busy
+    assert not project.state.exists()

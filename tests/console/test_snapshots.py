@@ -6,7 +6,9 @@ from unittest.mock import patch
 import pytest
 
 from preflight_tui.console.app import Console
+from preflight_tui.console.watch_screen import WatchScreen
 from preflight_tui.observe.run import find_run
+from preflight_tui.open_project.watched import WatchedProject
 from tests.console.driving import Operator
 from tests.support import MANIFEST, shell
 
@@ -16,7 +18,7 @@ def looks_right(project, snap_compare):
     def compare(awaited, *keys, theme="textual-dark"):
         async def prepare(pilot):
             pilot.app.theme = theme
-            operator = Operator(pilot.app, pilot, None)
+            operator = Operator(pilot.app, pilot)
             await operator.until(lambda: True)
             await operator.press(*keys)
             await operator.sees(awaited)
@@ -24,7 +26,8 @@ def looks_right(project, snap_compare):
         with patch.dict(os.environ, project.env):
             for name in ("NO_COLOR", "FORCE_COLOR"):
                 os.environ.pop(name, None)
-            return snap_compare(Console(find_run(project.root)), terminal_size=(80, 24), run_before=prepare)
+            app = Console(lambda: WatchScreen(WatchedProject(find_run(project.root))))
+            return snap_compare(app, terminal_size=(80, 24), run_before=prepare)
 
     # The names are long enough to leave no room for a duration, which would differ from run to run.
     project.write(".gitignore", "local.cfg\n")

@@ -22,10 +22,10 @@ async def test_the_selection_follows_what_runs_and_lands_on_the_first_block(proj
     )
     async with console(project) as operator:
         await operator.sees("│ early line")
-        assert operator.board.selected.name == "slow"
+        assert operator.main_screen.selected.name == "slow"
         release(project)
         await operator.settles("BLOCKED")
-        assert operator.board.selected.name == "broken"
+        assert operator.main_screen.selected.name == "broken"
         await operator.sees("│ no such luck")
         assert "exit 3 in the workspace and the source copy" in operator.screen
         assert "Mend broken." in operator.screen
@@ -38,9 +38,9 @@ async def test_keys_and_the_mouse_move_the_selection(project):
         moves = [("n", "c"), ("n", "b"), ("1", "a"), ("k", "approval"), ("k", "approval"), ("down", "a"), ("3", "c")]
         for key, name in [*moves, ("shift+tab", "c")]:
             await operator.press(key)
-            assert operator.board.selected.name == name
+            assert operator.main_screen.selected.name == name
         await operator.pilot.click("#planning", offset=(5, 2))
-        await operator.until(lambda: operator.board.selected.name == "a")
+        await operator.until(lambda: operator.main_screen.selected.name == "a")
 
 
 async def test_users_text_stays_text(project):
@@ -139,7 +139,7 @@ async def test_no_key_or_palette_entry_of_watch_mode_changes_anything(project):
     async with console(project, watch=True) as operator:
         assert "READ-ONLY" in operator.screen
         await operator.press(*"rRpaAyxeEsi", "ctrl+r", "enter")
-        titles = {command.title for command in operator.app.get_system_commands(operator.board)}
+        titles = {command.title for command in operator.app.get_system_commands(operator.main_screen)}
         assert titles == {"Next", "Search", "Follow", "Wrap", "Zoom", "Copy", "Help", "Quit", "Theme"}
     assert stored(project) == before
 

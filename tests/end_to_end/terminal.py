@@ -4,12 +4,15 @@ import shlex
 import subprocess
 from contextlib import contextmanager
 
+import psutil
+
 from tests.support import PREFLIGHT, wait_for
 
 
 class Terminal:
     def __init__(self, project, name):
         self._project, self._tmux = project, ["tmux", "-u", "-f", "/dev/null", "-S", str(project.outside / name)]
+        self._is_open = True
 
     def tmux(self, *arguments):
         options = {"env": self._project.env, "cwd": self._project.root, "text": True}
@@ -29,8 +32,24 @@ class Terminal:
     def press(self, *keys):
         self.tmux("send-keys", *keys)
 
+    def send(self, data):
+        """Bytes, in one burst."""
+        self.tmux("send-keys", "-H", *(f"{byte:02x}" for byte in data))
+
+    def processes(self):
+        """All that runs under the terminal's shell, parents first."""
+        return psutil.Process(int(self.tmux("display", "-p", "#{pane_pid}"))).children(recursive=True)
+
+    def close(self):
+        if self._is_open:
+            self._is_open = False
+            self.tmux("kill-server")
+
     def sees(self, *texts):
         self._until(lambda screen: all(text in screen for text in texts))
+
+    def lacks(self, text):
+        self._until(lambda screen: text not in screen)
 
     def verdict_is(self, status):
         self._until(lambda screen: screen.partition("\n")[0].rstrip().endswith(status))
@@ -45,8 +64,8 @@ class Terminal:
 @contextmanager
 def terminal(project, name="t1", size=(150, 40)):
     window = Terminal(project, name)
-    window.tmux("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "sh")
+    window.tmux("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "exec sh")
     try:
         yield window
     finally:
-        window.tmux("kill-server")
+        window.close()

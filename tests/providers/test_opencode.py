@@ -90,7 +90,7 @@ def test_the_advice_against_a_wildcard_works_whatever_the_order_of_keys(agents):
     agents.write("opencode.json", json.dumps(stricter))
     opencode = adapter(agents, "opencode run")
     with host(agents) as supervisor, pytest.raises(BlockedError, match="would stop to ask") as caught:
-        opencode.prepare(supervisor)
+        opencode.started(supervisor).__enter__()
         opencode.probe(Job(["true"], agents.root, 60), supervisor, len)
     advice, _ = json.JSONDecoder().raw_decode(caught.value.blocker.recovery.removeprefix("Put "))
     agents.write("opencode.json", json.dumps(stricter | advice))

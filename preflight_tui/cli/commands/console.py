@@ -13,12 +13,14 @@ def main(options: Namespace) -> int:
 
         return check.main(options)
 
-    from preflight_tui.admission.queue import AttemptQueue
     from preflight_tui.console.app import Console
+    from preflight_tui.console.operator_screen import OperatorScreen
     from preflight_tui.observe.observer import Observer
+    from preflight_tui.open_project.project import OpenProject
 
     run = run_of(options)
-    with closing(AttemptQueue(run)) as queue:
-        app = Console(run, queue)
+    with closing(OpenProject(run)) as project:
+        project.enable_automatic_checks()
+        app = Console(lambda: OperatorScreen(project))
         app.run()
     return app.return_code or exit_code(Observer(run).view())

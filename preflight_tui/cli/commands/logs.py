@@ -12,7 +12,8 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import listed
 from preflight_tui.observe.observer import Observer
-from preflight_tui.observe.view import Item, RunView
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
 
 
 def main(options: Namespace) -> int:

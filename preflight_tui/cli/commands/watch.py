@@ -1,6 +1,7 @@
 """`preflight watch`."""
 
 from argparse import Namespace
+from contextlib import closing
 
 from preflight_tui.cli.conclusion import run_of
 from preflight_tui.cli.streams import has_terminal
@@ -12,7 +13,10 @@ def main(options: Namespace) -> int:
         raise UnusableError("`preflight watch` needs a terminal. Use `preflight status` here.")
 
     from preflight_tui.console.app import Console
+    from preflight_tui.console.watch_screen import WatchScreen
+    from preflight_tui.open_project.watched import WatchedProject
 
-    app = Console(run_of(options))
-    app.run()
+    with closing(WatchedProject(run_of(options))) as project:
+        app = Console(lambda: WatchScreen(project))
+        app.run()
     return app.return_code or 0

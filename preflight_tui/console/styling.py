@@ -1,4 +1,4 @@
-"""Statuses and users' text as `Content`, which is never read as markup."""
+"""Colours for statuses, and text as `Content`, so that a user's text is never read as markup."""
 
 from textual.content import Content
 from textual.widget import Widget
@@ -18,7 +18,7 @@ def tone(status: Status) -> str:
 
 
 def set_tone(widget: Widget, status: Status) -> None:
-    if widget.classes != frozenset(tone(status).split()):  # setting them restyles it, even to the same
+    if widget.classes != frozenset(tone(status).split()):  # setting even the same classes restyles the widget
         widget.set_classes(tone(status))
 
 
@@ -36,18 +36,18 @@ def badge(status: Status) -> Content:
 
 
 def keys(*pairs: tuple[str, str]) -> Content:
-    """Which key to press next."""
+    """A line of keys, each with what it does."""
     parts = (Content.assemble(text(key, "bold $text-accent"), " ", text(what, "$foreground")) for key, what in pairs)
     return text(" · ", MUTED).join(parts)
 
 
 def spread(left: Content, right: Content, width: int) -> Content:
-    """One line with `right` at its end. It is `left` that gives way."""
+    """One line with `right` at its end. If both don't fit, `left` is shortened."""
     room = max(width - right.cell_length - 1, 0)
     return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", right)
 
 
 def update(widget: Static, content: Content) -> None:
-    """An update costs a layout, and most views change nothing here."""
+    """Update a widget only if its content differs, since every update costs a layout."""
     if not (isinstance(widget.content, Content) and widget.content.is_same(content)):
         widget.update(content)

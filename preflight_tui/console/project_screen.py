@@ -1,0 +1,119 @@
+"""Lays out the panes, and draws a project's latest view and the selected row in them."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.message import Message
+from textual.screen import Screen
+from textual.widgets import Static
+
+from preflight_tui.common.text import plain
+from preflight_tui.console.banner import Banner, problems
+from preflight_tui.console.inspector import Inspector
+from preflight_tui.console.key_bar import KeyBar
+from preflight_tui.console.page import Page
+from preflight_tui.console.phases import PhasePane, Phases
+from preflight_tui.console.recovery import Recovery
+from preflight_tui.console.selection import most_relevant, same_row
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
+from preflight_tui.open_project.watched import WatchedProject
+
+
+class ProjectScreen(Screen[None]):
+    """It has no keys. `WatchScreen` adds those that move about, and `OperatorScreen` those that act."""
+
+    CAN_ACT = False
+    AUTO_FOCUS = "PhasePane"
+
+    class ViewChanged(Message):
+        def __init__(self, view: RunView) -> None:
+            super().__init__()
+            self.view = view
+
+    def __init__(self, project: WatchedProject) -> None:
+        super().__init__()
+        self.project, self.run = project, project.run
+        self.view: RunView | None = None
+        """The view that is on the screen. The project may already have a newer one."""
+        self.selected: Item | None = None
+        self.banner = Banner(self.run.root.name, "" if self.CAN_ACT else "READ-ONLY")
+        self.phases, self.recovery, self.inspector = Phases(), Recovery(can_act=self.CAN_ACT), Inspector()
+        self.problems, self.key_bar = Static(), KeyBar()
+        self._keeps_selection = False
+        """Once the operator has chosen what to look at, a new view no longer moves the selection."""
+
+    def compose(self) -> ComposeResult:
+        yield self.banner
+        yield Horizontal(self.phases, Vertical(self.recovery, self.inspector, id="side"), id="panes")
+        yield Page(self.problems, id="problems")
+        yield self.key_bar
+
+    def on_mount(self) -> None:
+        self._clock = self.set_interval(0.5, self._tick, pause=True)
+        self.project.follow(lambda view: self.post_message(self.ViewChanged(view)))
+
+    def on_unmount(self) -> None:
+        self.project.stop_following()
+
+    def on_project_screen_view_changed(self, message: ViewChanged) -> None:
+        if self.is_running:
+            self._show(message.view)
+
+    def _show(self, view: RunView) -> None:
+        if self.view and _held_launches(view) - _held_launches(self.view):
+            self.app.bell()
+        self.view = self.banner.view = view
+        self.banner.refresh()
+        self.set_class(bool(view.errors), "unusable")
+        if view.is_running:
+            self._clock.resume()
+        else:
+            self._clock.pause()
+        if view.errors:
+            self.selected = None
+            self.problems.update(problems(view, has_manifest=bool(self.run.manifest_path()), can_act=self.CAN_ACT))
+            self._offer_keys()
+        else:
+            self.phases.show(view)
+            choose = same_row if self._keeps_selection else most_relevant
+            self._select(choose(view, self.selected))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """With nothing selected there is nothing to do but ask for help or leave."""
+        return bool(self.selected) or action.startswith("app.")
+
+    def follow_the_run(self) -> None:
+        """Let the selection go to what is running or blocked, until the operator moves it."""
+        self._keeps_selection = False
+
+    def tell(self, message: str, *, is_error: bool = False) -> None:
+        self.notify(plain(message), severity="error" if is_error else "information", markup=False)
+
+    def _tick(self) -> None:
+        """Redraw the elapsed times."""
+        for pane in self.phases.panes.values():
+            pane.refresh()
+        if self.selected and self.view:
+            self.recovery.show(self.selected, self.view)
+
+    def _select(self, item: Item, *, by_operator: bool = False) -> None:
+        assert self.view
+        self.selected = item
+        if by_operator:
+            self._keeps_selection = True
+        for pane in self.phases.panes.values():
+            pane.select(item.key)
+        if self.focused is None or isinstance(self.focused, PhasePane):
+            self.set_focus(self.phases.panes[item.phase])
+        self.recovery.show(item, self.view)
+        self.inspector.show(item, self.view)
+        self._offer_keys()
+
+    def _offer_keys(self) -> None:
+        shown = (binding for binding in self.BINDINGS if isinstance(binding, Binding) and binding.show)
+        self.key_bar.offered = tuple(binding for binding in shown if self.check_action(binding.action, ()))
+
+
+def _held_launches(view: RunView) -> set[str]:
+    return {launch.id for launch in view.launches if launch.state == "held"}

@@ -1,0 +1,145 @@
+"""A project that an operator can act on."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from preflight_tui.admission import operations
+from preflight_tui.admission.probers import Probers
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.observe.scope import Scope
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
+from preflight_tui.open_project.auto_rerun import AutoRerun
+from preflight_tui.open_project.queue import AttemptQueue
+from preflight_tui.open_project.watched import WatchedProject
+from preflight_tui.process.command import Command
+from preflight_tui.providers.protocol import Job
+from preflight_tui.state.launches import request_cancel
+
+
+class OpenProject(WatchedProject):
+    """A project's live view, its queue of attempts and the operator's actions.
+
+    Making one and following it runs and approves nothing. An attempt starts only through an action, or after
+    `enable_automatic_checks`. An action may raise `UnusableError`, `BlockedError` or `OSError`.
+    """
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.on_note: Callable[[str, bool], object] = lambda message, is_error: None
+        """Called from any thread with a message for the operator, and whether it is an error."""
+        self._attempts = AttemptQueue(run, self._note)
+        self._auto_rerun = AutoRerun()
+        self._checks_automatically = False
+        self._source_digest = ""
+        self._deciding = threading.Lock()
+        """Held while deciding whether to check, since views arrive in one thread and actions in another."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether an attempt of its own is running or waiting. Other processes' attempts don't count."""
+        return self._attempts.is_busy
+
+    @property
+    def is_auto_rerun_on(self) -> bool:
+        return self._auto_rerun.is_on
+
+    def enable_automatic_checks(self) -> None:
+        """Check as soon as there is a view, approving a first use, and again whenever a broken manifest is mended."""
+        with self._deciding:
+            self._checks_automatically = True
+            if self.view and _may_check_unasked(self.view):
+                self._check(Scope(), may_approve_first_use=True)
+
+    def toggle_auto_rerun(self) -> None:
+        with self._deciding:
+            self._auto_rerun.toggle()
+            if self.view and self._auto_rerun.is_due(self.view, self._source_digest):
+                self._check(Scope())
+
+    def rerun(self, item: Item | None = None) -> None:
+        """Reusing nothing, check one check, the phase of a gate, or with no item everything."""
+        if self.view and self.view.paused_in:
+            self._note("The run is paused. Press r to resume.", False)
+        elif item is None:
+            self._check(Scope(), force=True)
+        elif item.check:
+            self._check(Scope((item.phase,), (item.name,)), force=True)
+        else:
+            self._check(Scope((item.phase,)), force=True)
+
+    def pause(self) -> None:
+        with self._refreshing():
+            self._attempts.drop_waiting()
+            operations.pause(self.run)
+
+    def resume(self) -> None:
+        with self._refreshing():
+            operations.lift_pause(self.run)
+            self._attempts.check_what_is_left()
+
+    def approve(self, shown: Definition) -> None:
+        """Approve exactly what the operator was shown, and check again."""
+        operations.approve(self.run, shown)
+        self._check(Scope())
+
+    def cancel(self, launch_id: str) -> None:
+        with self._refreshing():
+            request_cancel(self.run.store, launch_id)
+
+    def write_starter(self) -> None:
+        from preflight_tui.authoring.starter import write_starter
+
+        with self._refreshing():
+            write_starter(self.run)
+
+    def probe_command(self, definition: Definition, item: Item, *, shell: bool) -> Command | None:
+        """How to run a check, or a shell in its place, as its probe runs in the workspace. Only a check has one."""
+        if not item.check:
+            return None
+        # Of several workers, take the one whose probe failed or is running.
+        wanted = item.telling_probe[0].worker if item.telling_probe else None
+        worker = next((worker for worker in item.workers if worker.id == wanted), next(iter(item.workers), None))
+        return Probers(self.run.project, definition, self._attempts.environment).by_hand(item.check, worker, shell=shell)
+
+    def close(self) -> None:
+        """End its own attempt, and return once the probes are gone."""
+        super().close()
+        self._attempts.close()
+
+    def _receive(self, view: RunView, source_digest: str) -> None:
+        with self._deciding:
+            previous, self._source_digest = self.view, source_digest
+            may_check = self._checks_automatically and _may_check_unasked(view)
+            if may_check and previous is None:
+                self._check(Scope(), may_approve_first_use=True)
+            elif (may_check and _was_mended(previous, view)) or self._auto_rerun.is_due(view, source_digest):
+                self._check(Scope())
+            self.view = view
+        self._on_view(view)
+
+    def _check(self, scope: Scope, *, force: bool = False, may_approve_first_use: bool = False) -> None:
+        with self._refreshing():
+            self._attempts.check(scope, force=force, may_approve_first_use=may_approve_first_use)
+
+    def _note(self, message: str, is_error: bool) -> None:
+        self.on_note(message, is_error)
+
+    @contextmanager
+    def _refreshing(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.refresh()
+
+
+def _may_check_unasked(view: RunView) -> bool:
+    """An attempt that nobody asked for must not disturb a pause, or a launch that is held or running."""
+    return bool(view.review) and not view.paused_in and not any(launch.is_live for launch in view.launches)
+
+
+def _was_mended(previous: RunView | None, view: RunView) -> bool:
+    """Whether files that could not be used now can be, and need no approval."""
+    return bool(previous and previous.errors and view.review and not view.review.blockers)
