@@ -5,7 +5,7 @@ if TYPE_CHECKING:
     from preflight_tui.api import RefusedError, launch
 
 __all__ = ["RefusedError", "__version__", "launch"]
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 
 def __getattr__(name: str) -> object:

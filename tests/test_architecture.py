@@ -12,6 +12,7 @@ PACKAGE = ROOT / "preflight_tui"
 TOOL_WORDS = r"\{python\}|\"python\"|PYTHON[A-Z]+|venv|site-packages|pytest|\bpip\b|node_modules|\bnpm\b|package\.json"
 MAY_NAME_A_TOOL = {
     "authoring/demo.py",  # the demo is a project like any other
+    "process/reapers.py",  # it starts Preflight's own interpreter
     "manifest/settings.py",  # `python` is a key of the file
     "manifest/yaml_syntax.py",  # and `{python}` is part of its syntax
 }
@@ -29,7 +30,7 @@ def test_only_its_own_package_and_the_table_name_an_agent(agent):
 
 
 def test_only_the_toolchains_name_their_tools():
-    own = tuple(f"toolchains/{name}" for name in TOOLCHAINS)
+    own = ("providers/", *(f"toolchains/{name}" for name in TOOLCHAINS))  # the agents are npm packages themselves
     assert {name for name in files_with(TOOL_WORDS) if not name.startswith(own)} == {
         *MAY_NAME_A_TOOL,
         "toolchains/table.py",

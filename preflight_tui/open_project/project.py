@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from preflight_tui.admission import operations
 from preflight_tui.admission.probers import Probers
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.run import Run
+from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.open_project.auto_rerun import AutoRerun
 from preflight_tui.open_project.queue import AttemptQueue
 from preflight_tui.open_project.watched import WatchedProject
 from preflight_tui.process.command import Command
-from preflight_tui.providers.protocol import Job
 from preflight_tui.state.launches import request_cancel
 
 
@@ -102,7 +101,9 @@ class OpenProject(WatchedProject):
         # Of several workers, take the one whose probe failed or is running.
         wanted = item.telling_probe[0].worker if item.telling_probe else None
         worker = next((worker for worker in item.workers if worker.id == wanted), next(iter(item.workers), None))
-        return Probers(self.run.project, definition, self._attempts.environment).by_hand(item.check, worker, shell=shell)
+        return Probers(self.run.project, definition, self._attempts.environment).by_hand(
+            item.check, worker, shell=shell
+        )
 
     def close(self) -> None:
         """End its own attempt, and return once the probes are gone."""

@@ -8,8 +8,8 @@ from preflight_tui.admission import operations
 from preflight_tui.admission.attempt import attempt
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError, problems_of
-from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.run import Run
+from preflight_tui.observe.scope import Scope
 
 _Work = Callable[[Run, AttemptRequest, Callable[[], bool]], object]
 

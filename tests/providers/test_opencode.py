@@ -89,8 +89,8 @@ def test_the_advice_against_a_wildcard_works_whatever_the_order_of_keys(agents):
     stricter = {"permission": {"*": "ask", **CLEAR}}
     agents.write("opencode.json", json.dumps(stricter))
     opencode = adapter(agents, "opencode run")
-    with host(agents) as supervisor, pytest.raises(BlockedError, match="would stop to ask") as caught:
-        opencode.started(supervisor).__enter__()
+    refusal = pytest.raises(BlockedError, match="would stop to ask")
+    with host(agents) as supervisor, refusal as caught, opencode.started(supervisor):
         opencode.probe(Job(["true"], agents.root, 60), supervisor, len)
     advice, _ = json.JSONDecoder().raw_decode(caught.value.blocker.recovery.removeprefix("Put "))
     agents.write("opencode.json", json.dumps(stricter | advice))
