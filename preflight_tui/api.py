@@ -19,6 +19,8 @@ from preflight_tui.observe.run import find_run
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.wording import blocked_items
+from preflight_tui.state.outputs import writing_to
+from preflight_tui.workspace.outputs import own_outputs
 
 _LOG = logging.getLogger("preflight_tui")
 
@@ -77,9 +79,10 @@ def launch(
 
     try:
         run = find_run(*(Path(path) if path else None for path in (project, manifest, state_dir)))
+        with writing_to(run.store, own_outputs(), run.project):
+            outcome = launch_worker(run, request, checking, start)
     except (UnusableError, OSError) as error:
         raise RefusedError("invalid", Refusal.of_error(error).view, phase) from error
-    outcome = launch_worker(run, request, checking, start)
     if isinstance(outcome, Refusal):
         raise RefusedError(outcome.cause, outcome.view, phase)
     return outcome

@@ -1,7 +1,10 @@
 """One attempt, from taking the lock to the verdict."""
 
+import math
+import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
@@ -19,7 +22,7 @@ from preflight_tui.observe.observer import Observer, gather_evidence
 from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.scope import Scope
-from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.observe.snapshot import MAY_CHANGE_DURING_PROBES, Snapshot
 from preflight_tui.observe.verdict import Verdict
 from preflight_tui.process.command import StoppedError
 from preflight_tui.providers.protocol import Adapter
@@ -29,6 +32,7 @@ from preflight_tui.state.hashes import load_identities, save_identities
 from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.lock import attempt_lock
+from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.run_state import Ended
 from preflight_tui.workspace import scratch
 
@@ -37,6 +41,8 @@ class AttemptOutcome(Record):
     verdict: Verdict
     adapters: Mapping[str, Adapter] = {}
     """The adapters that the verdict is about, by worker id. A launch takes its environment from one of them."""
+    lock_holder: str | None = None
+    """The executor that still held the lock when the request's time ran out. No attempt was made."""
 
 
 def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> AttemptOutcome:
@@ -48,19 +54,24 @@ def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) 
         reviewed = reviewed.but(approved=reviewed.disk.definition)
         request.on_note(f"First use: approved {reviewed.definition.manifest_path} and its settings as they are.")
     stop, holders = Stop(run, interrupted), []
+    deadline = time.monotonic() + (math.inf if request.lock_timeout is None else request.lock_timeout)
 
     def on_wait(holder: str) -> None:
         holders.append(holder)
         request.on_note(f"Waiting for {holder}.")
 
+    def gives_up() -> bool:
+        return stop() or time.monotonic() >= deadline
+
     if not stop():
-        with attempt_lock(run.store, f"preflight {request.trigger}", stop, on_wait) as lock:
+        with attempt_lock(run.store, f"preflight {request.trigger}", gives_up, on_wait) as lock:
             if lock is not None:
                 if holders:
                     reviewed = review(run)  # the files may have changed during the wait
                 with closing(_Attempt(run, request, reviewed, stop, lock)) as locked:
                     return locked.carry_out()
-    return AttemptOutcome(judge_run(Observer(run).evidence(), stop.status or Status.INTERRUPTED))
+    verdict = judge_run(Observer(run).evidence(), stop.status or Status.INTERRUPTED)
+    return AttemptOutcome(verdict, lock_holder=None if stop.status else holders[-1])
 
 
 def require_known_ids(reviewed: Review, scope: Scope) -> None:
@@ -84,9 +95,9 @@ class _Attempt:
             for phase in scope.phases
             if phase in selected or not scope.only or not selected
         }
-        opening = opening_state(run, request, definition, before, workers, launches)
+        opening = opening_state(request, definition, before, workers, launches)
         self._identities = load_identities(run.store)
-        self._snapshot = Snapshot(run.project, definition, self._identities, opening.outputs)
+        self._snapshot = Snapshot(run.project, definition, self._identities, partial(read_outputs, run.store))
         probers = Probers(run.project, definition, request.environment, request.launch_command)
         reuse = Reuse(run, before, force=request.force)
         self._recorder = Recorder(run.store, opening, request.on_result)
@@ -131,7 +142,9 @@ class _Attempt:
         store, journal = self._run.store, self._recorder.journal
         save_identities(store, self._identities)
         ended = Ended(status=self._stop.status or Status.READY)
-        evidence = gather_evidence(self._run, journal.state_after(ended), self._review, self._snapshot)
+        evidence = gather_evidence(
+            self._run, journal.state_after(ended), self._review, self._snapshot, MAY_CHANGE_DURING_PROBES
+        )
         verdict = judge_attempt(evidence, self._request.scope, self._stop.status)
         for phase in self._planner.workers:
             self._recorder.write_phase_receipt(verdict.phase(phase))

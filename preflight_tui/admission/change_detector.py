@@ -6,10 +6,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from preflight_tui.common.status import PLACES, Blocker, Context
 from preflight_tui.common.text import listed
-from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.observe.snapshot import MAY_CHANGE_DURING_PROBES, ROOM, Snapshot
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.copy import Copy
@@ -44,16 +45,22 @@ class ChangeDetector:
         asked_at = time.monotonic()
         with self._guard:
             self._scan("workspace", asked_at, self._workspace_changes)
-            if copy:
+            if copy and (lost := copy.lost_guards()):
+                self.changed.setdefault("copy", _guards_lost(lost, self._baseline.project.root))
+            elif copy:
                 self._scan("copy", asked_at, copy.changes)
             return list(self.changed.values())
 
     def binding_blockers(self, result: Result) -> list[Blocker]:
         """Call this after a check's last probe, once `source_blockers` has found nothing."""
         with self._guard:
-            changes = self.latest.changes_since(result, self._store)
+            changes = self.latest.changes_since(result, self._store, MAY_CHANGE_DURING_PROBES)
         recovery = "Check again once nothing else is writing there. A check must not change what it depends on."
         return [Blocker(reason=f"while probes ran, {change}", recovery=recovery) for change in changes]
+
+    def is_reusable(self, result: Result) -> bool:
+        with self._guard:
+            return not self.latest.changes_since(result, self._store, [ROOM])
 
     def _workspace_changes(self) -> list[str]:
         self.latest = self.latest.again()
@@ -78,3 +85,11 @@ class ChangeDetector:
                 recovery="Nothing was reverted. If a check writes there, add the path to .gitignore. "
                 "If you or an agent did, check again once the edits have stopped.",
             )
+
+
+def _guards_lost(paths: list[str], root: Path) -> Blocker:
+    return Blocker(
+        reason="the files that keep the source copy apart from the workspace were removed or changed while probes "
+        f"ran: {listed([os.path.relpath(path, root) for path in sorted(paths)])}",
+        recovery="Check again. `git clean -x` does this, so don't run it during a check, or give it `-e .preflight`.",
+    )

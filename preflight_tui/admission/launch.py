@@ -97,6 +97,7 @@ class _Admitter:
     def admit(self, on_hold: Callable[[Refusal], object]) -> Admission | Refusal:
         while True:
             wake_mark = self._wake_mark()
+            resume_seen, _ = wake_mark[0]
             try:
                 outcome = self._try_once()
             except UnusableError as error:
@@ -106,9 +107,9 @@ class _Admitter:
                 outcome = Refusal.of_error(error)
             if isinstance(outcome, Admission):
                 return outcome
-            if not self._request.wait or self._reason_to_give_up():
+            if not self._request.wait or outcome.cause == "timeout" or self._reason_to_give_up():
                 return outcome.but(cause=self._reason_to_give_up() or outcome.cause)
-            self._record.mark_held(outcome.cause, outcome.blockers)
+            self._record.mark_held(outcome.cause, outcome.blockers, resume_seen)
             self._start_deadline()
             on_hold(outcome)
             while self._wake_mark() == wake_mark:
@@ -120,9 +121,12 @@ class _Admitter:
         reviewed = review(self._run)
         worker, argv = self._resolve(reviewed)
         self._record.mark_checking(worker, reviewed.definition.settings, self._checking.environment)
-        request = self._checking.but(scope=Scope((worker.phase,), worker=worker), launch_command=argv)
+        scope = Scope((worker.phase,), worker=worker)
+        request = self._checking.but(scope=scope, launch_command=argv, lock_timeout=self._request.wait_timeout)
         outcome = attempt(self._run, request, lambda: bool(self._reason_to_give_up()))
         verdict = outcome.verdict
+        if outcome.lock_holder:
+            return Refusal.of_lock(verdict, outcome.lock_holder)
         if verdict.status is not Status.READY or self._reason_to_give_up():
             return Refusal.of_verdict(verdict, worker.phase)
         if self._resolve(verdict.evidence.review) != (worker, argv):

@@ -53,9 +53,9 @@ class LaunchRecord:
         pid = os.getpid()
         self._store(Launch(self.id, time.time(), masked, pid, birth(pid), has_own_command=self._has_own_command))
 
-    def mark_held(self, cause: Cause, blockers: Sequence[Blocker]) -> None:
+    def mark_held(self, cause: Cause, blockers: Sequence[Blocker], resume_seen: float) -> None:
         assert self._stored
-        self._store(self._stored.but(state="held", cause=cause, blockers=tuple(blockers)))
+        self._store(self._stored.but(state="held", cause=cause, blockers=tuple(blockers), resume_seen=resume_seen))
 
     def mark_refused(self, cause: Cause, blockers: Sequence[Blocker]) -> None:
         if self._stored:

@@ -20,6 +20,7 @@ from preflight_tui.state.fingerprints import Fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.toolchains.protocol import Binding
 from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.room import Room
 
 
 @dataclass
@@ -73,7 +74,11 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
         fingerprints |= {binding.name: snapshot.of_binding(binding) for binding in tools}
     else:
         fingerprints["design files"] = snapshot.named("design files")
-    planned.result = planned.result.but(bindings={name: each.digest for name, each in fingerprints.items()})
+    room, blockers = Room.for_temporary_files(planned.prober.environment.values), planned.result.blockers
+    if not room.is_free():
+        blockers += (Blocker(reason=room.shortage, recovery="Free some space there, or point TMPDIR elsewhere."),)
+    bindings = {name: each.digest for name, each in fingerprints.items()}
+    planned.result = planned.result.but(bindings=bindings, room=(room,), blockers=blockers)
     return planned
 
 

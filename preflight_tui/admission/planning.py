@@ -56,7 +56,7 @@ class Planner(Record):
         designs = [self._report_gate(result, snapshot) for result in gates.design_gates(snapshot, phases)]
         if not self.scope.runner_only:
             self._report_faulty_workers(phases)
-        if any(result.blockers and not (result.name == "inputs" and snapshot.lacks_only_in_copy) for result in files):
+        if any(result.blockers for result in files):
             return
         for result in designs:
             if self.scope.selects_design_reads and not result.blockers:

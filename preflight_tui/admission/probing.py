@@ -19,6 +19,7 @@ from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.status import Blocker, Context, Status, Table
+from preflight_tui.common.text import shown
 from preflight_tui.observe.changes import describe_change
 from preflight_tui.observe.review import gate
 from preflight_tui.observe.snapshot import Snapshot
@@ -30,6 +31,7 @@ from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
+from preflight_tui.workspace.exclusion import hidden_from_git
 
 _OUTPUT_FOR_HINTS = 1 << 16
 
@@ -89,10 +91,9 @@ class _Probing:
         # A task is one check for all its workers. Those run one after another, since they may want the same port.
         tasks = [list(group) for _, group in groupby(to_probe, lambda each: (each.result.phase, each.result.name))]
         side_by_side(tasks, self._in_workspace, self.jobs, self._runs_alone)
-        with scratch.claim(self.snapshot.project.root, "copy") as folder:
-            copy = Copy(self.detector.latest.source, folder)
+        with ExitStack() as stack:
             try:
-                self._make(copy)
+                copy = self._make_copy(stack)
             except BlockedError as error:
                 for planned in to_probe:
                     self._report(planned, _with(planned.result, [error.blocker]).but(status=Status.BLOCKED))
@@ -104,18 +105,29 @@ class _Probing:
         check = task[0].check
         return not check or check.is_browser or check.id in self.snapshot.definition.settings.exclusive
 
-    def _make(self, copy: Copy) -> None:
+    def _make_copy(self, stack: ExitStack) -> Copy:
+        """The copy lasts until the stack closes."""
         project = self.snapshot.project
         if project.prefix.rstrip("/") not in self.detector.latest.source.folders:
             raise BlockedError(
                 f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",
                 "Run `git init` in the project, or take it out of .gitignore.",
             )
-        copy.make(self.snapshot.links, self.stopped)
-        if self.stopped():
-            raise StoppedError
-        for toolchain in self.probers.toolchains:
-            toolchain.prepare_copy(copy)
+        try:
+            stack.enter_context(hidden_from_git(project.repository))
+            copy = Copy(self.detector.latest.source, stack.enter_context(scratch.claim(project.root, "copy")))
+            copy.make(self.snapshot.links, self.stopped)
+            if self.stopped():
+                raise StoppedError
+            for toolchain in self.probers.toolchains:
+                toolchain.prepare_copy(copy)
+        except OSError as error:
+            raise BlockedError(
+                f"the source copy can't be made in {shown(str(project.root / scratch.NAME))}: {error.strerror}",
+                "If the disk is full, free some space or add large files to .gitignore. Then check again.",
+            ) from None
+        copy.remember_guards()
+        return copy
 
     def _in_workspace(self, task: list[PlannedCheck]) -> None:
         for planned in task:
@@ -124,12 +136,13 @@ class _Probing:
                 self._report(planned, _with(planned.result, changed))
 
     def _in_copy(self, copy: Copy, task: list[PlannedCheck]) -> None:
+        room = copy.room
         for planned in task:
             self._probe(planned, copy)
             changed = self.detector.source_blockers(copy) or self.detector.binding_blockers(planned.result)
             result = _with(planned.result, changed)
-            result = result.but(status=Status.BLOCKED if result.blockers else Status.READY)
-            if result.status is Status.READY:
+            result = result.but(status=Status.BLOCKED if result.blockers else Status.READY, room=(*result.room, room))
+            if result.status is Status.READY and self.detector.is_reusable(result):
                 save_receipt(self.recorder.store, result)
             self._report(planned, result)
 

@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.observe.run import Run
 from preflight_tui.observe.verdict import PhaseVerdict
 from preflight_tui.providers.reading import configured_workers
 from preflight_tui.providers.worker import Worker
@@ -21,7 +19,6 @@ from preflight_tui.state.store import Store
 
 
 def opening_state(
-    run: Run,
     request: AttemptRequest,
     definition: Definition,
     before: RunState,
@@ -41,7 +38,6 @@ def opening_state(
         return result.kind == "gate" or (result.phase, result.name) in names
 
     number = before.attempt + 1
-    outputs = {*request.outputs, *(path for path in before.outputs if Path(path).exists())}
     return RunState(
         attempt=number,
         started=time.time(),
@@ -49,7 +45,6 @@ def opening_state(
         phases=before.phases | dict.fromkeys(workers, Progress(attempt=number, status=Status.RUNNING)),
         results={key: result for key, result in before.results.items() if result.worker in known and is_kept(result)},
         workers={key: facts for key, facts in before.workers.items() if key in known},
-        outputs=tuple(sorted(path for path in outputs if Path(path).is_relative_to(run.project.repository.top))),
     )
 
 

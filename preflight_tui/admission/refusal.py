@@ -34,6 +34,14 @@ class Refusal(Record):
         return cls("blocked" if verdict.evidence.review.allows(phase) else "unapproved", blockers, view)
 
     @classmethod
+    def of_lock(cls, verdict: Verdict, holder: str) -> "Refusal":
+        blocker = Blocker(
+            reason=f"{holder} still holds the attempt lock",
+            recovery="If it was stopped with ctrl+z, continue it with `fg` or end it. Otherwise, wait longer.",
+        )
+        return cls("timeout", (blocker,), view_of(verdict).but(errors=(f"{blocker.reason}. {blocker.recovery}",)))
+
+    @classmethod
     def of_error(cls, error: UnusableError | OSError) -> "Refusal":
         problems = problems_of(error)
         return cls("invalid", tuple(map(Blocker, problems)), unusable_view(problems))

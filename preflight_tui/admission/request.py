@@ -11,7 +11,6 @@ from preflight_tui.common.status import Status
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.scope import Scope
 from preflight_tui.state.results import Result
-from preflight_tui.workspace.outputs import own_outputs
 
 _SECONDS_BETWEEN_LOOKS = 0.03
 
@@ -26,8 +25,8 @@ class AttemptRequest(Record):
     jobs: int | None = None
     may_approve_first_use: bool = False
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
-    outputs: frozenset[str] = field(default_factory=own_outputs)
-    """The files that receive Preflight's own output."""
+    lock_timeout: float | None = None
+    """How long to wait for another executor's attempt to end."""
     on_note: Callable[[str], object] = lambda _: None
     on_result: Callable[[Result], object] = lambda _: None
 

@@ -11,6 +11,7 @@ from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
 from preflight_tui.state.receipts import find_receipt, withdraw_receipt
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
+from preflight_tui.workspace.room import Room
 
 
 class Reuse:
@@ -20,6 +21,7 @@ class Reuse:
         by_age = sorted(before.results.values(), key=lambda result: result.attempt)
         self._by_name = {(result.kind, result.name): result for result in by_age}
         self._load = cache(lambda name: load_fingerprint(self._store, name))
+        self._is_free = cache(Room.is_free)
         self._changes: dict[tuple[str, str | None, str], str] = {}
 
     def receipt(self, planned: PlannedCheck) -> Result | None:
@@ -30,7 +32,9 @@ class Reuse:
             withdraw_receipt(self._store, planned.result)
             return None
         found = find_receipt(self._store, planned.result)
-        return found.but(reused_from=found.attempt, ran_because=()) if found else None
+        if not found or not all(map(self._is_free, found.room)):
+            return None
+        return found.but(reused_from=found.attempt, ran_because=())
 
     def why_not(self, planned: PlannedCheck) -> tuple[str, ...]:
         return tuple(self._reasons(planned)) or ("its receipt is missing or altered",)
@@ -46,6 +50,7 @@ class Reuse:
             return
         if last.status is not Status.READY:
             yield f"{last.status.lower()} last time"
+        yield from (room.shortage for room in last.room if not self._is_free(room))
         for name, fingerprint in planned.fingerprints.items():
             if last.bindings and last.bindings.get(name) != fingerprint.digest:
                 yield self._change(name, last.bindings.get(name), fingerprint)

@@ -72,10 +72,10 @@ def make_private(descriptor: int) -> int:
     return descriptor
 
 
-def open_private(path: Path, flags: int) -> int:
+def open_private(path: Path, flags: int, mode: int = 0o600) -> int:
     """Open a path with a descriptor that forked processes don't keep. Close it with `close_private`."""
     with no_forks():
-        return make_private(os.open(path, flags, 0o600))
+        return make_private(os.open(path, flags, mode))
 
 
 def close_private(descriptor: int) -> None:

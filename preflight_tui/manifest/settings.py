@@ -59,7 +59,7 @@ class Settings(Document):
     @property
     def binding(self) -> dict[str, object]:
         """The settings that can change what any probe does, and so bind every result."""
-        return {"python": self.python, "link": self.link}
+        return {"python": self.python, "link": self.link, "pass_env": self.pass_env}
 
 
 class Criterion(Document, forbid_unknown_fields=False):

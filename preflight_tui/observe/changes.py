@@ -17,6 +17,8 @@ def describe_change(name: str, old: Fingerprint | None, new: Fingerprint | None,
         paths = [os.path.relpath(path, project.prefix) for path in paths]
     elif name == "HEAD":
         paths = [path for path in paths if path != "HEAD"]  # what is left are submodules
+    elif name == "Git index":
+        paths = [path for path in paths if path]
     elif new.kind == "packages":
         for folder in {*old.paths, *new.paths}:
             paths = [path.removeprefix(f"{folder}/") for path in paths]

@@ -1,5 +1,8 @@
 """Gathers the evidence for a verdict, without running or writing anything."""
 
+import os
+from collections.abc import Collection
+
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.status import Status
 from preflight_tui.observe.judge import judge_run
@@ -11,16 +14,21 @@ from preflight_tui.observe.view import RunView, view_of
 from preflight_tui.state.hashes import load_identities
 from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import read_launches
+from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
 from preflight_tui.workspace.outputs import own_outputs
 
 
-def gather_evidence(run: Run, state: RunState, reviewed: Review, snapshot: Snapshot) -> Evidence:
+def gather_evidence(
+    run: Run, state: RunState, reviewed: Review, snapshot: Snapshot, ignoring: Collection[str] = ()
+) -> Evidence:
+    """`ignoring` names the bindings whose change is to make no result stale."""
+
     def changes_since(result: Result) -> list[str]:
         if state.is_open and result.attempt == state.attempt:
             return []  # the result is newer than the snapshot, and its executor is watching for changes
-        return snapshot.changes_since(result, run.store)
+        return snapshot.changes_since(result, run.store, ignoring)
 
     return Evidence(run, state, reviewed, run.paused_in(), read_launches(run.store), changes_since)
 
@@ -42,9 +50,13 @@ class Observer:
         if look_again or progress != self._progress or not self._seen:
             self._progress, self._seen = progress, None
             reviewed = review(run)
-            outputs = {*state.outputs, *own_outputs()}
-            self._seen = reviewed, Snapshot(run.project, reviewed.definition, self._identities, outputs)
+            self._seen = reviewed, Snapshot(run.project, reviewed.definition, self._identities, self._outputs)
         return gather_evidence(run, state, *self._seen)
+
+    def _outputs(self) -> dict[str, str]:
+        """A reader records nothing, so the file for its own output is left out only while it is empty."""
+        empty = [path for path in own_outputs() if os.path.isfile(path) and not os.path.getsize(path)]
+        return read_outputs(self._run.store) | dict.fromkeys(empty, "")
 
     def view(self, *, look_again: bool = True) -> RunView:
         """The run as it stands, or else why it can't be judged."""

@@ -1,8 +1,9 @@
 """The fingerprints of everything that results are bound to, at one moment."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
+from pathlib import Path
 
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.contracts.frames import frames
@@ -13,9 +14,11 @@ from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.toolchains.protocol import Binding, Toolchain
 from preflight_tui.toolchains.table import load_toolchains
+from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.source import Listing, Source, scan
+from preflight_tui.workspace.room import Room
+from preflight_tui.workspace.source import Listing, Source, scan, staged
 
 IGNORED = "ignored "
 BEHIND_SYMLINK = "behind a symlink"
@@ -23,6 +26,7 @@ BEHIND_SYMLINK = "behind a symlink"
 CHECK_BINDINGS = (
     "source",
     "HEAD",
+    "Git index",
     "linked files",
     ".env files",
     "inputs",
@@ -33,6 +37,10 @@ CHECK_BINDINGS = (
 )
 """Every check is bound to these. They follow from the project alone, so any process can take them."""
 
+ROOM = "room"
+MAY_CHANGE_DURING_PROBES = ("Git index", ROOM)
+"""A check may stage files, to show that the agent can, or fill the disk. That attempt stands, but is not reused."""
+
 _KNOWN_ONLY_TO_EXECUTOR = ("environment", "worker")
 
 
@@ -40,24 +48,39 @@ class Snapshot:
     """Each fingerprint is taken when it is first asked for, and is then remembered."""
 
     def __init__(
-        self, project: Project, definition: Definition, identities: Identities, outputs: Collection[str]
+        self,
+        project: Project,
+        definition: Definition,
+        identities: Identities,
+        read_outputs: Callable[[], dict[str, str]],
     ) -> None:
+        """`read_outputs` gives the files that Preflight's own output goes to, with what others had put in them."""
         self.project, self.definition = project, definition
-        self._identities, self._outputs = identities, frozenset(outputs)
+        self._identities, self._read_outputs = identities, read_outputs
         self._checks = {check.id: check for check in definition.manifest.checks}
-        self.start_listing = cache(lambda: Listing(project.repository))
-        """Call this early, so that Git lists the source while the caller does something else."""
+        self._listing = cache(lambda: Listing(project.repository))
+        self._list_env_files = cache(_list_env_files)
         self._taken = cache(self._take)
         self.of_binding = cache(self._of_binding)
         self.of_check = cache(self._of_check)
+        self._is_free = cache(Room.is_free)
         self._change = cache(self._change_of)
 
     def again(self) -> "Snapshot":
-        return Snapshot(self.project, self.definition, self._identities, self._outputs)
+        return Snapshot(self.project, self.definition, self._identities, self._read_outputs)
+
+    def start_listing(self) -> None:
+        """Call this early, so that Git lists the files while the caller does something else."""
+        self._listing()
+        self._list_env_files(self.project.repository.top)
 
     @cached_property
     def source(self) -> Source:
-        return scan(self.start_listing(), self._identities, self._outputs)
+        return scan(self._listing(), self._identities, self._outputs)
+
+    @cached_property
+    def _outputs(self) -> dict[str, str]:
+        return self._read_outputs()
 
     @property
     def toolchains(self) -> tuple[type[Toolchain], ...]:
@@ -68,28 +91,21 @@ class Snapshot:
         """The ignored paths that the source copy gets too, relative to the top of the repository."""
         return self.source.links(self._package_folders, self._named_links)
 
-    @property
-    def lacks_only_in_copy(self) -> bool:
-        """Whether the inputs are as pinned in the workspace, but Git ignores some of them."""
-        found = self.named("inputs").entries
-        pins = self.definition.manifest.inputs
-        is_intact = all(found[pin.path].removeprefix(IGNORED) == f"{pin.mode} {pin.sha256}" for pin in pins)
-        return is_intact and any(identity.startswith(IGNORED) for identity in found.values())
-
     def named(self, name: str) -> Fingerprint:
         """One of the fingerprints that follow from the project and its definition."""
         fingerprint = self._taken(name)
         assert fingerprint, name
         return fingerprint
 
-    def changes_since(self, result: Result, store: Store) -> list[str]:
+    def changes_since(self, result: Result, store: Store, ignoring: Collection[str] = ()) -> list[str]:
         """How the result's bindings differ from what is there now. The caller's environment plays no part."""
         changes = (
             self._change(name, digest, result.name if name == "check" else "", store)
             for name, digest in result.bindings.items()
-            if name not in _KNOWN_ONLY_TO_EXECUTOR
+            if name not in _KNOWN_ONLY_TO_EXECUTOR and name not in ignoring
         )
-        return list(filter(None, changes))
+        shortages = [] if ROOM in ignoring else [room.shortage for room in result.room if not self._is_free(room)]
+        return [*filter(None, changes), *shortages]
 
     def _change_of(self, name: str, old_digest: str, check_id: str, store: Store) -> str | None:
         now = self.of_check(check_id) if name == "check" else self._taken(name)
@@ -106,6 +122,8 @@ class Snapshot:
                 return self._source()
             case "HEAD":
                 return Fingerprint(self.source.commits)
+            case "Git index":
+                return self._git_index()
             case "linked files":
                 return self._linked_files()
             case ".env files":
@@ -151,10 +169,17 @@ class Snapshot:
         return [self.project.prefix + path for path in self.definition.settings.link]
 
     def _source(self) -> Fingerprint:
-        files = dict(self.source.files)
+        files, top = dict(self.source.files), self.project.repository.top
         for path in (self.definition.manifest_path, self.definition.settings_path):  # these are bound by meaning
-            files.pop(os.path.relpath(self.project.root / path, self.project.repository.top), None)
+            files.pop(os.path.relpath(self.project.root / path, top), None)
+        for path, earlier in self._outputs.items():
+            if earlier:
+                files.setdefault(os.path.relpath(path, top), earlier)
         return Fingerprint(files)
+
+    def _git_index(self) -> Fingerprint:
+        heads = self.source.heads
+        return Fingerprint({prefix: staged(head.repository, self._identities) for prefix, head in heads.items()})
 
     def _linked_files(self) -> Fingerprint:
         """Package folders are left to their toolchains, unless the settings name them."""
@@ -166,9 +191,10 @@ class Snapshot:
         return self._of_trees(self.project.repository.top / link for link in by_content)
 
     def _env_files(self) -> Fingerprint:
-        # Those that are source are bound as source, and a folder of that name is a virtual environment.
-        loose = (p for p in self.project.root.glob(".env*") if self.project.prefix + p.name not in self.source.files)
-        return self._of_trees(path for path in loose if path.is_file())
+        """The ignored ones, since the others are source. A folder of that name holds packages."""
+        tops = [head.repository.top for head in self.source.heads.values()]
+        paths = (top / name for top in tops for name in self._list_env_files(top).output().split("\0"))
+        return self._of_trees(path for path in paths if path.is_file())
 
     def _runtime_files(self) -> Fingerprint:
         paths = self.definition.manifest.runtime_files
@@ -188,6 +214,10 @@ class Snapshot:
                 identity = IGNORED + identity
             found[path] = identity
         return Fingerprint(found)
+
+
+def _list_env_files(top: Path) -> GitCall:
+    return GitCall(top, "ls-files", "-zoi", "--exclude-standard", "--directory", ":(glob)**/.env*")
 
 
 def _pins(definition: Definition) -> Fingerprint:

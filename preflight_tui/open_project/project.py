@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from preflight_tui.admission import operations
 from preflight_tui.admission.probers import Probers
+from preflight_tui.admission.resuming import lift_pause
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.scope import Scope
@@ -76,8 +77,8 @@ class OpenProject(WatchedProject):
 
     def resume(self) -> None:
         with self._refreshing():
-            operations.lift_pause(self.run)
-            self._attempts.check_what_is_left()
+            lift_pause(self.run)
+            self._attempts.check_again()
 
     def approve(self, shown: Definition) -> None:
         """Approve exactly what the operator was shown, and check again."""

@@ -4,9 +4,9 @@ import os
 import threading
 from collections.abc import Callable
 
-from preflight_tui.admission import operations
 from preflight_tui.admission.attempt import attempt
 from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.admission.resuming import check_again
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.scope import Scope
@@ -36,8 +36,8 @@ class AttemptQueue:
     def check(self, scope: Scope, *, force: bool, may_approve_first_use: bool) -> None:
         self._enqueue(attempt, self._request.but(scope=scope, force=force, may_approve_first_use=may_approve_first_use))
 
-    def check_what_is_left(self) -> None:
-        self._enqueue(_check_what_is_left, self._request.but(trigger="resume"))
+    def check_again(self) -> None:
+        self._enqueue(check_again, self._request.but(trigger="resume"))
 
     def drop_waiting(self) -> None:
         """Forget the attempts that have not started."""
@@ -76,8 +76,3 @@ class AttemptQueue:
                 return self._waiting.pop(0)
             self._thread = None
             return None
-
-
-def _check_what_is_left(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> None:
-    if operations.was_refused_last(operations.check_what_is_left(run, request, interrupted)):
-        request.on_note(operations.NOTHING_WAITS)

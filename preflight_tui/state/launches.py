@@ -25,6 +25,8 @@ class Launch(Record):
     cause: Cause | None = None
     blockers: tuple[Blocker, ...] = ()
     has_own_command: bool = False
+    resume_seen: float = 0.0
+    """For a held launch, the latest resume that came before its last attempt."""
 
     @property
     def is_live(self) -> bool:

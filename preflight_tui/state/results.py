@@ -5,6 +5,7 @@ from typing import Literal
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Blocker, Context, Hint, Phase, Status, Table
 from preflight_tui.contracts.artifacts import Provenance
+from preflight_tui.workspace.room import Room
 
 Kind = Literal["gate", "check"]
 
@@ -47,7 +48,9 @@ class Result(Record):
     table: Table | None = None
     ran_because: tuple[str, ...] = ()
     bindings: dict[str, str] = {}
-    """The digest of each facet that it depends on, by name."""
+    """The digest of each fingerprint that it depends on, by name."""
+    room: tuple[Room, ...] = ()
+    """The free space that its probes needed."""
 
     @property
     def key(self) -> str:

@@ -27,8 +27,6 @@ class RunState(Record):
     phases: dict[Phase, Progress] = {}
     results: dict[str, Result] = {}
     workers: dict[str, Facts] = {}
-    outputs: tuple[str, ...] = ()
-    """Files that received our own output."""
 
     @property
     def is_open(self) -> bool:

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import naming
+from preflight_tui.common.status import PLACES
 from preflight_tui.common.text import shown
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import FOLDER, LINK, UNREADABLE, Identities, is_file
 from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.room import BLOCK, Room
 from preflight_tui.workspace.source import Head, Listing, Source, differing, scan
 
 
@@ -24,8 +26,11 @@ class Copy:
         self._identities = Identities()
         self._expected: dict[str, str] = {}
         self.top = folder / "source" / self._origin.name
+        self._ignore_file = folder.parent / ".gitignore"
         self.guard = folder / "guard"
         """A folder for the files with which toolchains keep the workspace from answering for the copy."""
+        self._guards: dict[str, str] = {}
+        self._size = 0
 
     def make(self, links: Sequence[str], stopped: Callable[[], bool]) -> None:
         with naming(self.top):
@@ -43,6 +48,20 @@ class Copy:
                 _borrow_history(head, self.top / prefix / ".git", own_links)
             self.guard.mkdir()
 
+    @property
+    def room(self) -> Room:
+        """A little more than it took."""
+        entries = len(self._source.files) + len(self._source.folders) + 32 * len(self._source.heads)
+        return Room(PLACES["copy"], str(self._origin), self._size + entries * BLOCK, entries)
+
+    def remember_guards(self) -> None:
+        """Call this once the toolchains have written theirs."""
+        self._guards = self._identities.of_trees([str(self.guard), str(self._ignore_file)])
+
+    def lost_guards(self) -> list[str]:
+        """The files that keep the copy apart from the workspace and from Git, and that are no longer as written."""
+        return [path for path, identity in self._guards.items() if self._identities.of(path) != identity]
+
     def changes(self) -> list[str]:
         """The source paths that are no longer as they were copied."""
         now = scan(Listing(Repository(self.top, self.top / ".git", self.top / ".git")), self._identities)
@@ -52,6 +71,7 @@ class Copy:
         if is_file(identity):
             status = _copy_file(f"{self._origin}/{path}", f"{self.top}/{path}")
             self._identities.assume(status, identity)
+            self._size += status.st_size
         elif identity == FOLDER:
             (self.top / path).mkdir(exist_ok=True)
         elif identity.startswith(LINK):

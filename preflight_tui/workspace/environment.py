@@ -14,11 +14,16 @@ _SECRET_WORD = re.compile(
 _QUANTITY_WORDS = frozenset({"COUNT", "LIMIT", "MAX", "MIN", "NUM", "BUDGET", "LENGTH", "SIZE"})
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _PROXY = re.compile("(?:.*_)?(?:https?|ftp|all|no)_proxy|npm_config_proxy", re.IGNORECASE)
-_PER_TERMINAL = re.compile(
-    "PWD|OLDPWD|SHLVL|_|COLORTERM|COLORFGBG|COLUMNS|LINES|STY|WINDOW|WINDOWID|GPG_TTY|VTE_VERSION|WT_SESSION"
-    "|XDG_SESSION_ID|SECURITYSESSIONID|PREFLIGHT_HANDOFF|PREFLIGHT_STATE_DIR"
-    "|(?:TERM|TMUX|SSH_|ITERM_|KITTY_|WEZTERM_|ALACRITTY_|KONSOLE_|GNOME_TERMINAL_|ZELLIJ|VSCODE_).*"
-)
+_PER_TERMINAL = """
+    PWD OLDPWD SHLVL _ COLORTERM COLORFGBG COLUMNS LINES STY WINDOW WINDOWID GPG_TTY VTE_VERSION WT_SESSION
+    XDG_SESSION_ID SECURITYSESSIONID PREFLIGHT_HANDOFF PREFLIGHT_STATE_DIR
+    TERM TERMCAP TERMINFO TERM_PROGRAM TERM_PROGRAM_VERSION TERM_SESSION_ID TMUX TMUX_PANE
+    SSH_CLIENT SSH_CONNECTION SSH_TTY ITERM_PROFILE ITERM_SESSION_ID KITTY_PID KITTY_WINDOW_ID KITTY_LISTEN_ON
+    WEZTERM_PANE WEZTERM_UNIX_SOCKET ALACRITTY_LOG ALACRITTY_SOCKET ALACRITTY_WINDOW_ID
+    KONSOLE_DBUS_SERVICE KONSOLE_DBUS_SESSION KONSOLE_DBUS_WINDOW GNOME_TERMINAL_SCREEN GNOME_TERMINAL_SERVICE
+    ZELLIJ ZELLIJ_PANE_ID ZELLIJ_SESSION_NAME VSCODE_GIT_IPC_HANDLE VSCODE_IPC_HOOK_CLI VSCODE_INJECTION
+"""
+"""Variables that differ between two terminals of one operator. They bind no result, so only exact names belong here."""
 
 
 class Environment(Record):
@@ -29,7 +34,8 @@ class Environment(Record):
 
     @cached_property
     def binding(self) -> dict[str, str]:
-        return {name: digest(value) for name, value in self.values.items() if not _PER_TERMINAL.fullmatch(name)}
+        unbound = set(_PER_TERMINAL.split())
+        return {name: digest(value) for name, value in self.values.items() if name not in unbound}
 
 
 def scrub(

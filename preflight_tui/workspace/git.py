@@ -31,12 +31,17 @@ def complete_config(inherited: Mapping[str, str]) -> set[str]:
     return names | {"GIT_CONFIG_COUNT"} if names <= inherited.keys() else set()
 
 
+def _would_mislead(variable: str) -> bool:
+    """Whether it points Git at another repository, or changes how Git reads the patterns that we give it."""
+    return variable in LOCATION_VARIABLES or variable.endswith("_PATHSPECS")
+
+
 class GitCall:
     """A Git command that runs while its caller does something else. It must be safe to run twice."""
 
     def __init__(self, folder: Path, *arguments: str) -> None:
         self._folder = folder
-        environment = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
+        environment = {name: value for name, value in os.environ.items() if not _would_mislead(name)}
         if not complete_config(environment):
             environment.pop("GIT_CONFIG_COUNT", None)
         self._environment = {**environment, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}

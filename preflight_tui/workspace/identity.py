@@ -68,6 +68,21 @@ class Identities:
                     found[f"{folder}/{name}"] = self.of(f"{folder}/{name}")
         return found
 
+    def derived(self, path: str, work_out: Callable[[], str]) -> str:
+        """A value that follows from a file's content. It is worked out again only when the file has changed."""
+        try:
+            status = os.stat(path)
+        except FileNotFoundError:
+            return work_out()
+        stamp = b"derived" + _stamp(status)
+        self._used.add(stamp)
+        if known := self._remembered.get(stamp):
+            return known
+        is_settled, value = _is_settled(status), work_out()
+        if is_settled and _stamp(os.stat(path)) == _stamp(status):
+            self._remembered[stamp], self.has_news = value, True
+        return value
+
     def assume(self, status: os.stat_result, identity: str) -> None:
         self._remembered[_stamp(status)] = identity
 

@@ -1,15 +1,16 @@
-"""Our own output is not source, even where a shell sends it into the workspace."""
+"""Finding the files that this process's output goes to."""
 
 import fcntl
 import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 
-def own_outputs(descriptors: Iterable[int] = (1, 2)) -> frozenset[str]:
-    """The files that this process's output is redirected to."""
-    found = set()
+def own_outputs(descriptors: Iterable[int] = (1, 2), *, also: Path | None = None) -> frozenset[str]:
+    """The files that this process's output is redirected to, and `also` the report that it will write."""
+    found = {str(also.resolve())} if also else set()
     for descriptor in descriptors:
         with suppress(OSError):
             if stat.S_ISREG(os.fstat(descriptor).st_mode):

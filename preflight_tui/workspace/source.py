@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
 
+from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file
@@ -99,6 +100,12 @@ def scan(listing: Listing, identities: Identities, outputs: Collection[str] = ()
             files |= {f"{path}/{name}": identity for name, identity in inner.files.items()}
             heads |= {f"{path}/{prefix}": head for prefix, head in inner.heads.items()}
     return Source(files, heads)
+
+
+def staged(repository: Repository, identities: Identities) -> str:
+    """A digest of what Git's index holds. The file itself changes with a mere `git status`, so Git has to read it."""
+    index = str(repository.git_dir / "index")
+    return identities.derived(index, lambda: digest(GitCall(repository.top, "ls-files", "-zsv").output()))
 
 
 def _source_paths(listing: str, top: str, outputs: Collection[str]) -> list[str]:

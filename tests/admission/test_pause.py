@@ -30,9 +30,9 @@ def test_a_pause_also_stops_an_executor_that_waits(shop):
     assert (shop.finish(first).code, shop.finish(second).code, shop.probes()) == (3, 3, ["a"])
 
 
-def test_resume_checks_only_attempted_phases_that_are_not_ready(shop):
+def test_resume_checks_only_attempted_phases_and_reuses_what_holds(shop):
     shop.manifest(
-        shop.counted("ready", phase="planning", reuse=False),
+        shop.counted("ready", phase="planning"),
         shop.counted("mended", f"test -e '{shop.outside}/up'"),
         shop.counted("unasked", "false", phase="validate"),
     )
@@ -57,3 +57,11 @@ def test_an_unusable_manifest_can_be_paused_but_not_resumed(shop):
     assert (shop.run("pause").code, shop.run("resume").code) == (0, 2)
     shop.manifest(shop.counted("a"))
     assert shop.check().code == 3
+
+
+def test_resume_runs_a_check_that_is_never_reused(shop):
+    service = shop.write("../outside/up")
+    shop.manifest(shop.counted("service", f"test -e '{service}'", reuse=False))
+    assert shop.check().code == 0
+    service.unlink()
+    assert shop.run("resume").code == 1

@@ -49,10 +49,10 @@ def test_a_wrong_input_blocks_every_phase_and_runs_no_probe(shop, seed, damage, 
     assert [phase["errors"] for phase in outcome.report["phases"].values()] == [[f"input data/seed.txt {message}"]] * 3
 
 
-def test_an_ignored_input_blocks_but_the_checks_still_report(shop, seed):
+def test_an_ignored_input_blocks_before_any_probe(shop, seed):
     shop.write(".gitignore", "data/\n")
     outcome = shop.check()
-    assert (outcome.code, shop.probes()) == (1, ["a", "a"])
+    assert (outcome.code, shop.probes()) == (1, [])
     assert "ignored by Git" in outcome.report["errors"][0]
     assert shop.check("--only", "a").code == 1
     shop.git("add", "-f", PIN["path"])

@@ -7,7 +7,7 @@ from preflight_tui.observe.run import find_run
 from preflight_tui.state.launches import read_launches, request_cancel
 from preflight_tui.state.pause import write_pause
 from tests.providers.helpers import role
-from tests.support import MANIFEST, wait_for
+from tests.support import MANIFEST, shell, wait_for
 
 
 class Held:
@@ -104,3 +104,26 @@ def test_it_runs_out_of_time(agents, codex):
     outcome = agents.run("exec", "--phase", "build", "--wait-timeout", "0.1", "--report", path)
     assert (outcome.code, json.loads(path.read_text())["cause"], codex.launches) == (125, "timeout", [])
     assert "Mend ready." in outcome.err
+
+
+def test_resume_agrees_with_status_about_a_launch_that_stays_held(project):
+    project.manifest(shell("mode", 'test "$MODE" != wrong'))
+    project.run("approve")
+    project.env["MODE"] = "wrong"
+    held = Held(project, "blocked", "--", "true")
+    del project.env["MODE"]
+    resumed, status = project.run("resume", "--json"), project.status()
+    assert (resumed.code, resumed.report["status"]) == (status.code, status.report["status"]) == (1, "BLOCKED")
+    assert held.process.poll() is None
+
+
+def test_the_time_limit_holds_while_a_stopped_executor_has_the_lock(project):
+    started = project.outside / "started"
+    project.manifest(shell("slow", f"touch '{started}'; sleep 300"))
+    executor = project.start("check")
+    wait_for(started.exists)
+    executor.send_signal(signal.SIGSTOP)
+    outcome = project.run("exec", "--phase", "build", "--wait-timeout", "0.2", "--", "true")
+    assert outcome.code == 125
+    assert f"preflight check (process {executor.pid}) still holds the attempt lock" in outcome.err
+    assert "Nothing was launched: timeout." in outcome.err

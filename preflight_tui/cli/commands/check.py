@@ -12,6 +12,7 @@ from preflight_tui.common.status import PHASES
 from preflight_tui.observe.review import review
 from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.view import view_of
+from preflight_tui.state.outputs import writing_to
 from preflight_tui.workspace.outputs import own_outputs
 
 
@@ -24,16 +25,16 @@ def main(options: Namespace) -> int:
         force=options.force,
         jobs=options.jobs,
         may_approve_first_use=True,
-        outputs=own_outputs().union([str(options.junit.resolve())] if options.junit else ()),
         on_note=note,
         on_result=show_progress,
     )
-    if options.approve:
-        require_known_ids(review(run), request.scope)  # bad usage must approve nothing
-        note(*approve_files(run))
 
     def check_and_report(_: Namespace) -> int:
+        if options.approve:
+            require_known_ids(review(run), request.scope)  # bad usage must approve nothing
+            note(*approve_files(run))
         return conclude(view_of(attempt(run, request, signals).verdict), options, phases)
 
-    # It is guarded here, since a hang-up that sent a signal also makes the report fail.
-    return signals.or_else(guarded(check_and_report, options))
+    with writing_to(run.store, own_outputs(also=options.junit), run.project):
+        # It is guarded here, since a hang-up that sent a signal also makes the report fail.
+        return signals.or_else(guarded(check_and_report, options))

@@ -3,6 +3,7 @@
 import os
 import signal
 from argparse import Namespace
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from preflight_tui.observe.view import RunView, view_of
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.text import explanations
 from preflight_tui.reporting.wording import how_to_resume
+from preflight_tui.state.outputs import finish_outputs, writing_to
 from preflight_tui.workspace.outputs import own_outputs
 
 
@@ -31,9 +33,7 @@ def main(options: Namespace) -> int:
     request = LaunchRequest(
         options.phase, options.role, tuple(options.command), tuple(options.arg), wait, options.wait_timeout
     )
-    # Standard output is the command's, and what it writes there may well be source.
-    outputs = own_outputs([2]).union([str(report_path.resolve())] if report_path else ())
-    checking = AttemptRequest("exec", outputs=outputs, on_note=note, on_result=show_progress)
+    checking = AttemptRequest("exec", on_note=note, on_result=show_progress)
     explained: list[RunView] = []
 
     def on_hold(refusal: Refusal) -> None:
@@ -41,19 +41,23 @@ def main(options: Namespace) -> int:
         explained.append(refusal.view)
         note("The launch is held. Fix the cause, then press r in the console or run `preflight resume`.")
 
-    try:
-        start = partial(_become, signals=signals, report_path=report_path)
-        refusal = launch(run_of(options), request, checking, start, interrupted=signals, on_hold=on_hold)
-    except (UnusableError, OSError) as error:
-        refusal = Refusal.of_error(error)
-    if refusal.view not in explained:
-        _explain(refusal.view, request.phase)
-    note(f"Nothing was launched: {refusal.cause}.")
-    if report_path:
+    with ExitStack() as stack:
         try:
-            write_output(report_path, as_json(launch_report(refusal.view, refusal.cause)))
-        except OSError as error:
-            note(*problems_of(error))
+            run = run_of(options)
+            # Standard output is the command's, and what it writes there may well be source.
+            stack.enter_context(writing_to(run.store, own_outputs([2], also=report_path), run.project))
+            start = partial(_become, signals=signals, report_path=report_path)
+            refusal = launch(run, request, checking, start, interrupted=signals, on_hold=on_hold)
+        except (UnusableError, OSError) as error:
+            refusal = Refusal.of_error(error)
+        if refusal.view not in explained:
+            _explain(refusal.view, request.phase)
+        note(f"Nothing was launched: {refusal.cause}.")
+        if report_path:
+            try:
+                write_output(report_path, as_json(launch_report(refusal.view, refusal.cause)))
+            except OSError as error:
+                note(*problems_of(error))
     return signals.or_else(NOT_LAUNCHED)
 
 
@@ -64,6 +68,7 @@ def _become(admission: Admission, signals: Signals, report_path: Path | None) ->
         return
     if report_path:
         write_output(report_path, as_json(launch_report(view_of(admission.verdict), None)))
+    finish_outputs(admission.verdict.evidence.run.store)
     command = admission.command
     os.chdir(command.folder)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
