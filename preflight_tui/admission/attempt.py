@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 
+from preflight_tui.admission.decisions import store_approval, store_use
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
 from preflight_tui.admission.probers import Probers
@@ -27,7 +28,6 @@ from preflight_tui.observe.verdict import Verdict
 from preflight_tui.process.command import StoppedError
 from preflight_tui.providers.protocol import Adapter
 from preflight_tui.state import retention
-from preflight_tui.state.approval import write_approval
 from preflight_tui.state.hashes import load_identities, save_identities
 from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import read_launches
@@ -50,7 +50,7 @@ def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) 
     reviewed = review(run)
     require_known_ids(reviewed, request.scope)
     if reviewed.is_first_use and request.may_approve_first_use:
-        write_approval(run.store, reviewed.disk.definition)
+        store_approval(run, reviewed.disk.definition)
         reviewed = reviewed.but(approved=reviewed.disk.definition)
         request.on_note(f"First use: approved {reviewed.definition.manifest_path} and its settings as they are.")
     stop, holders = Stop(run, interrupted), []
@@ -68,6 +68,7 @@ def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) 
             if lock is not None:
                 if holders:
                     reviewed = review(run)  # the files may have changed during the wait
+                store_use(run, reviewed)
                 with closing(_Attempt(run, request, reviewed, stop, lock)) as locked:
                     return locked.carry_out()
     verdict = judge_run(Observer(run).evidence(), stop.status or Status.INTERRUPTED)
@@ -149,5 +150,5 @@ class _Attempt:
         for phase in self._planner.workers:
             self._recorder.write_phase_receipt(verdict.phase(phase))
         journal.append(ended)
-        retention.prune(store, evidence.state)
+        retention.prune(store, evidence.state, evidence.launches)
         return verdict

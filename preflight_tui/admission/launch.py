@@ -62,10 +62,10 @@ def launch(
     try:
         outcome = _Admitter(run, request, checking, record, interrupted).admit(on_hold)
         if isinstance(outcome, Admission):
-            record.mark_running(os.getpid())  # if this can't be stored, nothing must start
+            record.mark_running(os.getpid(), outcome.verdict.evidence.state)  # if this fails, nothing must start
             if process := start(outcome):
                 with suppress(OSError):
-                    record.mark_running(process.pid)
+                    record.mark_running(process.pid, outcome.verdict.evidence.state)
                 return process
             outcome = Refusal("cancelled", (), view_of(outcome.verdict))
     except (UnusableError, OSError) as error:

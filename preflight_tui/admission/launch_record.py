@@ -13,7 +13,8 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.binary import locate
 from preflight_tui.providers.worker import Worker
 from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
-from preflight_tui.state.retention import prune_launches
+from preflight_tui.state.retention import cited_attempts, prune_launches
+from preflight_tui.state.run_state import RunState
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
@@ -61,9 +62,10 @@ class LaunchRecord:
         if self._stored:
             self._store(self._stored.but(state="refused", cause=cause, blockers=tuple(blockers)))
 
-    def mark_running(self, pid: int) -> None:
+    def mark_running(self, pid: int, admitted_by: RunState) -> None:
         assert self._stored
-        self._store(self._stored.but(state="running", cause=None, blockers=(), pid=pid, born=birth(pid)))
+        running = self._stored.but(state="running", cause=None, blockers=(), pid=pid, born=birth(pid))
+        self._store(running.but(attempts=tuple(sorted(cited_attempts(admitted_by)))))
 
     def _store(self, launch: Launch) -> None:
         self._stored = launch

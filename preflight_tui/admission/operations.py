@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
+from preflight_tui.admission.decisions import store_approval, store_pause
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.run import Run
 from preflight_tui.state import retention
-from preflight_tui.state.approval import write_approval
 from preflight_tui.state.lock import attempt_lock
-from preflight_tui.state.pause import write_pause
 from preflight_tui.workspace import scratch
 
 
@@ -30,11 +29,11 @@ def to_approve(reviewed: Review, *, only_plan: bool = False) -> Definition:
 
 def approve(run: Run, shown: Definition) -> None:
     """Store exactly what the operator was shown, whatever is on disk by now."""
-    write_approval(run.store, shown)
+    store_approval(run, shown)
 
 
 def pause(run: Run) -> None:
-    write_pause(run.store, paused=True)
+    store_pause(run, paused=True)
 
 
 def clean(run: Run, on_wait: Callable[[str], object]) -> None:

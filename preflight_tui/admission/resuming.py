@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from preflight_tui.admission.attempt import attempt
+from preflight_tui.admission.decisions import store_pause
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.status import PHASES, Status
 from preflight_tui.observe.judge import judge_run
@@ -12,7 +13,7 @@ from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.verdict import Verdict
 from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import Launch, read_launches
-from preflight_tui.state.pause import read_pause, write_pause
+from preflight_tui.state.pause import read_pause
 
 _POLL_SECONDS = 0.05
 _SECONDS_TO_WAKE = 3.0
@@ -21,7 +22,7 @@ _SECONDS_TO_WAKE = 3.0
 
 def lift_pause(run: Run) -> None:
     """This also wakes held launches."""
-    write_pause(run.store, paused=False)
+    store_pause(run, paused=False)
 
 
 def check_again(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> Verdict:

@@ -1,10 +1,11 @@
 """All that an operator approves, and reading it from disk."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import preflight_tui
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
@@ -28,7 +29,7 @@ class Definition(Record):
     plan: dict[str, Any] | None = None
     export: Export | None = None
     texts: dict[str, str] = {}
-    """For each of those four fields, a digest of the text that it was read from."""
+    """For each of those four fields, a digest of the text that it was read from and the release that validated it."""
 
     @property
     def settings_path(self) -> str:
@@ -54,8 +55,8 @@ def settings_beside(manifest_path: str) -> str:
     return os.path.join(os.path.dirname(manifest_path), SETTINGS_NAME)
 
 
-def read_definition(root: Path, manifest_path: str, known: Definition | None = None) -> OnDisk:
-    """A file whose text is one that `known` was read from is not parsed again."""
+def read_definition(root: Path, manifest_path: str, *known: Definition) -> OnDisk:
+    """A file whose text this release has already read into one of `known` is not parsed again."""
     reader, settings_path = _Reader(root, known), settings_beside(manifest_path)
     has_settings = os.path.lexists(root / settings_path)
     manifest, problems = reader.read("manifest", manifest_path, parse_manifest)
@@ -73,7 +74,7 @@ def read_definition(root: Path, manifest_path: str, known: Definition | None = N
 
 
 def read_export(root: Path, name: str, known: Definition) -> tuple[Export | None, tuple[str, ...]]:
-    return _Reader(root, known).read("export", name, parse_export)
+    return _Reader(root, [known]).read("export", name, parse_export)
 
 
 def _misnamed_settings(root: Path, settings_path: str) -> Iterator[str]:
@@ -90,7 +91,7 @@ def _unknown_ids(manifest: Manifest, settings: Settings, settings_path: str) -> 
 
 
 class _Reader:
-    def __init__(self, root: Path, known: Definition | None) -> None:
+    def __init__(self, root: Path, known: Sequence[Definition]) -> None:
         self._root, self._known = root, known
         self.texts: dict[str, str] = {}
 
@@ -100,9 +101,9 @@ class _Reader:
             return None, ()
         try:
             text = read_text(self._root / name, name)
-            mark = digest([is_yaml(name), text])
-            is_known = self._known and self._known.texts.get(field) == mark
-            document: T = getattr(self._known, field) if is_known else parse(text, name)
+            mark = digest([preflight_tui.__version__, is_yaml(name), text])
+            known = next((each for each in self._known if each.texts.get(field) == mark), None)
+            document: T = getattr(known, field) if known else parse(text, name)
         except UnusableError as error:
             return None, error.problems
         self.texts[field] = mark

@@ -1,6 +1,6 @@
 """What is on disk beside what was approved."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
@@ -13,6 +13,7 @@ from preflight_tui.manifest.difference import Change, changes
 from preflight_tui.manifest.settings import Plan
 from preflight_tui.observe.run import Run
 from preflight_tui.state.results import Result
+from preflight_tui.state.validated import read_validated
 
 APPROVE = "Review it with A in the console, or run `preflight approve`."
 
@@ -21,6 +22,10 @@ class Review(Record):
     disk: OnDisk
     approved: Definition | None
     damage: str | None = None
+    inherited: int | None = None
+    """The approval's number, if a worktree has it from its main checkout."""
+    is_newly_validated: bool = False
+    """Whether the files had to be parsed, and would be again unless the result is kept."""
 
     @property
     def definition(self) -> Definition:
@@ -106,10 +111,40 @@ def gate(name: str, phase: Phase, blockers: tuple[Blocker, ...], summary: str = 
 
 def review(run: Run) -> Review:
     """Raises `UnusableError` if the manifest or the settings can't be used."""
-    approved, damage = run.approved()
-    path = run.manifest_path(approved)
-    if not path:
-        raise UnusableError(
-            f"{run.root} has no manifest. Run `preflight init` to write one, or name yours with --task-preflight."
+    approvals = run.approvals()
+    if not approvals.usable:
+        return Review(read_definition(run.root, _manifest_path(run, None)), None, approvals.damage)
+    known = [approval.definition for approval in approvals.usable]
+    if validated := read_validated(run.store):
+        known.append(validated)
+    on_disk = cache(lambda path: read_definition(run.root, path, *known))
+    reviews = []
+    for approval in approvals.usable:
+        disk = on_disk(_manifest_path(run, approval.definition))
+        reviewed = Review(
+            disk,
+            approval.definition,
+            inherited=approval.number if approvals.are_inherited else None,
+            is_newly_validated=all(disk.definition.texts != each.texts for each in known),
         )
-    return Review(read_definition(run.root, path, approved), approved, damage)
+        if not reviewed.changes:
+            return _with_current_texts(reviewed)
+        reviews.append(reviewed)
+    # Of equally close ones the oldest is taken, since using an approval rules out those before it.
+    return min(reversed(reviews), key=lambda each: (bool(each.blockers), len(each.changes)))
+
+
+def _manifest_path(run: Run, approved: Definition | None) -> str:
+    if path := run.manifest_path(approved):
+        return path
+    raise UnusableError(
+        f"{run.root} has no manifest. Run `preflight init` to write one, or name yours with --task-preflight."
+    )
+
+
+def _with_current_texts(unchanged: Review) -> Review:
+    """The files mean what was approved, so whoever reads one again need not parse it."""
+    texts = unchanged.disk.definition.texts
+    if unchanged.definition.texts == texts:
+        return unchanged
+    return unchanged.but(approved=unchanged.definition.but(texts=texts))

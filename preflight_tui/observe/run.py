@@ -7,8 +7,9 @@ from pathlib import Path
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.state.approval import APPROVAL, read_approval
-from preflight_tui.state.pause import read_pause
+from preflight_tui.state.approval import Approval, has_approval, read_approval
+from preflight_tui.state.checkout import Checkout
+from preflight_tui.state.inheritance import inheritable
 from preflight_tui.state.store import DamagedError, Store
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.repository import Repository
@@ -16,6 +17,15 @@ from preflight_tui.workspace.repository import Repository
 DEFAULT_MANIFESTS = [
     f"{folder}preflight.{suffix}" for folder in ("qualification/", "") for suffix in ("json", "yaml", "yml")
 ]
+
+
+class Approvals(Record):
+    """The approvals that a run may use, newest first. Only a linked worktree can have more than one."""
+
+    usable: tuple[Approval, ...] = ()
+    are_inherited: bool = False
+    damage: str | None = None
+    """Why there is none, unless there has never been one."""
 
 
 class Run(Record):
@@ -32,31 +42,45 @@ class Run(Record):
         return self.stores[0]
 
     @cached_property
-    def stores(self) -> list[Store]:
-        """Its own and, in a linked worktree, its main checkout's."""
-        return [Store.of(root, self.state_dir) for root in self.project.checkouts]
+    def checkouts(self) -> list[Checkout]:
+        """Its own and, in a linked worktree, its main checkout."""
+        project, repository = self.project, self.project.repository
+        own = Checkout(project.root, project.prefix, repository.identity, self.state_dir)
+        if not project.main_root:
+            return [own]
+        return [own, Checkout(project.main_root, project.prefix, repository.main_identity, self.state_dir)]
 
-    def approved(self) -> tuple[Definition | None, str | None]:
-        """What is approved, or else why that can't be read. Before the first approval there is neither."""
+    @property
+    def stores(self) -> list[Store]:
+        return [checkout.store for checkout in self.checkouts]
+
+    def approvals(self) -> Approvals:
+        own, main = self.checkouts[0], self.checkouts[-1]
         try:
-            approval = read_approval(self.store)
-            # One from before this worktree was made belongs to a removed one that had the same path.
-            if self.project.main_root and (not approval or approval.at < self.project.repository.worktree_made):
-                approval = read_approval(self.stores[-1]) or approval
+            approval = read_approval(own.approval_store)
+            is_own = own is main or (approval and self._was_given_in_this_worktree(approval))
+            if not is_own and (inherited := inheritable(main.approval_store, own.current_store, own.identity)):
+                return Approvals(tuple(inherited), are_inherited=True)
         except DamagedError as error:
-            return None, str(error)
-        return approval.definition if approval else None, None
+            return Approvals(damage=str(error))
+        return Approvals((approval,) if approval else ())
+
+    def _was_given_in_this_worktree(self, approval: Approval) -> bool:
+        """Otherwise it belongs to a removed worktree that had the same path."""
+        repository = self.project.repository
+        if approval.checkout is None:  # 0.2.0 stored it, so its time is all that there is to go by
+            return approval.at >= repository.worktree_made
+        return approval.checkout == repository.identity
 
     def paused_in(self) -> Path | None:
         """The checkout whose pause holds this run."""
-        places = zip(self.project.checkouts, self.stores, strict=True)
-        return next((root for root, store in places if read_pause(store).paused), None)
+        return next((checkout.root for checkout in self.checkouts if checkout.is_paused()), None)
 
     def manifest_path(self, approved: Definition | None = None) -> str | None:
         """A caller that has read the approval can pass it, to save reading it again."""
         if self.named_manifest:
             return self.named_manifest
-        approved = approved or self.approved()[0]
+        approved = approved or next((approval.definition for approval in self.approvals().usable), None)
         if approved and os.path.lexists(self.root / approved.manifest_path):
             return approved.manifest_path
         # If it was renamed, that shows as a change to approve, and not as a dead end.
@@ -66,7 +90,7 @@ class Run(Record):
         return next((name for name in DEFAULT_MANIFESTS if os.path.lexists(self.root / name)), None)
 
     def exists(self) -> bool:
-        return bool(self.default_manifest()) or any((store.folder / APPROVAL).exists() for store in self.stores)
+        return bool(self.default_manifest()) or any(has_approval(each.approval_store) for each in self.checkouts)
 
 
 def find_run(directory: Path | None = None, manifest: Path | None = None, state_dir: Path | None = None) -> Run:

@@ -7,26 +7,52 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.state.store import DamagedError, Store
 
 APPROVAL = "approval.json"
+HISTORY = "approvals"
 
 
 class Approval(Record):
+    """0.2.0 stored only the first two fields."""
+
     at: float
     definition: Definition
+    checkout: str | None = None
+    """The identity of the checkout that it was given in."""
+    number: int = 0
+    """Its name in the history. Each is higher than the last, whatever the clock does."""
+    replaces: int | None = None
+    """The number of the approval before it."""
+    worktrees: tuple[str, ...] = ()
+    """The identities of the checkout's linked worktrees when it was given."""
+
+
+def has_approval(store: Store) -> bool:
+    """Whether there has ever been one, even if it can no longer be read."""
+    return (store.folder / APPROVAL).exists() or bool(store.names(HISTORY))
 
 
 def read_approval(store: Store) -> Approval | None:
     """None only if there has never been one. Raises `DamagedError` if it is lost or unreadable."""
-    had_one = bool(store.names("approvals"))
+    had_one = bool(store.names(HISTORY))
     approval = store.read(APPROVAL, Approval)
     if had_one and not approval:
         raise DamagedError(f"{store.folder / APPROVAL} is missing")
     return approval
 
 
-def write_approval(store: Store, definition: Definition) -> None:
-    approval = Approval(at=time.time(), definition=definition)
+def read_earlier_approval(store: Store, number: int) -> Approval | None:
+    approval = store.read_if_intact(f"{HISTORY}/{number}.json", Approval)
+    return approval.but(number=number) if approval else None
+
+
+def write_approval(store: Store, definition: Definition, checkout: str, worktrees: tuple[str, ...]) -> None:
+    stems = (name.removesuffix(".json") for name in store.names(HISTORY))
+    highest = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    previous = store.read_if_intact(APPROVAL, Approval)
+    replaces = (previous.number or highest) if previous else None
+    number = max(time.time_ns(), highest + 1, (replaces or 0) + 1)
+    approval = Approval(time.time(), definition, checkout, number, replaces, worktrees)
     store.write(APPROVAL, approval, durable=True)
-    store.write(f"approvals/{time.time_ns()}.json", approval)
+    store.write(f"{HISTORY}/{number}.json", approval)
 
 
 def approval_mark(store: Store) -> bytes:

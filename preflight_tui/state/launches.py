@@ -27,6 +27,8 @@ class Launch(Record):
     has_own_command: bool = False
     resume_seen: float = 0.0
     """For a held launch, the latest resume that came before its last attempt."""
+    attempts: tuple[int, ...] | None = None
+    """The attempts that its hand-off rests on, once it is admitted. 0.2.0 did not store them."""
 
     @property
     def is_live(self) -> bool:

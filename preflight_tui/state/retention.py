@@ -1,12 +1,12 @@
 """What is kept, and removing the rest. The caller holds the attempt lock."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from preflight_tui.state import hashes
 from preflight_tui.state.journal import attempt_folder, attempt_numbers
-from preflight_tui.state.launches import read_launches
+from preflight_tui.state.launches import Launch, read_launches
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
@@ -14,13 +14,21 @@ from preflight_tui.state.store import Store
 KEPT = 50
 
 
-def prune(store: Store, state: RunState) -> None:
-    """Keep the newest attempts and those that a current result cites, with their receipts."""
-    numbers = attempt_numbers(store)
-    cited = {n for result in state.results.values() for n in (result.attempt, result.reused_from)}
-    cited |= {progress.attempt for progress in state.phases.values()}
-    old = set(numbers[:-KEPT]) - cited
+def cited_attempts(state: RunState) -> set[int]:
+    """The attempts that hold the state's phase receipts and the logs of its results."""
+    cited = {n for result in state.results.values() for n in (result.attempt, result.reused_from) if n}
+    return cited | {progress.attempt for progress in state.phases.values()}
+
+
+def prune(store: Store, state: RunState, launches: Sequence[Launch]) -> None:
+    """Keep the newest attempts and those that a current result or a running launch cites, with their receipts."""
     _remove((store.folder / "attempts").glob(".*.draft"))
+    old = set(attempt_numbers(store)[:-KEPT]) - cited_attempts(state)
+    for launch in launches:
+        if launch.state == "running":
+            if launch.attempts is None:
+                return  # its hand-off may cite any of them
+            old -= set(launch.attempts)
     if not old:
         return
     needed = {name for result in state.results.values() for name in result.bindings.values()}

@@ -1,8 +1,11 @@
 """A Git repository's folders, and the files that it keeps and ignores."""
 
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import GitCall
 
@@ -30,6 +33,27 @@ class Repository(Record):
         moved = GitCall(self.top, "config", "--file", str(self.common_dir / "config"), "core.worktree")
         return (self.common_dir / moved.output(may_fail=True).strip()).resolve()
 
+    @cached_property
+    def identity(self) -> str:
+        """What tells this checkout from others, wherever it is moved. A copy that keeps file times shares it."""
+        return self.main_identity if self.git_dir == self.common_dir else _worktree_identity(self.git_dir)
+
+    @cached_property
+    def main_identity(self) -> str:
+        """The main checkout's identity. Git writes `description` once, unless its template has none."""
+        try:
+            return digest(["made", (self.common_dir / "description").stat().st_mtime_ns])
+        except FileNotFoundError:
+            return digest(["inode", self.common_dir.stat().st_ino])
+
+    def linked_worktrees(self) -> tuple[str, ...]:
+        """The identities of the worktrees that were made from this checkout."""
+        identities = []
+        for git_dir in sorted(self.git_dir.glob("worktrees/*")):
+            with suppress(OSError):  # Git may be adding or removing it
+                identities.append(_worktree_identity(git_dir))
+        return tuple(identities)
+
     @property
     def worktree_made(self) -> float:
         """When this linked worktree was added."""
@@ -39,6 +63,11 @@ class Repository(Record):
         """The ignored files, with a wholly ignored folder as one path that ends in a slash."""
         call = GitCall(self.top, "ls-files", "-zoi", "--exclude-standard", "--directory")
         return call.output().split("\0")[:-1]
+
+
+def _worktree_identity(git_dir: Path) -> str:
+    """Git reuses a removed worktree's name, but writes `commondir` only when it adds one."""
+    return digest(["worktree", git_dir.name, (git_dir / "commondir").stat().st_mtime_ns])
 
 
 def kept_files(folder: Path) -> list[str]:
