@@ -1,11 +1,12 @@
 """Admission for programs that launch coding agents themselves. See docs/python-api.md."""
 
+from preflight_tui.common.release import __version__
+
 TYPE_CHECKING = False  # Importing `typing` would slow the start of `process.keeper`, for which probes wait.
 if TYPE_CHECKING:
     from preflight_tui.api import RefusedError, launch
 
 __all__ = ["RefusedError", "__version__", "launch"]
-__version__ = "0.3.0.dev0"
 
 
 def __getattr__(name: str) -> object:

@@ -9,13 +9,14 @@ from preflight_tui.observe.run import Run
 from preflight_tui.state.approval import write_approval
 from preflight_tui.state.inheritance import mark_inherited
 from preflight_tui.state.pause import write_pause
-from preflight_tui.state.validated import write_validated
+from preflight_tui.state.validated import forget_validated, write_validated
 
 
 def store_approval(run: Run, definition: Definition) -> None:
     repository = run.project.repository
     with _following_moves(run):
         write_approval(run.store, definition, repository.identity, repository.linked_worktrees())
+    forget_validated(run.store)
 
 
 def store_pause(run: Run, *, paused: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import preflight_tui
+from preflight_tui.common import release
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
@@ -101,7 +101,7 @@ class _Reader:
             return None, ()
         try:
             text = read_text(self._root / name, name)
-            mark = digest([preflight_tui.__version__, is_yaml(name), text])
+            mark = digest([release.__version__, is_yaml(name), text])
             known = next((each for each in self._known if each.texts.get(field) == mark), None)
             document: T = getattr(known, field) if known else parse(text, name)
         except UnusableError as error:

@@ -10,6 +10,7 @@ from preflight_tui.state.launches import Launch, read_launches
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
+from preflight_tui.state.validated import VALIDATED
 
 KEPT = 50
 
@@ -55,7 +56,7 @@ def clear(store: Store, handoffs: Path) -> None:
     """All but the approval, the pause, and what live launches use."""
     prune_launches(store, handoffs, keep=0)
     is_needed = any(launch.is_live for launch in read_launches(store))
-    _remove(store.folder / name for name in ("receipts", hashes.NAME))
+    _remove(store.folder / name for name in ("receipts", hashes.NAME, VALIDATED))
     if is_needed:  # a hand-off cites its phase receipt, and a held launch shows its results
         _remove((store.folder / "attempts").glob("*/*.log"))
     else:

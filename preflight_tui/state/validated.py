@@ -13,5 +13,9 @@ def read_validated(store: Store) -> Definition | None:
     return store.read_if_intact(VALIDATED, Definition)
 
 
+def forget_validated(store: Store) -> None:
+    (store.folder / VALIDATED).unlink(missing_ok=True)
+
+
 def write_validated(store: Store, definition: Definition) -> None:
     store.write(VALIDATED, definition)
