@@ -73,7 +73,7 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
         fingerprints |= {name: snapshot.named(name) for name in CHECK_BINDINGS}
         fingerprints |= {binding.name: snapshot.of_binding(binding) for binding in tools}
     else:
-        fingerprints["design files"] = snapshot.named("design files")
+        fingerprints |= {name: snapshot.named(name) for name in ("design files", "helpers")}
     room, blockers = Room.for_temporary_files(planned.prober.environment.values), planned.result.blockers
     if not room.is_free():
         blockers += (Blocker(reason=room.shortage, recovery="Free some space there, or point TMPDIR elsewhere."),)

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from preflight_tui.common.bundle import RUNTIME
+from preflight_tui.common.release import __version__
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.changes import describe_change
@@ -135,7 +136,7 @@ class Snapshot:
             case "runtime files":
                 return self._runtime_files()
             case "helpers":
-                return self._of_trees([RUNTIME])
+                return Fingerprint({**self._of_trees([RUNTIME]).entries, "release": __version__})
             case "settings":
                 return Fingerprint.of_values(definition.settings.binding)
             case "plan":
