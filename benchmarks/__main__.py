@@ -4,8 +4,10 @@ import platform
 import sys
 
 from benchmarks import commands, console, growth
+from tests.network import enter_private_network
 from tests.support import ROOT
 
+enter_private_network()
 compileall.compile_dir(ROOT / "preflight_tui", quiet=1)  # as installing a wheel does
 print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}\n")
 print("| work | measured | target |\n|---|---|---|")

@@ -13,6 +13,7 @@ from unittest.mock import patch
 from preflight_tui.authoring.demo import FILES
 from tests.agents import agent_project
 from tests.console.driving import console, release
+from tests.network import enter_private_network
 from tests.support import check
 from tests.visual.example import install
 
@@ -114,5 +115,6 @@ async def proof():
 
 
 if __name__ == "__main__":
+    enter_private_network()
     for scene in (small, held_launch, live, proof):
         asyncio.run(scene())

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.network import may_start_agents
 from tests.support import ROOT, Project
 
 BIN = ROOT / "node_modules/.bin"
@@ -51,6 +52,7 @@ class Agents(Project):
 
     def __init__(self, root, outside, url):
         super().__init__(root, outside)
+        assert may_start_agents(), "call `enter_private_network` first"
         assert (BIN / "codex").exists() and (BIN / "opencode").exists(), "the agents are missing: run `make test`"
         self.url = url
         self.bin = outside / "bin"

@@ -5,10 +5,19 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.network import NoPrivateNetworkError, enter_private_network  # noqa: E402
 from tests.support import Project  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """This comes before xdist starts its workers, which inherit the namespace."""
+    try:
+        enter_private_network()
+    except NoPrivateNetworkError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 @pytest.fixture

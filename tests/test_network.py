@@ -1,0 +1,41 @@
+"""The tests, and so the agents that they start, have no network but their own loopback."""
+
+import socket
+import subprocess
+import sys
+
+import psutil
+
+from tests.support import ROOT
+
+
+def without_the_mark(project, *argv):
+    """As from a developer's shell, where nothing says that the network is already private."""
+    return subprocess.run(argv, cwd=ROOT, env=project.env, capture_output=True, text=True, check=False)
+
+
+def test_only_loopback_exists():
+    # Some kernels put idle tunnel devices in every namespace. They are down and have no address.
+    internet = (socket.AF_INET, socket.AF_INET6)
+    addressed = [name for name, found in psutil.net_if_addrs().items() if any(a.family in internet for a in found)]
+    assert addressed == ["lo"]
+    assert [name for name, state in psutil.net_if_stats().items() if state.isup] == ["lo"]
+
+
+def test_a_server_on_the_outer_loopback_is_out_of_reach(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"socket.create_connection({server.getsockname()}).close()"
+        script = f"import socket, tests.network as n; {connect}; print('reached'); n.enter_private_network(); {connect}"
+        outcome = without_the_mark(project, sys.executable, "-c", script)
+    assert outcome.stdout == "reached\n"
+    assert "ConnectionRefusedError" in outcome.stderr
+
+
+def test_no_test_runs_where_no_namespace_can_be_made(project):
+    # The limit belongs to the new user namespace, and ends with it.
+    forbid = ["unshare", "--map-root-user", "sh", "-c", 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"', "-"]
+    outcome = without_the_mark(
+        project, *forbid, sys.executable, "-m", "pytest", f"{__file__}::test_only_loopback_exists"
+    )
+    assert (outcome.returncode, outcome.stdout) == (4, "")
+    assert "private network namespace, and none could be made" in outcome.stderr
