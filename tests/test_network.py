@@ -1,5 +1,6 @@
 """The tests, and so the agents that they start, have no network but their own loopback."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -39,3 +40,14 @@ def test_no_test_runs_where_no_namespace_can_be_made(project):
     )
     assert (outcome.returncode, outcome.stdout) == (4, "")
     assert "private network namespace, and none could be made" in outcome.stderr
+
+
+def test_a_child_with_threads_stays_in_its_parents_namespace():
+    """So does each of xdist's workers."""
+    script = (
+        "import os, threading, tests.network as n;"
+        "threading.Thread(target=threading.Event().wait, daemon=True).start();"
+        "n.enter_private_network(); print(os.readlink('/proc/self/ns/net'))"
+    )
+    child = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    assert child.strip() == os.readlink("/proc/self/ns/net")
