@@ -28,6 +28,13 @@ def start_adapters(to_probe: Sequence[PlannedCheck], host: Host, stack: ExitStac
     return refusals
 
 
+def add_warnings(planned: PlannedCheck) -> None:
+    """Put a started adapter's warnings on the check's result, so that its receipt keeps them."""
+    if planned.adapter:
+        redactor = Redactor(planned.adapter.environment.secrets)
+        planned.result = planned.result.but(warnings=tuple(map(redactor.text, planned.adapter.warnings)))
+
+
 def refuse(planned: PlannedCheck, blocker: Blocker, recorder: Recorder, project: Project) -> None:
     """Block a check whose adapter did not start. Its earlier READY no longer stands."""
     withdraw_receipt(recorder.store, planned.result)

@@ -13,6 +13,7 @@ from preflight_tui.observe.verdict import Verdict
 from preflight_tui.providers.binary import locate
 from preflight_tui.providers.protocol import Adapter
 from preflight_tui.providers.worker import Worker
+from preflight_tui.reporting.wording import warnings_of
 from preflight_tui.workspace import scratch
 
 
@@ -35,6 +36,8 @@ def prepare_command(
     except BlockedError as error:
         raise UnusableError(f"The worker changed after it was admitted: {error}. Launch it again.") from None
     handoff = _write_handoff(verdict, adapter.worker, launch_id)
+    for warning in warnings_of(verdict.phase(adapter.worker.phase).items):
+        on_note(f"Warning: {warning}")
     if withheld := adapter.environment.withheld:
         on_note(f"Withheld from the launch: {listed(withheld, len(withheld))}. See pass_env.")
     if verdict.phase(adapter.worker.phase).design and not any("{handoff}" in word for word in argv):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from preflight_tui.admission.adapters import refuse, start_adapters
+from preflight_tui.admission.adapters import add_warnings, refuse, start_adapters
 from preflight_tui.admission.change_detector import ChangeDetector
 from preflight_tui.admission.explaining import explained
 from preflight_tui.admission.planned_check import PlannedCheck
@@ -51,6 +51,7 @@ def probe_all(
         if edited := _after_start_up_edits(to_probe, snapshot, recorder, request):
             snapshot, to_probe = edited, planner.plan(edited)
         for planned in to_probe:
+            add_warnings(planned)
             if blocker := refusals.get(planned.result.worker):
                 refuse(planned, blocker, recorder, snapshot.project)
         detector = ChangeDetector(snapshot, recorder.store)

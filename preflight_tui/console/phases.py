@@ -16,7 +16,7 @@ from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.console.styling import MUTED, badge, colour, set_tone, spread, text
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
-from preflight_tui.reporting.wording import SYMBOLS, detail, state_word
+from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail, state_word
 
 _LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
@@ -120,6 +120,8 @@ def _line(item: Item, width: int, *, is_selected: bool) -> Content:
     )
     word, more = text(f"{state_word(item)} ", colour(item.status)), detail(item).partition(";")[0]
     padded = " " * (8 - word.cell_length) + word
+    if item.warnings:  # the mark goes with the state, which a long name does not push out
+        word = padded = text(f"{WARNING_SYMBOL} ", "bold $text-warning") + word
     if more not in ("", "approved", "blocked") and name.cell_length + len(more) + padded.cell_length + 2 <= width:
         word = Content.assemble(text(f"{more} ", MUTED), padded)
     return spread(name, word, width)

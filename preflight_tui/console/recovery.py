@@ -12,7 +12,7 @@ from preflight_tui.console.page import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
-from preflight_tui.reporting.wording import SYMBOLS, detail
+from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail
 
 Entry = tuple[Content | None, Content]
 
@@ -103,6 +103,8 @@ def _entries(item: Item, view: RunView) -> Iterator[Entry]:
     if item.changed:
         changes = "; ".join(change.removeprefix("source changed: ") for change in item.changed)
         yield None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes))
+    for warning in item.warnings:
+        yield text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(warning)
 
 
 def _sentence(item: Item, view: RunView) -> str:

@@ -70,6 +70,12 @@ class Item(Record):
         return list(dict.fromkeys(hint for result in self.results for hint in result.hints))
 
     @property
+    def warnings(self) -> list[str]:
+        if len(self.results) == 1:
+            return list(self.results[0].warnings)
+        return [f"{result.role}: {warning}" for result in self.results for warning in result.warnings]
+
+    @property
     def ran_because(self) -> list[str]:
         return list(dict.fromkeys(why for result in self.results for why in result.ran_because))
 

@@ -74,6 +74,8 @@ class Adapter(Prober, Protocol):
     worker: Worker
     start_up_edit: str = ""
     """If the agent edits the project's files as it starts, a clause that tells the operator so."""
+    warnings: Sequence[str] = ()
+    """What may still cut the agent's run short, but does not block. It is known once `started` has been entered."""
 
     def files(self) -> list[str]:
         """The agent's programs and configuration files, also those that don't exist yet. They bind its results."""

@@ -8,7 +8,7 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
-from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, tally
+from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, tally, warnings_of
 
 
 def junit(view: RunView) -> str:
@@ -57,6 +57,8 @@ def _markdown(view: RunView) -> Iterator[str]:
     for item in view.items:
         note = _literal(item.reason or "; ".join(item.changed) or detail(item))
         yield f"| {item.phase} | {_literal(item.name)} | {SYMBOLS[item.status]} {item.status} | {note} |"
+    for warning in warnings_of(view.rows):
+        yield from ("", f"**Warning:** {_literal(warning)}")
     for item in blocked_items(view):
         yield from ("", f"### {_literal(item.name)}", "")
         yield from (f"- {_literal(blocker.reason)}" for blocker in item.blockers)

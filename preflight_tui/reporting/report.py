@@ -77,6 +77,7 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
         "next_steps": item.recoveries,
         "summary": "; ".join(filter(None, (result.summary for result in item.results))),
         "hints": list(map(str, item.hints)),
+        "warnings": item.warnings,
         "probes": [
             {
                 "context": probe.context,

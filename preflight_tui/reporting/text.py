@@ -9,11 +9,21 @@ from preflight_tui.common.text import coloured, plain, shown
 from preflight_tui.manifest.difference import Change
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
-from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, how_to_resume, log_tail, state_word, tally
+from preflight_tui.reporting.wording import (
+    SYMBOLS,
+    WARNING_SYMBOL,
+    blocked_items,
+    detail,
+    how_to_resume,
+    log_tail,
+    state_word,
+    tally,
+    warnings_of,
+)
 from preflight_tui.state.results import Result
 
 _COLOURS = {Status.READY: "32", Status.BLOCKED: "1;31", Status.RUNNING: "36", Status.PENDING: "2"}
-_BOLD, _DIM = "1", "2"
+_BOLD, _DIM, _YELLOW = "1", "2", "33"
 
 
 class Pen:
@@ -34,7 +44,7 @@ def _styled(text: str, code: str) -> str:
 
 
 def _marked(status: Status, text: str) -> str:
-    return _styled(text, _COLOURS.get(status, "33"))
+    return _styled(text, _COLOURS.get(status, _YELLOW))
 
 
 def progress_line(result: Result) -> str | None:
@@ -50,6 +60,9 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
     for phase in view.phases:
         if phases is None or phase.phase in phases:
             yield from _phase(phase, view)
+    for warning in warnings_of(item for item in view.rows if phases is None or item.phase in phases):
+        yield ""
+        yield f"{_styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {plain(warning)}"
     yield from explanations(view, phases)
     yield ""
     yield f"{_marked(view.status, view.status)}  {tally(view)}"

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from preflight_tui.common.status import Status
@@ -20,6 +20,7 @@ SYMBOLS = {
     Status.STALE: "~",
     Status.PENDING: "·",
 }
+WARNING_SYMBOL = "▲"
 
 
 def state_word(item: Item) -> str:
@@ -63,6 +64,11 @@ def blocked_items(view: RunView, phases: Sequence[str] | None = None) -> list[It
         if item.blockers and (phases is None or item.phase in phases):
             found.setdefault((item.kind, item.name, item.reason), item)
     return list(found.values())
+
+
+def warnings_of(items: Iterable[Item]) -> list[str]:
+    """Every check of a worker has that worker's warnings, and each is told once."""
+    return list(dict.fromkeys(warning for item in items for warning in item.warnings))
 
 
 def log_tail(path: Path, lines: int) -> str:

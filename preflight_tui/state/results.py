@@ -51,6 +51,8 @@ class Result(Record):
     """The digest of each fingerprint that it depends on, by name."""
     room: tuple[Room, ...] = ()
     """The free space that its probes needed."""
+    warnings: tuple[str, ...] = ()
+    """What the operator should know about its worker. They have no bearing on the status."""
 
     @property
     def key(self) -> str:

@@ -67,11 +67,10 @@ def test_a_signal_and_awkward_words(agents):
     assert printed == (0, "".join(f"<{word}>" for word in words))
 
 
-@pytest.mark.parametrize("rest", ["deny", "ask"])
-def test_an_exact_allow_rule_is_enough_in_a_policy_of_any_size(agents, rest):
-    """With `deny`, OpenCode itself shows that it matches nothing in the probe's wrapping."""
+def test_an_exact_allow_rule_is_enough_in_a_policy_of_any_size(agents):
+    """OpenCode itself shows that it matches nothing in the probe's wrapping."""
     padding = {f"{'unrelated-' * 10}{number} *": "deny" for number in range(1000)}
-    agents.opencode_config(permission={"*": rest, **CLEAR, "bash": {**padding, "printenv OPENCODE_DB": "allow"}})
+    agents.opencode_config(permission={"*": "deny", **CLEAR, "bash": {**padding, "printenv OPENCODE_DB": "allow"}})
     allowed, other = probes(
         agents,
         "opencode run --model local/other",
@@ -80,7 +79,7 @@ def test_an_exact_allow_rule_is_enough_in_a_policy_of_any_size(agents, rest):
         env={"OPENCODE_DB": "own.db"},
     )
     assert allowed == (0, "own.db\n")
-    assert f"* * is {rest}" in other
+    assert "* * is deny" in other
     assert not (agents.root / "ran").exists()
 
 
@@ -100,9 +99,8 @@ def test_the_advice_against_a_wildcard_works_whatever_the_order_of_keys(agents):
 def test_the_launchs_own_agent_is_probed(agents):
     agents.opencode_config(permission=CLEAR, default_agent="careful")
     agents.write(".opencode/agents/careful.md", "---\nmode: primary\npermission:\n  bash: ask\n---\nAsk first.\n")
-    assert probes(agents, "opencode run", ["true"]) == [
-        "the OpenCode agent careful would stop to ask: its rule bash * is ask"
-    ]
+    with pytest.raises(BlockedError, match=r"the OpenCode agent careful would stop to ask: its rule bash \* is ask"):
+        probes(agents, "opencode run")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from tests.providers.helpers import adapter
 def policy(*lines, bash=True):
     rules = (line.split("|") for line in ("*|*|allow", *lines))
     permission = tuple(Rule(permission=name, pattern=pattern, action=action) for name, pattern, action in rules)
-    return Policy(name="build", permission=permission, tools={"bash": bash, "read": True})
+    tools = {"invalid": True, "question": True, "bash": bash, "read": True, "apply_patch": True, "webfetch": False}
+    return Policy(name="build", permission=permission, tools=tools, servers=("my.tracker",))
 
 
 @pytest.mark.parametrize(
@@ -69,6 +70,47 @@ def test_auto_answers_questions_but_lifts_no_denial():
         policy("bash|*|deny").require("bash", "make", asks_allowed=True)
 
 
+@pytest.mark.parametrize(
+    ("rules", "mending"),
+    [
+        (["edit|*|ask"], {"edit": "allow"}),
+        (["edit|**|ask", "edit|src/*|allow"], {"edit": {"**": "allow"}}),
+        (["bash|*|ask", "bash|rm *|deny", "edit|*|ask"], {"bash": {"*": "allow"}, "edit": "allow"}),
+        (["*|*|ask", "bash|*|allow"], {"*": "allow"}),
+        (["my_tracker_*|*|ask"], {"my_tracker_*": "allow"}),
+        (["my_tracker_close|*|ask"], {"my_tracker_close": "allow"}),
+    ],
+)
+def test_a_broad_question_on_any_tool_blocks(rules, mending):
+    with pytest.raises(BlockedError) as caught:
+        policy(*rules).require_no_broad_question()
+    assert f"Put {json.dumps({'permission': mending})} " in caught.value.blocker.recovery
+    assert all(f"{name} *" in caught.value.blocker.reason for name in mending)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        ["doom_loop|*|ask", "external_directory|*|ask", "read|*.env|ask", "read|*.env.*|ask"],
+        ["edit|*|ask", "*|*|allow"],
+        ["bash|git push *|ask", "bash|git *|deny"],
+        ["webfetch|*|ask", "websearch|*|ask", "other_server_*|*|ask"],
+        ["*|*|ask", "bash|*|allow", "read|*|allow", "edit|*|deny", "my_tracker_*|*|allow"],
+    ],
+)
+def test_a_question_that_is_stock_or_covered_or_of_no_tool_neither_blocks_nor_warns(rules):
+    policy(*rules).require_no_broad_question()
+    assert policy(*rules).warnings() == []
+
+
+def test_narrow_questions_make_one_warning_for_each_tool():
+    narrow = policy("bash|git push *|ask", "edit|*.lock|ask", "bash|rm *|ask")
+    narrow.require_no_broad_question()
+    bash, edit = narrow.warnings()
+    assert '"git push *"' in bash and '"rm *"' in bash
+    assert 'edit for "*.lock"' in edit
+
+
 def test_a_tool_that_is_off_blocks():
     with pytest.raises(BlockedError, match="no bash tool"):
         policy(bash=False).require("bash", "make", asks_allowed=False)
@@ -82,6 +124,15 @@ def test_the_narrow_rule_for_the_copy_outlasts_the_attempt():
 
 def test_jsonc():
     assert parse_jsonc('{ // note\n"a": "x//y,]", /* "b": 1 */ "c": [1,],}') == {"a": "x//y,]", "c": [1]}
+    assert parse_jsonc(" \r\n") == {}
+
+
+def test_a_file_as_users_save_it(agents):
+    agents.write("opencode.jsonc", '\ufeff{ // a 5" disk\r\n"snapshot": {env:SNAPSHOT},\r\n"model": "local/other",}')
+    assert adapter(agents, "opencode run").facts.model == "local/other"
+    agents.write("opencode.jsonc", '{ // note\n"model" "local/other"}')
+    with pytest.raises(BlockedError, match=r"opencode\.jsonc can't be read: .*2"):
+        adapter(agents, "opencode run")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ _NAMES = ("opencode.json", "opencode.jsonc")
 _FOLDERS = ("agent", "agents", "mode", "modes", "plugin", "plugins", "tool", "tools")
 _MANAGED = (Path("/etc/opencode"), Path("/Library/Application Support/opencode"))
 _VARIABLE = r"\{env:(\w+)\}"
-_STRING = r'("(?:\\.|[^"\\])*")'
+_STRING = r'("(?:\\.|[^"\\\n])*")'
 
 # The providers whose key is not PROVIDER_API_KEY.
 _KEYS = {
@@ -35,8 +35,13 @@ _KEYS = {
 
 
 def parse_jsonc(text: str) -> Any:
-    text = re.sub(_STRING + r"|//[^\n]*|/\*.*?\*/", r"\1", text, flags=re.DOTALL)
-    return json.loads(re.sub(_STRING + r"|,(?=\s*[]}])", r"\1", text).strip() or "{}")
+    """JSON that may have comments and trailing commas. Most files have neither, and `json5` is far slower."""
+    try:
+        return json.loads(text.strip() or "{}")
+    except ValueError:
+        import json5
+
+        return json5.loads(text)
 
 
 def _parse_file(text: str) -> Any:
@@ -91,6 +96,12 @@ class Configuration:
         own = dig(self._config, dict, "provider", provider) or {}
         usual = _KEYS.get(provider, re.sub(r"\W", "_", provider).upper() + "_API_KEY").split() if provider else []
         return [*usual, *map(str, dig(own, list, "env") or ()), *re.findall(_VARIABLE, json.dumps(own))]
+
+    @property
+    def servers(self) -> tuple[str, ...]:
+        """The MCP servers that are on."""
+        servers = dig(self._config, dict, "mcp") or {}
+        return tuple(name for name, server in servers.items() if dig(server, bool, "enabled") is not False)
 
     def inline_with_model(self, model: str, *, for_agent: bool = True) -> str:
         """`debug agent` has no model flag, and the model decides which tools there are."""

@@ -61,7 +61,7 @@ class OpenCodeHelper(Adapter):
         model = self.worker.last("--model")
         overrides = {INLINE: self._config.inline_with_model(model, for_agent=False)} if model else {}
         try:
-            self._policy = Policy.from_data(self._call(host, [], overrides=overrides))
+            self._policy = Policy.from_data(self._call(host, [], overrides=overrides)).but(servers=self._config.servers)
         except ValueError:
             raise BlockedError("OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later.") from None
         if self._policy.mode == "subagent":
@@ -69,6 +69,9 @@ class OpenCodeHelper(Adapter):
                 f"{self._policy.name} is a subagent, so OpenCode would launch its default agent instead",
                 "Launch a primary agent.",
             )
+        if not self.worker.has("--auto"):
+            self._policy.require_no_broad_question()
+            self.warnings = self._policy.warnings()
         yield
 
     def by_hand(self, job: Job) -> Command:
