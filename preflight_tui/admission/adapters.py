@@ -15,17 +15,27 @@ from preflight_tui.state.receipts import withdraw_receipt
 from preflight_tui.workspace.project import Project
 
 
-def start_adapters(to_probe: Sequence[PlannedCheck], host: Host, stack: ExitStack) -> dict[str, Blocker]:
-    """They last until the stack closes. Returns why, by worker id, for those that could not start."""
-    refusals = {}
-    for worker_id, adapter in {each.result.worker: each.adapter for each in to_probe if each.adapter}.items():
-        try:
-            stack.enter_context(adapter.started(host))
-        except BlockedError as error:
-            refusals[worker_id] = error.blocker
-        except StartError as error:
-            refusals[worker_id] = Blocker(reason=str(error), recovery="Install the agent again.")
-    return refusals
+class StartedAdapters:
+    """Starts each adapter once. They last until the stack closes."""
+
+    def __init__(self, host: Host, stack: ExitStack) -> None:
+        self._host, self._stack = host, stack
+        self._tried: set[str] = set()
+        self.refusals: dict[str, Blocker] = {}
+        """Why an adapter could not start, by worker id."""
+
+    def start(self, to_probe: Sequence[PlannedCheck]) -> None:
+        for planned in to_probe:
+            worker_id = planned.result.worker
+            if not planned.adapter or worker_id in self._tried:
+                continue
+            self._tried.add(worker_id)
+            try:
+                self._stack.enter_context(planned.adapter.started(self._host))
+            except BlockedError as error:
+                self.refusals[worker_id] = error.blocker
+            except StartError as error:
+                self.refusals[worker_id] = Blocker(reason=str(error), recovery="Install the agent again.")
 
 
 def add_warnings(planned: PlannedCheck) -> None:

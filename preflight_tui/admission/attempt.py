@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 
-from preflight_tui.admission.decisions import store_approval, store_use
+from preflight_tui.admission.decisions import remember_review, store_approval
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
 from preflight_tui.admission.probers import Probers
@@ -33,7 +33,7 @@ from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.lock import attempt_lock
 from preflight_tui.state.outputs import read_outputs
-from preflight_tui.state.run_state import Ended
+from preflight_tui.state.run_state import RAN_TO_END, Ended
 from preflight_tui.workspace import scratch
 
 
@@ -68,7 +68,7 @@ def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) 
             if lock is not None:
                 if holders:
                     reviewed = review(run)  # the files may have changed during the wait
-                store_use(run, reviewed)
+                remember_review(run, reviewed)
                 with closing(_Attempt(run, request, reviewed, stop, lock)) as locked:
                     return locked.carry_out()
     verdict = judge_run(Observer(run).evidence(), stop.status or Status.INTERRUPTED)
@@ -91,15 +91,16 @@ class _Attempt:
         scope, definition = request.scope, reviewed.definition
         launches, before = read_launches(run.store), JournalReader(run.store).latest()
         selected = {check.phase for check in definition.manifest.checks if scope.selects(check)}
+        is_narrowed = scope.only and selected  # an attempt at some checks leaves the other phases alone
         workers = {
             phase: [scope.worker] if scope.worker else phase_workers(definition, phase, launches)
             for phase in scope.phases
-            if phase in selected or not scope.only or not selected
+            if phase in selected or not is_narrowed
         }
         opening = opening_state(request, definition, before, workers, launches)
         self._identities = load_identities(run.store)
         self._snapshot = Snapshot(run.project, definition, self._identities, partial(read_outputs, run.store))
-        probers = Probers(run.project, definition, request.environment, request.launch_command)
+        probers = Probers(run.project, definition, request.environment, request.launch_argv)
         reuse = Reuse(run, before, force=request.force)
         self._recorder = Recorder(run.store, opening, request.on_result)
         self._planner = Planner(reviewed, scope, workers, probers, reuse, self._recorder)
@@ -142,7 +143,7 @@ class _Attempt:
         """Judge the attempt, and store its receipts. The journal's last line comes last, since readers act on it."""
         store, journal = self._run.store, self._recorder.journal
         save_identities(store, self._identities)
-        ended = Ended(status=self._stop.status or Status.READY)
+        ended = Ended(status=self._stop.status or RAN_TO_END)
         evidence = gather_evidence(
             self._run, journal.state_after(ended), self._review, self._snapshot, MAY_CHANGE_DURING_PROBES
         )

@@ -24,7 +24,7 @@ def store_pause(run: Run, *, paused: bool) -> None:
         write_pause(run.store, paused=paused)
 
 
-def store_use(run: Run, reviewed: Review) -> None:
+def remember_review(run: Run, reviewed: Review) -> None:
     """Keep what an attempt learned from its review. Usually that is nothing new, and nothing is written."""
     with _following_moves(run):
         if reviewed.inherited and not reviewed.blockers:

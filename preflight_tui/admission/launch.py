@@ -47,7 +47,7 @@ class Admission(Record):
 def launch(
     run: Run,
     request: LaunchRequest,
-    checking: AttemptRequest,
+    attempt_request: AttemptRequest,
     start: Callable[[Admission], P | None],
     *,
     interrupted: Callable[[], bool] = lambda: False,
@@ -56,11 +56,11 @@ def launch(
     """Admit the worker, holding it if the request says so, and then call `start`.
 
     `start` returns the new process, or None to cancel at the last moment. It does not return if it replaces this
-    process. `checking` has the environment and the callbacks for the launch's attempts.
+    process. `attempt_request` has the environment and the callbacks for the launch's attempts.
     """
     record = LaunchRecord(run, has_own_command=bool(request.command))
     try:
-        outcome = _Admitter(run, request, checking, record, interrupted).admit(on_hold)
+        outcome = _Admitter(run, request, attempt_request, record, interrupted).admit(on_hold)
         if isinstance(outcome, Admission):
             record.mark_running(os.getpid(), outcome.verdict.evidence.state)  # if this fails, nothing must start
             if process := start(outcome):
@@ -86,18 +86,18 @@ class _Admitter:
         self,
         run: Run,
         request: LaunchRequest,
-        checking: AttemptRequest,
+        attempt_request: AttemptRequest,
         record: LaunchRecord,
         interrupted: Callable[[], bool],
     ) -> None:
-        self._run, self._request, self._checking = run, request, checking
+        self._run, self._request, self._attempt_request = run, request, attempt_request
         self._record, self._interrupted = record, interrupted
         self._deadline = math.inf
 
     def admit(self, on_hold: Callable[[Refusal], object]) -> Admission | Refusal:
         while True:
             wake_mark = self._wake_mark()
-            resume_seen, _ = wake_mark[0]
+            resume_seen, _ = wake_mark[0]  # this checkout's own store comes first
             try:
                 outcome = self._try_once()
             except UnusableError as error:
@@ -120,10 +120,10 @@ class _Admitter:
     def _try_once(self) -> Admission | Refusal:
         reviewed = review(self._run)
         worker, argv = self._resolve(reviewed)
-        self._record.mark_checking(worker, reviewed.definition.settings, self._checking.environment)
+        program = self._record.mark_checking(worker, reviewed.definition.settings, self._attempt_request.environment)
         scope = Scope((worker.phase,), worker=worker)
-        request = self._checking.but(scope=scope, launch_command=argv, lock_timeout=self._request.wait_timeout)
-        outcome = attempt(self._run, request, lambda: bool(self._reason_to_give_up()))
+        wanted = self._attempt_request.but(scope=scope, launch_argv=argv, lock_timeout=self._request.wait_timeout)
+        outcome = attempt(self._run, wanted, lambda: bool(self._reason_to_give_up()))
         verdict = outcome.verdict
         if outcome.lock_holder:
             return Refusal.of_lock(verdict, outcome.lock_holder)
@@ -131,7 +131,9 @@ class _Admitter:
             return Refusal.of_verdict(verdict, worker.phase)
         if self._resolve(verdict.evidence.review) != (worker, argv):
             return self._try_once()  # other settings were approved while it waited for the lock
-        command = prepare_command(verdict, outcome.adapters[worker.id], argv, self._record.id, request.on_note)
+        command = prepare_command(verdict, outcome.adapters[worker.id], argv, self._record.id, wanted.on_note)
+        if command.executable != program:
+            raise UnusableError(f"While it was checked, the worker's program became {command.executable}. Try again.")
         if paused_in := self._run.paused_in():  # a pause since the verdict still counts
             return Refusal.of_verdict(judge_run(verdict.evidence.but(paused_in=paused_in)), worker.phase)
         return Admission(verdict, command)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from preflight_tui.common.errors import BlockedError, UnusableError
 from preflight_tui.common.files import token
 from preflight_tui.common.status import Blocker
+from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.observe.run import Run
 from preflight_tui.process.redaction import Redactor
@@ -36,23 +37,26 @@ class LaunchRecord:
     def is_cancelled(self) -> bool:
         return is_cancelled(self._run.store, self.id)
 
-    def mark_checking(self, worker: Worker, settings: Settings, inherited: Mapping[str, str]) -> None:
-        """Raises `UnusableError` if there is no program to launch."""
+    def mark_checking(self, worker: Worker, settings: Settings, inherited: Mapping[str, str]) -> str:
+        """Returns the program that would be launched. Raises `UnusableError` if there is none."""
         environment = scrub(inherited, settings.pass_env, worker.env)
         try:
-            locate(worker, self._run.root, environment.values)
+            program = locate(worker, self._run.root, environment.values)
         except BlockedError as error:
             raise UnusableError(f"Nothing to launch: {error}. Install it, or put it on PATH.") from None
-        # Later attempts probe the stored worker, so a short value such as the `true` of USE_AUTH=true is not masked.
+        if not (os.path.isfile(program) and os.access(program, os.X_OK)):
+            raise UnusableError(f"Nothing to launch: {shown(program)} is not an executable file. Try `chmod +x`.")
+        # Only long values are masked. Later attempts probe these options, and masking `true` would corrupt them.
         withheld = (inherited[name] for name in environment.withheld if len(inherited[name]) >= _SHORTEST_KEY)
         redactor = Redactor([*environment.secrets, *withheld])
         masked = worker.but(env={}, options=tuple((flag, redactor.text(value)) for flag, value in worker.options))
         if self._stored:
             self._store(self._stored.but(worker=masked, state="checking"))
-            return
-        prune_launches(self._run.store, scratch.handoffs(self._run.root))
-        pid = os.getpid()
-        self._store(Launch(self.id, time.time(), masked, pid, birth(pid), has_own_command=self._has_own_command))
+        else:
+            prune_launches(self._run.store, scratch.handoffs(self._run.root))
+            pid = os.getpid()
+            self._store(Launch(self.id, time.time(), masked, pid, birth(pid), has_own_command=self._has_own_command))
+        return program
 
     def mark_held(self, cause: Cause, blockers: Sequence[Blocker], resume_seen: float) -> None:
         assert self._stored

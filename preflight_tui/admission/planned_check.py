@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from preflight_tui.admission.fixtures import fixture_blockers
 from preflight_tui.admission.probers import Probers
 from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.files import digest
 from preflight_tui.common.status import Blocker, Phase, Status
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.contract import ProofContract
@@ -35,28 +36,32 @@ class PlannedCheck:
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
 
 
-def plan_check(
-    check: Check | None, phase: Phase, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot
-) -> Iterator[PlannedCheck]:
-    """One that must not be probed at all comes with its blockers."""
-    blank = Result(
-        kind="check" if check else "gate",
-        name=check.id if check else DESIGN_READS,
-        phase=phase,
-        status=Status.PENDING,
-        blockers=tuple(_reasons_not_to_probe(check, workers, snapshot)) if check else (),
-    )
-    if check and (check.execution == "runner" or not workers):
+def plan_check(check: Check, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot) -> Iterator[PlannedCheck]:
+    """Yields one for each worker, or one for the runner. Any that must not be probed already has its blockers."""
+    blockers = tuple(_reasons_not_to_probe(check, workers, snapshot))
+    blank = Result(kind="check", name=check.id, phase=check.phase, status=Status.PENDING, blockers=blockers)
+    if check.execution == "runner" or not workers:
         yield _bound(PlannedCheck(blank, check, probers.runner, None), probers, snapshot)
-        return
-    for worker in workers:
-        result = blank.but(worker=worker.id, role=worker.role)
-        try:
-            adapter = probers.adapter(worker)
-        except BlockedError as error:
-            yield PlannedCheck(result.but(blockers=(error.blocker,)), check, probers.runner, None)
-        else:
-            yield _bound(PlannedCheck(result, check, adapter, adapter), probers, snapshot)
+    else:
+        yield from (_for_worker(blank, check, worker, probers, snapshot) for worker in workers)
+
+
+def plan_design_reads(
+    phase: Phase, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot
+) -> Iterator[PlannedCheck]:
+    blank = Result(kind="gate", name=DESIGN_READS, phase=phase, status=Status.PENDING)
+    return (_for_worker(blank, None, worker, probers, snapshot) for worker in workers)
+
+
+def _for_worker(
+    blank: Result, check: Check | None, worker: Worker, probers: Probers, snapshot: Snapshot
+) -> PlannedCheck:
+    result = blank.but(worker=worker.id, role=worker.role)
+    try:
+        adapter = probers.adapter(worker)
+    except BlockedError as error:
+        return PlannedCheck(result.but(blockers=(error.blocker,)), check, probers.runner, None)
+    return _bound(PlannedCheck(result, check, adapter, adapter), probers, snapshot)
 
 
 def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> PlannedCheck:
@@ -64,6 +69,7 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
     fingerprints["environment"] = Fingerprint(planned.prober.environment.binding)
     if adapter := planned.adapter:
         traits = {"command": adapter.worker.id, "model": adapter.facts.model, "policy": adapter.facts.sandbox}
+        traits["options"] = digest(adapter.worker.options)  # a stored launch's worker has its secrets masked
         fingerprints["worker"] = Fingerprint.of_values(traits)
         fingerprints["worker files"] = snapshot.of_binding(Binding("worker files", tuple(adapter.files())))
     if planned.check:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from preflight_tui.admission import gates
-from preflight_tui.admission.planned_check import PlannedCheck, plan_check
+from preflight_tui.admission.planned_check import PlannedCheck, plan_check, plan_design_reads
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.reuse import Reuse
@@ -18,6 +18,13 @@ from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import Inspected
 
 
+class _Allowed(Record):
+    """The phases in which the gates let something be probed."""
+
+    checks: Sequence[Phase] = ()
+    design_reads: Sequence[Phase] = ()
+
+
 class Planner(Record):
     review: Review
     scope: Scope
@@ -30,9 +37,9 @@ class Planner(Record):
     def plan(self, snapshot: Snapshot) -> list[PlannedCheck]:
         """Report all that can be settled without a probe, and return the checks that need one."""
         to_probe = []
-        for planned in self._checks(snapshot):
+        for planned in self._checks(snapshot, self._report_gates(snapshot)):
             self.recorder.keep(planned.fingerprints)
-            if receipt := self.reuse.receipt(planned):
+            if receipt := self.reuse.take_or_withdraw(planned):
                 self.recorder.report(receipt)
                 continue
             status = Status.BLOCKED if planned.result.blockers else Status.PENDING
@@ -44,26 +51,27 @@ class Planner(Record):
             self.recorder.journal.append(Inspected(worker=worker_id, facts=prober.facts))
         return to_probe
 
-    def _checks(self, snapshot: Snapshot) -> Iterator[PlannedCheck]:
-        """Report the gates, and yield the checks that they let through."""
+    def _report_gates(self, snapshot: Snapshot) -> _Allowed:
         for phase in self.workers:
             for result in self.review.gates(phase):
                 self.recorder.report(result)
         phases = [phase for phase in self.workers if self.review.allows(phase)]
         if not phases:
-            return
+            return _Allowed()
         files = [self._report_gate(result, snapshot) for result in gates.file_gates(snapshot, phases)]
         designs = [self._report_gate(result, snapshot) for result in gates.design_gates(snapshot, phases)]
         if not self.scope.runner_only:
-            self._report_faulty_workers(phases)
+            self._make_adapters(phases)
         if any(result.blockers for result in files):
-            return
-        for result in designs:
-            if self.scope.selects_design_reads and not result.blockers:
-                yield from plan_check(None, result.phase, self.workers[result.phase], self.probers, snapshot)
+            return _Allowed()
+        return _Allowed(checks=phases, design_reads=[result.phase for result in designs if not result.blockers])
+
+    def _checks(self, snapshot: Snapshot, allowed: _Allowed) -> Iterator[PlannedCheck]:
+        for phase in allowed.design_reads if self.scope.selects_design_reads else ():
+            yield from plan_design_reads(phase, self.workers[phase], self.probers, snapshot)
         for check in self.review.definition.manifest.checks:
-            if check.phase in phases and self.scope.selects(check):
-                yield from plan_check(check, check.phase, self.workers[check.phase], self.probers, snapshot)
+            if check.phase in allowed.checks and self.scope.selects(check):
+                yield from plan_check(check, self.workers[check.phase], self.probers, snapshot)
 
     def _report_gate(self, result: Result, snapshot: Snapshot) -> Result:
         if result.name == "design" and not result.blockers and not self.workers[result.phase]:
@@ -71,7 +79,8 @@ class Planner(Record):
         fingerprints = {name: snapshot.named(name) for name in gates.BOUND_TO[result.name]}
         return self.recorder.report(result.but(bindings=self.recorder.keep(fingerprints)))
 
-    def _report_faulty_workers(self, phases: Sequence[Phase]) -> None:
+    def _make_adapters(self, phases: Sequence[Phase]) -> None:
+        """A launch needs its adapter even if it has no check. A worker that can't have one blocks a gate."""
         for worker in (worker for phase in phases for worker in self.workers[phase]):
             try:
                 self.probers.adapter(worker)

@@ -25,11 +25,11 @@ class Probers:
         project: Project,
         definition: Definition,
         inherited: Mapping[str, str],
-        launch_command: Sequence[str] = (),
+        launch_argv: Sequence[str] = (),
     ) -> None:
-        """`launch_command` is given if the only worker is that of a launch."""
+        """`launch_argv` is given if the only worker is that of a launch."""
         self._project, self._settings = project, definition.settings
-        self._inherited, self._launch_command = inherited, launch_command
+        self._inherited, self._launch_argv = inherited, launch_argv
         environment = scrub(inherited, self._settings.pass_env)
         self.toolchains = [toolchain(project, self._settings, environment.values) for toolchain in load_toolchains()]
         self._placeholders = {"runtime": str(RUNTIME)}
@@ -44,7 +44,7 @@ class Probers:
         """Raises `BlockedError` if the worker would not start in this project as it is configured."""
         if worker.id not in self.adapters:
             role = self._settings.workers.get(worker.role)
-            command = self._launch_command or (role.command if role and role.phase == worker.phase else worker.words)
+            command = self._launch_argv or (role.command if role and role.phase == worker.phase else worker.words)
             invocation = Invocation(worker, command, self._project, self._inherited, self._settings.pass_env)
             self.adapters[worker.id] = load_provider(worker.provider).adapter(invocation)
         return self.adapters[worker.id]

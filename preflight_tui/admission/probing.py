@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from preflight_tui.admission.adapters import add_warnings, refuse, start_adapters
+from preflight_tui.admission.adapters import StartedAdapters, add_warnings, refuse
 from preflight_tui.admission.change_detector import ChangeDetector
 from preflight_tui.admission.explaining import explained
 from preflight_tui.admission.planned_check import PlannedCheck
@@ -47,15 +47,17 @@ def probe_all(
     """Probe the checks and report their results. Returns the snapshot that was taken after the last probe."""
     recorder = planner.recorder
     with ExitStack() as stack:
-        refusals = start_adapters(to_probe, host, stack)
+        adapters = StartedAdapters(host, stack)
+        adapters.start(to_probe)
         if edited := _after_start_up_edits(to_probe, snapshot, recorder, request):
             snapshot, to_probe = edited, planner.plan(edited)
+            adapters.start(to_probe)
         for planned in to_probe:
             add_warnings(planned)
-            if blocker := refusals.get(planned.result.worker):
+            if blocker := adapters.refusals.get(planned.result.worker):
                 refuse(planned, blocker, recorder, snapshot.project)
         detector = ChangeDetector(snapshot, recorder.store)
-        if to_probe := [planned for planned in to_probe if planned.result.worker not in refusals]:
+        if to_probe := [planned for planned in to_probe if planned.result.worker not in adapters.refusals]:
             jobs = request.jobs or snapshot.definition.settings.jobs
             _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped).carry_out(to_probe)
     if blocker := detector.changed.get("workspace"):

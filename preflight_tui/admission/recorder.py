@@ -32,7 +32,7 @@ def opening_state(
     names = {(check.phase, check.id) for check in definition.manifest.checks}
 
     def is_kept(result: Result) -> bool:
-        if result.kind == "gate" and result.name in INCIDENTS:
+        if result.kind == "gate" and result.name in INCIDENTS:  # dropped if this attempt will test it again
             is_skipped = result.name == "worker" and request.scope.runner_only
             return is_skipped or not (result.phase in workers and result.worker in attempted)
         return result.kind == "gate" or (result.phase, result.name) in names

@@ -19,7 +19,7 @@ class AttemptRequest(Record):
     trigger: str
     """The command that asked, such as `check`."""
     scope: Scope = field(default_factory=Scope)
-    launch_command: tuple[str, ...] = ()
+    launch_argv: tuple[str, ...] = ()
     """The whole command of the scope's worker, if it has one."""
     force: bool = False
     jobs: int | None = None

@@ -24,7 +24,8 @@ class Reuse:
         self._is_free = cache(Room.is_free)
         self._changes: dict[tuple[str, str | None, str], str] = {}
 
-    def receipt(self, planned: PlannedCheck) -> Result | None:
+    def take_or_withdraw(self, planned: PlannedCheck) -> Result | None:
+        """The check's receipt, if it may be reused. One that a later failure has outdated is deleted."""
         if self._force or planned.result.blockers or (planned.check and not planned.check.reuse):
             return None
         if (last := self._by_key.get(planned.result.key)) and last.status is Status.BLOCKED:

@@ -61,7 +61,7 @@ class Review(Record):
 
     def changes_behind(self, gate: str) -> list[Change]:
         """The plan has a gate of its own, and the approval gate answers for every other document."""
-        return [c for c in self.changes if gate == ("plan" if c.document == "plan" else "approval")]
+        return [change for change in self.changes if _gate_of(change) == gate]
 
     def _unapproved(self, document: str) -> str:
         places = [change.place or "the whole" for change in self.changes if change.document == document]
@@ -100,6 +100,10 @@ class Review(Record):
                 blockers = tuple(plan_blockers(Plan.from_data(plan), proofs))
             gates.append(gate("plan", phase, blockers, "approved"))
         return gates
+
+
+def _gate_of(change: Change) -> str:
+    return "plan" if change.document == "plan" else "approval"
 
 
 def gate(name: str, phase: Phase, blockers: tuple[Blocker, ...], summary: str = "") -> Result:

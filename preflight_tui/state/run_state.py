@@ -12,9 +12,12 @@ from preflight_tui.state.results import Result
 INCIDENTS = ("source", "worker")
 """Gates that have a result only while they block, so each attempt starts without them."""
 
+RAN_TO_END = Status.READY
+"""How the journal stores that an attempt was neither paused nor interrupted. It is no verdict."""
+
 
 class Progress(Record):
-    """How a phase's latest attempt went as a process. READY says only that it ran to its end."""
+    """How a phase's latest attempt went as a process."""
 
     attempt: int
     status: Status
@@ -67,7 +70,7 @@ def fold(state: RunState, events: Iterable[Event]) -> RunState:
             case Inspected():
                 workers[event.worker] = event.facts
             case Ended():
-                unfinished = Status.PENDING if event.status is Status.READY else event.status
+                unfinished = Status.PENDING if event.status is RAN_TO_END else event.status
                 results = {key: result.cut_short(unfinished) for key, result in results.items()}
                 phases = {
                     phase: progress.but(status=event.status) if progress.status is Status.RUNNING else progress

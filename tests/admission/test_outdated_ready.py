@@ -134,3 +134,23 @@ def test_a_copy_that_would_not_fit_blocks_by_name(project):
     outcome = on_small_disk(project, disk, f"{first}; fill 200; {LAUNCH}")
     assert outcome.stdout.split() == ["0", "3", "125"]
     assert f"the source copy can't be made in {disk}/shop/.preflight: No space left on device" in outcome.stderr
+
+
+def test_a_program_that_appears_on_path_during_the_probes_is_not_launched(project):
+    early = project.outside / "early"
+    early.mkdir()
+    project.env["PATH"] = f"{early}:{project.env['PATH']}"
+    project.manifest(shell("a", f"cp /bin/echo '{early}/true'"))
+    project.run("approve")
+    outcome = project.run("exec", "--phase", "build", "--", "true")
+    assert (outcome.code, outcome.out) == (125, "")
+    assert f"the worker's program became {early}/true" in outcome.err
+
+
+def test_a_program_that_is_not_executable_is_refused_before_any_probe(shop):
+    shop.manifest(shop.counted("a"))
+    shop.run("approve")
+    shop.write("agent", "#!/bin/sh", 0o644)
+    outcome = shop.finish(shop.start("exec", "--phase", "build", "--", "./agent"))
+    assert (outcome.code, shop.probes()) == (125, [])
+    assert "is not an executable file" in outcome.err
