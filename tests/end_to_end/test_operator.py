@@ -88,7 +88,7 @@ def test_a_signal_ends_the_probes_and_restores_the_terminal(project, number):
         console.open()
         console.sees("│ begun")
         probe = psutil.Process(int(pid.read_text()))
-        os.kill(probe.ppid(), number)
+        os.kill(console.processes()[0].pid, number)
         console.sees(f"exit={128 + number}")
         assert not is_alive(probe.pid)
         assert console.tmux("display", "-p", "#{alternate_on}#{mouse_any_flag}#{cursor_flag}") == "001\n"

@@ -128,8 +128,9 @@ def leave(window):
     """Quit from whatever is open, and find that the console had not crashed."""
 
     def has_left():
-        window.press("C-c")
-        return "exit=" in window.screen
+        if window.tmux("display", "-p", "#{alternate_on}") == "1\n":  # or else the shell would get the key
+            window.press("C-c")
+        return not window.processes()
 
     wait_for(has_left)
     assert "Traceback" not in window.tmux("capture-pane", "-p", "-S", "-")

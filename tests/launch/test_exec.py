@@ -121,7 +121,7 @@ def test_it_is_admitted_for_its_own_command_and_not_the_roles(agents, codex):
         (("--role", "nobody"), "no worker nobody"),
         (("--role", "../x", "--", "true"), "may hold only"),
         (("--role", "one", "--", "no-such-agent"), "no-such-agent"),
-        (("--role", "one", "--", "./notes.txt"), "Permission denied"),
+        (("--role", "one", "--", "./notes.txt"), "is not an executable file"),
     ],
 )
 def test_an_order_that_cannot_be_carried_out_is_invalid(agents, arguments, message):

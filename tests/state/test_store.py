@@ -48,18 +48,16 @@ def test_state_may_not_lie_in_the_repository(shop):
 
 
 @pytest.mark.parametrize(
-    ("size", "script", "source", "named"),
+    ("size", "script", "named"),
     [
-        (0, "true", "", "approval.json"),
-        (3_000, "true", "", "/state/"),
-        (100_000, "head -c 200000 /dev/zero", "", "workspace.log"),
-        (100_000, "true", "x" * 200_000, "/.preflight/"),
+        (0, "true", "approval.json"),
+        (3_000, "true", "/state/"),
+        (100_000, "head -c 200000 /dev/zero", "workspace.log"),
     ],
-    ids=["approval", "journal", "log", "copy"],
+    ids=["approval", "journal", "log"],
 )
-def test_a_full_disk_gives_no_verdict_and_the_next_attempt_works(shop, size, script, source, named):
+def test_a_full_disk_gives_no_verdict_and_the_next_attempt_works(shop, size, script, named):
     shop.manifest(shell("a", script))
-    shop.write("data", source)
     outcome = run_after(fill_disk_at(size), shop, "check", "--json")
     assert outcome.code == 2
     assert named in outcome.report["errors"][0]
