@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint screenshots bench kill-trials system-tools
+.PHONY: demo test lint screenshots bench kill-trials test-tools system-tools
 
 demo: .venv/.product
 	$(BIN)/preflight demo
 
-test: .venv/.dev node_modules/.installed node_modules/.old/.installed system-tools
+test: test-tools
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/.dev
@@ -38,11 +38,25 @@ node_modules/.installed: package.json
 	npm install --no-package-lock
 	touch $@
 
-# A release from before `codex sandbox` took its present form. It is apart because its command has the same name.
+test-tools: .venv/.dev .venv/tools/.installed node_modules/.installed node_modules/.old/.installed system-tools
+
+# These have an environment of their own, so that what they depend on can't hide a gap in the product's dependencies.
+.venv/tools/.installed: .venv/.product
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet uv==0.13.15 poetry==2.5.3
+	touch $@
+
+# Yarn 1, and a Codex from before `codex sandbox` took its present form. Their commands have the newer ones' names.
 node_modules/.old/.installed: node_modules/.installed
-	npm install --no-package-lock --prefix $(@D) @openai/codex@0.125.0
+	npm install --no-package-lock --prefix $(@D) @openai/codex@0.125.0 yarn@1.22.22
 	touch $@
 
 system-tools:
 	@scripts/need chromium chromium chromium-browser google-chrome
 	@scripts/need tmux tmux
+	@scripts/need build-essential cc
+	@scripts/need cargo cargo
+	@scripts/need cmake cmake
+	@scripts/need golang-go go
+	@scripts/need gradle gradle
+	@scripts/need maven mvn

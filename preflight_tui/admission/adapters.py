@@ -49,5 +49,5 @@ def refuse(planned: PlannedCheck, blocker: Blocker, recorder: Recorder, project:
     """Block a check whose adapter did not start. Its earlier READY no longer stands."""
     withdraw_receipt(recorder.store, planned.result)
     blocker = blocker.but(reason=Redactor(planned.prober.environment.secrets).text(blocker.reason))
-    hints = hints_about(Failure(blocker.reason, project), planned, toolchains=())
+    hints = hints_about(Failure(blocker.reason, project), planned)
     recorder.report(planned.result.but(status=Status.BLOCKED, blockers=(blocker,), hints=hints))

@@ -8,6 +8,7 @@ from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.advice.diagnostics import named_file
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.general import hints_for
+from preflight_tui.advice.rule import Rule
 from preflight_tui.common.status import PLACES, Blocker, Hint, Status
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.providers.table import load_provider
@@ -36,6 +37,7 @@ def explained(
         has_network=facts.has_network,
         withheld=planned.prober.environment.withheld,
         links=snapshot.links,
+        caches=[cache for each in toolchains for cache in each.caches(planned.prober.environment.values, snapshot)],
     )
     prefix, source = snapshot.project.prefix, snapshot.source.files
     file, line = named_file(output, folder, lambda path: os.path.normpath(prefix + path) in source)
@@ -50,10 +52,10 @@ def explained(
         else:
             reason = f"{fault.reason} in {PLACES[result.probes[-1].context]}"
             blockers.append(Blocker(reason=reason, file=file, line=line))
-    hints = result.hints or hints_about(failure, planned, toolchains)
+    hints = result.hints or hints_about(failure, planned, [r for each in toolchains for r in each.hint_rules(snapshot)])
     return result.but(blockers=tuple(dict.fromkeys(blockers)), hints=hints)
 
 
-def hints_about(failure: Failure, planned: PlannedCheck, toolchains: Sequence[Toolchain]) -> tuple[Hint, ...]:
+def hints_about(failure: Failure, planned: PlannedCheck, toolchain_rules: Sequence[Rule] = ()) -> tuple[Hint, ...]:
     provider_rules = load_provider(planned.prober.facts.provider).hint_rules()
-    return hints_for(failure, provider_rules, (rule for toolchain in toolchains for rule in toolchain.hint_rules()))
+    return hints_for(failure, provider_rules, toolchain_rules)

@@ -19,8 +19,7 @@ from preflight_tui.providers.table import AGENTS, load_provider
 from preflight_tui.providers.worker import Worker
 from preflight_tui.state.fingerprints import Fingerprint
 from preflight_tui.state.results import Result
-from preflight_tui.toolchains.protocol import Binding
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.toolchains.protocol import Binding, Call
 from preflight_tui.workspace.room import Room
 
 
@@ -65,7 +64,7 @@ def _for_worker(
 
 
 def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> PlannedCheck:
-    fingerprints = planned.fingerprints
+    fingerprints, blockers = planned.fingerprints, planned.result.blockers
     fingerprints["environment"] = Fingerprint(planned.prober.environment.binding)
     if adapter := planned.adapter:
         traits = {"command": adapter.worker.id, "model": adapter.facts.model, "policy": adapter.facts.sandbox}
@@ -74,13 +73,15 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
         fingerprints["worker files"] = snapshot.of_binding(Binding("worker files", tuple(adapter.files())))
     if planned.check:
         snapshot.start_listing()
-        tools = list(_tool_bindings(planned.check, planned.prober, probers, snapshot))
+        call = probers.call(planned.check, planned.prober)
+        tools = list(_tool_bindings(call, probers, snapshot))
+        blockers += tuple(blocker for each in probers.toolchains for blocker in each.blockers(call, snapshot))
         fingerprints["check"] = snapshot.of_check(planned.check.id)
         fingerprints |= {name: snapshot.named(name) for name in CHECK_BINDINGS}
         fingerprints |= {binding.name: snapshot.of_binding(binding) for binding in tools}
     else:
         fingerprints |= {name: snapshot.named(name) for name in ("design files", "helpers")}
-    room, blockers = Room.for_temporary_files(planned.prober.environment.values), planned.result.blockers
+    room = Room.for_temporary_files(planned.prober.environment.values)
     if not room.is_free():
         blockers += (Blocker(reason=room.shortage, recovery="Free some space there, or point TMPDIR elsewhere."),)
     bindings = {name: each.digest for name, each in fingerprints.items()}
@@ -88,12 +89,10 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
     return planned
 
 
-def _tool_bindings(check: Check, prober: Prober, probers: Probers, snapshot: Snapshot) -> Iterator[Binding]:
-    root, environment = snapshot.project.root, prober.environment.values
-    executable = resolve(probers.argv(check, root)[0], root, environment)
-    yield Binding("executable", (executable,) if executable and os.path.isfile(executable) else ())
+def _tool_bindings(call: Call, probers: Probers, snapshot: Snapshot) -> Iterator[Binding]:
+    yield Binding("executable", (call.executable,) if call.executable and os.path.isfile(call.executable) else ())
     for toolchain in probers.toolchains:
-        yield from toolchain.bindings(executable, environment, lambda: snapshot.links)
+        yield from toolchain.bindings(call, snapshot)
 
 
 def _reasons_not_to_probe(check: Check, workers: Sequence[Worker], snapshot: Snapshot) -> Iterator[Blocker]:

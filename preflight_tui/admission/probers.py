@@ -12,9 +12,11 @@ from preflight_tui.process.command import Command
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, Prober
 from preflight_tui.providers.table import load_provider
 from preflight_tui.providers.worker import Worker
+from preflight_tui.toolchains.protocol import Call
 from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import scrub
+from preflight_tui.workspace.programs import resolve
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.variables import Variables
 
@@ -32,9 +34,7 @@ class Probers:
         self._inherited, self._launch_argv = inherited, launch_argv
         environment = scrub(inherited, self._settings.pass_env)
         self.toolchains = [toolchain(project, self._settings, environment.values) for toolchain in load_toolchains()]
-        self._placeholders = {"runtime": str(RUNTIME)}
         for toolchain in self.toolchains:
-            self._placeholders.update(toolchain.placeholders())
             environment = environment.but(values=toolchain.runner_environment(environment.values))
         self.runner = Runner(environment)
         self.adapters: dict[str, Adapter] = {}
@@ -49,20 +49,29 @@ class Probers:
             self.adapters[worker.id] = load_provider(worker.provider).adapter(invocation)
         return self.adapters[worker.id]
 
-    def argv(self, check: Check, folder: Path) -> list[str]:
-        """The check's command for the project in `folder`. Braces around any other name stay as they are."""
-        values = {**self._placeholders, "workspace": str(folder)}
-        return [re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), word) for word in check.argv]
+    def call(self, check: Check, prober: Prober) -> Call:
+        """The check's command as the prober would start it in the workspace."""
+        argv, environment = self._argv(check, None), prober.environment.values
+        return Call(argv, resolve(argv[0], self._project.root, environment), environment, prober is self.runner)
 
     def job(self, check: Check, prober: Prober, copy: Copy | None = None) -> Job:
         """The check's probe in the source copy or, without one, in the workspace."""
-        folder = copy.top / self._project.prefix if copy else self._project.root
-        is_runner = prober is self.runner
-        variables = (toolchain.probe_variables(folder, copy, is_runner=is_runner) for toolchain in self.toolchains)
-        return Job(self.argv(check, folder), folder, check.timeout_seconds, Variables.combined(variables))
+        call, folder = self.call(check, prober), self._folder(copy)
+        variables = (toolchain.probe_variables(call, folder, copy) for toolchain in self.toolchains)
+        return Job(self._argv(check, copy), folder, check.timeout_seconds, Variables.combined(variables))
 
     def by_hand(self, check: Check, worker: Worker | None, *, shell: bool) -> Command:
         """The check's command, or a shell, where and as its probe runs in the workspace."""
         prober = self.adapter(worker) if worker else self.runner
         job = self.job(check, prober)
         return prober.by_hand(job.but(argv=[self._inherited.get("SHELL", "/bin/sh")]) if shell else job)
+
+    def _folder(self, copy: Copy | None) -> Path:
+        return copy.top / self._project.prefix if copy else self._project.root
+
+    def _argv(self, check: Check, copy: Copy | None) -> list[str]:
+        """Braces around a name that is not a placeholder stay as they are."""
+        values = {"runtime": str(RUNTIME), "workspace": str(self._folder(copy))}
+        for toolchain in self.toolchains:
+            values |= toolchain.placeholders(copy)
+        return [re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), word) for word in check.argv]

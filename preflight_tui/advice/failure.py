@@ -1,11 +1,38 @@
 """What is known about a failed probe."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
 from preflight_tui.advice.diagnostics import searchable
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.project import Project
+
+_DENIED = r"(?i)read-only file system|EROFS|operation not permitted|permission denied"
+
+
+class Cache(Record):
+    """A folder outside the project that a tool writes to, and that a sandbox therefore denies."""
+
+    title: str
+    """Such as `Go's build cache`."""
+    variable: str
+    """The variable that moves it."""
+    path: str
+    """Where it is now."""
+    signs: str = ""
+    """A pattern for the tool's own words when it is denied, if those may not name the path."""
+    value: str = "{folder}"
+    """What to set the variable to, for a private folder."""
+
+    def is_blamed_in(self, output: str) -> bool:
+        is_named = self.path in output and re.search(_DENIED, output)
+        return bool(is_named or (self.signs and re.search(self.signs, output)))
+
+    @property
+    def private_value(self) -> str:
+        """A value for a role's `env` that moves the cache into the project, where a sandbox lets it be written."""
+        return self.value.replace("{folder}", f"{{cache}}/{self.variable.lower()}")
 
 
 class Failure(Record):
@@ -23,6 +50,7 @@ class Failure(Record):
     withheld: Sequence[str] = ()
     links: Sequence[str] = ()
     """The ignored paths that the source copy has too."""
+    caches: Sequence[Cache] = ()
 
     @cached_property
     def text(self) -> str:

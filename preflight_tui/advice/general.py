@@ -1,5 +1,6 @@
 """The rules that hold for every agent and toolchain. No hint is better than a wrong one."""
 
+import json
 import os
 import re
 import shlex
@@ -8,13 +9,30 @@ from collections.abc import Iterable
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule, first_hint
 from preflight_tui.common.status import Hint
+from preflight_tui.common.text import shown
 from preflight_tui.workspace.git import LOCATION_VARIABLES
 
 
 def hints_for(failure: Failure, provider_rules: Iterable[Rule], toolchain_rules: Iterable[Rule]) -> tuple[Hint, ...]:
     """The hint of the first rule that applies, trying them from the most specific to the most general."""
-    hint = first_hint((*provider_rules, *_CAUSED_BY_PREFLIGHT, *toolchain_rules, *_GENERAL), failure)
+    hint = _denied_cache(failure) or first_hint(
+        (*provider_rules, *_CAUSED_BY_PREFLIGHT, *toolchain_rules, *_GENERAL), failure
+    )
     return (hint,) if hint else ()
+
+
+def _denied_cache(failure: Failure) -> Hint | None:
+    """Moving a cache is safer than opening its folder, which may hold credentials and start-up scripts."""
+    if not failure.sandbox or "read-only" in failure.sandbox:
+        return None
+    denied = [cache for cache in failure.caches if cache.is_blamed_in(failure.text)]
+    if not denied:
+        return None
+    values = {cache.variable: cache.private_value for cache in denied}
+    return Hint(
+        cause=f"The sandbox can't write to {' or '.join(f'{cache.title} ({shown(cache.path)})' for cache in denied)}.",
+        fix=f"Give the role its own in the settings: `env: {json.dumps(values, ensure_ascii=False)}`.",
+    )
 
 
 def _ignored_file(failure: Failure, _: str) -> str | None:

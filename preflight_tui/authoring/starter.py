@@ -47,7 +47,9 @@ def write_starter(run: Run) -> list[str]:
 def _drafts(project: Project, *, has_worker: bool) -> Iterator[Draft]:
     files = kept_files(project.root)
     toolchains = (toolchain(project, Settings(), os.environ) for toolchain in load_toolchains())
-    for check in (check for toolchain in toolchains for check in toolchain.starter_checks(files)):
+    for check in (
+        check for toolchain in toolchains for starter in toolchain.starters(files) for check in starter.checks
+    ):
         draft = Draft(check.id, "planning" if has_worker else "build", "runner", check.argv, check.recovery)
         yield draft
         if has_worker:

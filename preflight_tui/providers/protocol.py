@@ -11,6 +11,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.flags import Parsed
 from preflight_tui.providers.worker import Facts, Worker
+from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import Environment, scrub
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.variables import Variables
@@ -43,13 +44,18 @@ class Invocation(Record):
     """The settings' `pass_env`."""
 
     @property
+    def role_env(self) -> dict[str, str]:
+        cache = str(scratch.cache(self.project.root))
+        return {name: value.replace("{cache}", cache) for name, value in self.worker.env.items()}
+
+    @property
     def unscrubbed(self) -> dict[str, str]:
         """The environment with its secrets still in it, for working out the agent's configuration."""
-        return {**self.inherited, **self.worker.env}
+        return {**self.inherited, **self.role_env}
 
     def scrubbed(self, credentials: Collection[str] = ()) -> Environment:
         """The launch's environment, which keeps the agent's own credentials."""
-        return scrub(self.inherited, [*self.passed, *credentials], self.worker.env)
+        return scrub(self.inherited, [*self.passed, *credentials], self.role_env)
 
 
 class Prober(Protocol):

@@ -1,17 +1,21 @@
 """What Preflight asks of every toolchain."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from preflight_tui.common.record import Record
+from preflight_tui.common.status import Blocker
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.project import Project
+from preflight_tui.workspace.source import Source
 from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
+    from preflight_tui.advice.failure import Cache
     from preflight_tui.advice.rule import Rule
+    from preflight_tui.toolchains.starting import Starter
     from preflight_tui.workspace.copy import Copy
 
 
@@ -24,22 +28,36 @@ class Binding(Record):
     kind: Literal["files", "packages"] = "files"
 
 
-class StarterCheck(Record):
-    """A check that `init` proposes."""
+class Layout(Protocol):
+    """The repository's files. Using either property waits for Git to list them."""
 
-    id: str
-    argv: list[str]
-    recovery: str
+    @property
+    def source(self) -> Source: ...
+
+    @property
+    def links(self) -> list[str]:
+        """The ignored paths that the source copy gets too, relative to the top of the repository."""
+
+
+class Call(Record):
+    """A check's command, as one prober would start it in the workspace."""
+
+    argv: Sequence[str]
+    executable: str | None
+    """The file that its first word resolves to."""
+    environment: Mapping[str, str]
+    is_runner: bool
 
 
 class Toolchain(Protocol):
     """All that Preflight knows about one language's tools. Its module has this class as `TOOLCHAIN`.
 
-    Every method has a default that does nothing, so a toolchain implements only what it needs.
+    Every method has a default that does nothing, so a toolchain implements only what it needs. All toolchains are asked
+    about every project, so each must be quick to load and to find that it has nothing to say.
     """
 
     package_folders: ClassVar[tuple[str, ...]] = ()
-    """The names of the ignored folders that it installs packages in. The source copy gets them."""
+    """The names of the ignored folders and files that it installs. The source copy gets its own."""
     packages_binding: ClassVar[str] = ""
     """The name of its binding of the kind `packages`."""
 
@@ -56,34 +74,45 @@ class Toolchain(Protocol):
         """An identity for each package in a folder, by its path. It must be far quicker than reading every file."""
         return {}
 
-    def starter_checks(self, files: Sequence[str]) -> Iterable[StarterCheck]:
-        """The cheapest checks that show that the tests can be built or collected, judging from the project's files."""
+    @classmethod
+    def neighbours(cls, source: Source) -> Iterable[Path]:
+        """The folders outside the repository that the project reaches by a relative path, such as `../common`.
+
+        The source copy can reach them by the same path, and their files bind every check.
+        """
         return ()
 
-    def placeholders(self) -> Mapping[str, str]:
-        """What names in braces stand for in a check's `argv`."""
+    def starters(self, files: Sequence[str]) -> Iterable["Starter"]:
+        """What `init` writes for each project that this toolchain recognises among the files. It runs nothing."""
+        return ()
+
+    def placeholders(self, copy: "Copy | None") -> Mapping[str, str]:
+        """What names in braces stand for in a check's `argv`, in the source copy or else in the workspace."""
         return {}
 
     def runner_environment(self, environment: Mapping[str, str]) -> Mapping[str, str]:
         """The environment of runner probes. A worker gets only what its launch would."""
         return environment
 
-    def probe_variables(self, folder: Path, copy: "Copy | None", *, is_runner: bool) -> Variables:
+    def probe_variables(self, call: Call, folder: Path, copy: "Copy | None") -> Variables:
         """Changes to the environment of a probe whose project is in `folder`."""
         return Variables()
 
-    def bindings(
-        self, executable: str | None, environment: Mapping[str, str], links: Callable[[], Sequence[str]]
-    ) -> Iterable[Binding]:
-        """What binds a check that starts `executable` in that environment.
+    def bindings(self, call: Call, layout: Layout) -> Iterable[Binding]:
+        """What binds the check's result, beside the source."""
+        return ()
 
-        `links` gives the ignored folders that the source copy gets, and waits for Git to list the source.
-        """
+    def blockers(self, call: Call, layout: Layout) -> Iterable[Blocker]:
+        """Why the check must not be probed, because passing it would prove nothing."""
         return ()
 
     def prepare_copy(self, copy: "Copy") -> None:
         """Keep anything that was built or installed from the workspace from answering for the copy."""
 
-    def hint_rules(self) -> Sequence["Rule"]:
+    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable["Cache"]:
+        """The folders outside the project that its tools write to, if the project uses those tools."""
+        return ()
+
+    def hint_rules(self, layout: Layout) -> Sequence["Rule"]:
         """Advice for this toolchain's errors."""
         return ()

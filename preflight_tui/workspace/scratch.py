@@ -34,6 +34,11 @@ def handoffs(root: Path) -> Path:
     return root / NAME / "handoffs"
 
 
+def cache(root: Path) -> Path:
+    """What `{cache}` stands for in a role's `env`."""
+    return root / NAME / "cache"
+
+
 @contextmanager
 def claim(root: Path, purpose: str) -> Iterator[Path]:
     """A folder that lasts as long as the block. Its lock tells it from what a killed process left."""

@@ -44,12 +44,27 @@ class Source(Record):
         return found
 
     @property
+    def top(self) -> Path:
+        return self.heads[""].repository.top
+
+    def named(self, name: str) -> list[str]:
+        """The files with that name, in any folder."""
+        if name not in self._by_name:
+            candidates = (f"{folder}/{name}".lstrip("/") for folder in self.folders)
+            self._by_name[name] = sorted(path for path in candidates if path in self.files)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        return {}
+
+    @property
     def commits(self) -> dict[str, str]:
         return {f"{prefix}HEAD": f"{head.commit} {head.ref}" for prefix, head in self.heads.items()}
 
     def links(self, package_folders: Sequence[str], wanted: Sequence[str]) -> list[str]:
         """The paths that are not source but that the copy needs: folders with those names, and `wanted`."""
-        top = self.heads[""].repository.top
+        top = self.top
         names = (*package_folders, VENDOR)
         candidates = (f"{folder}/{name}".lstrip("/") for folder in self.folders for name in names)
         found = {
@@ -62,7 +77,7 @@ class Source(Record):
 
     def _unlisted(self, path: str) -> Iterator[str]:
         """Link around source, never over it, or a write to the copy would reach the workspace."""
-        place = self.heads[""].repository.top / path
+        place = self.top / path
         if path in self.folders:
             for name in set(os.listdir(place)) - {".git", ".preflight", "__pycache__"}:
                 yield from self._unlisted(f"{path}/{name}")

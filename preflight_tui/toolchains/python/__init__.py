@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.common.files import digest
-from preflight_tui.toolchains.protocol import Binding, StarterCheck, Toolchain
+from preflight_tui.toolchains.protocol import Binding, Call, Layout, Toolchain
 from preflight_tui.toolchains.python.interpreter import (
     VIRTUAL_ENVIRONMENTS,
     Interpreter,
@@ -22,6 +22,7 @@ from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
     from preflight_tui.advice.rule import Rule
+    from preflight_tui.toolchains.starting import Starter
     from preflight_tui.workspace.copy import Copy
 
 _EVERY_PROBE = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
@@ -53,28 +54,27 @@ class Python(Toolchain):
                 found[path] = " ".join(identities.of(f"{path}/{mark}", follow=True) for mark in _PACKAGE_MARKS)
         return found
 
-    def starter_checks(self, files: Sequence[str]) -> Iterable[StarterCheck]:
-        from preflight_tui.toolchains.python.starter import starter_checks
+    def starters(self, files: Sequence[str]) -> Iterable["Starter"]:
+        from preflight_tui.toolchains.python.starter import starters
 
-        return starter_checks(self.project.root, files)
+        return starters(self.project.root, files)
 
-    def placeholders(self) -> Mapping[str, str]:
+    def placeholders(self, copy: "Copy | None") -> Mapping[str, str]:
         return {"python": self._python}
 
     def runner_environment(self, environment: Mapping[str, str]) -> Mapping[str, str]:
         return activated(self._python, environment)
 
-    def probe_variables(self, folder: Path, copy: "Copy | None", *, is_runner: bool) -> Variables:
-        own = [path for path in (folder / "src", folder) if is_runner and path.is_dir()]
+    def probe_variables(self, call: Call, folder: Path, copy: "Copy | None") -> Variables:
+        own = [path for path in (folder / "src", folder) if call.is_runner and path.is_dir()]
         guard = [copy.guard] if copy else []
         # The project's own sitecustomize would displace the guard, which runs that one after itself.
         would_displace = any(any(path.glob("sitecustomize*")) for path in own)
         first = tuple(map(str, [*guard, *own] if would_displace else [*own, *guard]))
         return Variables(_EVERY_PROBE, {"PYTHONPATH": first} if first else {})
 
-    def bindings(
-        self, executable: str | None, environment: Mapping[str, str], links: Callable[[], Sequence[str]]
-    ) -> Iterable[Binding]:
+    def bindings(self, call: Call, layout: Layout) -> Iterable[Binding]:
+        executable, environment = call.executable, call.environment
         pythons = [self._python]
         if executable and executable != self._python and re.fullmatch(r"python[\d.]*", os.path.basename(executable)):
             pythons.append(executable)
@@ -90,7 +90,7 @@ class Python(Toolchain):
 
         write_guard(self.project, copy)
 
-    def hint_rules(self) -> Sequence["Rule"]:
+    def hint_rules(self, layout: Layout) -> Sequence["Rule"]:
         from preflight_tui.toolchains.python.hints import rules
 
         return rules(self._python, self.project.root)

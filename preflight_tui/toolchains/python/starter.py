@@ -6,20 +6,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.toolchains.protocol import StarterCheck
+from preflight_tui.toolchains.starting import Starter, StarterCheck, text_of
 
 _TEST_FILE = re.compile(r"(?:^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
 _PYTEST_CONFIG = ("pyproject.toml", "setup.cfg", "tox.ini")
 
 
-def starter_checks(root: Path, files: Sequence[str]) -> Iterator[StarterCheck]:
+def starters(root: Path, files: Sequence[str]) -> Iterator[Starter]:
     tests = [path for path in files if _TEST_FILE.search(path) and (root / path).is_file()]
     if not tests:
         return
-    texts = [_text(root / path) for path in tests[:200]]
+    texts = [text_of(root / path) for path in tests[:200]]
     uses_pytest = (
         any(posixpath.basename(path) in ("conftest.py", "pytest.ini") for path in files)
-        or any(re.search(r"(?m)^\[(tool[.:])?pytest", _text(root / name)) for name in _PYTEST_CONFIG)
+        or any(re.search(r"(?m)^\[(tool[.:])?pytest", text_of(root / name)) for name in _PYTEST_CONFIG)
         or any(re.search(r"(?m)^(import|from) pytest\b", text) for text in texts)
         or not any("TestCase" in text for text in texts)
     )
@@ -28,7 +28,7 @@ def starter_checks(root: Path, files: Sequence[str]) -> Iterator[StarterCheck]:
     else:
         argv = ["{python}", "{runtime}/autocode_preflight_unittest.py", *_discovery(root, tests)]
     recovery = "Fix the error in the output, or install the test dependencies in the project's .venv."
-    yield StarterCheck("tests-collect", argv, recovery)
+    yield Starter("Python", "", [StarterCheck("tests-collect", argv, recovery)])
 
 
 def _discovery(root: Path, tests: list[str]) -> list[str]:
@@ -43,7 +43,3 @@ def _discovery(root: Path, tests: list[str]) -> list[str]:
     while top != "." and (root / top / "__init__.py").is_file():
         top = posixpath.dirname(top) or "."
     return ["--discover", folder, "--pattern", pattern, *(["--top-level", top] if top != folder else [])]
-
-
-def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""

@@ -1,0 +1,72 @@
+"""What a toolchain proposes to `init`, and finding its projects in a repository that mixes several."""
+
+import posixpath
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from preflight_tui.common.record import Record
+
+_NOT_THE_PROJECTS_OWN = frozenset(
+    {"benches", "benchmarks", "deps", "doc", "docs", "example", "examples", "extern", "external", "fixtures", "fuzz"}
+    | {"samples", "templates", "test", "testdata", "tests", "third-party", "third_party", "vendor", "__tests__"}
+)
+_DEEPEST = 3
+
+
+class StarterCheck(Record):
+    """The cheapest command that shows that the tests can be built or collected, as an agent would type it."""
+
+    id: str
+    argv: list[str]
+    recovery: str
+    timeout_seconds: int | None = None
+    env: Mapping[str, str] = {}
+
+
+class StarterStep(Record):
+    """A `setup` step. Its paths are relative to its starter's folder."""
+
+    id: str
+    argv: list[str]
+    creates: str
+    paths: list[str]
+    timeout_seconds: int = 600
+
+
+class Starter(Record):
+    """One recognised project."""
+
+    title: str
+    """Its language and tool, such as `Python with uv`."""
+    folder: str
+    """Where its commands start, relative to Preflight's project. It is empty for the top."""
+    checks: Sequence[StarterCheck]
+    setup: Sequence[StarterStep] = ()
+    notes: Sequence[str] = ()
+    """Sentences for the operator, such as that the build output is not ignored by Git."""
+
+
+def project_folders(files: Sequence[str], markers: Collection[str]) -> list[str]:
+    """The outermost folders that have a file with one of those names, apart from examples and others' code."""
+    marked = {posixpath.dirname(path) for path in files if posixpath.basename(path) in markers}
+    found: list[str] = []
+    for folder in sorted(filter(_may_hold_a_project, marked)):
+        if not any(outer == "" or folder.startswith(f"{outer}/") for outer in found):
+            found.append(folder)
+    return found
+
+
+def files_in(folder: str, files: Sequence[str]) -> list[str]:
+    """Those of the files that are below the folder, relative to it."""
+    prefix = f"{folder}/" if folder else ""
+    return [path.removeprefix(prefix) for path in files if path.startswith(prefix)]
+
+
+def text_of(path: Path) -> str:
+    """A project file's text, or nothing if there is no such file."""
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
+def _may_hold_a_project(folder: str) -> bool:
+    parts = folder.split("/")
+    return len(parts) <= _DEEPEST and not any(part.startswith(".") or part in _NOT_THE_PROJECTS_OWN for part in parts)
