@@ -9,6 +9,8 @@ from preflight_tui.common.record import Record
 Phase = Literal["planning", "build", "validate"]
 PHASES: tuple[Phase, ...] = ("planning", "build", "validate")
 
+GATES = ("approval", "plan", "inputs", "runtime-files", "design", "design-reads", "source", "worker")
+
 Context = Literal["workspace", "copy"]
 PLACES: dict[Context, str] = {"workspace": "the workspace", "copy": "the source copy"}
 

@@ -64,7 +64,7 @@ def read_definition(root: Path, manifest_path: str, *known: Definition) -> OnDis
     if not has_settings:
         more = tuple(_misnamed_settings(root, settings_path))
     elif manifest and settings:
-        more = tuple(_unknown_ids(manifest, settings, settings_path))
+        more = tuple(_faulty_ids(manifest, settings, settings_path))
     if not manifest or not settings or more:
         raise UnusableError(*problems, *more)
     bare = Definition(manifest_path, manifest, settings, has_settings)
@@ -83,11 +83,14 @@ def _misnamed_settings(root: Path, settings_path: str) -> Iterator[str]:
             yield f"{name}: is not read. Rename it to {SETTINGS_NAME}."
 
 
-def _unknown_ids(manifest: Manifest, settings: Settings, settings_path: str) -> Iterator[str]:
+def _faulty_ids(manifest: Manifest, settings: Settings, settings_path: str) -> Iterator[str]:
     ids = {check.id for check in manifest.checks}
     for index, name in enumerate(settings.exclusive):
         if name not in ids:
             yield f"{settings_path}: exclusive[{index}]: no check has the id {name!r}. Correct or remove it."
+    for index, step in enumerate(settings.setup):
+        if step.id in ids:
+            yield f"{settings_path}: setup[{index}].id: a check has the id {step.id!r} too. Give the step another."
 
 
 class _Reader:

@@ -4,8 +4,20 @@ import re
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
-from preflight_tui.common.status import Phase
-from preflight_tui.manifest.fields import After, Argv, Document, Limits, Name, OneOf, RelativePath, Text, Word
+from preflight_tui.common.status import GATES, Phase
+from preflight_tui.manifest.fields import (
+    After,
+    Argv,
+    Document,
+    Limits,
+    Name,
+    OneOf,
+    Positive,
+    RelativePath,
+    Text,
+    Word,
+    repeated,
+)
 from preflight_tui.providers.table import PROVIDERS
 
 SETTINGS_NAME = "preflight.settings.yaml"
@@ -43,6 +55,29 @@ class Role(Document):
     provider: Annotated[str, OneOf(PROVIDERS)] | None = None
 
 
+def _not_a_gate(name: str) -> str:
+    if name in GATES:
+        raise ValueError(f"{name!r} is the name of one of Preflight's gates. Give the step another id.")
+    return name
+
+
+class Step(Document):
+    """A command that installs what the checks need. It runs in the workspace, outside any sandbox."""
+
+    id: Annotated[Name, After(_not_a_gate)]
+    argv: Argv
+    creates: RelativePath
+    paths: list[Word] = []
+    cwd: RelativePath | None = None
+    timeout_seconds: Positive = 600.0
+
+
+def _with_distinct_ids(steps: list[Step]) -> list[Step]:
+    if twice := repeated(step.id for step in steps):
+        raise ValueError(f"the id {twice[0]!r} is repeated. Give each step its own.")
+    return steps
+
+
 class Settings(Document):
     """What belongs to this project's set-up, and not in a portable manifest."""
 
@@ -55,6 +90,7 @@ class Settings(Document):
     plan: Word | None = None
     design_manifest: Word | None = None
     figma: Annotated[Word, After(_figma_url)] | None = None
+    setup: Annotated[list[Step], After(_with_distinct_ids)] = []
 
     @property
     def binding(self) -> dict[str, object]:
