@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from preflight_tui import __version__
 from preflight_tui.common.status import PHASES
+from preflight_tui.providers.table import AGENTS
 
 NOT_LAUNCHED = 125
 
@@ -93,7 +94,8 @@ def _parsers() -> dict[str, _Parser]:
     add("-f", "--follow", action="store_true", help="keep printing until the check ends")
 
     command("validate", "report every fault in the manifest and settings")
-    command("init", "write a starter manifest and settings")
+    add = command("init", "write a starter manifest and settings").add_argument
+    add("--agent", choices=AGENTS, help="the workers' agent; by default, the first of these on PATH")
     add = command("pin", "add or refresh the manifest's inputs").add_argument
     add("paths", nargs="*", metavar="PATH", type=Path, help="files or folders; with none, refresh all")
     add("--design", action="store_true", help="add all that the design needs")

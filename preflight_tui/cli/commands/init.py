@@ -8,5 +8,5 @@ from preflight_tui.cli.streams import say
 
 
 def main(options: Namespace) -> int:
-    say(*write_starter(run_of(options)), "", "Read them, then run `preflight`.")
+    say(*write_starter(run_of(options), options.agent), "", "Read them, then run `preflight`.")
     return 0

@@ -1,0 +1,81 @@
+"""The checks and set-up steps that `init` writes, as plain data."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from preflight_tui.toolchains.starting import Starter, StarterCheck, StarterStep
+
+NOTHING_RECOGNISED = "No check builds or tests this project yet, so READY says little. Add one with its test command."
+
+Draft = dict[str, Any]
+
+
+class Drafts:
+    """With an agent, each check is there twice: for the runner in planning, and for the builder."""
+
+    def __init__(self, starters: Sequence[Starter], *, has_worker: bool) -> None:
+        self._has_worker = has_worker
+        self._ids = {"can-write"}
+        self.checks: list[Draft] = []
+        self.steps: list[Draft] = []
+        for starter in starters:
+            for check in starter.checks:
+                self._add_check(check, starter.folder)
+            for step in starter.setup:
+                self._add_step(step, starter.folder)
+        self.is_telling = bool(self.checks)
+        """Whether any check builds or tests the project."""
+        self._add_write_check()
+
+    def _add_check(self, check: StarterCheck, folder: str) -> None:
+        name = self._new_id(check.id, folder)
+        optional = {"cwd": folder, "env": dict(check.env), "timeout_seconds": check.timeout_seconds}
+        draft = {
+            "id": name,
+            "phase": "planning" if self._has_worker else "build",
+            "execution": "runner",
+            "argv": list(check.argv),
+            **{key: value for key, value in optional.items() if value},
+            "recovery": check.recovery,
+        }
+        self.checks.append(draft)
+        if self._has_worker:
+            recovery = f"If {name} is blocked too, fix that first. Otherwise the worker's set-up is the cause."
+            own = {"id": f"worker-{name}", "phase": "build", "execution": "worker", "recovery": recovery}
+            self.checks.append(draft | own)
+
+    def _add_step(self, step: StarterStep, folder: str) -> None:
+        self.steps.append(
+            {
+                "id": self._new_id(step.id, folder),
+                "argv": list(step.argv),
+                **({"cwd": folder} if folder else {}),
+                "creates": posixpath.join(folder, step.creates),
+                "paths": [posixpath.join(folder, path.lstrip("/")) if folder else path for path in step.paths],
+                "timeout_seconds": step.timeout_seconds,
+            }
+        )
+
+    def _add_write_check(self) -> None:
+        self.checks.append(
+            {
+                "id": "can-write",
+                "phase": "build",
+                "execution": "worker" if self._has_worker else "runner",
+                # An empty folder is not source, so this disturbs no other check.
+                "argv": ["sh", "-c", 'mkdir .preflight-$$ && rmdir .preflight-$$ && rm "$(mktemp)"'],
+                "recovery": "Let the builder write to the project and to the temporary folder.",
+            }
+        )
+
+    def _new_id(self, name: str, folder: str) -> str:
+        place = re.sub(r"[^A-Za-z0-9_]+", "-", folder).strip("-")[:30]
+        wanted = candidate = f"{place}-{name}".lstrip("_-")
+        number = 1
+        while candidate in self._ids:
+            number += 1
+            candidate = f"{wanted}-{number}"
+        self._ids.add(candidate)
+        return candidate
