@@ -14,6 +14,7 @@ from preflight_tui.providers.table import load_provider
 from preflight_tui.providers.worker import Worker
 from preflight_tui.toolchains.protocol import Call
 from preflight_tui.toolchains.table import load_toolchains
+from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import scrub
 from preflight_tui.workspace.programs import resolve
@@ -51,14 +52,17 @@ class Probers:
 
     def call(self, check: Check, prober: Prober) -> Call:
         """The check's command as the prober would start it in the workspace."""
-        argv, environment = self._argv(check, None), prober.environment.values
-        return Call(argv, resolve(argv[0], self._project.root, environment), environment, prober is self.runner)
+        argv, folder = self._argv(check, None), self._project.root / check.cwd
+        environment = {**prober.environment.values, **self._env(check, None)}
+        return Call(argv, resolve(argv[0], folder, environment), environment, prober is self.runner, folder)
 
     def job(self, check: Check, prober: Prober, copy: Copy | None = None) -> Job:
         """The check's probe in the source copy or, without one, in the workspace."""
-        call, folder = self.call(check, prober), self._folder(copy)
-        variables = (toolchain.probe_variables(call, folder, copy) for toolchain in self.toolchains)
-        return Job(self._argv(check, copy), folder, check.timeout_seconds, Variables.combined(variables))
+        call, root = self.call(check, prober), self._root(copy)
+        # The toolchains come last, so that no `env` undoes what keeps the copy apart from the workspace.
+        own = Variables(self._env(check, copy))
+        variables = Variables.combined([own, *(each.probe_variables(call, root, copy) for each in self.toolchains)])
+        return Job(self._argv(check, copy), root / check.cwd, check.timeout_seconds, variables)
 
     def by_hand(self, check: Check, worker: Worker | None, *, shell: bool) -> Command:
         """The check's command, or a shell, where and as its probe runs in the workspace."""
@@ -66,12 +70,24 @@ class Probers:
         job = self.job(check, prober)
         return prober.by_hand(job.but(argv=[self._inherited.get("SHELL", "/bin/sh")]) if shell else job)
 
-    def _folder(self, copy: Copy | None) -> Path:
+    def _root(self, copy: Copy | None) -> Path:
         return copy.top / self._project.prefix if copy else self._project.root
 
     def _argv(self, check: Check, copy: Copy | None) -> list[str]:
-        """Braces around a name that is not a placeholder stay as they are."""
-        values = {"runtime": str(RUNTIME), "workspace": str(self._folder(copy))}
+        placeholders = self._placeholders(copy)
+        return [_filled(word, placeholders) for word in check.argv]
+
+    def _env(self, check: Check, copy: Copy | None) -> dict[str, str]:
+        placeholders = self._placeholders(copy) | {"cache": str(scratch.cache(self._project.root))}
+        return {name: _filled(value, placeholders) for name, value in check.env.items()}
+
+    def _placeholders(self, copy: Copy | None) -> dict[str, str]:
+        values = {"runtime": str(RUNTIME), "workspace": str(self._root(copy))}
         for toolchain in self.toolchains:
             values |= toolchain.placeholders(copy)
-        return [re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), word) for word in check.argv]
+        return values
+
+
+def _filled(text: str, placeholders: Mapping[str, str]) -> str:
+    """Braces around a name that is not a placeholder stay as they are."""
+    return re.sub(r"\{(\w+)\}", lambda match: placeholders.get(match[1], match[0]), text)

@@ -1,5 +1,6 @@
 """The base of every part of an operator's file, the rules that its fields can carry, and the shared field types."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -92,6 +93,19 @@ def _not_a_shell_line(value: object) -> object:
     raise ValueError(f"must be a list, not a shell line. Write {dumps(words, ensure_ascii=False)}")
 
 
+def _pattern(pattern: str) -> str:
+    from pathspec import GitIgnoreSpec
+
+    body = pattern.removeprefix("!")
+    if {".", ".."}.intersection(body.split("/")):
+        raise ValueError(f"{pattern!r} has '.' or '..' as a folder. Write it from the project's root, as in /src.")
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):
+        raise ValueError(f"{pattern!r} is not a Git-style pattern. Write it as a line of .gitignore.") from None
+    return pattern
+
+
 Text = Annotated[str, Limits(max_length=1 << 20), After(_without_nul)]
 Word = Annotated[str, Limits(min_length=1), After(_without_nul)]
 Prose = Annotated[Text, After(_nonblank)]
@@ -99,5 +113,6 @@ Name = Annotated[str, Limits(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
 Names = Annotated[list[Word], Limits(min_length=1), After(_distinct)]
 Argv = Annotated[list[Word], Limits(min_length=1), Before(_not_a_shell_line)]
 RelativePath = Annotated[Word, After(inside)]
+Pattern = Annotated[Word, After(_pattern)]
 Sha256 = Annotated[str, Limits(pattern=r"^[0-9a-fA-F]{64}$"), After(str.lower)]
 Positive = Annotated[float, Limits(gt=0)]

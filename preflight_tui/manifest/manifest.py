@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import field
 
 from preflight_tui.common.status import Phase
-from preflight_tui.manifest.contract import BrowserContract, CommandContract, Contract
+from preflight_tui.manifest.contract import BrowserContract, CommandContract, Contract, ProofContract
 from preflight_tui.manifest.design import Design
 from preflight_tui.manifest.fields import (
     After,
@@ -17,10 +17,12 @@ from preflight_tui.manifest.fields import (
     Document,
     Limits,
     Name,
+    Pattern,
     Positive,
     Prose,
     RelativePath,
     Sha256,
+    Text,
     Word,
     inside,
     repeated,
@@ -28,6 +30,8 @@ from preflight_tui.manifest.fields import (
 
 MAX_CHECKS = 1_000
 MAX_INPUTS = 20_000
+
+_VERSION_2_KEYS = ("execution", "timeout_seconds", "contract", "cwd", "env", "copy", "paths")
 
 
 def _mode(value: object) -> str:
@@ -48,6 +52,25 @@ def _version(value: object) -> object:
     if type(value) is not int:
         raise ValueError("must be the number 1 or 2, with no quotes.")
     return value
+
+
+def _folder(path: str) -> str:
+    pure = PurePosixPath(path)
+    if pure.is_absolute() or ".." in pure.parts:
+        raise ValueError(
+            f"{path!r} must be a folder inside the project. Write it from the project's root, with no '..'."
+        )
+    return inside(path) if pure.parts else "."
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError(f"{name!r} is not a variable's name. Use letters, digits and _, and don't start with a digit.")
+    return name
+
+
+def _addition(description: str) -> Limits:
+    return Limits(description=f"{description} It is Preflight's own addition to the format, and needs version 2.")
 
 
 class Input(Document, forbid_unknown_fields=False):
@@ -71,12 +94,18 @@ class Check(Document):
     timeout_seconds: Positive = 120.0
     contract: Contract = CommandContract()
     reuse: bool = True
+    cwd: Annotated[Word, After(_folder), _addition("The folder in the project that the command starts in.")] = "."
+    env: Annotated[dict[Annotated[str, After(_variable_name)], Text], _addition("Variables for this check.")] = {}
+    copy: Annotated[bool, _addition("If this is false, the check is probed in the workspace only.")] = True
+    paths: Annotated[list[Pattern] | None, _addition("Git-style patterns for the source that binds the result.")] = None
 
     def __post_init__(self) -> None:
         if self.is_browser and self.execution != "worker":
             raise ValueError("a browser contract needs execution: worker.")
         if self.is_browser and self.reuse:
             raise ValueError("a browser contract is never reused. Remove reuse: true.")
+        if not self.copy and isinstance(self.contract, BrowserContract | ProofContract):
+            raise ValueError("a browser or proof contract must also hold in the source copy. Remove copy: false.")
 
     @property
     def is_browser(self) -> bool:
@@ -114,10 +143,7 @@ def faults_across_fields(data: dict[str, Any]) -> Iterator[str]:
             yield f"checks[{index}].execution: is required in version 2. Add 'runner' or 'worker'."
     elif data.get("version") == 1:
         places = [
-            f"checks[{index}].{key}"
-            for index, check in checks.items()
-            for key in ("execution", "timeout_seconds", "contract")
-            if key in check
+            f"checks[{index}].{key}" for index, check in checks.items() for key in _VERSION_2_KEYS if key in check
         ]
         if "design" in data:
             places.append("design")

@@ -61,14 +61,15 @@ def _model(document: type[Document]) -> Any:
     for field in msgspec.structs.fields(document):
         default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
         written = ... if field.required else msgspec.to_builtins(default)  # as the schema shows it
-        fields[field.name] = _translated(field.type), Field(written, alias=field.encode_name, validate_default=True)
+        rules = Field(written, alias=field.encode_name, validate_default=True)
+        fields[f"{field.name}_"] = _translated(field.type), rules  # a bare `copy` would hide pydantic's own method
     # Nothing is coerced, so that YAML's `no` or `5` never passes for the text that was meant.
     config = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid" if struct.forbid_unknown_fields else "ignore")
     model: Any = create_model(document.__name__, __config__=config, __doc__=document.__doc__, **fields)
     if struct.forbid_unknown_fields:
         model = Annotated[model, BeforeValidator(limit_keys)]
     names = document.__struct_fields__
-    return Annotated[model, AfterValidator(lambda valid: document(**{name: getattr(valid, name) for name in names}))]
+    return Annotated[model, AfterValidator(lambda valid: document(**{n: getattr(valid, f"{n}_") for n in names}))]
 
 
 def _translated(annotation: Any) -> Any:

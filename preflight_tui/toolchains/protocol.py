@@ -46,7 +46,10 @@ class Call(Record):
     executable: str | None
     """The file that its first word resolves to."""
     environment: Mapping[str, str]
+    """The prober's, with the check's `env`."""
     is_runner: bool
+    folder: Path
+    """Where it starts in the workspace: the project's root, or the check's `cwd`."""
 
 
 class Toolchain(Protocol):

@@ -79,10 +79,9 @@ class CodexHelper(Adapter):
 
     def by_hand(self, job: Job) -> Command:
         argv = job.argv
-        if job.folder != self._root:
-            argv = ["sh", "-c", 'cd "$0" && exec "$@"', str(job.folder), *argv]
-        environment = job.variables.applied_to(self.environment.values)
-        return Command([*self._sandbox(), *argv], self._root, environment, job.timeout)
+        if job.folder != self._root or job.variables.as_shell():
+            argv = ["/bin/sh", "-c", f'cd "$0" || exit; {job.variables.as_shell()}exec "$@"', str(job.folder), *argv]
+        return Command([*self._sandbox(), *argv], self._root, self.environment.values, job.timeout)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
         require_allowed(self._policy.rule_folders, job.argv)

@@ -81,11 +81,13 @@ class OpenCodeHelper(Adapter):
         program = f"'{job.argv[0]}'" if re.fullmatch(r"\w+=[\w./-]*", job.argv[0]) else shlex.quote(job.argv[0])
         line = " ".join([program, *map(shlex.quote, job.argv[1:])])
         self._require("bash", line)
+        # The job's variables are set in the shell. Given to OpenCode itself, they could change its configuration.
+        variables = self._restore() + job.variables.as_shell()
         with scratch.claim(self._project.root, "output") as folder:
             fifo = folder / "pipe"
             # In braces, the command still matches an exact allow rule, and its death by a signal can't hang
             # OpenCode. The pipe carries the output live and whole, and keeps it off the disk until it is masked.
-            script = f"{self._restore()}{{ {line}; }} >{shlex.quote(str(fifo))} 2>&1 </dev/null"
+            script = f"{variables}{{ {line}; }} >{shlex.quote(str(fifo))} 2>&1 </dev/null"
             parameters = {
                 "command": script,
                 "workdir": str(job.folder),
@@ -156,7 +158,7 @@ class OpenCodeHelper(Adapter):
         root, values = self._project.root, self.environment.values
         argv = [locate(self.worker, root, values), "debug", "agent", self._config.agent, *arguments]
         saved = {f"LAUNCH_{name}": values[name] for name in self._overrides if name in values}
-        environment = {**(self.by_hand(job).environment if job else values), **saved, **self._overrides}
+        environment = {**values, **saved, **self._overrides}
         environment |= overrides or {}
         # To a pipe, OpenCode may cut a long answer short and still exit 0.
         with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as complaint:
