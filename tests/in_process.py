@@ -68,7 +68,7 @@ class Shop(Project):
         (self.outside / "go").touch()
 
     def copies(self):
-        return list(self.root.glob(".preflight/*.tmp"))
+        return [*self.root.glob(".preflight/[0-9]*"), *self.root.glob(".preflight/*.tmp")]
 
 
 def contents(folder):

@@ -45,7 +45,9 @@ class ChangeDetector:
         asked_at = time.monotonic()
         with self._guard:
             self._scan("workspace", asked_at, self._workspace_changes)
-            if copy and (lost := copy.lost_guards()):
+            if copy and (written := copy.written_through()):
+                self.changed.setdefault("copy", _written_through(written, self._baseline.project.root))
+            elif copy and (lost := copy.lost_guards()):
                 self.changed.setdefault("copy", _guards_lost(lost, self._baseline.project.root))
             elif copy:
                 self._scan("copy", asked_at, copy.changes)
@@ -85,6 +87,15 @@ class ChangeDetector:
                 recovery="Nothing was reverted. If a check writes there, add the path to .gitignore. "
                 "If you or an agent did, check again once the edits have stopped.",
             )
+
+
+def _written_through(paths: list[str], root: Path) -> Blocker:
+    return Blocker(
+        reason="installed files that the source copy shares with the workspace, because they are over 1 MiB, were "
+        f"changed in both while probes ran: {listed([os.path.relpath(path, root) for path in sorted(paths)])}",
+        recovery="Nothing was reverted, so reinstall those packages. If a check changes them, move that to `setup` in "
+        "the settings.",
+    )
 
 
 def _guards_lost(paths: list[str], root: Path) -> Blocker:

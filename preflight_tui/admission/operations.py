@@ -8,6 +8,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.run import Run
 from preflight_tui.state import retention
+from preflight_tui.state.launches import read_launches
 from preflight_tui.state.lock import attempt_lock
 from preflight_tui.workspace import scratch
 
@@ -40,4 +41,7 @@ def clean(run: Run, on_wait: Callable[[str], object]) -> None:
     if run.store.folder.exists():
         with attempt_lock(run.store, "preflight clean", lambda: False, on_wait):
             retention.clear(run.store, scratch.handoffs(run.root))
+            if not any(launch.state == "running" for launch in read_launches(run.store)):
+                scratch.remove_cache(run.root)
     scratch.sweep(run.root)
+    scratch.remove_kept_packages(run.root)

@@ -9,6 +9,7 @@ from itertools import groupby
 
 from preflight_tui.admission.adapters import StartedAdapters, add_warnings, refuse
 from preflight_tui.admission.change_detector import ChangeDetector
+from preflight_tui.admission.copy_making import make_copy
 from preflight_tui.admission.explaining import explained
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
@@ -19,7 +20,6 @@ from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.status import Blocker, Context, Status, Table
-from preflight_tui.common.text import shown
 from preflight_tui.observe.changes import describe_change
 from preflight_tui.observe.review import gate
 from preflight_tui.observe.snapshot import Snapshot
@@ -29,9 +29,7 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
-from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
-from preflight_tui.workspace.exclusion import hidden_from_git
 
 _OUTPUT_FOR_HINTS = 1 << 16
 
@@ -96,7 +94,7 @@ class _Probing:
         side_by_side(tasks, self._in_workspace, self.jobs, self._runs_alone)
         with ExitStack() as stack:
             try:
-                copy = self._make_copy(stack)
+                copy = make_copy(self.detector.latest, self.probers.toolchains, self.stopped, stack)
             except BlockedError as error:
                 for planned in to_probe:
                     self._report(planned, _with(planned.result, [error.blocker]).but(status=Status.BLOCKED))
@@ -107,30 +105,6 @@ class _Probing:
     def _runs_alone(self, task: list[PlannedCheck]) -> bool:
         check = task[0].check
         return not check or check.is_browser or check.id in self.snapshot.definition.settings.exclusive
-
-    def _make_copy(self, stack: ExitStack) -> Copy:
-        """The copy lasts until the stack closes."""
-        project = self.snapshot.project
-        if project.prefix.rstrip("/") not in self.detector.latest.source.folders:
-            raise BlockedError(
-                f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",
-                "Run `git init` in the project, or take it out of .gitignore.",
-            )
-        try:
-            stack.enter_context(hidden_from_git(project.repository))
-            copy = Copy(self.detector.latest.source, stack.enter_context(scratch.claim(project.root, "copy")))
-            copy.make(self.snapshot.links, self.stopped)
-            if self.stopped():
-                raise StoppedError
-            for toolchain in self.probers.toolchains:
-                toolchain.prepare_copy(copy)
-        except OSError as error:
-            raise BlockedError(
-                f"the source copy can't be made in {shown(str(project.root / scratch.NAME))}: {error.strerror}",
-                "If the disk is full, free some space or add large files to .gitignore. Then check again.",
-            ) from None
-        copy.remember_guards()
-        return copy
 
     def _in_workspace(self, task: list[PlannedCheck]) -> None:
         for planned in task:

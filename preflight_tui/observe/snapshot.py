@@ -17,9 +17,10 @@ from preflight_tui.toolchains.protocol import Binding, Toolchain
 from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
+from preflight_tui.workspace.neighbours import outside, source_files
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.room import Room
-from preflight_tui.workspace.source import Listing, Source, scan, staged
+from preflight_tui.workspace.source import Listing, Source, is_below, scan, staged
 
 IGNORED = "ignored "
 BEHIND_SYMLINK = "behind a symlink"
@@ -29,6 +30,7 @@ CHECK_BINDINGS = (
     "HEAD",
     "Git index",
     "linked files",
+    "neighbours",
     ".env files",
     "inputs",
     "runtime files",
@@ -90,7 +92,23 @@ class Snapshot:
     @cached_property
     def links(self) -> list[str]:
         """The ignored paths that the source copy gets too, relative to the top of the repository."""
-        return self.source.links(self._package_folders, self._named_links)
+        return sorted([*self.packages, *(path for path in self.shared if not is_below(path, self.packages))])
+
+    @cached_property
+    def packages(self) -> list[str]:
+        """The links of which the copy gets its own."""
+        found = self.source.packages(self._package_folders)
+        return [path for path in found if not is_below(f"{path}/", self.shared)]
+
+    @cached_property
+    def shared(self) -> list[str]:
+        """The paths that the settings share with the copy."""
+        return self.source.shared(self._named_links)
+
+    @cached_property
+    def neighbours(self) -> list[Path]:
+        source = self.source
+        return outside(source.top, (folder for toolchain in self.toolchains for folder in toolchain.neighbours(source)))
 
     def named(self, name: str) -> Fingerprint:
         """One of the fingerprints that follow from the project and its definition."""
@@ -127,6 +145,8 @@ class Snapshot:
                 return self._git_index()
             case "linked files":
                 return self._linked_files()
+            case "neighbours":
+                return self._neighbours()
             case ".env files":
                 return self._env_files()
             case "inputs":
@@ -190,6 +210,11 @@ class Snapshot:
             if link in self._named_links or os.path.basename(link) not in self._package_folders
         )
         return self._of_trees(self.project.repository.top / link for link in by_content)
+
+    def _neighbours(self) -> Fingerprint:
+        root, top = self.project.root, self.project.repository.top
+        paths = (path for folder in self.neighbours for path in source_files(folder, top, self._package_folders))
+        return Fingerprint({os.path.relpath(path, root): self._identities.of(path, follow=True) for path in paths})
 
     def _env_files(self) -> Fingerprint:
         """The ignored ones, since the others are source. A folder of that name holds packages."""

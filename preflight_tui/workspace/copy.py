@@ -1,10 +1,6 @@
 """The source copy: what a clean checkout of the work in progress would hold."""
 
-import json
 import os
-import re
-import shutil
-import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,45 +8,66 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import naming
 from preflight_tui.common.status import PLACES
 from preflight_tui.common.text import shown
-from preflight_tui.workspace.git import GitCall
+from preflight_tui.workspace.copying import FileCopier
+from preflight_tui.workspace.history import borrow_history
 from preflight_tui.workspace.identity import FOLDER, LINK, UNREADABLE, Identities, is_file
+from preflight_tui.workspace.neighbours import branches, common_parent
+from preflight_tui.workspace.packages import PackageTrees
 from preflight_tui.workspace.repository import Repository
 from preflight_tui.workspace.room import BLOCK, Room
-from preflight_tui.workspace.source import Head, Listing, Source, differing, scan
+from preflight_tui.workspace.source import Listing, Source, differing, is_below, scan
 
 
 class Copy:
-    def __init__(self, source: Source, folder: Path) -> None:
-        self._source = source
-        self._origin = source.heads[""].repository.top
+    def __init__(
+        self, source: Source, slot: Path, packages: Sequence[str], shared: Sequence[str], neighbours: Sequence[Path]
+    ) -> None:
+        """It is made in the empty folder `slot`. It gets its own `packages`, and a symlink for each `shared` path."""
+        self._source, self._slot, self._shared, self._neighbours = source, slot, shared, neighbours
+        self._origin = source.top
+        self._common_parent = common_parent(self._origin, neighbours)
+        self.top = slot / self._origin.relative_to(self._common_parent)
+        self.packages = packages
+        """The installed folders and files of which it has its own, relative to `top`.
+
+        To change a file in them, replace it: a large one may be a hard link to the workspace's.
+        """
+        self.guard = slot / ".guard"
+        """A folder for the files with which toolchains keep the workspace from answering for the copy."""
+        self._ignore_file = slot.parent / ".gitignore"
+        self._trees = PackageTrees(source.heads[""].repository, self.top, slot)
+        self._copier = FileCopier()
         self._identities = Identities()
         self._expected: dict[str, str] = {}
-        self.top = folder / "source" / self._origin.name
-        self._ignore_file = folder.parent / ".gitignore"
-        self.guard = folder / "guard"
-        """A folder for the files with which toolchains keep the workspace from answering for the copy."""
         self._guards: dict[str, str] = {}
         self._size = 0
 
-    def make(self, links: Sequence[str], stopped: Callable[[], bool]) -> None:
+    def make(self, stopped: Callable[[], bool]) -> None:
         with naming(self.top):
             for folder in sorted(self._source.folders):
                 os.makedirs(f"{self.top}/{folder}", exist_ok=True)
-            for path, identity in self._source.files.items():
+            for path, identity in self._without_packages(self._source.files).items():
                 if stopped():
                     return
                 self._place(path, identity)
-            for path in links:
-                (self.top / path).parent.mkdir(parents=True, exist_ok=True)
-                (self.top / path).symlink_to(self._origin / path)
-            for prefix, head in self._source.heads.items():
-                own_links = [path.removeprefix(prefix) for path in links if path.startswith(prefix)]
-                _borrow_history(head, self.top / prefix / ".git", own_links)
+            self._trees.place(self.packages, self._shared, stopped)
+            self._link_shared_paths()
+            for branch in branches(self._origin, self._neighbours):
+                (self._slot / branch.relative_to(self._common_parent)).symlink_to(branch)
+            self._make_repositories()
             self.guard.mkdir()
+
+    def keep_packages(self) -> None:
+        """Call this after the last probe, so that the next attempt need not copy them again."""
+        self._trees.keep()
+
+    def written_through(self) -> list[str]:
+        """The workspace's files that were changed in place while the copy had a hard link to them."""
+        return self._trees.written_through()
 
     @property
     def room(self) -> Room:
-        """A little more than it took."""
+        """A little more than it took, apart from the packages, which stay on the disk."""
         entries = len(self._source.files) + len(self._source.folders) + 32 * len(self._source.heads)
         return Room(PLACES["copy"], str(self._origin), self._size + entries * BLOCK, entries)
 
@@ -65,11 +82,33 @@ class Copy:
     def changes(self) -> list[str]:
         """The source paths that are no longer as they were copied."""
         now = scan(Listing(Repository(self.top, self.top / ".git", self.top / ".git")), self._identities)
-        return differing(self._expected | self._source.commits, now.files | now.commits)
+        return differing(self._expected | self._source.commits, self._without_packages(now.files) | now.commits)
+
+    def _without_packages(self, files: dict[str, str]) -> dict[str, str]:
+        """Git may list a symlink to installed packages as source."""
+        listed = files.keys() & self.packages
+        return {path: each for path, each in files.items() if path not in listed} if listed else files
+
+    def _link_shared_paths(self) -> None:
+        for path in self._shared:
+            if not is_below(path, self.packages):
+                (self.top / path).parent.mkdir(parents=True, exist_ok=True)
+                (self.top / path).symlink_to(self._origin / path)
+
+    def _make_repositories(self) -> None:
+        ignored = [*self.packages, *self._shared]
+        for prefix, head in self._source.heads.items():
+            own = [path.removeprefix(prefix) for path in ignored if path.startswith(prefix)]
+            borrow_history(head, self.top / prefix, own)
+        # Git stops at this file. It would otherwise find the operator's repository, once a probe removed the copy's.
+        (self._slot / ".git").write_text("gitdir: outside-the-source-copy\n")
 
     def _place(self, path: str, identity: str) -> None:
         if is_file(identity):
-            status = _copy_file(f"{self._origin}/{path}", f"{self.top}/{path}")
+            try:
+                status = self._copier.copy(f"{self._origin}/{path}", f"{self.top}/{path}")
+            except FileNotFoundError:
+                raise BlockedError(f"{shown(path)} vanished while it was being copied", "Check again.") from None
             self._identities.assume(status, identity)
             self._size += status.st_size
         elif identity == FOLDER:
@@ -98,65 +137,3 @@ class Copy:
             if place.is_relative_to(self._origin):
                 return os.path.relpath(place, (self._origin / path).parent)
         return target if os.path.isabs(target) else str(destination)
-
-
-def _copy_file(origin: str, destination: str) -> os.stat_result:
-    """Like `shutil.copy2`, in a third of the system calls: this is most of a large project's wait."""
-    try:
-        reader = os.open(origin, os.O_RDONLY | os.O_NONBLOCK)
-    except FileNotFoundError:
-        raise BlockedError(f"{shown(origin)} vanished while it was being copied", "Check again.") from None
-    try:
-        status = os.fstat(reader)
-        writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o777)
-        try:
-            left = status.st_size
-            while left > 0 and (chunk := os.read(reader, min(left, 1 << 20))):
-                left -= len(chunk)
-                while chunk:
-                    chunk = chunk[os.write(writer, chunk) :]
-            os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
-            if (copied := os.fstat(writer)).st_mode == status.st_mode:
-                return copied
-            os.fchmod(writer, stat.S_IMODE(status.st_mode))  # for the bits that the umask took
-            return os.fstat(writer)
-        finally:
-            os.close(writer)
-    finally:
-        os.close(reader)
-
-
-def _borrow_history(head: Head, git_dir: Path, links: Sequence[str]) -> None:
-    """A repository of its own that reads the original's objects.
-
-    `git worktree` would change the operator's repository, and `git clone` would add a remote that leads there.
-    """
-    origin = head.repository
-    refs = GitCall(origin.top, "for-each-ref", "--format=%(objectname) %(refname)")
-    for folder in ("objects/info", "refs", "info"):
-        (git_dir / folder).mkdir(parents=True)
-    exclude = origin.common_dir / "info/exclude"
-    patterns = [os.fsdecode(exclude.read_bytes())] if exclude.is_file() else []
-    patterns += ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in links]
-    files = {
-        "HEAD": head.commit if head.ref == "HEAD" else f"ref: {head.ref or 'refs/heads/unborn'}",
-        "config": _config(origin, head),
-        "objects/info/alternates": str(origin.common_dir / "objects"),
-        "info/exclude": "\n".join(patterns),
-        "packed-refs": refs.output().rstrip("\n"),
-    }
-    for name, content in files.items():
-        if content:
-            (git_dir / name).write_bytes(os.fsencode(content + "\n"))
-    for file in (origin.git_dir / "index", origin.common_dir / "shallow", *origin.git_dir.glob("sharedindex.*")):
-        if file.exists():
-            shutil.copy2(file, git_dir)
-
-
-def _config(origin: Repository, head: Head) -> str:
-    algorithm = "sha256" if len(head.commit) == 64 else "sha1"
-    return (
-        f"[include]\npath = {json.dumps(str(origin.common_dir / 'config'), ensure_ascii=False)}\n"
-        "[core]\nrepositoryformatversion = 1\nbare = false\nfsmonitor = false\nuntrackedCache = false\n"
-        f"[extensions]\nobjectFormat = {algorithm}"
-    )

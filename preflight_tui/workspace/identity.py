@@ -78,8 +78,8 @@ class Identities:
         self._used.add(stamp)
         if known := self._remembered.get(stamp):
             return known
-        is_settled, value = _is_settled(status), work_out()
-        if is_settled and _stamp(os.stat(path)) == _stamp(status):
+        was_settled, value = is_settled(status), work_out()
+        if was_settled and _stamp(os.stat(path)) == _stamp(status):
             self._remembered[stamp], self.has_news = value, True
         return value
 
@@ -95,7 +95,7 @@ class Identities:
             return LINK + os.readlink(path)
         if not stat.S_ISREG(status.st_mode):
             return FOLDER if stat.S_ISDIR(status.st_mode) else "special"
-        is_settled = _is_settled(status)
+        was_settled = is_settled(status)
         content = hashlib.sha256()
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
@@ -105,7 +105,7 @@ class Identities:
         finally:
             os.close(descriptor)
         identity = f"{stat.S_IMODE(status.st_mode):04o} {content.hexdigest()}"
-        if is_settled and is_same_file:
+        if was_settled and is_same_file:
             self.assume(status, identity)
             self._used.add(_stamp(status))
             self.has_news = True
@@ -121,7 +121,7 @@ def _stamp(s: os.stat_result) -> bytes:
     return marshal.dumps((s.st_dev, s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns), 2)
 
 
-def _is_settled(status: os.stat_result) -> bool:
+def is_settled(status: os.stat_result) -> bool:
     """A second write within one tick of the file system's clock would leave `stat` as it is."""
     tick = 2_000_000_000 if status.st_ctime_ns % 1_000_000_000 == 0 else 50_000_000
     return time.time_ns() - status.st_ctime_ns > tick

@@ -1,9 +1,10 @@
-"""The project's `.preflight/`, which holds only copies and hand-offs, and ignores itself."""
+"""The project's `.preflight/`, which holds only copies, caches and hand-offs, and ignores itself."""
 
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
@@ -39,6 +40,57 @@ def cache(root: Path) -> Path:
     return root / NAME / "cache"
 
 
+def kept_packages(slot: Path) -> Path:
+    """Where a slot's packages are between attempts. They belong to whoever holds the slot."""
+    return slot.with_name(f"packages-{slot.name}")
+
+
+@contextmanager
+def claim_slot(root: Path) -> Iterator[Path]:
+    """An empty folder for the source copy. It is `0`, unless another run of the project is using that."""
+    folder = prepare(root)
+    for number in count():
+        with _holding(folder / str(number)) as slot:
+            if slot:
+                yield slot
+                return
+
+
+@contextmanager
+def _holding(slot: Path) -> Iterator[Path | None]:
+    """Lock and empty the slot, and remove it afterwards. Gives None if another process has it."""
+    if slot.is_symlink() or slot.is_file():
+        slot.unlink()
+    descriptor = None
+    with suppress(FileExistsError):
+        slot.mkdir(mode=0o700)
+    with suppress(FileNotFoundError):  # its holder has just removed it
+        descriptor = open_private(slot, os.O_RDONLY)
+    if descriptor is None:
+        yield None
+        return
+    try:
+        if not try_lock(descriptor) or not _is_at(descriptor, slot):
+            yield None
+            return
+        try:
+            for leftover in slot.iterdir():
+                remove(leftover)
+            # What another user's process left, as a container may, can't be removed.
+            yield None if any(slot.iterdir()) else slot
+        finally:
+            remove(slot)
+    finally:
+        close_private(descriptor)
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.lstat())
+    except FileNotFoundError:
+        return False
+
+
 @contextmanager
 def claim(root: Path, purpose: str) -> Iterator[Path]:
     """A folder that lasts as long as the block. Its lock tells it from what a killed process left."""
@@ -59,6 +111,28 @@ def sweep(root: Path) -> None:
         for folder in (root / NAME).glob("*.tmp"):
             if not is_held(folder):
                 remove(folder)
+        for slot in (root / NAME).glob("[0-9]*"):
+            if slot.name.isdecimal():
+                with suppress(OSError), _holding(slot):
+                    pass
+
+
+def remove_kept_packages(root: Path) -> None:
+    if not (root / NAME).is_symlink():
+        for kept in (root / NAME).glob("packages-[0-9]*"):
+            with _holding(kept.with_name(kept.name.removeprefix("packages-"))) as slot:
+                if slot:
+                    remove(kept)
+
+
+def remove_cache(root: Path) -> None:
+    if not (root / NAME).is_symlink():
+        remove_if_there(cache(root))
+
+
+def remove_if_there(folder: Path) -> None:
+    if os.path.lexists(folder):
+        remove(folder)
 
 
 def remove(folder: Path) -> None:

@@ -62,18 +62,25 @@ class Source(Record):
     def commits(self) -> dict[str, str]:
         return {f"{prefix}HEAD": f"{head.commit} {head.ref}" for prefix, head in self.heads.items()}
 
-    def links(self, package_folders: Sequence[str], wanted: Sequence[str]) -> list[str]:
-        """The paths that are not source but that the copy needs: folders with those names, and `wanted`."""
+    def packages(self, package_folders: Sequence[str]) -> list[str]:
+        """The folders and files with those names that are not source, and the symlinks to such folders."""
         top = self.top
         names = (*package_folders, VENDOR)
         candidates = (f"{folder}/{name}".lstrip("/") for folder in self.folders for name in names)
-        found = {
-            path
-            for path in candidates
-            if os.access(f"{top}/{path}/", os.F_OK) and path not in self.folders and path not in self.files
-        }
-        found.update(link for path in wanted for link in self._unlisted(path))
-        return sorted(path for path in found if not _is_below(path, found))
+        return _outermost({path for path in candidates if os.access(f"{top}/{path}", os.F_OK) and self._lacks(path)})
+
+    def shared(self, wanted: Sequence[str]) -> list[str]:
+        """All that is at or below the wanted paths and is not source."""
+        return _outermost({link for path in wanted for link in self._unlisted(path)})
+
+    def _lacks(self, path: str) -> bool:
+        """Whether what is at the path is not source. `node_modules/` in .gitignore does not match a symlink."""
+        if path in self.folders or is_below(path, self.files):
+            return False
+        if not self.files.get(path, "").startswith(LINK):
+            return path not in self.files
+        destination = os.path.relpath(os.path.realpath(self.top / path), self.top)
+        return (self.top / path).is_dir() and destination != "." and destination not in self.folders
 
     def _unlisted(self, path: str) -> Iterator[str]:
         """Link around source, never over it, or a write to the copy would reach the workspace."""
@@ -105,7 +112,7 @@ def scan(listing: Listing, identities: Identities, outputs: Collection[str] = ()
     others = {path: identity for path, identity in files.items() if not is_file(identity)}
     links = {path for path, identity in others.items() if identity.startswith(LINK)}
     if links or MISSING in others.values():
-        files = {path: each for path, each in files.items() if each != MISSING and not _is_below(path, links)}
+        files = {path: each for path, each in files.items() if each != MISSING and not is_below(path, links)}
     for path in [path for path in others if files.get(path) == FOLDER and _is_checkout(repository.top / path)]:
         nested = Repository.around(repository.top / path)
         if nested.common_dir == repository.common_dir:
@@ -139,7 +146,11 @@ def _is_checkout(folder: Path) -> bool:
     return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")
 
 
-def _is_below(path: str, folders: Container[str]) -> bool:
+def _outermost(paths: set[str]) -> list[str]:
+    return sorted(path for path in paths if not is_below(path, paths))
+
+
+def is_below(path: str, folders: Container[str]) -> bool:
     while path := path.rpartition("/")[0]:
         if path in folders:
             return True

@@ -118,8 +118,8 @@ def test_a_tool_that_is_off_blocks():
 
 def test_the_narrow_rule_for_the_copy_outlasts_the_attempt():
     with pytest.raises(BlockedError) as caught:
-        policy("read|*|ask").require("read", ".preflight/copy-0a1b.tmp/source/shop/a.svg", asks_allowed=False)
-    assert '".preflight/*/source/shop/a.svg": "allow"' in caught.value.blocker.recovery
+        policy("read|*|ask").require("read", ".preflight/0/shop/a.svg", asks_allowed=False)
+    assert '".preflight/*/shop/a.svg": "allow"' in caught.value.blocker.recovery
 
 
 def test_jsonc():

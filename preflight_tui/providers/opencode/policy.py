@@ -130,8 +130,8 @@ def _is_covered(rule: Rule, later: Sequence[Rule]) -> bool:
 
 
 def _rule_for(subject: str) -> str:
-    """The source copy's folder has a new name in each attempt."""
-    return json.dumps(re.sub(r"\.preflight/copy-\w+\.tmp/", ".preflight/*/", subject), ensure_ascii=False) + ': "allow"'
+    """The source copy's folder has another number while a second run is probing."""
+    return json.dumps(re.sub(r"\.preflight/\d+/", ".preflight/*/", subject), ensure_ascii=False) + ': "allow"'
 
 
 def matches(pattern: str, text: str) -> bool:
