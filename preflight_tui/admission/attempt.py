@@ -43,6 +43,7 @@ class AttemptOutcome(Record):
     """The adapters that the verdict is about, by worker id. A launch takes its environment from one of them."""
     lock_holder: str | None = None
     """The executor that still held the lock when the request's time ran out. No attempt was made."""
+    has_run_a_step: bool = False
 
 
 def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> AttemptOutcome:
@@ -100,10 +101,9 @@ class _Attempt:
         opening = opening_state(request, definition, before, workers, launches)
         self._identities = load_identities(run.store)
         self._snapshot = Snapshot(run.project, definition, self._identities, partial(read_outputs, run.store))
-        probers = Probers(run.project, definition, request.environment, request.launch_argv)
-        reuse = Reuse(run, before, force=request.force)
+        self._before, self._workers = before, workers
         self._recorder = Recorder(run.store, opening, request.on_result)
-        self._planner = Planner(reviewed, scope, workers, probers, reuse, self._recorder)
+        self._has_run_a_step = False
 
     def close(self) -> None:
         self._recorder.journal.close()
@@ -111,23 +111,51 @@ class _Attempt:
     def carry_out(self) -> AttemptOutcome:
         scratch.sweep(self._run.root)
         problems: tuple[str, ...] = ()
+        adapters: Mapping[str, Adapter] = {}
         with suppress(StoppedError):
-            if to_probe := self._planner.plan(self._snapshot):
-                self._probe(to_probe)
+            planner = self._planner(is_set_up=self._set_up())
+            adapters = planner.probers.adapters
+            if to_probe := planner.plan(self._snapshot):
+                self._probe(to_probe, planner)
+            if to_probe or self._has_run_a_step:
                 problems = self._review_again()
         verdict = self._conclude()
         if problems:
             raise UnusableError(*problems)
-        return AttemptOutcome(verdict, self._planner.probers.adapters)
+        return AttemptOutcome(verdict, adapters, has_run_a_step=self._has_run_a_step)
 
-    def _probe(self, to_probe: list[PlannedCheck]) -> None:
+    def _set_up(self) -> bool:
+        """Run the setup steps that are due. Returns whether all of them are done."""
+        if not self._review.definition.settings.setup:
+            return True
+        phase = next(filter(self._review.allows, self._workers), None)
+        if not phase:
+            return False
+        from preflight_tui.admission.setting_up import SettingUp
+
+        steps = SettingUp(
+            self._run, self._request, self._recorder, self._before, self._snapshot, self._stop, self._lock
+        )
+        try:
+            return steps.carry_out(phase)
+        finally:
+            self._snapshot, self._has_run_a_step = steps.snapshot, steps.has_run_a_step
+
+    def _planner(self, *, is_set_up: bool) -> Planner:
+        """Toolchains choose their programs when they are made, so this must come after the setup steps."""
+        request = self._request
+        probers = Probers(self._run.project, self._review.definition, request.environment, request.launch_argv)
+        reuse = Reuse(self._run, self._before, force=request.force)
+        return Planner(self._review, request.scope, self._workers, probers, reuse, self._recorder, is_set_up)
+
+    def _probe(self, to_probe: list[PlannedCheck], planner: Planner) -> None:
         # These are imported here, so that an attempt that reuses every result does not pay for them.
         from preflight_tui.process.supervisor import Supervisor
 
         with closing(Supervisor(self._lock, self._stop)) as host:
             from preflight_tui.admission.probing import probe_all  # it loads while the supervisor's process starts
 
-            self._snapshot = probe_all(to_probe, self._planner, self._snapshot, self._request, self._stop, host)
+            self._snapshot = probe_all(to_probe, planner, self._snapshot, self._request, self._stop, host)
 
     def _review_again(self) -> tuple[str, ...]:
         """The manifest and settings are not source, so nothing else notices an edit made while probes ran."""
@@ -148,7 +176,7 @@ class _Attempt:
             self._run, journal.state_after(ended), self._review, self._snapshot, MAY_CHANGE_DURING_PROBES
         )
         verdict = judge_attempt(evidence, self._request.scope, self._stop.status)
-        for phase in self._planner.workers:
+        for phase in self._workers:
             self._recorder.write_phase_receipt(verdict.phase(phase))
         journal.append(ended)
         retention.prune(store, evidence.state, evidence.launches)

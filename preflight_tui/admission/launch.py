@@ -13,6 +13,7 @@ from preflight_tui.admission.launch_record import LaunchRecord
 from preflight_tui.admission.launch_request import LaunchRequest
 from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.admission.step_guards import announce_launch
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
@@ -63,6 +64,7 @@ def launch(
         outcome = _Admitter(run, request, attempt_request, record, interrupted).admit(on_hold)
         if isinstance(outcome, Admission):
             record.mark_running(os.getpid(), outcome.verdict.evidence.state)  # if this fails, nothing must start
+            announce_launch(run, outcome.verdict.evidence.review.definition)
             if process := start(outcome):
                 with suppress(OSError):
                     record.mark_running(process.pid, outcome.verdict.evidence.state)
@@ -131,6 +133,10 @@ class _Admitter:
             return Refusal.of_verdict(verdict, worker.phase)
         if self._resolve(verdict.evidence.review) != (worker, argv):
             return self._try_once()  # other settings were approved while it waited for the lock
+        if not program:  # a setup step was to install it
+            program = self._record.mark_checking(
+                worker, verdict.evidence.review.definition.settings, wanted.environment
+            )
         command = prepare_command(verdict, outcome.adapters[worker.id], argv, self._record.id, wanted.on_note)
         if command.executable != program:
             raise UnusableError(f"While it was checked, the worker's program became {command.executable}. Try again.")

@@ -23,7 +23,7 @@ _SHORTEST_KEY = 8
 
 
 class LaunchRecord:
-    """Nothing is stored until the launch has a worker whose program exists."""
+    """Nothing is stored until the launch has a worker whose program exists, or may be installed by a setup step."""
 
     def __init__(self, run: Run, *, has_own_command: bool) -> None:
         self._run, self._has_own_command = run, has_own_command
@@ -37,15 +37,18 @@ class LaunchRecord:
     def is_cancelled(self) -> bool:
         return is_cancelled(self._run.store, self.id)
 
-    def mark_checking(self, worker: Worker, settings: Settings, inherited: Mapping[str, str]) -> str:
-        """Returns the program that would be launched. Raises `UnusableError` if there is none."""
+    def mark_checking(self, worker: Worker, settings: Settings, inherited: Mapping[str, str]) -> str | None:
+        """Returns the program that would be launched, or None if a setup step may yet install it.
+
+        Raises `UnusableError` if there is none.
+        """
         environment = scrub(inherited, settings.pass_env, worker.env)
         try:
-            program = locate(worker, self._run.root, environment.values)
-        except BlockedError as error:
-            raise UnusableError(f"Nothing to launch: {error}. Install it, or put it on PATH.") from None
-        if not (os.path.isfile(program) and os.access(program, os.X_OK)):
-            raise UnusableError(f"Nothing to launch: {shown(program)} is not an executable file. Try `chmod +x`.")
+            program = self._program(worker, environment.values)
+        except UnusableError:
+            if all(os.path.exists(self._run.root / step.creates) for step in settings.setup):
+                raise
+            program = None
         # Only long values are masked. Later attempts probe these options, and masking `true` would corrupt them.
         withheld = (inherited[name] for name in environment.withheld if len(inherited[name]) >= _SHORTEST_KEY)
         redactor = Redactor([*environment.secrets, *withheld])
@@ -70,6 +73,15 @@ class LaunchRecord:
         assert self._stored
         running = self._stored.but(state="running", cause=None, blockers=(), pid=pid, born=birth(pid))
         self._store(running.but(attempts=tuple(sorted(cited_attempts(admitted_by)))))
+
+    def _program(self, worker: Worker, environment: Mapping[str, str]) -> str:
+        try:
+            program = locate(worker, self._run.root, environment)
+        except BlockedError as error:
+            raise UnusableError(f"Nothing to launch: {error}. Install it, or put it on PATH.") from None
+        if not (os.path.isfile(program) and os.access(program, os.X_OK)):
+            raise UnusableError(f"Nothing to launch: {shown(program)} is not an executable file. Try `chmod +x`.")
+        return program
 
     def _store(self, launch: Launch) -> None:
         self._stored = launch

@@ -33,6 +33,8 @@ class Planner(Record):
     probers: Probers
     reuse: Reuse
     recorder: Recorder
+    is_set_up: bool = True
+    """Whether every setup step is done. If not, only the gates are reported."""
 
     def plan(self, snapshot: Snapshot) -> list[PlannedCheck]:
         """Report all that can be settled without a probe, and return the checks that need one."""
@@ -62,7 +64,7 @@ class Planner(Record):
         designs = [self._report_gate(result, snapshot) for result in gates.design_gates(snapshot, phases)]
         if not self.scope.runner_only:
             self._make_adapters(phases)
-        if any(result.blockers for result in files):
+        if not self.is_set_up or any(result.blockers for result in files):
             return _Allowed()
         return _Allowed(checks=phases, design_reads=[result.phase for result in designs if not result.blockers])
 

@@ -7,7 +7,7 @@ from msgspec import field
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Row, Table
+from preflight_tui.common.status import Blocker, Row, Status, Table
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.frames import frames
 from preflight_tui.contracts.judge import judge
@@ -17,6 +17,7 @@ from preflight_tui.process.command import Exit, Host, StartError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.protocol import Adapter, Job, Prober
+from preflight_tui.state.results import Probe
 
 _MOST_FAULTS = 50
 _LONGEST_QUOTE = 2000
@@ -37,6 +38,16 @@ class Outcome(Record):
         rows = tuple(row.but(cells=tuple(map(fit, row.cells))) for row in self.table.rows) if self.table else ()
         return self.but(blockers=blockers, table=self.table and self.table.but(rows=rows))
 
+    def applied_to(self, probe: Probe, duration: float) -> Probe:
+        """The probe's record, now that it has ended."""
+        return probe.but(
+            status=Status.BLOCKED if self.blockers else Status.READY,
+            exit_code=self.ending.code,
+            timed_out=self.ending.timed_out,
+            duration=round(duration, 3),
+            table=self.table,
+        )
+
 
 def outcome_of(probe: Callable[[], Outcome]) -> Outcome:
     """A probe that never got to run has an outcome too."""
@@ -48,10 +59,19 @@ def outcome_of(probe: Callable[[], Outcome]) -> Outcome:
         return Outcome((error.blocker,))
 
 
-def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
+def probe_command(prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
+    """Run a command that is judged by its exit status alone."""
     ending = prober.probe(job, host, log.write)
     if ending.code is None:
         return Outcome((Blocker(reason=f"timed out after {job.timeout:g}s"),), ending)
+    return Outcome((Blocker(reason=f"exit {ending.code}"),) if ending.code else (), ending)
+
+
+def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
+    outcome = probe_command(prober, job, host, log)
+    ending = outcome.ending
+    if ending.code is None:
+        return outcome
     judgement = judge(definition, check, ending.code, log.results())
     return Outcome(tuple(Blocker(reason=fault) for fault in judgement.faults[:_MOST_FAULTS]), ending, judgement.table)
 

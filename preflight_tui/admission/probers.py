@@ -8,6 +8,7 @@ from preflight_tui.admission.runner import Runner
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.settings import Step
 from preflight_tui.process.command import Command
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, Prober
 from preflight_tui.providers.table import load_provider
@@ -63,6 +64,10 @@ class Probers:
         own = Variables(self._env(check, copy))
         variables = Variables.combined([own, *(each.probe_variables(call, root, copy) for each in self.toolchains)])
         return Job(self._argv(check, copy), root / check.cwd, check.timeout_seconds, variables)
+
+    def step_job(self, step: Step) -> Job:
+        placeholders, folder = self._placeholders(None), self._project.root / (step.cwd or "")
+        return Job([_filled(word, placeholders) for word in step.argv], folder, step.timeout_seconds, Variables())
 
     def by_hand(self, check: Check, worker: Worker | None, *, shell: bool) -> Command:
         """The check's command, or a shell, where and as its probe runs in the workspace."""

@@ -31,8 +31,6 @@ from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.workspace.copy import Copy
 
-_OUTPUT_FOR_HINTS = 1 << 16
-
 
 def probe_all(
     to_probe: list[PlannedCheck],
@@ -151,16 +149,10 @@ class _Probing:
                 progress = partial(self._report_progress, planned)
                 work = partial(read_design, definition, planned.adapter, folder, self.host, self.jobs, log, progress)
             outcome = outcome_of(work).masked(redactor)
-        probe = probe.but(
-            status=Status.BLOCKED if outcome.blockers else Status.READY,
-            exit_code=outcome.ending.code,
-            timed_out=outcome.ending.timed_out,
-            duration=round(time.monotonic() - began, 3),
-            table=outcome.table,
-        )
+        probe = outcome.applied_to(probe, time.monotonic() - began)
         result = planned.result = planned.result.but(probes=(*earlier, probe))
         if outcome.blockers:
-            output = log.tail[-_OUTPUT_FOR_HINTS:].decode(errors="replace")
+            output = log.recent_text
             result = explained(planned, outcome.blockers, output, folder, self.snapshot, self.probers.toolchains)
         self._report(planned, result)
 

@@ -35,6 +35,8 @@ def opening_state(
         if result.kind == "gate" and result.name in INCIDENTS:  # dropped if this attempt will test it again
             is_skipped = result.name == "worker" and request.scope.runner_only
             return is_skipped or not (result.phase in workers and result.worker in attempted)
+        if result.kind == "step":
+            return any(step.id == result.name for step in definition.settings.setup)
         return result.kind == "gate" or (result.phase, result.name) in names
 
     number = before.attempt + 1

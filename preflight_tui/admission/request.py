@@ -24,6 +24,8 @@ class AttemptRequest(Record):
     force: bool = False
     jobs: int | None = None
     may_approve_first_use: bool = False
+    by_operator: bool = False
+    """Whether the operator asked for this very attempt. Only then may a step run files that an agent could edit."""
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     lock_timeout: float | None = None
     """How long to wait for another executor's attempt to end."""

@@ -29,9 +29,12 @@ def check_again(run: Run, request: AttemptRequest, interrupted: Callable[[], boo
     """Attempt the phases that were attempted before, or all if none was, and judge the whole run as `status` does."""
     attempted = JournalReader(run.store).latest().phases
     scope = Scope(tuple(phase for phase in PHASES if phase in attempted) or PHASES)
-    own = attempt(run, request.but(scope=scope), interrupted).verdict
+    outcome = attempt(run, request.but(scope=scope, by_operator=True), interrupted)
+    own = outcome.verdict
     if own.status in (Status.PAUSED, Status.INTERRUPTED):
         return own
+    if outcome.has_run_a_step and not run.paused_in():
+        lift_pause(run)  # a launch that woke before the step ran is held again
     launches = _once_settled(run, interrupted)
     is_undecided = any(launch.state == "checking" for launch in launches)
     verdict = judge_run(

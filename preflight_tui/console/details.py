@@ -42,6 +42,11 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
         argv = next((probe.argv for _, probe in item.probes), item.check.argv)
         yield "Command", shlex.join(argv)
         yield "Deadline", f"{item.check.timeout_seconds:g}s for each probe"
+    if item.step:
+        yield "Command", shlex.join(next((probe.argv for _, probe in item.probes), item.step.argv))
+        yield "Deadline", f"{item.step.timeout_seconds:g}s"
+        yield "Creates", shown(item.step.creates)
+        yield "Runs again after a change to", _file_list(item.step.paths)
     yield "Runs in", "\n".join(_places(item, view))
     origins = sorted({str(result.reused_from) for result in item.results if result.reused_from})
     if origins:
@@ -68,6 +73,8 @@ def _file_list(paths: Sequence[str]) -> str:
 def _places(item: Item, view: RunView) -> Iterator[str]:
     if item.check and item.check.execution == "runner":
         yield "The runner, outside any sandbox"
+    if item.step:
+        yield f"{shown(item.step.cwd) if item.step.cwd else 'The workspace'}, outside any sandbox"
     for worker in item.workers:
         options = shlex.join([worker.executable, *(word for option in worker.options for word in option if word)])
         yield f"{worker.role}: {options}"

@@ -76,7 +76,7 @@ def _entries(item: Item, store: Store) -> Iterator[Entry]:
         state = JournalReader(store).read(number)
         lead = text(f"#{number:<3} {time.strftime('%d %b %H:%M', time.localtime(state.started))} ", MUTED)
         for result in state.results.values():
-            if (result.attempt, result.phase, result.kind, result.name) != (number, item.phase, item.kind, item.name):
+            if result.attempt != number or not item.is_for(result):
                 continue
             if result.reused_from or not result.probes:
                 note = f"reused from #{result.reused_from}" if result.reused_from else result.summary

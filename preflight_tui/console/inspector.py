@@ -147,7 +147,7 @@ class Inspector(Vertical):
         self.current = next((tab for tab in self.tabs if tab.name == self._chosen), default)
         for widget in (self.log_view, self.page, self.history):
             widget.display = widget is self.body
-        self._command.display = bool(self.current.log and item.check)
+        self._command.display = bool(self.current.log and item.command)
         if self.current.log:
             update(self._command, text(shown(f"$ {_as_typed(item)}"), MUTED))
             self.log_view.show(self.current.log, is_live=self.current.status is Status.RUNNING)
@@ -174,5 +174,5 @@ class Inspector(Vertical):
 
 
 def _as_typed(item: Item) -> str:
-    argv = item.check.argv if item.check else ()
+    argv = item.command.argv if item.command else ()
     return " ".join(word if word.startswith("{") and " " not in word else shlex.quote(word) for word in argv)

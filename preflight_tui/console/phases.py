@@ -111,7 +111,9 @@ def _line(item: Item, width: int, *, is_selected: bool) -> Content:
     symbol, label = SYMBOLS[item.status], item.name
     if is_launch:
         symbol, label = _LAUNCH_SYMBOLS.get(state_word(item), symbol), f"launch {item.name}"
-    style = "italic" if not item.check and not is_launch else ""
+    elif item.step:
+        label = f"setup {item.name}"
+    style = "italic" if not item.command and not is_launch else ""
     name = Content.assemble(
         text("›" if is_selected else " ", "bold $text-accent"),
         "  " if item.launch and not is_launch else "",  # a launch's own results are indented under it

@@ -55,7 +55,8 @@ class Recovery(Page):
 
 def _title(item: Item, view: RunView) -> Content:
     workers = [str(view.facts.get(worker.id, f"{worker.role}: {worker.provider}")) for worker in item.workers]
-    where = " · ".join(workers) or (item.check.execution if item.check else "gate")
+    kind = "setup step" if item.step else "gate"
+    where = " · ".join(workers) or (item.check.execution if item.check else kind)
     name = "launch" if item.kind == "launch" else item.name
     return Content.assemble(text(name, "bold $foreground"), text(f" · {where}", MUTED))
 
@@ -110,6 +111,10 @@ def _entries(item: Item, view: RunView) -> Iterator[Entry]:
 def _sentence(item: Item, view: RunView) -> str:
     symbol, probes = SYMBOLS[item.status], [probe for _, probe in item.probes]
     match item.status:
+        case Status.READY if item.step and detail(item) == "adopted":
+            return f"{symbol} Adopted: {item.step.creates} was already there, so the step did not run."
+        case Status.READY if item.step:
+            return f"{symbol} Done: it made {item.step.creates}, and its paths have not changed since."
         case Status.READY if item.is_reused:
             return f"{symbol} Reused: nothing that it depends on has changed."
         case Status.READY if probes:
@@ -151,7 +156,7 @@ def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
         yield "x", "cancel"
     elif file := next((blocker.file for blocker in item.blockers if blocker.file), None):
         yield "e", f"edit {file.rpartition('/')[2]}"
-    if item.check and item.blockers and (item.check.execution == "worker" or item.hints):
+    if item.blockers and (item.step or (item.check and (item.check.execution == "worker" or item.hints))):
         yield "E", "settings"
     if review and not review.allows(item.phase) and review.changes:
         yield "A", "review"

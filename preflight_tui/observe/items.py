@@ -40,6 +40,10 @@ class PhaseItems(Record):
         if self._result("gate", "source", ""):
             yield self._item("gate", "source")
 
+    def steps(self) -> Iterator[Item]:
+        for step in self.evidence.review.definition.settings.setup:
+            yield self._item("step", step.id).but(step=step)
+
     def worker_gates(self, workers: Sequence[Worker]) -> Iterator[Item]:
         if faulty := [worker for worker in workers if self._result("gate", "worker", worker.id)]:
             yield self._item("gate", "worker", faulty)

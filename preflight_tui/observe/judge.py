@@ -45,7 +45,8 @@ def _judge_phase(evidence: Evidence, phase: Phase, scope: Scope | None) -> Phase
     else:
         workers = phase_workers(evidence.review.definition, phase, evidence.launches)
     maker = PhaseItems(evidence, phase, is_latest_only=bool(scope))
-    items = (*maker.review_gates(), *maker.file_gates(), *maker.worker_gates(workers), *maker.checks(workers))
+    shared = (*maker.review_gates(), *maker.file_gates(), *maker.steps())
+    items = (*shared, *maker.worker_gates(workers), *maker.checks(workers))
     progress, receipt = evidence.state.phases.get(phase), None
     if progress and progress.status is Status.READY:
         receipt = evidence.run.store.folder / phase_receipt_name(progress.attempt, phase)

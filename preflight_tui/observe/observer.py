@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from functools import cache
 
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.status import Status
@@ -9,6 +10,7 @@ from preflight_tui.observe.judge import judge_run
 from preflight_tui.observe.review import Review, review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.observe.steps import Standing, standing_of
 from preflight_tui.observe.verdict import Evidence
 from preflight_tui.observe.view import RunView, view_of
 from preflight_tui.state.hashes import load_identities
@@ -25,9 +27,16 @@ def gather_evidence(
 ) -> Evidence:
     """`ignoring` names the bindings whose change is to make no result stale."""
 
+    @cache
+    def standing(step_id: str) -> Standing:
+        step = next(step for step in snapshot.definition.settings.setup if step.id == step_id)
+        return standing_of(step, snapshot, run.step_store.read())
+
     def changes_since(result: Result) -> list[str]:
         if state.is_open and result.attempt == state.attempt:
             return []  # the result is newer than the snapshot, and its executor is watching for changes
+        if result.kind == "step":
+            return standing(result.name).changes_since(result)
         return snapshot.changes_since(result, run.store, ignoring)
 
     return Evidence(run, state, reviewed, run.paused_in(), read_launches(run.store), changes_since)

@@ -10,6 +10,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.state.approval import Approval, has_approval, read_approval
 from preflight_tui.state.checkout import Checkout
 from preflight_tui.state.inheritance import inheritable
+from preflight_tui.state.steps import StepStore
 from preflight_tui.state.store import DamagedError, Store
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.repository import Repository
@@ -53,6 +54,11 @@ class Run(Record):
     @property
     def stores(self) -> list[Store]:
         return [checkout.store for checkout in self.checkouts]
+
+    @property
+    def step_store(self) -> StepStore:
+        own = self.checkouts[0]
+        return StepStore(own.current_store, own.identity)
 
     def approvals(self) -> Approvals:
         own, main = self.checkouts[0], self.checkouts[-1]

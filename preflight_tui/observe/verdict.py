@@ -8,6 +8,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Blocker, Hint, Phase, Status
 from preflight_tui.contracts.artifacts import Provenance
 from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.settings import Step
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.run import Run
 from preflight_tui.providers.worker import Worker
@@ -29,9 +30,9 @@ class Evidence(Record):
 
 
 class Item(Record):
-    """A gate, a check or a launch, with a result for each worker that it covers."""
+    """A gate, a setup step, a check or a launch, with a result for each worker that it covers."""
 
-    kind: Literal["gate", "check", "launch"]
+    kind: Literal["gate", "step", "check", "launch"]
     name: str
     phase: Phase
     status: Status
@@ -42,10 +43,20 @@ class Item(Record):
     launch: Launch | None = None
     """The launch that this item stands for, or that it is shown under."""
     workers: tuple[Worker, ...] = ()
+    step: Step | None = None
 
     @property
     def key(self) -> str:
         return f"{self.phase}/{self.launch.id if self.launch else ''}/{self.kind}/{self.name}"
+
+    def is_for(self, result: Result) -> bool:
+        """Whether the result, from any attempt and worker, belongs to this row."""
+        return (result.kind, result.name) == (self.kind, self.name) and bool(self.step or result.phase == self.phase)
+
+    @property
+    def command(self) -> Check | Step | None:
+        """What it runs, if the operator wrote that."""
+        return self.check or self.step
 
     @property
     def blockers(self) -> list[Blocker]:
@@ -100,7 +111,7 @@ class PhaseVerdict(Record):
     phase: Phase
     status: Status
     items: tuple[Item, ...]
-    """Its gates, and then its checks."""
+    """Its gates and the setup steps, and then its checks."""
     workers: tuple[Worker, ...]
     is_attempted: bool
     receipt: Path | None

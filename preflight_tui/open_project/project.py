@@ -60,15 +60,15 @@ class OpenProject(WatchedProject):
                 self._check(Scope())
 
     def rerun(self, item: Item | None = None) -> None:
-        """Reusing nothing, check one check, the phase of a gate, or with no item everything."""
+        """Reusing nothing, check one check, the phase of a gate or step, or with no item everything."""
         if self.view and self.view.paused_in:
             self._note("The run is paused. Press r to resume.", False)
         elif item is None:
-            self._check(Scope(), force=True)
+            self._rerun(Scope())
         elif item.check:
-            self._check(Scope((item.phase,), (item.name,)), force=True)
+            self._rerun(Scope((item.phase,), (item.name,)))
         else:
-            self._check(Scope((item.phase,)), force=True)
+            self._rerun(Scope((item.phase,)))
 
     def pause(self) -> None:
         with self._refreshing():
@@ -122,9 +122,13 @@ class OpenProject(WatchedProject):
             self.view = view
         self._on_view(view)
 
-    def _check(self, scope: Scope, *, force: bool = False, may_approve_first_use: bool = False) -> None:
+    def _check(self, scope: Scope, *, may_approve_first_use: bool = False) -> None:
         with self._refreshing():
-            self._attempts.check(scope, force=force, may_approve_first_use=may_approve_first_use)
+            self._attempts.check(scope, may_approve_first_use=may_approve_first_use)
+
+    def _rerun(self, scope: Scope) -> None:
+        with self._refreshing():
+            self._attempts.rerun(scope)
 
     def _note(self, message: str, is_error: bool) -> None:
         self.on_note(message, is_error)

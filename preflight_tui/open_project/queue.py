@@ -33,8 +33,11 @@ class AttemptQueue:
     def is_busy(self) -> bool:
         return self._thread is not None
 
-    def check(self, scope: Scope, *, force: bool, may_approve_first_use: bool) -> None:
-        self._enqueue(attempt, self._request.but(scope=scope, force=force, may_approve_first_use=may_approve_first_use))
+    def check(self, scope: Scope, *, may_approve_first_use: bool) -> None:
+        self._enqueue(attempt, self._request.but(scope=scope, may_approve_first_use=may_approve_first_use))
+
+    def rerun(self, scope: Scope) -> None:
+        self._enqueue(attempt, self._request.but(scope=scope, force=True, by_operator=True))
 
     def check_again(self) -> None:
         self._enqueue(check_again, self._request.but(trigger="resume"))

@@ -9,6 +9,7 @@ from preflight_tui.process.redaction import Redactor
 HEAD_BYTES = 255 << 20
 TAIL_BYTES = 1 << 20
 RESULT_PREFIX = PREFIX.encode()
+_OUTPUT_FOR_HINTS = 1 << 16
 _LONGEST_RESULT = 16 << 20
 
 
@@ -22,6 +23,11 @@ class Log:
         self._line = bytearray()
         self.tail = bytearray()
         self._results: list[bytes] = []
+
+    @property
+    def recent_text(self) -> str:
+        """As much of the end of the masked output as hints are drawn from."""
+        return self.tail[-_OUTPUT_FOR_HINTS:].decode(errors="replace")
 
     def results(self) -> list[bytes]:
         """Once the probe has ended, its first few structured results, before truncation and redaction."""

@@ -1,5 +1,6 @@
 """The JSON report. Programs read it: add fields freely, but never change or remove one."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,18 @@ SCHEMA = 1
 
 def report(view: RunView) -> dict[str, Any]:
     gates = [item for item in view.items if item.kind == "gate"]
+    steps = {item.name: item for item in view.items if item.step}.values()  # every phase has them all
     return {
         "schema": SCHEMA,
         "status": view.status.value,
-        "errors": list(dict.fromkeys([*view.errors, *(b.reason for gate in gates for b in gate.blockers)])),
+        "errors": list(
+            dict.fromkeys([*view.errors, *(b.reason for gate in gates for b in gate.blockers), *_step_errors(steps)])
+        ),
         "project": str(view.root),
         "attempt": view.attempt,
         "phases": {phase.phase: _phase(phase) for phase in view.phases},
         "gates": [_item(item, view) for item in gates],
+        "setup": [_item(item, view) | {"phase": None} for item in steps],
         "checks": [_item(item, view) for item in view.items if item.kind == "check"],
         "workers": _workers(view),
         "design": _design(view),
@@ -58,9 +63,16 @@ def _design(view: RunView) -> list[dict[str, Any]]:
 def _phase(phase: PhaseView) -> dict[str, Any]:
     return {
         "status": phase.status.value,
-        "errors": [blocker.reason for item in phase.items if item.kind == "gate" for blocker in item.blockers],
+        "errors": [
+            *(blocker.reason for item in phase.items if item.kind == "gate" for blocker in item.blockers),
+            *_step_errors(phase.items),
+        ],
         "receipt": str(phase.receipt) if phase.receipt else None,
     }
+
+
+def _step_errors(items: Iterable[Item]) -> list[str]:
+    return [f"setup step {item.name}: {blocker.reason}" for item in items if item.step for blocker in item.blockers]
 
 
 def _item(item: Item, view: RunView) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.state.approval import APPROVAL, HISTORY, has_approval
 from preflight_tui.state.inheritance import LAST_INHERITED
 from preflight_tui.state.pause import PAUSE, read_pause, write_pause
+from preflight_tui.state.steps import StepStore
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.repository import Repository
 
@@ -121,7 +122,8 @@ class Checkout(Record):
         if has_approval(former):
             for name in (*(f"{HISTORY}/{name}" for name in former.names(HISTORY)), APPROVAL):
                 _mirror(name, former, self.store)
-        _mirror(LAST_INHERITED, former, self.store)
+        for name in (LAST_INHERITED, *StepStore(former, self.identity).names):
+            _mirror(name, former, self.store)
         if read_pause(former).paused:
             write_pause(self.store, paused=True)
         self.register()

@@ -7,7 +7,7 @@ from preflight_tui.common.status import Blocker, Context, Hint, Phase, Status, T
 from preflight_tui.contracts.artifacts import Provenance
 from preflight_tui.workspace.room import Room
 
-Kind = Literal["gate", "check"]
+Kind = Literal["gate", "step", "check"]
 
 
 class Probe(Record):
@@ -30,7 +30,7 @@ class Probe(Record):
 
 
 class Result(Record):
-    """A gate or a check in one phase, for one worker if it needs one."""
+    """A gate or a check in one phase, for one worker if it needs one. Or a setup step."""
 
     kind: Kind
     name: str
@@ -67,4 +67,6 @@ class Result(Record):
 
 
 def result_key(phase: Phase, kind: Kind, name: str, worker: str = "") -> str:
+    if kind == "step":  # it has one result, which all phases share
+        return f"step/{name}"
     return f"{phase}/{kind}/{name}/{worker}"

@@ -25,6 +25,7 @@ def main(options: Namespace) -> int:
         force=options.force,
         jobs=options.jobs,
         may_approve_first_use=True,
+        by_operator=True,
         on_note=note,
         on_result=show_progress,
     )

@@ -48,9 +48,8 @@ def _named(view: RunView, name: str) -> Item:
         raise UnusableError(*view.errors)
     found = [item for item in view.rows if item.name == name and item.kind != "launch"]
     if not found:
-        raise UnusableError(
-            f"No check has the id {name!r}. There are: {listed([i.name for i in view.items if i.check], 20)}."
-        )
+        known = dict.fromkeys(item.name for item in view.items if item.command)
+        raise UnusableError(f"No check has the id {name!r}. There are: {listed(known, 20)}.")
     return max(found, key=lambda item: max((probe.started for _, probe in item.probes), default=0))
 
 

@@ -7,6 +7,7 @@ from preflight_tui.cli.streams import say
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import counted
 from preflight_tui.observe.review import review
+from preflight_tui.observe.steps import unmatched_step_paths
 
 
 def main(options: Namespace) -> int:
@@ -15,6 +16,8 @@ def main(options: Namespace) -> int:
     definition, plan = disk.definition, disk.definition.settings.plan
     is_plan_unwritten = plan and not (run.root / plan).exists()
     if problems := (*(() if is_plan_unwritten else disk.plan_problems), *disk.export_problems):
+        raise UnusableError(*problems)
+    if problems := tuple(unmatched_step_paths(run, definition)):
         raise UnusableError(*problems)
     manifest = definition.manifest
     contents = f"{counted(len(manifest.checks), 'check')}, {counted(len(manifest.inputs), 'input')}"

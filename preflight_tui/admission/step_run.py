@@ -1,0 +1,82 @@
+"""One run of a setup step, from its start to its verdict."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from functools import partial
+
+from preflight_tui.admission.explaining import explained
+from preflight_tui.admission.planned_check import PlannedCheck
+from preflight_tui.admission.probe import Outcome, outcome_of, probe_command
+from preflight_tui.admission.probers import Probers
+from preflight_tui.admission.recorder import Recorder
+from preflight_tui.admission.runner import Runner
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Blocker, Status
+from preflight_tui.common.text import shown
+from preflight_tui.manifest.settings import Step
+from preflight_tui.observe.changes import describe_change
+from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.process.command import Host
+from preflight_tui.process.log import Log
+from preflight_tui.process.redaction import Redactor
+from preflight_tui.state.journal import attempt_folder
+from preflight_tui.state.results import Probe, Result
+from preflight_tui.state.run_state import Inspected
+from preflight_tui.workspace.environment import scrub
+
+_MUST_NOT_CHANGE = ("source", "HEAD")
+
+
+class StepRun(Record):
+    step: Step
+    before: Snapshot
+    after: Snapshot
+    inherited: Mapping[str, str]
+    recorder: Recorder
+    host: Host
+
+    def carry_out(self, result: Result) -> Result:
+        """Reports the start, and returns the verdict for the caller to report once it is stored."""
+        project, definition = self.before.project, self.before.definition
+        for name in _MUST_NOT_CHANGE:
+            self.before.named(name)
+        # No toolchain adds to this environment. In a new worktree it would point at the main checkout's packages.
+        runner = Runner(scrub(self.inherited, definition.settings.pass_env))
+        self.recorder.journal.append(Inspected(worker="", facts=runner.facts))
+        probers, redactor = Probers(project, definition, self.inherited), Redactor(runner.environment.secrets)
+        job = probers.step_job(self.step)
+        log_name = f"{attempt_folder(self.recorder.attempt)}/{self.step.id}.setup.log"
+        probe = Probe("workspace", tuple(map(redactor.text, job.argv)), log_name, time.time(), job.timeout)
+        began = time.monotonic()
+        with closing(Log(self.recorder.store.folder / log_name, redactor)) as log:
+            self.recorder.report(result.but(status=Status.RUNNING, probes=(probe,)))
+            outcome = outcome_of(partial(probe_command, runner, job, self.host, log)).masked(redactor)
+        duration, faults = time.monotonic() - began, tuple(self._faults_in_workspace(outcome))
+        probe = outcome.but(blockers=(*outcome.blockers, *faults)).applied_to(probe, duration)
+        result = result.but(status=probe.status, probes=(probe,))
+        if outcome.blockers:
+            planned = PlannedCheck(result, None, runner, None)
+            result = explained(planned, outcome.blockers, log.recent_text, job.folder, self.after, probers.toolchains)
+        recovery = f"Mend what stopped it, and check again. The step is under `setup` in {definition.settings_path}."
+        failures = (each.but(recovery=each.recovery or recovery) for each in result.blockers)
+        return result.but(blockers=(*failures, *faults))
+
+    def _faults_in_workspace(self, outcome: Outcome) -> Iterator[Blocker]:
+        project, path = self.before.project, self.before.definition.settings_path
+        if not outcome.blockers and not os.path.exists(project.root / self.step.creates):
+            yield Blocker(
+                reason=f"it ended with exit 0, but did not make {shown(self.step.creates)}",
+                recovery=f"Correct its argv or its creates in {path}, and approve. `creates` is relative to the "
+                "project, whatever the step's cwd.",
+                file=path,
+            )
+        for name in _MUST_NOT_CHANGE:
+            old, new = self.before.named(name), self.after.named(name)
+            if old.entries != new.entries:
+                yield Blocker(
+                    reason=f"while it ran, {describe_change(name, old, new, project)}",
+                    recovery="Nothing was reverted. Add what the step installs to .gitignore, and give it the option "
+                    "that leaves the lock file as it is. Then check again.",
+                )
