@@ -34,6 +34,10 @@ class PlannedCheck:
     adapter: Adapter | None
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
 
+    @property
+    def needs_copy(self) -> bool:
+        return not self.check or self.check.copy
+
 
 def plan_check(check: Check, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot) -> Iterator[PlannedCheck]:
     """Yields one for each worker, or one for the runner. Any that must not be probed already has its blockers."""

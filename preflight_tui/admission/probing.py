@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 
 from preflight_tui.admission.adapters import StartedAdapters, add_warnings, refuse
 from preflight_tui.admission.change_detector import ChangeDetector
@@ -90,11 +90,14 @@ class _Probing:
         # A task is one check for all its workers. Those run one after another, since they may want the same port.
         tasks = [list(group) for _, group in groupby(to_probe, lambda each: (each.result.phase, each.result.name))]
         side_by_side(tasks, self._in_workspace, self.jobs, self._runs_alone)
+        tasks = [task for task in tasks if task[0].needs_copy]
+        if not tasks:
+            return
         with ExitStack() as stack:
             try:
                 copy = make_copy(self.detector.latest, self.probers.toolchains, self.stopped, stack)
             except BlockedError as error:
-                for planned in to_probe:
+                for planned in chain.from_iterable(tasks):
                     self._report(planned, _with(planned.result, [error.blocker]).but(status=Status.BLOCKED))
                 return
             self.detector.begin_copy()
@@ -107,19 +110,26 @@ class _Probing:
     def _in_workspace(self, task: list[PlannedCheck]) -> None:
         for planned in task:
             self._probe(planned, None)
-            if planned.check and (changed := self.detector.source_blockers(None)):
+            if not planned.needs_copy:
+                self._conclude(planned, None)
+            elif planned.check and (changed := self.detector.source_blockers(None)):
                 self._report(planned, _with(planned.result, changed))
 
     def _in_copy(self, copy: Copy, task: list[PlannedCheck]) -> None:
         room = copy.room
         for planned in task:
             self._probe(planned, copy)
-            changed = self.detector.source_blockers(copy) or self.detector.binding_blockers(planned.result)
-            result = _with(planned.result, changed)
-            result = result.but(status=Status.BLOCKED if result.blockers else Status.READY, room=(*result.room, room))
-            if result.status is Status.READY and self.detector.is_reusable(result):
-                save_receipt(self.recorder.store, result)
-            self._report(planned, result)
+            planned.result = planned.result.but(room=(*planned.result.room, room))
+            self._conclude(planned, copy)
+
+    def _conclude(self, planned: PlannedCheck, copy: Copy | None) -> None:
+        """Give a check its result, now that its last probe has ended."""
+        changed = self.detector.source_blockers(copy) or self.detector.binding_blockers(planned.result)
+        result = _with(planned.result, changed)
+        result = result.but(status=Status.BLOCKED if result.blockers else Status.READY)
+        if result.status is Status.READY and self.detector.is_reusable(result):
+            save_receipt(self.recorder.store, result)
+        self._report(planned, result)
 
     def _probe(self, planned: PlannedCheck, copy: Copy | None) -> None:
         if self.stopped():

@@ -10,6 +10,7 @@ from preflight_tui.common.status import Table
 from preflight_tui.common.text import plain, shown
 from preflight_tui.console.styling import MUTED, text
 from preflight_tui.manifest.difference import Change
+from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 
@@ -42,6 +43,7 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
         argv = next((probe.argv for _, probe in item.probes), item.check.argv)
         yield "Command", shlex.join(argv)
         yield "Deadline", f"{item.check.timeout_seconds:g}s for each probe"
+        yield from _options(item.check)
     if item.step:
         yield "Command", shlex.join(next((probe.argv for _, probe in item.probes), item.step.argv))
         yield "Deadline", f"{item.step.timeout_seconds:g}s"
@@ -61,6 +63,16 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
             yield "Files", _file_list([pin.path for pin in manifest.inputs])
         elif item.name == "runtime-files":
             yield "Files", _file_list(manifest.runtime_files)
+
+
+def _options(check: Check) -> Iterator[tuple[str, str]]:
+    if check.cwd != ".":
+        yield "Starts in", shown(check.cwd)
+    yield "Variables", "\n".join(shown(f"{name}={shlex.quote(value)}") for name, value in check.env.items())
+    if not check.copy:
+        yield "Source copy", "None: it is probed in the workspace only."
+    if check.paths is not None:
+        yield "Source that binds it", _file_list(check.paths) or "None"
 
 
 def _file_list(paths: Sequence[str]) -> str:

@@ -115,6 +115,9 @@ def _sentence(item: Item, view: RunView) -> str:
             return f"{symbol} Adopted: {item.step.creates} was already there, so the step did not run."
         case Status.READY if item.step:
             return f"{symbol} Done: it made {item.step.creates}, and its paths have not changed since."
+        case Status.READY if item.is_workspace_only:
+            how = "Reused" if item.is_reused else f"Passed in {seconds(sum(p.duration for p in probes))}"
+            return f"{symbol} {how}. It is probed in the workspace only (copy: false)."
         case Status.READY if item.is_reused:
             return f"{symbol} Reused: nothing that it depends on has changed."
         case Status.READY if probes:
@@ -125,7 +128,8 @@ def _sentence(item: Item, view: RunView) -> str:
             return f"{symbol} This gate holds: {detail(item)}."
         case Status.RUNNING:
             places = [PLACES[probe.context] for probe in probes if probe.status is Status.RUNNING]
-            now = f"Running in {places[0]}, {detail(item)}" if places else "Passed in the workspace; the copy is next"
+            between = "Passed in the workspace" + ("" if item.is_workspace_only else "; the copy is next")
+            now = f"Running in {places[0]}, {detail(item)}" if places else between
             return f"{symbol} {now}. Why: {'; '.join(item.ran_because)}."
         case Status.STALE:
             return f"{symbol} It was READY, but that is out of date."

@@ -95,6 +95,10 @@ class Item(Record):
         return bool(self.results) and all(result.reused_from for result in self.results)
 
     @property
+    def is_workspace_only(self) -> bool:
+        return bool(self.check and not self.check.copy)
+
+    @property
     def probes(self) -> list[tuple[Result, Probe]]:
         return [(result, probe) for result in self.results for probe in result.probes]
 

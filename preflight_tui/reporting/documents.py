@@ -8,7 +8,7 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
-from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, tally, warnings_of
+from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, reach, tally, warnings_of
 
 
 def junit(view: RunView) -> str:
@@ -25,6 +25,9 @@ def junit(view: RunView) -> str:
             case = ElementTree.SubElement(
                 suite, "testcase", classname=f"preflight.{phase.phase}", name=item.name, time=duration
             )
+            if item.is_workspace_only:
+                properties = ElementTree.SubElement(case, "properties")
+                ElementTree.SubElement(properties, "property", name="copy", value="false")
             if item.status is Status.BLOCKED:
                 advice = "\n".join([*item.recoveries, *map(str, item.hints)])
                 ElementTree.SubElement(case, "failure", message=plain(item.reason)).text = plain(advice)
@@ -55,7 +58,8 @@ def _markdown(view: RunView) -> Iterator[str]:
     if view.phases:
         yield from ("| phase | name | status | note |", "|---|---|---|---|")
     for item in view.items:
-        note = _literal(item.reason or "; ".join(item.changed) or detail(item))
+        state = item.reason or "; ".join(item.changed) or detail(item)
+        note = _literal(" · ".join(filter(None, (state, reach(item)))))
         yield f"| {item.phase} | {_literal(item.name)} | {SYMBOLS[item.status]} {item.status} | {note} |"
     for warning in warnings_of(view.rows):
         yield from ("", f"**Warning:** {_literal(warning)}")

@@ -79,7 +79,7 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
     return {
         "id": item.name,
         "phase": item.phase,
-        **({"execution": item.check.execution} if item.check else {}),
+        **({"execution": item.check.execution, "copy": item.check.copy} if item.check else {}),
         "status": item.status.value,
         "reused": item.is_reused,
         "ran_because": item.ran_because,

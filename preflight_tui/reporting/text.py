@@ -16,6 +16,7 @@ from preflight_tui.reporting.wording import (
     detail,
     how_to_resume,
     log_tail,
+    reach,
     state_word,
     tally,
     warnings_of,
@@ -84,7 +85,7 @@ def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
         indent = "    " if item.launch and item.kind != "launch" else "  "
         words = "launch" * (item.kind == "launch") or "not run" * (item.status is Status.PENDING)
         why = item.changed or (item.ran_because if item.status is not Status.PENDING else ())
-        notes = _styled(" · ".join(filter(None, (words, detail(item), *why))), _DIM)
+        notes = _styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), _DIM)
         yield f"{indent}{_marked(item.status, SYMBOLS[item.status])} {item.name:{width}}  {state_word(item):8} {notes}"
 
 

@@ -41,8 +41,13 @@ def detail(item: Item) -> str:
         if probe.status is Status.RUNNING and probe.timeout:
             return f"{max(time.time() - probe.started, 0):.0f}s/{probe.timeout:g}s"
     if item.status is Status.RUNNING:
-        return "failing" if item.blockers else "copy next"
+        return "failing" if item.blockers else "" if item.is_workspace_only else "copy next"
     return seconds(sum(probe.duration for probe in probes)) if probes and item.status is not Status.PENDING else ""
+
+
+def reach(item: Item) -> str:
+    """Words for a check that proves less than the others, since it is not probed in the source copy."""
+    return "workspace only" if item.is_workspace_only else ""
 
 
 def tally(view: RunView) -> str:
