@@ -34,7 +34,7 @@ class RefusedError(Exception):
     """What `preflight exec --report` would write."""
 
     def __init__(self, cause: str, view: RunView, phase: str) -> None:
-        reasons = [*view.errors, *(f"{item.name}: {item.reason}" for item in blocked_items(view, [phase]))]
+        reasons = [*view.errors, *(f"{item.label}: {item.reason}" for item in blocked_items(view, [phase]))]
         super().__init__("\n".join([f"Nothing was launched: {cause}.", *reasons]))
         self.cause = cause
         self.report = launch_report(view, cause)

@@ -25,7 +25,7 @@ class Refusal(Record):
             return cls("paused", (Blocker("the run is paused", how_to_resume(view)),), view)
         blockers = tuple(
             Blocker(
-                reason=f"{item.name}: {item.reason or ', '.join(item.changed)}"[:_LONGEST_REASON],
+                reason=f"{item.label}: {item.reason or ', '.join(item.changed)}"[:_LONGEST_REASON],
                 recovery="\n".join(item.recoveries),
             )
             for item in verdict.phase(phase).items

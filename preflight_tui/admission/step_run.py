@@ -15,18 +15,33 @@ from preflight_tui.admission.runner import Runner
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Blocker, Status
 from preflight_tui.common.text import shown
+from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Step
 from preflight_tui.observe.changes import describe_change
 from preflight_tui.observe.snapshot import Snapshot
-from preflight_tui.process.command import Host
+from preflight_tui.process.command import Command, Host
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.state.run_state import Inspected
 from preflight_tui.workspace.environment import scrub
+from preflight_tui.workspace.project import Project
 
 _MUST_NOT_CHANGE = ("source", "HEAD")
+
+
+def _runner(definition: Definition, inherited: Mapping[str, str]) -> Runner:
+    """No toolchain adds to a step's environment. In a new worktree it would point at the main checkout's packages."""
+    return Runner(scrub(inherited, definition.settings.pass_env))
+
+
+def step_by_hand(
+    step: Step, project: Project, definition: Definition, inherited: Mapping[str, str], *, shell: bool
+) -> Command:
+    """The step's command, or a shell, where and as the step runs."""
+    job = Probers(project, definition, inherited).step_job(step)
+    return _runner(definition, inherited).by_hand(job.but(argv=[inherited.get("SHELL", "/bin/sh")]) if shell else job)
 
 
 class StepRun(Record):
@@ -42,8 +57,7 @@ class StepRun(Record):
         project, definition = self.before.project, self.before.definition
         for name in _MUST_NOT_CHANGE:
             self.before.named(name)
-        # No toolchain adds to this environment. In a new worktree it would point at the main checkout's packages.
-        runner = Runner(scrub(self.inherited, definition.settings.pass_env))
+        runner = _runner(definition, self.inherited)
         self.recorder.journal.append(Inspected(worker="", facts=runner.facts))
         probers, redactor = Probers(project, definition, self.inherited), Redactor(runner.environment.secrets)
         job = probers.step_job(self.step)
@@ -77,6 +91,6 @@ class StepRun(Record):
             if old.entries != new.entries:
                 yield Blocker(
                     reason=f"while it ran, {describe_change(name, old, new, project)}",
-                    recovery="Nothing was reverted. Add what the step installs to .gitignore, and give it the option "
-                    "that leaves the lock file as it is. Then check again.",
+                    recovery="Nothing was reverted. If the step did that, add what it installs to .gitignore, and give "
+                    "it the option that leaves the lock file as it is. Then check again.",
                 )

@@ -108,11 +108,9 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
 
 def _line(item: Item, width: int, *, is_selected: bool) -> Content:
     is_launch = item.kind == "launch"
-    symbol, label = SYMBOLS[item.status], item.name
+    symbol, label = SYMBOLS[item.status], item.label
     if is_launch:
         symbol, label = _LAUNCH_SYMBOLS.get(state_word(item), symbol), f"launch {item.name}"
-    elif item.step:
-        label = f"setup {item.name}"
     style = "italic" if not item.command and not is_launch else ""
     name = Content.assemble(
         text("›" if is_selected else " ", "bold $text-accent"),

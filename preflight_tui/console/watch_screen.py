@@ -176,5 +176,8 @@ class WatchScreen(ProjectScreen):
 
     def command_line(self) -> str | None:
         """The selected probe's command as the journal recorded it, without its sandbox and environment."""
-        probe = next((probe for _, probe in self.selected.probes if probe.argv), None) if self.selected else None
-        return f"cd {shlex.quote(str(self.run.root))} && {shlex.join(probe.argv)}" if probe else None
+        if not (item := self.selected):
+            return None
+        probe = next((probe for _, probe in item.probes if probe.argv), None)
+        folder = self.run.root / item.command.cwd if item.command and item.command.cwd else self.run.root
+        return f"cd {shlex.quote(str(folder))} && {shlex.join(probe.argv)}" if probe else None

@@ -49,6 +49,11 @@ class Item(Record):
     def key(self) -> str:
         return f"{self.phase}/{self.launch.id if self.launch else ''}/{self.kind}/{self.name}"
 
+    @property
+    def label(self) -> str:
+        """Its name in a list, where a step could be taken for a check."""
+        return f"setup {self.name}" if self.step else self.name
+
     def is_for(self, result: Result) -> bool:
         """Whether the result, from any attempt and worker, belongs to this row."""
         return (result.kind, result.name) == (self.kind, self.name) and bool(self.step or result.phase == self.phase)

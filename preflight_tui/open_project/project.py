@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from preflight_tui.admission import operations
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.resuming import lift_pause
+from preflight_tui.admission.step_run import step_by_hand
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.scope import Scope
@@ -96,7 +97,9 @@ class OpenProject(WatchedProject):
             write_starter(self.run)
 
     def probe_command(self, definition: Definition, item: Item, *, shell: bool) -> Command | None:
-        """How to run a check, or a shell in its place, as its probe runs in the workspace. Only a check has one."""
+        """How to run a check or a step, or a shell in its place, as it runs in the workspace."""
+        if item.step:
+            return step_by_hand(item.step, self.run.project, definition, self._attempts.environment, shell=shell)
         if not item.check:
             return None
         # Of several workers, take the one whose probe failed or is running.

@@ -23,7 +23,7 @@ def junit(view: RunView) -> str:
         for item in phase.items:
             duration = f"{sum(probe.duration for _, probe in item.probes):.3f}"
             case = ElementTree.SubElement(
-                suite, "testcase", classname=f"preflight.{phase.phase}", name=item.name, time=duration
+                suite, "testcase", classname=f"preflight.{phase.phase}", name=item.label, time=duration
             )
             if item.is_workspace_only:
                 properties = ElementTree.SubElement(case, "properties")
@@ -60,11 +60,11 @@ def _markdown(view: RunView) -> Iterator[str]:
     for item in view.items:
         state = item.reason or "; ".join(item.changed) or detail(item)
         note = _literal(" · ".join(filter(None, (state, reach(item)))))
-        yield f"| {item.phase} | {_literal(item.name)} | {SYMBOLS[item.status]} {item.status} | {note} |"
+        yield f"| {item.phase} | {_literal(item.label)} | {SYMBOLS[item.status]} {item.status} | {note} |"
     for warning in warnings_of(view.rows):
         yield from ("", f"**Warning:** {_literal(warning)}")
     for item in blocked_items(view):
-        yield from ("", f"### {_literal(item.name)}", "")
+        yield from ("", f"### {_literal(item.label)}", "")
         yield from (f"- {_literal(blocker.reason)}" for blocker in item.blockers)
         yield from (f"- **Recovery:** {_literal(text)}" for text in item.recoveries)
         yield from (f"- **Likely:** {_literal(str(hint))}" for hint in item.hints)

@@ -50,6 +50,8 @@ def _marked(status: Status, text: str) -> str:
 
 def progress_line(result: Result) -> str | None:
     name = f"{result.name} ({result.role})" if result.role else result.name
+    if result.kind == "step":
+        name = f"setup {name}"
     probe = result.probes[-1] if result.probes else None
     if probe and probe.status is Status.RUNNING and not probe.table:
         why = f": {'; '.join(result.ran_because)}" if probe.context == "workspace" else ""
@@ -80,20 +82,20 @@ def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
     items = [
         i for i in (*phase.items, *phase.launches) if (i.kind, i.name, i.status) != ("gate", "approval", Status.READY)
     ]
-    width = max((len(item.name) for item in items), default=0)
+    width = max((len(item.label) for item in items), default=0)
     for item in items:
         indent = "    " if item.launch and item.kind != "launch" else "  "
         words = "launch" * (item.kind == "launch") or "not run" * (item.status is Status.PENDING)
         why = item.changed or (item.ran_because if item.status is not Status.PENDING else ())
         notes = _styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), _DIM)
-        yield f"{indent}{_marked(item.status, SYMBOLS[item.status])} {item.name:{width}}  {state_word(item):8} {notes}"
+        yield f"{indent}{_marked(item.status, SYMBOLS[item.status])} {item.label:{width}}  {state_word(item):8} {notes}"
 
 
 def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
     """For each thing that blocks: its reason, its log's tail and path, and the way forward."""
     for item in blocked_items(view, phases):
         yield ""
-        yield _marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.name}")
+        yield _marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.label}")
         yield from (f"  {blocker.reason}" for blocker in item.blockers)
         if item.kind == "gate" and view.review and view.review.approved:
             yield from (f"  {line}" for line in difference(view.review.changes_behind(item.name)))

@@ -78,7 +78,9 @@ def test_a_failure_blocks_with_its_log_and_is_never_adopted(shop):
     assert not any(b"-secret" in data for _, data in contents(shop.state).values())
     assert (outcome["a"]["status"], shop.probes()) == ("PENDING", [])
     shop.run("clean")
-    assert "NPM_TOKEN is unset" in shop.run("check").out
+    assert "NPM_TOKEN is unset" in shop.run("check").out.partition("\n✗ setup packages\n")[2]
+    assert "### setup packages" in shop.run("report").out
+    assert 'name="setup packages"' in shop.run("report", "--format", "junit").out
     configure(shop, failing | {"id": "renamed"})
     assert entry(shop.check())["status"] == "BLOCKED"
 
