@@ -54,6 +54,7 @@ node_modules/.old/.installed: node_modules/.installed
 system-tools:
 	@scripts/need chromium chromium chromium-browser google-chrome
 	@scripts/need tmux tmux
+	@scripts/need direnv direnv
 	@scripts/need build-essential cc
 	@scripts/need cargo cargo
 	@scripts/need cmake cmake

@@ -15,9 +15,9 @@ def timed(project, *argv, code=0):
     return run
 
 
-def ratio(ours, theirs):
+def ratio(ours, theirs, count=ROUNDS):
     """The median of rounds that run one straight after the other, so that a busy machine slows both alike."""
-    rounds = [(ours(), theirs()) for _ in range(ROUNDS + 1)][1:]
+    rounds = [(ours(), theirs()) for _ in range(count + 1)][1:]
     low, middle, high = statistics.quantiles(mine / peer for mine, peer in rounds)
     mine, peer = map(statistics.median, zip(*rounds, strict=True))
     return f"{middle:.2f}× (quartiles {low:.2f} and {high:.2f}; {mine * 1000:.0f} ms against {peer * 1000:.0f} ms)"

@@ -84,6 +84,15 @@ def log_of(entry, index=0):
         return file.read()
 
 
+def in_copy(shop, script):
+    """What the script prints in the copy, where it must succeed."""
+    shop.manifest(shell("a", f"case $PWD in */.preflight/*) set -e; {script};; esac"))
+    shop.run("approve")
+    outcome = shop.check()
+    assert outcome.code == 0, (outcome, log_of(outcome["a"], 1))
+    return log_of(outcome["a"], 1)
+
+
 @pytest.fixture
 def shop(tmp_path):
     with closing(Shop(tmp_path / "shop", tmp_path / "outside")) as shop:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from preflight_tui.admission.reinstalling import MOVE_TO_SETUP
 from preflight_tui.common.status import PLACES, Blocker, Context
 from preflight_tui.common.text import listed
 from preflight_tui.observe.snapshot import MAY_CHANGE_DURING_PROBES, ROOM, Snapshot
@@ -45,8 +46,8 @@ class ChangeDetector:
         asked_at = time.monotonic()
         with self._guard:
             self._scan("workspace", asked_at, self._workspace_changes)
-            if copy and (written := copy.written_through()):
-                self.changed.setdefault("copy", _written_through(written, self._baseline.project.root))
+            if copy and (written := written_through(copy, self._baseline.project.root)):
+                self.changed.setdefault("copy", written)
             elif copy and (lost := copy.lost_guards()):
                 self.changed.setdefault("copy", _guards_lost(lost, self._baseline.project.root))
             elif copy:
@@ -57,12 +58,16 @@ class ChangeDetector:
         """Call this after a check's last probe, once `source_blockers` has found nothing."""
         with self._guard:
             changes = self.latest.changes_since(result, self._store, MAY_CHANGE_DURING_PROBES)
-        recovery = "Check again once nothing else is writing there. A check must not change what it depends on."
-        return [Blocker(reason=f"while probes ran, {change}", recovery=recovery) for change in changes]
+        return [Blocker(reason=f"while probes ran, {change}", recovery=self._recovery(change)) for change in changes]
 
     def is_reusable(self, result: Result) -> bool:
         with self._guard:
             return not self.latest.changes_since(result, self._store, [ROOM])
+
+    def _recovery(self, change: str) -> str:
+        is_in_packages = any(change.startswith(f"{each.packages_binding} changed") for each in self.latest.toolchains)
+        advice = MOVE_TO_SETUP if is_in_packages else "A check must not change what it depends on."
+        return f"Check again once nothing else is writing there. {advice}"
 
     def _workspace_changes(self) -> list[str]:
         self.latest = self.latest.again()
@@ -89,7 +94,9 @@ class ChangeDetector:
             )
 
 
-def _written_through(paths: list[str], root: Path) -> Blocker:
+def written_through(copy: Copy, root: Path) -> Blocker | None:
+    if not (paths := copy.written_through()):
+        return None
     return Blocker(
         reason="installed files that the source copy shares with the workspace, because they are over 1 MiB, were "
         f"changed in both while probes ran: {listed([os.path.relpath(path, root) for path in sorted(paths)])}",

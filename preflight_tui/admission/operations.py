@@ -37,11 +37,17 @@ def pause(run: Run) -> None:
     store_pause(run, paused=True)
 
 
-def clean(run: Run, on_wait: Callable[[str], object]) -> None:
+def clean(run: Run, on_wait: Callable[[str], object]) -> bool:
+    """Returns whether the roles' caches were spared, because an agent that is running may be using them."""
+    is_in_use = False
     if run.store.folder.exists():
         with attempt_lock(run.store, "preflight clean", lambda: False, on_wait):
             retention.clear(run.store, scratch.handoffs(run.root))
-            if not any(launch.state == "running" for launch in read_launches(run.store)):
+            is_in_use = any(launch.state == "running" for launch in read_launches(run.store))
+            if not is_in_use:
                 scratch.remove_cache(run.root)
+    else:
+        scratch.remove_cache(run.root)
     scratch.sweep(run.root)
     scratch.remove_kept_packages(run.root)
+    return is_in_use and scratch.cache(run.root).exists()

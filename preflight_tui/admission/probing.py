@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain, groupby
 
 from preflight_tui.admission.adapters import StartedAdapters, add_warnings, refuse
-from preflight_tui.admission.change_detector import ChangeDetector
+from preflight_tui.admission.change_detector import ChangeDetector, written_through
 from preflight_tui.admission.copy_making import make_copy
 from preflight_tui.admission.explaining import explained
 from preflight_tui.admission.planned_check import PlannedCheck
@@ -16,6 +16,7 @@ from preflight_tui.admission.planning import Planner
 from preflight_tui.admission.probe import outcome_of, probe_check, read_design
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
+from preflight_tui.admission.reinstalling import with_reinstall_warnings
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.common.errors import BlockedError
@@ -55,7 +56,8 @@ def probe_all(
         detector = ChangeDetector(snapshot, recorder.store)
         if to_probe := [planned for planned in to_probe if planned.result.worker not in adapters.refusals]:
             jobs = request.jobs or snapshot.definition.settings.jobs
-            _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped).carry_out(to_probe)
+            probing = _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped, request.on_note)
+            probing.carry_out(to_probe)
     if blocker := detector.changed.get("workspace"):
         for phase in planner.workers:
             recorder.report(gate("source", phase, (blocker,)))
@@ -85,6 +87,7 @@ class _Probing:
     detector: ChangeDetector
     jobs: int
     stopped: Callable[[], bool]
+    on_note: Callable[[str], object]
 
     def carry_out(self, to_probe: Sequence[PlannedCheck]) -> None:
         # A task is one check for all its workers. Those run one after another, since they may want the same port.
@@ -101,7 +104,14 @@ class _Probing:
                     self._report(planned, _with(planned.result, [error.blocker]).but(status=Status.BLOCKED))
                 return
             self.detector.begin_copy()
+            stack.callback(self._note_unreported_writes, copy)
             side_by_side(tasks, partial(self._in_copy, copy), self.jobs, self._runs_alone)
+
+    def _note_unreported_writes(self, copy: Copy) -> None:
+        """A probe that is cut short has no result that could name them."""
+        written = written_through(copy, self.snapshot.project.root)
+        if written and written != self.detector.changed.get("copy"):
+            self.on_note(f"The {written.reason}. {written.recovery}")
 
     def _runs_alone(self, task: list[PlannedCheck]) -> bool:
         check = task[0].check
@@ -160,7 +170,8 @@ class _Probing:
                 work = partial(read_design, definition, planned.adapter, folder, self.host, self.jobs, log, progress)
             outcome = outcome_of(work).masked(redactor)
         probe = outcome.applied_to(probe, time.monotonic() - began)
-        result = planned.result = planned.result.but(probes=(*earlier, probe))
+        planned.result = planned.result.but(probes=(*earlier, probe))
+        result = planned.result = planned.result if copy else with_reinstall_warnings(planned, project.root)
         if outcome.blockers:
             output = log.recent_text
             result = explained(planned, outcome.blockers, output, folder, self.snapshot, self.probers.toolchains)

@@ -3,9 +3,9 @@
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterable
 
+from preflight_tui.advice import only_in_copy
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule, first_hint
 from preflight_tui.common.status import Hint
@@ -35,26 +35,6 @@ def _denied_cache(failure: Failure) -> Hint | None:
     )
 
 
-def _ignored_file(failure: Failure, _: str) -> str | None:
-    """The ignored file that the output or the command mentions, as a path or as a module."""
-    if not failure.is_only_in_copy:
-        return None
-    project, text = failure.project, failure.text
-    modules = re.findall(r"(?:No module named|cannot import name) '(?:[\w.]*\.)?(\w+)'", text)
-    for entry in project.repository.ignored():
-        path = entry.rstrip("/")
-        name = os.path.basename(path)
-        is_copied = any(f"{path}/".startswith(f"{link}/") for link in failure.links)
-        if is_copied or ".preflight" in path or "__pycache__" in path:
-            continue
-        ending = "/" if entry.endswith("/") else ""
-        is_in_output = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w){ending}", text)
-        is_in_command = "." in name and any(name in word for word in failure.argv[1:])
-        if is_in_output or is_in_command or name.partition(".")[0] in modules:
-            return shlex.quote(os.path.relpath(path, project.prefix or "."))
-    return None
-
-
 def _withheld_name(failure: Failure, _: str) -> str | None:
     secrets = (name for name in failure.withheld if name not in LOCATION_VARIABLES)
     return next((name for name in secrets if re.search(rf"\b{re.escape(name)}\b", failure.text)), None)
@@ -78,12 +58,7 @@ def _lacks_mode(failure: Failure, name: str) -> bool:
 
 # What Preflight itself kept from a probe would otherwise be taken for a package that is not installed.
 _CAUSED_BY_PREFLIGHT = (
-    Rule(
-        "",
-        "It works only thanks to {0}, which Git ignores and a clean checkout lacks.",
-        "Run `git add -f {0}`, have the check generate it, or list it under `link` in the settings.",
-        _ignored_file,
-    ),
+    *only_in_copy.WITH_EVIDENCE,
     Rule(
         "",
         "{0} is withheld from probes and workers, because it looks like a secret.",
@@ -127,10 +102,5 @@ _GENERAL = (
         "Try it in the console's shell (s). If it is only slow, raise timeout_seconds.",
         lambda failure, _: not failure.output.strip(),
     ),
-    Rule(
-        "",
-        "It passes in the workspace, so it needs something that a clean checkout lacks.",
-        "Look for it with `git status --ignored`, then add it to Git or to `link` in the settings.",
-        lambda failure, _: failure.is_only_in_copy and failure.reason.startswith(("exit", "could not")),
-    ),
+    only_in_copy.WITHOUT_EVIDENCE,
 )

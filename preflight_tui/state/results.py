@@ -52,7 +52,7 @@ class Result(Record):
     room: tuple[Room, ...] = ()
     """The free space that its probes needed."""
     warnings: tuple[str, ...] = ()
-    """What the operator should know about its worker. They have no bearing on the status."""
+    """What the operator should know about it or its worker. They have no bearing on the status."""
 
     @property
     def key(self) -> str:

@@ -35,8 +35,8 @@ class Copy:
         self.guard = slot / ".guard"
         """A folder for the files with which toolchains keep the workspace from answering for the copy."""
         self._ignore_file = slot.parent / ".gitignore"
-        self._trees = PackageTrees(source.heads[""].repository, self.top, slot)
         self._copier = FileCopier()
+        self._trees = PackageTrees(source.heads[""].repository, self.top, slot, self._copier)
         self._identities = Identities()
         self._expected: dict[str, str] = {}
         self._guards: dict[str, str] = {}

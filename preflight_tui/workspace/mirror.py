@@ -26,11 +26,16 @@ class Mirror:
     """
 
     def __init__(
-        self, known_pairs: Container[int], trash: Path, shared: Mapping[str, str], stopped: Callable[[], bool]
+        self,
+        copier: FileCopier,
+        known_pairs: Container[int],
+        trash: Path,
+        shared: Mapping[str, str],
+        stopped: Callable[[], bool],
     ) -> None:
         """Unwanted folders are moved to `trash`. `shared` has the twins that must be symlinks, with their targets."""
         self._known_pairs, self._trash, self._shared, self._stopped = known_pairs, trash, shared, stopped
-        self._copier = FileCopier()
+        self._copier = copier
         self.pairs: list[int] = []
         self.hard_links: dict[str, os.stat_result] = {}
         """The originals that a write to their twin would change."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from preflight_tui.common.files import digest, write_atomically
 from preflight_tui.workspace import scratch
+from preflight_tui.workspace.copying import FileCopier
 from preflight_tui.workspace.mirror import Mirror
 from preflight_tui.workspace.repository import Repository
 
@@ -19,9 +20,9 @@ class PackageTrees:
     Nothing about a kept tree is trusted, so a kill at any moment costs only the time to copy it again.
     """
 
-    def __init__(self, repository: Repository, top: Path, slot: Path) -> None:
-        """`top` is that of the copy, which is in `slot`."""
-        self._repository, self._top, self._slot = repository, top, slot
+    def __init__(self, repository: Repository, top: Path, slot: Path, copier: FileCopier) -> None:
+        """`top` is that of the copy, which is in `slot`. Having copied the source, `copier` knows if it can clone."""
+        self._repository, self._top, self._slot, self._copier = repository, top, slot, copier
         self._kept = scratch.kept_packages(slot)
         # pytest never enters the first of these folders, however it is configured, and JavaScript's tools skip the
         # second. Most other tools skip `.preflight` for its dot.
@@ -39,7 +40,8 @@ class PackageTrees:
         if not paths:
             return
         trash.mkdir()
-        mirror = Mirror(known, trash, {f"{self._top}/{path}": f"{origin}/{path}" for path in shared}, stopped)
+        symlinks = {f"{self._top}/{path}": f"{origin}/{path}" for path in shared}
+        mirror = Mirror(self._copier, known, trash, symlinks, stopped)
         for path in paths:
             self._placed.append(path)
             (self._top / path).parent.mkdir(parents=True, exist_ok=True)

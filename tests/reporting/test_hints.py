@@ -73,7 +73,20 @@ def test_what_a_clean_checkout_lacks(project):
     found = hints(project.check())
     assert "git add -f local.py" in found["module"]
     assert "git add -f data.csv" in found["file"]
-    assert "git status --ignored" in found["quiet"]
+    assert "git status --ignored" in found["quiet"] and "`copy: false`" in found["quiet"]
+
+
+def test_what_depends_on_the_workspaces_path(project):
+    project.write(".gitignore", "*.sock\n")
+    project.write("stale.sock")
+    project.write(".envrc")
+    subprocess.run(["direnv", "allow"], cwd=project.root, env=project.env, check=True)
+    name = "s" * (100 - len(f"{project.root}/.sock"))
+    bind = f"import os, socket; socket.socket(socket.AF_UNIX).bind(os.path.abspath('{name}.sock'))  # not stale.sock"
+    project.manifest(python("socket", bind), check("direnv", "direnv", "exec", ".", "true"))
+    found = hints(project.check())
+    assert "108 bytes" in found["socket"] and "direnv trusts" in found["direnv"]
+    assert all("`copy: false`" in hint and "ignore" not in hint for hint in found.values())
 
 
 def test_a_withheld_secret(project):

@@ -2,16 +2,8 @@ import os
 
 import pytest
 
-from tests.in_process import contents, log_of, statuses
-from tests.support import check, shell
-
-
-def in_copy(shop, script):
-    """What the script prints in the copy, where it must succeed."""
-    shop.manifest(shell("a", f"case $PWD in */.preflight/*) set -e; {script};; esac"))
-    outcome = shop.check()
-    assert outcome.code == 0, (outcome, log_of(outcome["a"], 1))
-    return log_of(outcome["a"], 1)
+from tests.in_process import contents, in_copy, log_of, statuses
+from tests.support import check
 
 
 def test_it_holds_the_work_in_progress(shop):
@@ -96,6 +88,20 @@ def test_git_in_the_copy_sees_the_copy_and_leaves_the_repository_alone(shop):
     assert output == f"v1\n{shop.git('rev-parse', 'HEAD')}app.py\n"
     assert contents(shop.root / ".git") == before
     assert ".preflight" not in shop.git("status", "--porcelain")
+
+
+def test_the_copy_has_the_remotes_head_and_the_local_configuration(shop):
+    shop.commit()
+    shop.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    shop.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/main")
+    shop.git("config", 'shop.a "b".c.note', 'one\\two "three" ; #\nfour')
+    shop.git("config", "core.hooksPath", str(shop.root / ".git/hooks"))
+    read = "git symbolic-ref refs/remotes/origin/HEAD; git rev-parse origin/HEAD; git config --local --get-regexp ^shop"
+    expected = f"refs/remotes/origin/main\n{shop.git('rev-parse', 'HEAD')}{shop.git('config', '--get-regexp', '^shop')}"
+    before = contents(shop.root / ".git")
+    assert in_copy(shop, f"{read}; git config --local shop.added yes") == expected
+    assert in_copy(shop, "git config core.hooksPath") == f"{shop.root}/.preflight/0/shop/.git/hooks\n"
+    assert contents(shop.root / ".git") == before
 
 
 def test_a_git_hooks_variables_do_not_lead_back(shop):

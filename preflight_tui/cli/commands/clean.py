@@ -8,6 +8,8 @@ from preflight_tui.cli.streams import note, say
 
 
 def main(options: Namespace) -> int:
-    operations.clean(run_of(options), lambda holder: note(f"Waiting for {holder}."))
+    has_spared_caches = operations.clean(run_of(options), lambda holder: note(f"Waiting for {holder}."))
     say("Removed copies, logs and receipts. The approval, any pause and live launches are kept.")
+    if has_spared_caches:
+        say("So is .preflight/cache, because an agent is running. Clean again once it has ended.")
     return 0
