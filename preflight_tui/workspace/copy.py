@@ -23,7 +23,7 @@ class Copy:
         self, source: Source, slot: Path, packages: Sequence[str], shared: Sequence[str], neighbours: Sequence[Path]
     ) -> None:
         """It is made in the empty folder `slot`. It gets its own `packages`, and a symlink for each `shared` path."""
-        self._source, self._slot, self._shared, self._neighbours = source, slot, shared, neighbours
+        self.source, self._slot, self._shared, self._neighbours = source, slot, shared, neighbours
         self._origin = source.top
         self._common_parent = common_parent(self._origin, neighbours)
         self.top = slot / self._origin.relative_to(self._common_parent)
@@ -44,9 +44,9 @@ class Copy:
 
     def make(self, stopped: Callable[[], bool]) -> None:
         with naming(self.top):
-            for folder in sorted(self._source.folders):
+            for folder in sorted(self.source.folders):
                 os.makedirs(f"{self.top}/{folder}", exist_ok=True)
-            for path, identity in self._without_packages(self._source.files).items():
+            for path, identity in self._without_packages(self.source.files).items():
                 if stopped():
                     return
                 self._place(path, identity)
@@ -68,7 +68,7 @@ class Copy:
     @property
     def room(self) -> Room:
         """A little more than it took, apart from the packages, which stay on the disk."""
-        entries = len(self._source.files) + len(self._source.folders) + 32 * len(self._source.heads)
+        entries = len(self.source.files) + len(self.source.folders) + 32 * len(self.source.heads)
         return Room(PLACES["copy"], str(self._origin), self._size + entries * BLOCK, entries)
 
     def remember_guards(self) -> None:
@@ -82,7 +82,7 @@ class Copy:
     def changes(self) -> list[str]:
         """The source paths that are no longer as they were copied."""
         now = scan(Listing(Repository(self.top, self.top / ".git", self.top / ".git")), self._identities)
-        return differing(self._expected | self._source.commits, self._without_packages(now.files) | now.commits)
+        return differing(self._expected | self.source.commits, self._without_packages(now.files) | now.commits)
 
     def _without_packages(self, files: dict[str, str]) -> dict[str, str]:
         """Git may list a symlink to installed packages as source."""
@@ -97,7 +97,7 @@ class Copy:
 
     def _make_repositories(self) -> None:
         ignored = [*self.packages, *self._shared]
-        for prefix, head in self._source.heads.items():
+        for prefix, head in self.source.heads.items():
             own = [path.removeprefix(prefix) for path in ignored if path.startswith(prefix)]
             borrow_history(head, self.top / prefix, own)
         # Git stops at this file. It would otherwise find the operator's repository, once a probe removed the copy's.

@@ -73,7 +73,10 @@ def test_the_main_checkouts_install_does_not_answer_for_a_worktrees_copy(shop, s
     install(shop, "lib", style)
     shop.commit()
     shop.git("worktree", "add", "-q", "../tree")
-    assert_only_source_imports(shop.at(shop.root.parent / "tree").check())
+    # Without PYTHONPATH, the worktree would be blocked before any probe.
+    entry = shop.at(shop.root.parent / "tree").check(env={"PYTHONPATH": "lib"})["outer"]
+    assert statuses(entry) == ["READY", "BLOCKED"]
+    assert "ModuleNotFoundError" in log_of(entry, 1)
 
 
 def test_an_inherited_pythonpath_does_not_answer_for_the_copy(shop):

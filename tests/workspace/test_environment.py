@@ -87,9 +87,9 @@ def test_a_runner_probe_gets_its_contexts_python_path_and_the_virtual_environmen
     entry = shop.check(env={"PYTHONPATH": "/inherited"})["a"]
     for index in (0, 1):
         python, seen = json.loads(log_of(entry, index))
-        assert python == f"{shop.root}/.venv/bin/python"
-        assert seen["PATH"].startswith(f"{shop.root}/.venv/bin:")
-        assert seen["VIRTUAL_ENV"] == f"{shop.root}/.venv"
+        assert python == f"{seen['PWD']}/.venv/bin/python"
+        assert seen["PATH"].startswith(f"{seen['PWD']}/.venv/bin:")
+        assert seen["VIRTUAL_ENV"] == f"{seen['PWD']}/.venv"
         assert [seen[name] for name in ("CI", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")] == ["1"] * 3
         path = seen["PYTHONPATH"].split(os.pathsep)
         assert [*path[:2], path[-1]] == [f"{seen['PWD']}/src", seen["PWD"], "/inherited"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.common.files import digest
+from preflight_tui.common.status import Blocker
 from preflight_tui.toolchains.protocol import Binding, Call, Layout, Toolchain
 from preflight_tui.toolchains.python.interpreter import (
     VIRTUAL_ENVIRONMENTS,
@@ -16,12 +17,19 @@ from preflight_tui.toolchains.python.interpreter import (
     choose_python,
     inspect_python,
     own_pythons,
+    site_folders,
 )
+from preflight_tui.toolchains.python.neighbours import neighbours
+from preflight_tui.toolchains.python.poetry import cached_environment
+from preflight_tui.toolchains.python.projects import python_folders
 from preflight_tui.workspace.identity import FOLDER, Identities
+from preflight_tui.workspace.source import Source
 from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
+    from preflight_tui.advice.failure import Cache
     from preflight_tui.advice.rule import Rule
+    from preflight_tui.toolchains.python.copying import CopyEnvironments
     from preflight_tui.toolchains.starting import Starter
     from preflight_tui.workspace.copy import Copy
 
@@ -33,6 +41,9 @@ _CHOOSES_INTERPRETER = re.compile("HOME$|PY|ASDF_|MISE_|CONDA_")
 class Python(Toolchain):
     package_folders = VIRTUAL_ENVIRONMENTS
     packages_binding = "Python packages"
+
+    _in_copy: "CopyEnvironments"
+    """It is set when a copy is prepared."""
 
     @cached_property
     def _python(self) -> str:
@@ -54,13 +65,17 @@ class Python(Toolchain):
                 found[path] = " ".join(identities.of(f"{path}/{mark}", follow=True) for mark in _PACKAGE_MARKS)
         return found
 
+    @classmethod
+    def neighbours(cls, source: Source) -> Iterable[Path]:
+        return neighbours(source)
+
     def starters(self, files: Sequence[str]) -> Iterable["Starter"]:
         from preflight_tui.toolchains.python.starter import starters
 
-        return starters(self.project.root, files)
+        return starters(self.project.root, files, self.environment)
 
     def placeholders(self, copy: "Copy | None") -> Mapping[str, str]:
-        return {"python": self._python}
+        return {"python": self._in_copy.program(self._python) if copy else self._python}
 
     def runner_environment(self, environment: Mapping[str, str]) -> Mapping[str, str]:
         return activated(self._python, environment)
@@ -71,7 +86,12 @@ class Python(Toolchain):
         # The project's own sitecustomize would displace the guard, which runs that one after itself.
         would_displace = any(any(path.glob("sitecustomize*")) for path in own)
         first = tuple(map(str, [*guard, *own] if would_displace else [*own, *guard]))
-        return Variables(_EVERY_PROBE, {"PYTHONPATH": first} if first else {})
+        parts = [Variables(_EVERY_PROBE, {"PYTHONPATH": first} if first else {})]
+        if (environment := self._as_meant(call).environment) != call.environment:
+            parts.append(Variables({"VIRTUAL_ENV": environment["VIRTUAL_ENV"]}))
+        if copy:
+            parts.append(self._in_copy.variables(environment, call.folder))
+        return Variables.combined(parts)
 
     def bindings(self, call: Call, layout: Layout) -> Iterable[Binding]:
         executable, environment = call.executable, call.environment
@@ -81,19 +101,58 @@ class Python(Toolchain):
         interpreters = [self._interpreter(python, environment) for python in pythons]
         # Those that are not there count too, so that a new virtual environment makes a result stale.
         rivals = [] if self.settings.python else own_pythons(self.project.checkouts)
-        yield Binding("interpreter", (*rivals, *(path for each in interpreters for path in each.files)))
-        folders = tuple(path for each in interpreters for path in each.package_folders)
-        yield Binding(self.packages_binding, folders, "packages")
+        files = [*rivals, *(path for each in interpreters for path in each.files)]
+        folders = [path for each in interpreters for path in each.package_folders]
+        for venv in self._other_environments(call, layout):
+            files += [str(venv / "bin/python"), str(venv / "pyvenv.cfg")]
+            folders += map(str, site_folders(venv))
+        yield Binding("interpreter", tuple(dict.fromkeys(files)))
+        yield Binding(self.packages_binding, tuple(dict.fromkeys(folders)), "packages")
+
+    def blockers(self, call: Call, layout: Layout) -> Iterable[Blocker]:
+        if not (main := self.project.repository.main_checkout):
+            return ()
+        from preflight_tui.toolchains.python.borrowing import blockers
+
+        return blockers(self.project, main, self.settings, self._as_meant(call))
 
     def prepare_copy(self, copy: "Copy") -> None:
+        from preflight_tui.toolchains.python.copying import CopyEnvironments
         from preflight_tui.toolchains.python.guard import write_guard
 
         write_guard(self.project, copy)
+        roles = ({**self.environment, **role.env} for role in self.settings.workers.values() if role.env)
+        self._in_copy = CopyEnvironments(self.project, copy, self.settings.link)
+        self._in_copy.prepare(self._python, [self.environment, *roles])
+
+    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable["Cache"]:
+        from preflight_tui.toolchains.python.caches import caches
+
+        return caches(python_folders(layout.source), environment)
 
     def hint_rules(self, layout: Layout) -> Sequence["Rule"]:
         from preflight_tui.toolchains.python.hints import rules
 
-        return rules(self._python, self.project.root)
+        return rules(self._python, self.project.root, python_folders(layout.source))
+
+    def _as_meant(self, call: Call) -> Call:
+        """Poetry prefers an activated environment to its own, so it must not see one that only the runner activated."""
+        is_activated = call.environment.get("VIRTUAL_ENV") == str(Path(self._python).parent.parent)
+        if call.is_runner and is_activated and not self.settings.python and os.path.basename(call.argv[0]) == "poetry":
+            return call.but(environment={**call.environment, "VIRTUAL_ENV": self.environment.get("VIRTUAL_ENV", "")})
+        return call
+
+    def _other_environments(self, call: Call, layout: Layout) -> Iterable[Path]:
+        """Where a check may find packages without `{python}`: in a subfolder, or where uv or Poetry keeps them."""
+        environment = call.environment
+        if active := environment.get("VIRTUAL_ENV"):
+            yield call.folder / active
+        for folder in python_folders(layout.source):
+            yield from (folder / name for name in VIRTUAL_ENVIRONMENTS)
+            if chosen := environment.get("UV_PROJECT_ENVIRONMENT"):
+                yield folder / chosen
+            if cached := cached_environment(folder, environment):
+                yield cached
 
     def _interpreter(self, python: str, environment: Mapping[str, str]) -> Interpreter:
         """Asking takes a process, so probers share the answer unless they could get different ones."""

@@ -2,18 +2,42 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule
+from preflight_tui.toolchains.python.projects import Manager, manager_of
 
 _NO_MODULE = r"No module named '?(\w+)(?![\w.])"  # with a dot in the name, the package itself was found
+_NO_PROGRAM = r"Failed to spawn: `([^`/]+)`|(?m:^Command not found: ([^\s/]+))"
+_ADVICE: dict[Manager, str] = {
+    "uv": "Run `uv sync --inexact`, with the group or extra that has it, or declare it with `uv add`.",
+    "poetry": "Run `poetry install`, with the group or extra that has it, or declare it with `poetry add`.",
+}
 
 
-def rules(python: str, root: Path) -> tuple[Rule, ...]:
+def rules(python: str, root: Path, folders: Sequence[Path]) -> tuple[Rule, ...]:
+    """`folders` are those of the repository's Python projects."""
     values = {"python": shlex.quote(python.removeprefix(f"{root}/"))}
     return (
+        Rule(
+            r"Could not find an activated virtualenv",
+            "In the source copy pip needs a virtual environment, or it would change the machine's own Python.",
+            "Install into a .venv in a `setup` step, or give the check `copy: false`.",
+            lambda failure, _: failure.is_only_in_copy,
+        ),
+        Rule(
+            r"lockfile at `uv.lock` needs to be updated|Unable to find lockfile at `uv.lock`",
+            "uv.lock is missing, or does not match pyproject.toml.",
+            "Run `uv lock`.",
+        ),
+        Rule(
+            r"pyproject.toml changed significantly since poetry.lock",
+            "poetry.lock does not match pyproject.toml.",
+            "Run `poetry lock`.",
+        ),
         Rule(
             rf"{PROGRAM_NOT_FOUND}|{_NO_MODULE}",
             "{0} is in the project's virtual environment, which a worker does not activate.",
@@ -21,12 +45,27 @@ def rules(python: str, root: Path) -> tuple[Rule, ...]:
             "PATH that the launch gets.",
             partial(_is_in_venv, python),
         ),
+        *(
+            Rule(
+                f"{_NO_MODULE}|{_NO_PROGRAM}",
+                "{0} is not installed in the project's environment, or its name is misspelled.",
+                fix,
+                partial(_is_for_manager, manager, python, folders),
+            )
+            for manager, fix in _ADVICE.items()
+        ),
         Rule(
             _NO_MODULE,
             "{0} is not installed for {python}, or its name is misspelled.",
             "Correct the import, or install the package that provides it: `{python} -m pip install …`.",
             partial(_is_installable, python),
             values,
+        ),
+        Rule(
+            _NO_MODULE,
+            "{0} is not installed in the environment that the check names, or its name is misspelled.",
+            "Correct the import, or install the package that provides it with that Python's `-m pip install …`.",
+            lambda failure, name: _names_own_venv(failure) and _is_missing(failure, name, folders),
         ),
         Rule(
             r"No module named '(\w+)'",
@@ -49,8 +88,30 @@ def _is_in_venv(python: str, failure: Failure, name: str) -> bool:
     return failure.program != python and any(found)
 
 
+def _is_for_manager(manager: Manager, python: str, folders: Sequence[Path], failure: Failure, name: str) -> bool:
+    """The tool installs the project's own packages too, so its advice holds for those as well."""
+    if failure.is_only_in_copy or _is_other_python(failure, python):
+        return False
+    if (program := os.path.basename(failure.program)) in _ADVICE:
+        return program == manager
+    root = failure.project.root
+    return manager_of(root) == manager and (_is_missing(failure, name, folders) or (root / "src" / name).is_dir())
+
+
 def _is_installable(python: str, failure: Failure, module: str) -> bool:
-    program, root = failure.program, failure.project.root
-    is_other_python = "/" in program and "python" in program and program != python
-    is_own = any(os.path.exists(root / folder / name) for folder in (".", "src") for name in (module, f"{module}.py"))
-    return not (failure.is_only_in_copy or is_own or is_other_python)
+    return _is_missing(failure, module, [failure.project.root]) and not _is_other_python(failure, python)
+
+
+def _is_missing(failure: Failure, module: str, folders: Sequence[Path]) -> bool:
+    """Whether a package from elsewhere has to supply it."""
+    places = (folder / inner for folder in folders for inner in (".", "src"))
+    is_own = any(os.path.exists(place / name) for place in places for name in (module, f"{module}.py"))
+    return not (failure.is_only_in_copy or is_own)
+
+
+def _is_other_python(failure: Failure, python: str) -> bool:
+    return "/" in failure.program and "python" in failure.program and failure.program != python
+
+
+def _names_own_venv(failure: Failure) -> bool:
+    return not os.path.isabs(failure.program) and failure.program.endswith("venv/bin/python")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from preflight_tui.common.files import start_process
 from preflight_tui.common.record import Record
+from preflight_tui.toolchains.python.poetry import cached_environment
 from preflight_tui.workspace.programs import resolve
 
 VIRTUAL_ENVIRONMENTS = (".venv", "venv")
@@ -15,6 +16,15 @@ _WHERE = (
     "import site, sys; sys.stdout.write('\\0'.join(['', sys.executable] + site.getsitepackages()"
     " + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))"
 )
+
+
+def is_venv(folder: Path) -> bool:
+    return os.path.isfile(folder / "pyvenv.cfg")
+
+
+def site_folders(venv: Path) -> list[Path]:
+    """Where a virtual environment has its packages. Its layout is fixed, so its interpreter need not be asked."""
+    return sorted(site for site in venv.glob("lib*/*/site-packages") if not site.parent.parent.is_symlink())
 
 
 def own_pythons(checkouts: list[Path]) -> list[str]:
@@ -27,6 +37,8 @@ def choose_python(setting: str | None, checkouts: list[Path], environment: Mappi
     if setting:
         found = (resolve(os.path.expanduser(setting), folder, environment) for folder in checkouts)
         return next(filter(None, found), setting)
+    if cached := cached_environment(checkouts[0], environment):
+        return str(cached / "bin/python")
     if python := next(filter(os.path.lexists, own_pythons(checkouts)), None):
         return python
     return resolve("python3", checkouts[0], environment) or "python3"
@@ -35,7 +47,7 @@ def choose_python(setting: str | None, checkouts: list[Path], environment: Mappi
 def activated(python: str, environment: Mapping[str, str]) -> dict[str, str]:
     """The environment with the interpreter's virtual environment, if it has one, activated."""
     scripts = Path(python).parent
-    if not scripts.is_absolute() or not (scripts.parent / "pyvenv.cfg").is_file():
+    if not scripts.is_absolute() or not is_venv(scripts.parent):
         return dict(environment)
     path = [str(scripts), *(entry for entry in os.get_exec_path(environment) if entry != str(scripts))]
     kept = {name: value for name, value in environment.items() if name != "PYTHONHOME"}
