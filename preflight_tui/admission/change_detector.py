@@ -4,18 +4,29 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from preflight_tui.admission.reinstalling import MOVE_TO_SETUP
+from preflight_tui.common.record import Record
 from preflight_tui.common.status import PLACES, Blocker, Context
 from preflight_tui.common.text import listed
+from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.snapshot import MAY_CHANGE_DURING_PROBES, ROOM, Snapshot
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.source import differing
+
+
+class _Change(Record):
+    """What one scan found, by paths from the top of the repository."""
+
+    files: list[str]
+    heads: list[str] = []
+    suspects: list[str] = []
+    """The checks that had been running since the scan before."""
 
 
 class ChangeDetector:
@@ -28,7 +39,9 @@ class ChangeDetector:
         self._ended_at: dict[str, float] = {}
         """When each check's latest probe ended. It tells which checks may have made a change."""
         self.latest = baseline
-        self.changed: dict[Context, Blocker] = {}
+        self._in_workspace: list[_Change] = []
+        """A path is only in the first change that had it."""
+        self.copy_blocker: Blocker | None = None
 
     @contextmanager
     def running(self, name: str) -> Iterator[None]:
@@ -41,18 +54,31 @@ class ChangeDetector:
     def begin_copy(self) -> None:
         self._scanned_at["copy"] = time.monotonic()
 
-    def source_blockers(self, copy: Copy | None) -> list[Blocker]:
+    def source_blockers(self, check: Check | None, copy: Copy | None) -> list[Blocker]:
         """Call this after a probe ends. It scans the workspace, and the copy if there is one."""
         asked_at = time.monotonic()
         with self._guard:
-            self._scan("workspace", asked_at, self._workspace_changes)
-            if copy and (written := written_through(copy, self._baseline.project.root)):
-                self.changed.setdefault("copy", written)
-            elif copy and (lost := copy.lost_guards()):
-                self.changed.setdefault("copy", _guards_lost(lost, self._baseline.project.root))
-            elif copy:
-                self._scan("copy", asked_at, copy.changes)
-            return list(self.changed.values())
+            if change := self._scan("workspace", asked_at, self._workspace_changes):
+                self._in_workspace.append(change)
+            if copy and not self.copy_blocker:
+                self.copy_blocker = self._inspect_copy(copy, asked_at)
+            return [blocker for blocker in (self.workspace_blocker([check]), self.copy_blocker) if blocker]
+
+    def workspace_blocker(self, checks: Sequence[Check | None]) -> Blocker | None:
+        """The first change to source that binds one of the checks. None stands for reading the design."""
+        selections = [check.paths for check in checks if check and check.paths is not None]
+        for change in self._in_workspace:
+            if len(selections) < len(checks):
+                return self._blocker("workspace", change)
+            if files := {path for paths in selections for path in self._baseline.selected(paths, change.files)}:
+                return self._blocker("workspace", change.but(files=sorted(files), heads=[]))
+        return None
+
+    def warnings(self) -> list[str]:
+        """For a check that is READY thanks to its `paths`. It may itself have written to the operator's files."""
+        with self._guard:
+            changes = [change.but(heads=[]) for change in self._in_workspace if change.files]
+        return [f"{self._reason('workspace', change)}. Nothing was reverted." for change in changes[:1]]
 
     def binding_blockers(self, result: Result) -> list[Blocker]:
         """Call this after a check's last probe, once `source_blockers` has found nothing."""
@@ -69,29 +95,47 @@ class ChangeDetector:
         advice = MOVE_TO_SETUP if is_in_packages else "A check must not change what it depends on."
         return f"Check again once nothing else is writing there. {advice}"
 
-    def _workspace_changes(self) -> list[str]:
+    def _workspace_changes(self) -> _Change:
         self.latest = self.latest.again()
-        return [
-            path
-            for name in ("source", "HEAD")
-            for path in differing(self._baseline.named(name).entries, self.latest.named(name).entries)
-        ]
+        known = {path for change in self._in_workspace for path in (*change.files, *change.heads)}
 
-    def _scan(self, context: Context, asked_at: float, changes: Callable[[], list[str]]) -> None:
+        def newly_changed(name: str) -> list[str]:
+            paths = differing(self._baseline.named(name).entries, self.latest.named(name).entries)
+            return [path for path in paths if path not in known]
+
+        return _Change(newly_changed("source"), newly_changed("HEAD"))
+
+    def _inspect_copy(self, copy: Copy, asked_at: float) -> Blocker | None:
+        """Only probes write to the copy, so a change there blocks whatever a check's `paths` are."""
+        if written := written_through(copy, self._baseline.project.root):
+            return written
+        if lost := copy.lost_guards():
+            return _guards_lost(lost, self._baseline.project.root)
+        change = self._scan("copy", asked_at, lambda: _Change(copy.changes()))
+        return self._blocker("copy", change) if change else None
+
+    def _scan(self, context: Context, asked_at: float, look: Callable[[], _Change]) -> _Change | None:
         previous = self._scanned_at[context]
         if previous > asked_at:
-            return  # another thread began a scan after this probe ended
+            return None  # another thread began a scan after this probe ended
         self._scanned_at[context] = time.monotonic()
-        if (paths := changes()) and context not in self.changed:
-            suspects = [name for name, end in self._ended_at.copy().items() if end >= previous]
-            prefix = self._baseline.project.prefix or "."
-            names = [path if path == "HEAD" else os.path.relpath(path, prefix) for path in paths]
-            self.changed[context] = Blocker(
-                reason=f"source changed in {PLACES[context]} while probes ran: {listed(names)} "
-                f"(running: {listed(suspects)})",
-                recovery="Nothing was reverted. If a check writes there, add the path to .gitignore. "
-                "If you or an agent did, check again once the edits have stopped.",
-            )
+        change = look()
+        if not change.files and not change.heads:
+            return None
+        return change.but(suspects=[name for name, end in self._ended_at.copy().items() if end >= previous])
+
+    def _reason(self, context: Context, change: _Change) -> str:
+        prefix = self._baseline.project.prefix or "."
+        names = [path if path == "HEAD" else os.path.relpath(path, prefix) for path in (*change.files, *change.heads)]
+        running = listed(change.suspects)
+        return f"source changed in {PLACES[context]} while probes ran: {listed(names)} (running: {running})"
+
+    def _blocker(self, context: Context, change: _Change) -> Blocker:
+        return Blocker(
+            reason=self._reason(context, change),
+            recovery="Nothing was reverted. If a check writes there, add the path to .gitignore. "
+            "If you or an agent did, check again once the edits have stopped.",
+        )
 
 
 def written_through(copy: Copy, root: Path) -> Blocker | None:

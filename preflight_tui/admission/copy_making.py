@@ -18,7 +18,7 @@ def make_copy(
 ) -> Copy:
     """The copy lasts until the stack closes."""
     project = snapshot.project
-    if project.prefix.rstrip("/") not in snapshot.source.folders:
+    if snapshot.is_project_ignored:
         raise BlockedError(
             f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",
             "Run `git init` in the project, or take it out of .gitignore.",

@@ -40,7 +40,8 @@ def explained(
         caches=[cache for each in toolchains for cache in each.caches(planned.prober.environment.values, snapshot)],
     )
     prefix, source = snapshot.project.prefix, snapshot.source.files
-    file, line = named_file(output, folder, lambda path: os.path.normpath(prefix + path) in source)
+    cwd = planned.check.cwd if planned.check else "."
+    file, line = named_file(output, folder, lambda path: os.path.normpath(prefix + path) in source, cwd)
     blockers = list(result.blockers)
     for fault in faults:
         in_workspace = f"{fault.reason} in {PLACES['workspace']}"

@@ -30,19 +30,20 @@ def pin_command(paths: Iterable[str]) -> str:
 
 def fixture_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
     root, definition = snapshot.project.root, snapshot.definition
-    if not (fixtures := list(_fixtures(check, root))):
+    folder = Path(os.path.realpath(root / check.cwd))
+    if not (fixtures := list(_fixtures(check, root, folder))):
         return
     approved = {pin.path for pin in definition.manifest.inputs} | {definition.manifest_path, definition.settings_path}
     loose: dict[str, None] = {}
     to_pin: dict[str, None] = {}
     for fixture in fixtures:
-        name = os.path.relpath(root / fixture.path, root)
+        name = os.path.relpath(folder / fixture.path, root)
         files = _source_in(name, snapshot) if fixture.is_folder else [name]
-        if fault := _unpinnable(fixture, files, root):
+        if fault := _unpinnable(fixture, files, root, folder):
             yield Blocker(
                 reason=f"{fixture.field}: {fault}, so it can't be pinned",
                 recovery="Keep each fixture in the project as an unignored file, with no symlink in its path, "
-                "and name it in full from the project's root. Then run `preflight pin` on it and approve.",
+                "and name it in full from where the check starts. Then run `preflight pin` on it and approve.",
             )
         elif missing := [file for file in files if file not in approved]:
             loose |= dict.fromkeys(missing)
@@ -54,12 +55,13 @@ def fixture_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
         )
 
 
-def _fixtures(check: Check, root: Path) -> Iterator[_Fixture]:
+def _fixtures(check: Check, root: Path, folder: Path) -> Iterator[_Fixture]:
+    """The helpers read every path from `folder`, where they start."""
     words = [word.replace("{workspace}", str(root)) for word in _words(check.argv)]
     for index, (word, following) in enumerate(pairwise(words)):
         if os.path.basename(word) == _BROWSER and not following.startswith("-"):
             yield _Fixture("config", following)
-            config = _read(root / following)
+            config = _read(folder / following)
             named = {"fixture": dig(config, str, "fixture")}
             for number, font in enumerate(dig(config, list, "fonts") or ()):
                 named[f"fonts[{number}].path"] = dig(font, str, "path")
@@ -67,7 +69,7 @@ def _fixtures(check: Check, root: Path) -> Iterator[_Fixture]:
         elif os.path.basename(word) == _PROOF:
             for inventory in (value for flag, value in pairwise(words[index:]) if flag == "--inventory"):
                 yield _Fixture("inventory", inventory)
-                controls = dig(_read(root / inventory), dict, "controls") or {}
+                controls = dig(_read(folder / inventory), dict, "controls") or {}
                 yield from (_Fixture(f"controls.{shown(k)}", v, True) for k, v in controls.items() if _is_path(v))
 
 
@@ -99,8 +101,8 @@ def _source_in(folder: str, snapshot: Snapshot) -> list[str]:
     return [path.removeprefix(prefix) for path in snapshot.source.files if path.startswith(inside)]
 
 
-def _unpinnable(fixture: _Fixture, files: Sequence[str], root: Path) -> str | None:
-    path, name = root / fixture.path, shown(fixture.path)
+def _unpinnable(fixture: _Fixture, files: Sequence[str], root: Path, folder: Path) -> str | None:
+    path, name = folder / fixture.path, shown(fixture.path)
     plainly = Path(os.path.normpath(path))
     if not (os.path.isdir if fixture.is_folder else os.path.isfile)(path):
         return f"{name} is not a {'folder' if fixture.is_folder else 'file'}"

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from preflight_tui.admission.check_places import cwd_blockers, paths_blockers
 from preflight_tui.admission.fixtures import fixture_blockers
 from preflight_tui.admission.probers import Probers
 from preflight_tui.common.errors import BlockedError
@@ -13,7 +14,7 @@ from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.items import DESIGN_READS
-from preflight_tui.observe.snapshot import CHECK_BINDINGS, Snapshot
+from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.providers.protocol import Adapter, Prober
 from preflight_tui.providers.table import AGENTS, load_provider
 from preflight_tui.providers.worker import Worker
@@ -80,8 +81,7 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
         call = probers.call(planned.check, planned.prober)
         tools = list(_tool_bindings(call, probers, snapshot))
         blockers += tuple(blocker for each in probers.toolchains for blocker in each.blockers(call, snapshot))
-        fingerprints["check"] = snapshot.of_check(planned.check.id)
-        fingerprints |= {name: snapshot.named(name) for name in CHECK_BINDINGS}
+        fingerprints |= snapshot.bound_to(planned.check)
         fingerprints |= {binding.name: snapshot.of_binding(binding) for binding in tools}
     else:
         fingerprints |= {name: snapshot.named(name) for name in ("design files", "helpers")}
@@ -111,4 +111,6 @@ def _reasons_not_to_probe(check: Check, workers: Sequence[Worker], snapshot: Sna
         )
     if isinstance(check.contract, ProofContract):
         yield from contract_blockers(check.contract)
+    yield from cwd_blockers(check, snapshot)
+    yield from paths_blockers(check, snapshot)
     yield from fixture_blockers(check, snapshot)

@@ -9,6 +9,7 @@ from itertools import chain, groupby
 
 from preflight_tui.admission.adapters import StartedAdapters, add_warnings, refuse
 from preflight_tui.admission.change_detector import ChangeDetector, written_through
+from preflight_tui.admission.check_places import cwd_blockers_in_copy
 from preflight_tui.admission.copy_making import make_copy
 from preflight_tui.admission.explaining import explained
 from preflight_tui.admission.planned_check import PlannedCheck
@@ -58,7 +59,8 @@ def probe_all(
             jobs = request.jobs or snapshot.definition.settings.jobs
             probing = _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped, request.on_note)
             probing.carry_out(to_probe)
-    if blocker := detector.changed.get("workspace"):
+    asked = [check for check in snapshot.definition.manifest.checks if planner.scope.selects(check)]
+    if blocker := detector.workspace_blocker([*asked, *(planned.check for planned in to_probe)]):
         for phase in planner.workers:
             recorder.report(gate("source", phase, (blocker,)))
     return detector.latest
@@ -110,7 +112,7 @@ class _Probing:
     def _note_unreported_writes(self, copy: Copy) -> None:
         """A probe that is cut short has no result that could name them."""
         written = written_through(copy, self.snapshot.project.root)
-        if written and written != self.detector.changed.get("copy"):
+        if written and written != self.detector.copy_blocker:
             self.on_note(f"The {written.reason}. {written.recovery}")
 
     def _runs_alone(self, task: list[PlannedCheck]) -> bool:
@@ -122,23 +124,28 @@ class _Probing:
             self._probe(planned, None)
             if not planned.needs_copy:
                 self._conclude(planned, None)
-            elif planned.check and (changed := self.detector.source_blockers(None)):
+            elif planned.check and (changed := self.detector.source_blockers(planned.check, None)):
                 self._report(planned, _with(planned.result, changed))
 
     def _in_copy(self, copy: Copy, task: list[PlannedCheck]) -> None:
-        room = copy.room
+        room, root = copy.room, copy.top / self.snapshot.project.prefix
         for planned in task:
-            self._probe(planned, copy)
+            if planned.check and (missing := list(cwd_blockers_in_copy(planned.check, root))):
+                planned.result = _with(planned.result, missing)
+            else:
+                self._probe(planned, copy)
             planned.result = planned.result.but(room=(*planned.result.room, room))
             self._conclude(planned, copy)
 
     def _conclude(self, planned: PlannedCheck, copy: Copy | None) -> None:
         """Give a check its result, now that its last probe has ended."""
-        changed = self.detector.source_blockers(copy) or self.detector.binding_blockers(planned.result)
+        changed = self.detector.source_blockers(planned.check, copy) or self.detector.binding_blockers(planned.result)
         result = _with(planned.result, changed)
         result = result.but(status=Status.BLOCKED if result.blockers else Status.READY)
         if result.status is Status.READY and self.detector.is_reusable(result):
             save_receipt(self.recorder.store, result)
+        if result.status is Status.READY:
+            result = result.but(warnings=(*result.warnings, *self.detector.warnings()))
         self._report(planned, result)
 
     def _probe(self, planned: PlannedCheck, copy: Copy | None) -> None:

@@ -7,6 +7,7 @@ from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.common.status import Status
 from preflight_tui.observe.changes import describe_change
 from preflight_tui.observe.run import Run
+from preflight_tui.observe.snapshot import GIT_BINDINGS
 from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
 from preflight_tui.state.receipts import find_receipt, withdraw_receipt
 from preflight_tui.state.results import Result
@@ -38,7 +39,7 @@ class Reuse:
         return found.but(reused_from=found.attempt, ran_because=())
 
     def why_not(self, planned: PlannedCheck) -> tuple[str, ...]:
-        return tuple(self._reasons(planned)) or ("its receipt is missing or altered",)
+        return tuple(dict.fromkeys(self._reasons(planned))) or ("its receipt is missing or altered",)
 
     def _reasons(self, planned: PlannedCheck) -> Iterator[str]:
         if self._force:
@@ -53,6 +54,8 @@ class Reuse:
             yield f"{last.status.lower()} last time"
         yield from (room.shortage for room in last.room if not self._is_free(room))
         for name, fingerprint in planned.fingerprints.items():
+            if name in GIT_BINDINGS and name not in last.bindings:
+                continue  # the check had `paths` then
             if last.bindings and last.bindings.get(name) != fingerprint.digest:
                 yield self._change(name, last.bindings.get(name), fingerprint)
 

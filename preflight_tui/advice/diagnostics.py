@@ -15,10 +15,12 @@ def searchable(output: str) -> str:
     return re.sub(r"(?<!\S)\S{400,}", "…", plain(output))
 
 
-def named_file(output: str, folder: Path, is_source: Callable[[str], bool]) -> tuple[str | None, int | None]:
-    """The last source file and line that a traceback or a diagnostic points at, relative to `folder`."""
+def named_file(
+    output: str, folder: Path, is_source: Callable[[str], bool], cwd: str = "."
+) -> tuple[str | None, int | None]:
+    """The last source file and line, relative to `folder`, that the output of a command in its `cwd` points at."""
     for quoted, number, bare, other in reversed(re.findall(_PLACE, searchable(output))):
-        path = os.path.relpath(folder / (quoted or bare), folder)
+        path = os.path.relpath(folder / cwd / (quoted or bare), folder)
         if is_source(path) and "autocode_preflight_" not in path:
             return path, int(number or other)
     return None, None

@@ -87,6 +87,7 @@ def _parsers() -> dict[str, _Parser]:
     command("resume", "lift a pause, check what is not READY, wake held launches", json=True)
     add = command("approve", "show what changed, and approve it").add_argument
     add("--only", choices=["plan"], help="approve the plan and nothing else")
+    add("--dry-run", action="store_true", help="show what changed, and approve nothing")
 
     add = command("logs", "print a check's latest output").add_argument
     add("id", metavar="ID")

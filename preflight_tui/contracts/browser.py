@@ -20,6 +20,7 @@ def judge_browser(
     hashes: Mapping[str, str],
     *,
     has_design: bool,
+    cwd: str = ".",
 ) -> Judgement:
     """Compares a result with the contract.
 
@@ -28,7 +29,7 @@ def judge_browser(
     """
     comparisons = list(_fields(contract, result))
     if has_design or result.get("font_sources"):
-        comparisons += _font_sources(contract, result, cases, hashes)
+        comparisons += _font_sources(contract, result, cases, hashes, cwd)
     rows = tuple(
         Row(cells=(field, *contrasted(expected, observed)), wrong=() if same(expected, observed) else (2,))
         for field, expected, observed in comparisons
@@ -54,12 +55,12 @@ def _fields(contract: BrowserContract, result: dict[str, Any]) -> Iterator[Compa
 
 
 def _font_sources(
-    contract: BrowserContract, result: dict[str, Any], cases: Sequence[DesignCase], hashes: Mapping[str, str]
+    contract: BrowserContract, result: dict[str, Any], cases: Sequence[DesignCase], hashes: Mapping[str, str], cwd: str
 ) -> Iterator[Comparison]:
     listed = result.get("font_sources")
     sources = set()
     for index, entry in enumerate(listed if isinstance(listed, list) else []):
-        if source := _source(entry):
+        if source := _source(entry, cwd):
             sources.add(source)
         else:
             yield f"font_sources[{index}]", "a family, a path inside the project and a sha256", [entry]
@@ -77,10 +78,11 @@ def _font_sources(
             yield f"{prefix}font_sources[{family}].sha256", hashes[path], sha256
 
 
-def _source(entry: object) -> tuple[str, str, str] | None:
+def _source(entry: object, cwd: str) -> tuple[str, str, str] | None:
+    """The probe names a font from where it started, and the manifest from the project's root."""
     match entry:
         case {"family": str(family), "path": str(path), "sha256": str(sha256)}:
-            path = posixpath.normpath(path)
+            path = posixpath.normpath(posixpath.join(cwd, path))
             if path.split("/")[0] not in ("", ".", "..") and re.fullmatch("[0-9a-fA-F]{64}", sha256):
                 return family, path, sha256.lower()
     return None

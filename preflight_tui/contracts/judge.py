@@ -26,5 +26,5 @@ def judge(definition: Definition, check: Check, exit_code: int, result_lines: Se
     else:
         hashes = {pin.path: pin.sha256 for pin in definition.manifest.inputs}
         cases, has_design = cases_served_by(definition, check), definition.manifest.design is not None
-        judgement = judge_browser(contract, result, cases, hashes, has_design=has_design)
+        judgement = judge_browser(contract, result, cases, hashes, has_design=has_design, cwd=check.cwd)
     return Judgement(judgement.faults or failed, judgement.table)

@@ -12,6 +12,8 @@ def describe_change(name: str, old: Fingerprint | None, new: Fingerprint | None,
     """Such as `source changed: app/db.py`."""
     if not old or not new or name == "helpers":  # other helpers mean another release, or another installation
         return f"{name} changed"
+    if name == "source" and (old.kind, old.paths) != (new.kind, new.paths):
+        return "check changed: paths"  # the two hold different files, whatever became of those
     paths = differing(old.entries, new.entries)
     if name == "source" and project.prefix:
         paths = [os.path.relpath(path, project.prefix) for path in paths]

@@ -1,7 +1,7 @@
 """The fingerprints of everything that results are bound to, at one moment."""
 
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.release import __version__
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.changes import describe_change
 from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
 from preflight_tui.state.results import Result
@@ -18,6 +19,7 @@ from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.neighbours import outside, source_files
+from preflight_tui.workspace.patterns import matching, within
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.room import Room
 from preflight_tui.workspace.source import Listing, Source, is_below, scan, staged
@@ -25,10 +27,10 @@ from preflight_tui.workspace.source import Listing, Source, is_below, scan, stag
 IGNORED = "ignored "
 BEHIND_SYMLINK = "behind a symlink"
 
-CHECK_BINDINGS = (
-    "source",
-    "HEAD",
-    "Git index",
+GIT_BINDINGS = ("HEAD", "Git index")
+"""A check with `paths` is not bound to these, or any commit would run it again."""
+
+_CHECK_BINDINGS = (
     "linked files",
     "neighbours",
     ".env files",
@@ -66,6 +68,7 @@ class Snapshot:
         self._taken = cache(self._take)
         self.of_binding = cache(self._of_binding)
         self.of_check = cache(self._of_check)
+        self._selection = cache(self._selection_of)
         self._is_free = cache(Room.is_free)
         self._change = cache(self._change_of)
 
@@ -116,19 +119,42 @@ class Snapshot:
         assert fingerprint, name
         return fingerprint
 
+    @property
+    def is_project_ignored(self) -> bool:
+        return self.project.prefix.rstrip("/") not in self.source.folders
+
+    def selected(self, patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
+        """Those of the paths, which start at the top of the repository, that a check's `paths` select."""
+        prefix = self.project.prefix
+        return [prefix + path for path in matching(patterns, within(prefix, paths))]
+
+    def bound_to(self, check: Check) -> dict[str, Fingerprint]:
+        """The check's fingerprints, apart from those that depend on its prober."""
+        names = (*(GIT_BINDINGS if check.paths is None else ()), *_CHECK_BINDINGS)
+        own = {"check": self.of_check(check.id), "source": self._source_of(check.id)}
+        return own | {name: self.named(name) for name in names}
+
     def changes_since(self, result: Result, store: Store, ignoring: Collection[str] = ()) -> list[str]:
         """How the result's bindings differ from what is there now. The caller's environment plays no part."""
         changes = (
-            self._change(name, digest, result.name if name == "check" else "", store)
+            self._change(name, digest, result.name if self._is_own(name, result.name) else "", store)
             for name, digest in result.bindings.items()
             if name not in _KNOWN_ONLY_TO_EXECUTOR and name not in ignoring
         )
         shortages = [] if ROOM in ignoring else [room.shortage for room in result.room if not self._is_free(room)]
         return [*filter(None, changes), *shortages]
 
+    def _is_own(self, name: str, check_id: str) -> bool:
+        """Whether that binding is particular to the check. A change to any other is worked out once for all checks."""
+        return name == "check" or (name == "source" and self._patterns(check_id) is not None)
+
     def _change_of(self, name: str, old_digest: str, check_id: str, store: Store) -> str | None:
-        now = self.of_check(check_id) if name == "check" else self._taken(name)
-        if not now and (old := load_fingerprint(store, old_digest)) and old.kind != "values":
+        now: Fingerprint | None
+        if name == "check":
+            now = self.of_check(check_id)
+        else:
+            now = self._source_of(check_id) if name == "source" else self._taken(name)
+        if not now and (old := load_fingerprint(store, old_digest)) and old.kind in ("files", "packages"):
             now = self.of_binding(Binding(name, old.paths, old.kind))
         if now and now.digest == old_digest:
             return None
@@ -168,8 +194,25 @@ class Snapshot:
         return None
 
     def _of_check(self, check_id: str) -> Fingerprint:
-        check = self._checks.get(check_id)
-        return Fingerprint.of_values(check.data() if check else {})
+        if not (check := self._checks.get(check_id)):
+            return Fingerprint({})
+        values = check.data()
+        del values["recovery"]  # it is only ever shown
+        if check.cwd != ".":
+            folder = os.path.realpath(self.project.root / check.cwd)
+            values["folder at cwd"] = os.path.isdir(folder) and os.path.relpath(folder, self.project.root)
+        return Fingerprint.of_values(values)
+
+    def _patterns(self, check_id: str) -> list[str] | None:
+        return self._checks[check_id].paths if check_id in self._checks else None
+
+    def _source_of(self, check_id: str) -> Fingerprint:
+        patterns = self._patterns(check_id)
+        return self.named("source") if patterns is None else self._selection(tuple(patterns))
+
+    def _selection_of(self, patterns: tuple[str, ...]) -> Fingerprint:
+        files = self.named("source").entries
+        return Fingerprint({path: files[path] for path in self.selected(patterns, files)}, "selection", patterns)
 
     def _of_binding(self, binding: Binding) -> Fingerprint:
         if binding.kind == "files":

@@ -15,9 +15,12 @@ class Fingerprint(Record):
     """One thing that results depend on, such as the source, as names and their identities."""
 
     entries: Mapping[str, str]
-    kind: Literal["values", "files", "packages"] = "values"
+    kind: Literal["values", "files", "packages", "selection"] = "values"
     paths: tuple[str, ...] = ()
-    """Where files or packages were found, so that another process can look again without the executor's PATH."""
+    """Where files or packages were found, so that another process can look again without the executor's PATH.
+
+    For a selection of the source, these are its patterns.
+    """
 
     @classmethod
     def of_values(cls, values: Mapping[str, object]) -> "Fingerprint":

@@ -3,6 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 
+def within(prefix: str, paths: Iterable[str]) -> list[str]:
+    """Of paths from the top of the repository, those in the project, made relative to it."""
+    return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
+
 def matching(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
     """The paths that the patterns select. Paths are relative to the project, and one outside it never matches."""
     if not patterns:

@@ -68,6 +68,9 @@ class Operator(RuleBasedStateMachine):
                 shell(name, test if ".env" not in test else f"{NOT_IN_THE_COPY}; {test}")
                 for name, test in tests.items()
             ),
+            shell("narrow", f"test -x app && grep {wanted} app", paths=["/app", "web"]),
+            shell("narrow-here", f"test -x ../app && grep {wanted} ../app", paths=["app"], cwd="web", copy=False),
+            shell("unbound", f"test -x vendor/lib && grep {wanted} vendor/lib", paths=[]),
             shell("variable", f'test "$SSH_HOST" = {wanted}'),
             shell("index", "! git ls-files --error-unmatch notes.txt"),
             shell("service", f"test -e '{self.service}'", reuse=False),
@@ -89,6 +92,9 @@ class Operator(RuleBasedStateMachine):
     def truth(self, host):
         files = {name: self.here.passes(path, self.wanted) for name, path in FILES.items()}
         return files | {
+            "narrow": files["source"],
+            "narrow-here": files["source"],
+            "unbound": files["linked"],
             "variable": host == self.wanted,
             "index": not self.here.is_staged,
             "service": self.service.exists(),

@@ -107,3 +107,18 @@ def test_an_editable_install_does_not_answer_for_the_copy(agents, line):
     entry = check_with(agents, line)["imports"]
     assert verdicts(entry) == {"workspace": "READY", "copy": "BLOCKED"}
     assert "No module named 'shop.local'" in log_of(entry, "copy")
+
+
+@pytest.mark.parametrize("line", [CODEX, OPENCODE])
+def test_cwd_and_env_reach_the_runner_and_the_worker_in_both_contexts(agents, line):
+    awkward = 'it\'s $(false) `x` "é"\n; *'
+    agents.write("my web/tools/show", '#!/bin/sh\nprintf "%s|" "$(pwd -P)" "$PLACE" "$MY_TOKEN" "${EMPTY-no}"', 0o755)
+    env = {"PLACE": "{workspace}/my web", "MY_TOKEN": awkward, "EMPTY": "", "PATH": "{workspace}/my web/tools:/bin"}
+    agents.manifest(*(check(kind, "show", execution=kind, cwd="my web", env=env) for kind in ("runner", "worker")))
+    outcome = check_with(agents, line)
+    assert outcome.code == 0, outcome
+    for kind in ("runner", "worker"):
+        for context in ("workspace", "copy"):
+            folder, *values = log_of(outcome[kind], context).split("|")
+            assert values == [folder, awkward, "", ""]
+            assert ("/.preflight/" in folder) == (context == "copy")

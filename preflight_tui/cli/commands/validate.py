@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from preflight_tui.cli.conclusion import run_of
+from preflight_tui.cli.notices import look_at_project, place_faults, script_notice
 from preflight_tui.cli.streams import say
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import counted
@@ -15,7 +16,8 @@ def main(options: Namespace) -> int:
     disk = review(run).disk
     definition, plan = disk.definition, disk.definition.settings.plan
     is_plan_unwritten = plan and not (run.root / plan).exists()
-    if problems := (*(() if is_plan_unwritten else disk.plan_problems), *disk.export_problems):
+    snapshot = look_at_project(run, definition)
+    if problems := (*place_faults(snapshot), *(() if is_plan_unwritten else disk.plan_problems), *disk.export_problems):
         raise UnusableError(*problems)
     if problems := tuple(unmatched_step_paths(run, definition)):
         raise UnusableError(*problems)
@@ -26,4 +28,5 @@ def main(options: Namespace) -> int:
         say(f"{definition.settings_path} is valid: {counted(len(definition.settings.workers), 'worker')}.")
     if is_plan_unwritten:
         say(f"{plan} is not written yet, which blocks build and validate.")
+    say(*script_notice(run, snapshot))
     return 0

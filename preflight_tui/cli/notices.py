@@ -1,0 +1,40 @@
+"""What `validate` and `approve` find when they compare a definition with the project's files."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from preflight_tui.admission.check_places import cwd_blockers, paths_blockers
+from preflight_tui.admission.fixtures import pin_command
+from preflight_tui.admission.scripts import unpinned_scripts
+from preflight_tui.common.text import listed, shown
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.state.hashes import load_identities
+
+
+def look_at_project(run: Run, definition: Definition) -> Snapshot:
+    return Snapshot(run.project, definition, load_identities(run.store), dict)
+
+
+def place_faults(snapshot: Snapshot) -> Iterator[str]:
+    """The faults in each check's `cwd` and `paths`. A folder that a set-up step is yet to make is not one."""
+    root, definition = snapshot.project.root, snapshot.definition
+    to_come = [step.creates for step in definition.settings.setup if not (root / step.creates).exists()]
+    for check in definition.manifest.checks:
+        is_to_come = any(Path(check.cwd).is_relative_to(folder) for folder in to_come)
+        for blocker in (*(() if is_to_come else cwd_blockers(check, snapshot)), *paths_blockers(check, snapshot)):
+            yield f"{definition.manifest_path}: checks[{check.id}]: {blocker.reason}. {blocker.recovery}"
+
+
+def script_notice(run: Run, snapshot: Snapshot) -> Iterator[str]:
+    if scripts := unpinned_scripts(snapshot):
+        for name, ids in scripts.items():
+            yield f"Not pinned: {shown(name)} (used by {listed(ids)}). An agent could edit it without your approval."
+        words = [pin_command(scripts)]
+        if Path.cwd() != run.root:
+            words.append(shlex.join(["-C", str(run.root)]))
+        if run.named_manifest:
+            words.append(shlex.join(["--task-preflight", run.named_manifest]))
+        yield f"To prevent that, run `{' '.join(words)}`, then approve."
