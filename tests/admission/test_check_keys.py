@@ -11,7 +11,7 @@ from tests.support import check, shell
 
 DEFAULTS = {"cwd": ".", "env": {}, "copy": True, "paths": []}
 IN_BUILT = {"cwd": "built", "copy": False}
-PROOF = {"kind": "proof"}
+PROOF = {"kind": "proof", "test_changes_allowed": False, "cases": [{"id": "a", "selector": "a", "kind": "preserve"}]}
 
 
 def contexts(entry):

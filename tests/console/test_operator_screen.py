@@ -30,6 +30,16 @@ async def test_rerun_reuses_nothing_for_one_check_or_for_all(project):
         assert runs(project) == ["a"] * 6 + ["b"] * 4
 
 
+async def test_a_check_without_a_copy_says_so(project):
+    project.manifest(shell("a", "true", copy=False, env={"MODE": "[b]x"}))
+    async with console(project) as operator:
+        await operator.settles("READY")
+        await operator.press("2")
+        await operator.sees("probed in the workspace only")
+        await operator.press("]")
+        await operator.sees("MODE='[b]x'")
+
+
 async def test_approval_stores_what_was_shown_and_not_what_was_saved_since(project):
     project.manifest(shell("a", "echo one"))
     project.check()

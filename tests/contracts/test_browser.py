@@ -127,6 +127,13 @@ def test_the_family_must_come_from_just_the_cases_files(paths):
     assert fault == f'case cart.empty: font_sources[Inter]: expected ["{FONT}"], observed {json.dumps(paths)}'
 
 
+def test_a_font_is_named_from_the_checks_cwd():
+    folder, _, name = FONT.rpartition("/")
+    line = json.dumps(changed("font_sources", [SOURCE | {"path": name}])).encode()
+    assert judge(DEFINITION, CHECK.but(cwd=folder), 0, [line]).faults == ()
+    assert judge(DEFINITION, CHECK.but(cwd=folder), 0, [LINE]).faults
+
+
 def test_the_font_must_have_its_approved_bytes():
     [fault] = verdict(changed("font_sources", [SOURCE | {"sha256": "0" * 64}])).faults
     assert fault.startswith(f"case cart.empty: font_sources[Inter].sha256: expected {SOURCE['sha256']}")
