@@ -55,6 +55,9 @@ system-tools:
 	@scripts/need chromium chromium chromium-browser google-chrome
 	@scripts/need tmux tmux
 	@scripts/need direnv direnv
+	@scripts/need bubblewrap bwrap
+	@scripts/need socat socat
+	@scripts/need ripgrep rg
 	@scripts/need build-essential cc
 	@scripts/need cargo cargo
 	@scripts/need cmake cmake

@@ -110,6 +110,8 @@ class _Attempt:
 
     def carry_out(self) -> AttemptOutcome:
         scratch.sweep(self._run.root)
+        for left in self._run.store.folder.glob("rehearsal-*"):  # only a power cut or the like leaves one
+            scratch.remove(left)
         problems: tuple[str, ...] = ()
         adapters: Mapping[str, Adapter] = {}
         with suppress(StoppedError):
@@ -144,7 +146,9 @@ class _Attempt:
     def _planner(self, *, is_set_up: bool) -> Planner:
         """Toolchains choose their programs when they are made, so this must come after the setup steps."""
         request = self._request
-        probers = Probers(self._run.project, self._review.definition, request.environment, request.launch_argv)
+        probers = Probers(
+            self._run.project, self._run.store.folder, self._review.definition, request.environment, request.launch_argv
+        )
         reuse = Reuse(self._run, self._before, force=request.force)
         return Planner(self._review, request.scope, self._workers, probers, reuse, self._recorder, is_set_up)
 

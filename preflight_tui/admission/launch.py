@@ -147,7 +147,7 @@ class _Admitter:
     def _resolve(self, reviewed: Review) -> tuple[Worker, tuple[str, ...]]:
         # Unapproved settings are used only to name the launch that is about to be refused or held.
         definition = reviewed.disk.definition if reviewed.blockers else reviewed.definition
-        return self._request.resolve(definition.settings)
+        return self._request.resolve(definition)
 
     def _start_deadline(self) -> None:
         if self._request.wait_timeout is not None:

@@ -6,8 +6,9 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import listed
-from preflight_tui.manifest.settings import Settings
-from preflight_tui.providers.reading import read_worker
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.settings import Role
+from preflight_tui.providers.reading import worker_in
 from preflight_tui.providers.worker import Worker
 
 
@@ -20,8 +21,9 @@ class LaunchRequest(Record):
     wait: bool = False
     wait_timeout: float | None = None
 
-    def resolve(self, settings: Settings) -> tuple[Worker, tuple[str, ...]]:
+    def resolve(self, definition: Definition) -> tuple[Worker, tuple[str, ...]]:
         """The worker and its whole command line."""
+        settings = definition.settings
         own = [name for name, role in settings.workers.items() if role.phase == self.phase]
         if not self.role and len(own) > 1:
             raise UnusableError(f"The {self.phase} phase has several roles: {listed(own, 20)}. Pick one with --role.")
@@ -34,5 +36,5 @@ class LaunchRequest(Record):
         command = (*(self.command or (role.command if role else ())), *self.arguments)
         if not self.command and not role:
             raise UnusableError(f"The settings have no worker {name}. Add one, or give the command after `--`.")
-        env, provider = (role.env, role.provider) if role else ({}, None)
-        return read_worker(name, self.phase, command, env, provider), command
+        role = role.but(command=list(command)) if role else Role(phase=self.phase, command=list(command))
+        return worker_in(definition, name, role), command

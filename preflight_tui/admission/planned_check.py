@@ -13,7 +13,7 @@ from preflight_tui.common.status import Blocker, Phase, Status
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.observe.items import DESIGN_READS
+from preflight_tui.observe.items import AGENT, DESIGN_READS
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.providers.protocol import Adapter, Prober
 from preflight_tui.providers.table import AGENTS, load_provider
@@ -26,7 +26,7 @@ from preflight_tui.workspace.room import Room
 
 @dataclass
 class PlannedCheck:
-    """One check for one worker, or for the runner. If `check` is None, it stands for reading the design files."""
+    """One check for one worker, or for the runner. If `check` is None, it is a gate that needs the worker."""
 
     result: Result
     """It is replaced as the probes start and end."""
@@ -37,7 +37,7 @@ class PlannedCheck:
 
     @property
     def needs_copy(self) -> bool:
-        return not self.check or self.check.copy
+        return self.check.copy if self.check else self.result.name == DESIGN_READS
 
 
 def plan_check(check: Check, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot) -> Iterator[PlannedCheck]:
@@ -50,10 +50,10 @@ def plan_check(check: Check, workers: Sequence[Worker], probers: Probers, snapsh
         yield from (_for_worker(blank, check, worker, probers, snapshot) for worker in workers)
 
 
-def plan_design_reads(
-    phase: Phase, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot
+def plan_worker_gate(
+    name: str, phase: Phase, workers: Sequence[Worker], probers: Probers, snapshot: Snapshot
 ) -> Iterator[PlannedCheck]:
-    blank = Result(kind="gate", name=DESIGN_READS, phase=phase, status=Status.PENDING)
+    blank = Result(kind="gate", name=name, phase=phase, status=Status.PENDING)
     return (_for_worker(blank, None, worker, probers, snapshot) for worker in workers)
 
 
@@ -74,6 +74,8 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
     if adapter := planned.adapter:
         traits = {"command": adapter.worker.id, "model": adapter.facts.model, "policy": adapter.facts.sandbox}
         traits["options"] = digest(adapter.worker.options)  # a stored launch's worker has its secrets masked
+        if planned.result.kind == "gate" and planned.result.name == AGENT:
+            traits |= adapter.launch_traits()
         fingerprints["worker"] = Fingerprint.of_values(traits)
         fingerprints["worker files"] = snapshot.of_binding(Binding("worker files", tuple(adapter.files())))
     if planned.check:
@@ -83,7 +85,7 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
         blockers += tuple(blocker for each in probers.toolchains for blocker in each.blockers(call, snapshot))
         fingerprints |= snapshot.bound_to(planned.check)
         fingerprints |= {binding.name: snapshot.of_binding(binding) for binding in tools}
-    else:
+    elif planned.result.name == DESIGN_READS:
         fingerprints |= {name: snapshot.named(name) for name in ("design files", "helpers")}
     room = Room.for_temporary_files(planned.prober.environment.values)
     if not room.is_free():

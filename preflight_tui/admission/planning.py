@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from preflight_tui.admission import gates
-from preflight_tui.admission.planned_check import PlannedCheck, plan_check, plan_design_reads
+from preflight_tui.admission.planned_check import PlannedCheck, plan_check, plan_worker_gate
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.reuse import Reuse
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
+from preflight_tui.observe.items import AGENT, DESIGN_READS, with_agent_gate
 from preflight_tui.observe.review import Review, gate
 from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.snapshot import Snapshot
@@ -69,8 +70,11 @@ class Planner(Record):
         return _Allowed(checks=phases, design_reads=[result.phase for result in designs if not result.blockers])
 
     def _checks(self, snapshot: Snapshot, allowed: _Allowed) -> Iterator[PlannedCheck]:
-        for phase in allowed.design_reads if self.scope.selects_design_reads else ():
-            yield from plan_design_reads(phase, self.workers[phase], self.probers, snapshot)
+        for phase in allowed.checks if self.scope.selects_worker_gates else ():
+            rehearsed = with_agent_gate(self.review.definition, self.workers[phase])
+            yield from plan_worker_gate(AGENT, phase, rehearsed, self.probers, snapshot)
+        for phase in allowed.design_reads if self.scope.selects_worker_gates else ():
+            yield from plan_worker_gate(DESIGN_READS, phase, self.workers[phase], self.probers, snapshot)
         for check in self.review.definition.manifest.checks:
             if check.phase in allowed.checks and self.scope.selects(check):
                 yield from plan_check(check, self.workers[check.phase], self.probers, snapshot)

@@ -44,6 +44,7 @@ class Outcome(Record):
             status=Status.BLOCKED if self.blockers else Status.READY,
             exit_code=self.ending.code,
             timed_out=self.ending.timed_out,
+            was_sandboxed=self.ending.was_sandboxed,
             duration=round(duration, 3),
             table=self.table,
         )
@@ -74,6 +75,11 @@ def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, 
         return outcome
     judgement = judge(definition, check, ending.code, log.results())
     return Outcome(tuple(Blocker(reason=fault) for fault in judgement.faults[:_MOST_FAULTS]), ending, judgement.table)
+
+
+def try_launch(adapter: Adapter, log: Log) -> Outcome:
+    """The agent gate's probe."""
+    return Outcome(tuple(adapter.launch_faults(log.write)))
 
 
 def read_design(

@@ -27,12 +27,13 @@ class Probers:
     def __init__(
         self,
         project: Project,
+        state_folder: Path,
         definition: Definition,
         inherited: Mapping[str, str],
         launch_argv: Sequence[str] = (),
     ) -> None:
         """`launch_argv` is given if the only worker is that of a launch."""
-        self._project, self._settings = project, definition.settings
+        self._project, self._state_folder, self._settings = project, state_folder, definition.settings
         self._inherited, self._launch_argv = inherited, launch_argv
         environment = scrub(inherited, self._settings.pass_env)
         self.toolchains = [toolchain(project, self._settings, environment.values) for toolchain in load_toolchains()]
@@ -47,7 +48,9 @@ class Probers:
         if worker.id not in self.adapters:
             role = self._settings.workers.get(worker.role)
             command = self._launch_argv or (role.command if role and role.phase == worker.phase else worker.words)
-            invocation = Invocation(worker, command, self._project, self._inherited, self._settings.pass_env)
+            invocation = Invocation(
+                worker, command, self._project, self._state_folder, self._inherited, self._settings.pass_env
+            )
             self.adapters[worker.id] = load_provider(worker.provider).adapter(invocation)
         return self.adapters[worker.id]
 

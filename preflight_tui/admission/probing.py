@@ -14,7 +14,7 @@ from preflight_tui.admission.copy_making import make_copy
 from preflight_tui.admission.explaining import explained
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
-from preflight_tui.admission.probe import outcome_of, probe_check, read_design
+from preflight_tui.admission.probe import outcome_of, probe_check, read_design, try_launch
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.reinstalling import with_reinstall_warnings
@@ -23,6 +23,7 @@ from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.status import Blocker, Context, Status, Table
 from preflight_tui.observe.changes import describe_change
+from preflight_tui.observe.items import AGENT
 from preflight_tui.observe.review import gate
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Host, StoppedError
@@ -63,7 +64,9 @@ def probe_all(
     if blocker := detector.workspace_blocker([*asked, *(planned.check for planned in to_probe)]):
         for phase in planner.workers:
             recorder.report(gate("source", phase, (blocker,)))
-    return detector.latest
+    # A rehearsed agent runs its hooks once more as it ends.
+    has_rehearsed = any(planned.prober.facts.is_rehearsed for planned in to_probe)
+    return detector.latest.again() if has_rehearsed else detector.latest
 
 
 def _after_start_up_edits(
@@ -121,7 +124,8 @@ class _Probing:
 
     def _in_workspace(self, task: list[PlannedCheck]) -> None:
         for planned in task:
-            self._probe(planned, None)
+            with planned.prober.turn():
+                self._probe(planned, None)
             if not planned.needs_copy:
                 self._conclude(planned, None)
             elif planned.check and (changed := self.detector.source_blockers(planned.check, None)):
@@ -133,7 +137,8 @@ class _Probing:
             if planned.check and (missing := list(cwd_blockers_in_copy(planned.check, root))):
                 planned.result = _with(planned.result, missing)
             else:
-                self._probe(planned, copy)
+                with planned.prober.turn():
+                    self._probe(planned, copy)
             planned.result = planned.result.but(room=(*planned.result.room, room))
             self._conclude(planned, copy)
 
@@ -171,6 +176,9 @@ class _Probing:
             self._report(planned, planned.result.but(status=Status.RUNNING, probes=(*earlier, probe)))
             if check and job:
                 work = partial(probe_check, definition, check, planned.prober, job, self.host, log)
+            elif planned.result.name == AGENT:
+                assert planned.adapter
+                work = partial(try_launch, planned.adapter, log)
             else:
                 assert planned.adapter
                 progress = partial(self._report_progress, planned)

@@ -26,7 +26,7 @@ def opening_state(
     launches: Sequence[Launch],
 ) -> RunState:
     """The state that the next journal starts with. It keeps the earlier results whose check and worker still exist."""
-    known = {worker.id for phase in PHASES for worker in configured_workers(definition.settings, phase)}
+    known = {worker.id for phase in PHASES for worker in configured_workers(definition, phase)}
     known |= {"", *(launch.worker.id for launch in launches)}
     attempted = {"", *(worker.id for own in workers.values() for worker in own)}
     names = {(check.phase, check.id) for check in definition.manifest.checks}

@@ -18,6 +18,7 @@ from preflight_tui.common.text import shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Step
 from preflight_tui.observe.changes import describe_change
+from preflight_tui.observe.run import Run
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Command, Host
 from preflight_tui.process.log import Log
@@ -26,7 +27,6 @@ from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.state.run_state import Inspected
 from preflight_tui.workspace.environment import scrub
-from preflight_tui.workspace.project import Project
 
 _MUST_NOT_CHANGE = ("source", "HEAD")
 
@@ -36,11 +36,9 @@ def _runner(definition: Definition, inherited: Mapping[str, str]) -> Runner:
     return Runner(scrub(inherited, definition.settings.pass_env))
 
 
-def step_by_hand(
-    step: Step, project: Project, definition: Definition, inherited: Mapping[str, str], *, shell: bool
-) -> Command:
+def step_by_hand(step: Step, run: Run, definition: Definition, inherited: Mapping[str, str], *, shell: bool) -> Command:
     """The step's command, or a shell, where and as the step runs."""
-    job = Probers(project, definition, inherited).step_job(step)
+    job = Probers(run.project, run.store.folder, definition, inherited).step_job(step)
     return _runner(definition, inherited).by_hand(job.but(argv=[inherited.get("SHELL", "/bin/sh")]) if shell else job)
 
 
@@ -59,7 +57,8 @@ class StepRun(Record):
             self.before.named(name)
         runner = _runner(definition, self.inherited)
         self.recorder.journal.append(Inspected(worker="", facts=runner.facts))
-        probers, redactor = Probers(project, definition, self.inherited), Redactor(runner.environment.secrets)
+        probers = Probers(project, self.recorder.store.folder, definition, self.inherited)
+        redactor = Redactor(runner.environment.secrets)
         job = probers.step_job(self.step)
         log_name = f"{attempt_folder(self.recorder.attempt)}/{self.step.id}.setup.log"
         probe = Probe("workspace", tuple(map(redactor.text, job.argv)), log_name, time.time(), job.timeout)

@@ -9,7 +9,7 @@ from preflight_tui.common.record import Record
 Phase = Literal["planning", "build", "validate"]
 PHASES: tuple[Phase, ...] = ("planning", "build", "validate")
 
-GATES = ("approval", "plan", "inputs", "runtime-files", "design", "design-reads", "source", "worker")
+GATES = ("approval", "plan", "inputs", "runtime-files", "design", "design-reads", "source", "worker", "agent")
 
 Context = Literal["workspace", "copy"]
 PLACES: dict[Context, str] = {"workspace": "the workspace", "copy": "the source copy"}

@@ -93,6 +93,15 @@ def _not_a_shell_line(value: object) -> object:
     raise ValueError(f"must be a list, not a shell line. Write {dumps(words, ensure_ascii=False)}")
 
 
+def _folder(path: str) -> str:
+    pure = PurePosixPath(path)
+    if pure.is_absolute() or ".." in pure.parts:
+        raise ValueError(
+            f"{path!r} must be a folder inside the project. Write it from the project's root, with no '..'."
+        )
+    return inside(path) if pure.parts else "."
+
+
 def _pattern(pattern: str) -> str:
     from pathspec import GitIgnoreSpec
 
@@ -113,6 +122,7 @@ Name = Annotated[str, Limits(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")]
 Names = Annotated[list[Word], Limits(min_length=1), After(_distinct)]
 Argv = Annotated[list[Word], Limits(min_length=1), Before(_not_a_shell_line)]
 RelativePath = Annotated[Word, After(inside)]
+Folder = Annotated[Word, After(_folder)]
 Pattern = Annotated[Word, After(_pattern)]
 Sha256 = Annotated[str, Limits(pattern=r"^[0-9a-fA-F]{64}$"), After(str.lower)]
 Positive = Annotated[float, Limits(gt=0)]

@@ -15,6 +15,7 @@ from preflight_tui.manifest.fields import (
     Argv,
     Before,
     Document,
+    Folder,
     Limits,
     Name,
     Pattern,
@@ -54,15 +55,6 @@ def _version(value: object) -> object:
     return value
 
 
-def _folder(path: str) -> str:
-    pure = PurePosixPath(path)
-    if pure.is_absolute() or ".." in pure.parts:
-        raise ValueError(
-            f"{path!r} must be a folder inside the project. Write it from the project's root, with no '..'."
-        )
-    return inside(path) if pure.parts else "."
-
-
 def _variable_name(name: str) -> str:
     if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError(f"{name!r} is not a variable's name. Use letters, digits and _, and don't start with a digit.")
@@ -94,7 +86,7 @@ class Check(Document):
     timeout_seconds: Positive = 120.0
     contract: Contract = CommandContract()
     reuse: bool = True
-    cwd: Annotated[Word, After(_folder), _addition("The folder in the project that the command starts in.")] = "."
+    cwd: Annotated[Folder, _addition("The folder in the project that the command starts in.")] = "."
     env: Annotated[dict[Annotated[str, After(_variable_name)], Text], _addition("Variables for this check.")] = {}
     copy: Annotated[bool, _addition("If this is false, the check is probed in the workspace only.")] = True
     paths: Annotated[list[Pattern] | None, _addition("Git-style patterns for the source that binds the result.")] = None

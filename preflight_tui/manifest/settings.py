@@ -1,7 +1,7 @@
 """The settings beside a manifest, and the plan that they may name."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
 from preflight_tui.common.status import GATES, Phase
@@ -9,6 +9,7 @@ from preflight_tui.manifest.fields import (
     After,
     Argv,
     Document,
+    Folder,
     Limits,
     Name,
     OneOf,
@@ -21,6 +22,9 @@ from preflight_tui.manifest.fields import (
 from preflight_tui.providers.table import PROVIDERS
 
 SETTINGS_NAME = "preflight.settings.yaml"
+
+Method = Literal["rehearsal", "helper"]
+"""How a worker is probed: through its real launch, or through a command that its agent ships."""
 
 Variable = Annotated[str, Limits(pattern=r"^[^=\x00]+$")]
 
@@ -53,6 +57,9 @@ class Role(Document):
     command: Argv
     env: dict[Variable, Text] = {}
     provider: Annotated[str, OneOf(PROVIDERS)] | None = None
+    probe: Method | None = None
+    edits: list[Folder] = []
+    """Folders in which the agent's own editing tool must be able to create a file."""
 
 
 def _not_a_gate(name: str) -> str:
@@ -82,6 +89,7 @@ class Settings(Document):
     """What belongs to this project's set-up, and not in a portable manifest."""
 
     workers: dict[Name, Role] = {}
+    probe: Method | None = None
     pass_env: list[Variable] = []
     python: Word | None = None
     link: list[Annotated[RelativePath, After(_linkable)]] = []

@@ -5,12 +5,24 @@ from collections.abc import Iterator, Sequence
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status, overall
 from preflight_tui.contracts.frames import is_visual
+from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.verdict import Evidence, Item
+from preflight_tui.providers.reading import has_worker_probes
 from preflight_tui.providers.worker import Worker
 from preflight_tui.state.results import Kind, Result, result_key
 
 DESIGN_READS = "design-reads"
+AGENT = "agent"
+
+
+def with_agent_gate(definition: Definition, workers: Sequence[Worker]) -> list[Worker]:
+    """The rehearsed workers that have something to probe. No agent is started for this gate alone."""
+    return [
+        each
+        for each in workers
+        if each.rehearsed and (each.rehearsed.edits or has_worker_probes(definition, each.phase))
+    ]
 
 
 class PhaseItems(Record):
@@ -47,6 +59,8 @@ class PhaseItems(Record):
     def worker_gates(self, workers: Sequence[Worker]) -> Iterator[Item]:
         if faulty := [worker for worker in workers if self._result("gate", "worker", worker.id)]:
             yield self._item("gate", "worker", faulty)
+        if rehearsed := with_agent_gate(self.evidence.review.definition, workers):
+            yield self._item("gate", AGENT, rehearsed)
         if workers and self.evidence.review.definition.manifest.design:
             yield self._item("gate", DESIGN_READS, workers)
 

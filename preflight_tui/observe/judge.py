@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from preflight_tui.common.status import PHASES, Phase, Status, overall
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.observe.items import DESIGN_READS, PhaseItems
+from preflight_tui.observe.items import AGENT, DESIGN_READS, PhaseItems
 from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.verdict import Evidence, Item, PhaseVerdict, Verdict
 from preflight_tui.providers.reading import configured_workers
@@ -36,7 +36,7 @@ def judge_attempt(evidence: Evidence, scope: Scope, stopped: Status | None = Non
 def phase_workers(definition: Definition, phase: Phase, launches: Sequence[Launch]) -> list[Worker]:
     """The phase's workers in the settings or, if it has none there, the worker of its latest launch."""
     launched = [launch.worker for launch in launches if launch.worker.phase == phase]
-    return configured_workers(definition.settings, phase) or launched[-1:]
+    return configured_workers(definition, phase) or launched[-1:]
 
 
 def _judge_phase(evidence: Evidence, phase: Phase, scope: Scope | None) -> PhaseVerdict:
@@ -67,7 +67,7 @@ def _status_of_what_was_asked(phase: PhaseVerdict, evidence: Evidence, scope: Sc
 def _is_asked(item: Item, scope: Scope) -> bool:
     if item.check:
         return scope.selects(item.check)
-    return item.name != DESIGN_READS or scope.selects_design_reads
+    return item.name not in (DESIGN_READS, AGENT) or scope.selects_worker_gates
 
 
 def _unless_paused(status: Status, evidence: Evidence) -> Status:

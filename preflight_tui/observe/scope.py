@@ -19,6 +19,6 @@ class Scope(Record):
         return check.phase in self.phases and is_named and not (self.runner_only and check.execution == "worker")
 
     @property
-    def selects_design_reads(self) -> bool:
-        """Reading the design needs a worker, and has no id that `only` could name."""
+    def selects_worker_gates(self) -> bool:
+        """The design reads and the agent gate need a worker, and have no id that `only` could name."""
         return not self.only and not self.runner_only

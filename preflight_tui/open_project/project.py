@@ -99,13 +99,13 @@ class OpenProject(WatchedProject):
     def probe_command(self, definition: Definition, item: Item, *, shell: bool) -> Command | None:
         """How to run a check or a step, or a shell in its place, as it runs in the workspace."""
         if item.step:
-            return step_by_hand(item.step, self.run.project, definition, self._attempts.environment, shell=shell)
+            return step_by_hand(item.step, self.run, definition, self._attempts.environment, shell=shell)
         if not item.check:
             return None
         # Of several workers, take the one whose probe failed or is running.
         wanted = item.telling_probe[0].worker if item.telling_probe else None
         worker = next((worker for worker in item.workers if worker.id == wanted), next(iter(item.workers), None))
-        return Probers(self.run.project, definition, self._attempts.environment).by_hand(
+        return Probers(self.run.project, self.run.store.folder, definition, self._attempts.environment).by_hand(
             item.check, worker, shell=shell
         )
 

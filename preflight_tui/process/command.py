@@ -19,12 +19,16 @@ class Command(Record):
     stderr: IO[bytes] | None = None
     fifo: Path | None = None
     """A named pipe that carries the probe's output, in place of the standard streams."""
+    is_unwanted: Callable[[], bool] = bool
+    """Once this is true, the command is ended as at its deadline."""
 
 
 class Exit(Record):
     code: int | None = None
     """This is None if the command did not end by itself, and 128+n if signal n killed it."""
     timed_out: bool = False
+    was_sandboxed: bool | None = None
+    """Whether the command found itself in an operating-system sandbox. Only a rehearsal looks."""
 
 
 class StoppedError(Exception):
@@ -42,3 +46,6 @@ class Host(Protocol):
         Raises `BlockedError` if its exit status was not seen, or if one of its processes could not be ended.
         Several threads may call this at once.
         """
+
+    def remove_at_end(self, path: Path) -> None:
+        """Have a file or folder removed after the last command has ended, even if this process is killed."""

@@ -32,17 +32,25 @@ _SETTABLE_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
 def main() -> None:
-    """Fork a reaper for each connection that the executor sends to standard input, until it closes that."""
+    """Serve the executor on standard input, until it closes that.
+
+    A message with a connection asks for a reaper. Any other is a path to remove at the end.
+    """
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # If every process is told to end, the keeper and the reapers must stay to clean up.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     executor = socket(fileno=0)
+    temporary: list[bytes] = []
     try:
         receive(executor)  # This brings the attempt lock, which stays open until the process ends.
         while True:
-            _, (connection,) = receive(executor)
+            message, descriptors = receive(executor)
+            if not descriptors:
+                temporary.append(message)
+                continue
+            (connection,) = descriptors
             if os.fork() == 0:
                 try:
                     executor.close()
@@ -52,14 +60,16 @@ def main() -> None:
             os.close(connection)
             send(executor, "forked")
     except ConnectionError:
-        _exit_after_reapers()
+        _exit_after_reapers(temporary)
 
 
-def _exit_after_reapers() -> None:
+def _exit_after_reapers(temporary: list[bytes]) -> None:
     try:
         while True:
             os.wait()
     except ChildProcessError:
+        if left := [path for path in temporary if os.path.lexists(path)]:
+            os.execve("/bin/rm", [b"rm", b"-rf", b"--", *left], {})
         os._exit(0)  # The executor is waiting, and the interpreter has nothing to tidy.
 
 

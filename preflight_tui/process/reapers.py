@@ -1,5 +1,6 @@
 """The executor's connections to its keeper and reapers, which `keeper` describes."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -49,6 +50,10 @@ class Reapers:
                 receive(self._keeper)  # macOS may lose a socket that is closed before it has been received.
             _close(theirs)
             return ours
+
+    def remove_at_end(self, path: Path) -> None:
+        with self._guard, suppress(OSError):  # If the keeper has died, the next command shows it.
+            send(self._keeper, os.fsencode(path.absolute()))
 
     def give_back(self, reaper: socket.socket) -> None:
         """Keep a reaper for a later command. It must have no process left."""

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import token
@@ -27,6 +28,9 @@ class Supervisor:
 
     def close(self) -> None:
         self._reapers.close()
+
+    def remove_at_end(self, path: Path) -> None:
+        self._reapers.remove_at_end(path)
 
     def run(self, command: Command, sink: Sink) -> Exit:
         if self._stopped():
@@ -74,7 +78,7 @@ class _Running:
 
     def result(self) -> Exit:
         if self._survivors is not None:
-            raise _survivors_error(self._survivors)
+            raise survivors_error(self._survivors)
         if self._was_stopped:
             raise StoppedError
         if self._was_reaper_lost:
@@ -112,7 +116,7 @@ class _Running:
                 return
             if not self._was_asked_to_end:
                 self._was_stopped = self._stopped()
-                if self._was_stopped or time.monotonic() >= self._deadline:
+                if self._was_stopped or time.monotonic() >= self._deadline or self._command.is_unwanted():
                     self._was_asked_to_end = True
                     with suppress(OSError):  # If the reaper has died, the next read shows it.
                         self._reaper.shutdown(socket.SHUT_WR)
@@ -132,7 +136,7 @@ class _Running:
         return True
 
 
-def _survivors_error(survivors: list[tuple[int, str]]) -> BlockedError:
+def survivors_error(survivors: list[tuple[int, str]]) -> BlockedError:
     names = listed([f"{shown(program)} (process {pid})" for pid, program in survivors], 5)
     return BlockedError(
         f"the probe left {names or 'a hidden process'} running, and Preflight could not end it",

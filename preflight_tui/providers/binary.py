@@ -14,10 +14,19 @@ _WORD = r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'=;]+)"""
 
 
 def locate(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
-    if found := resolve(worker.executable, root, environment):
+    """The program that the launch starts, which may be a wrapper."""
+    return _located(worker.executable, worker, root, environment)
+
+
+def locate_agent(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
+    return _located(worker.agent_words[0], worker, root, environment)
+
+
+def _located(program: str, worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
+    if found := resolve(program, root, environment):
         return found
     raise BlockedError(
-        f"the {worker.role} worker's program {shown(worker.executable)} was not found",
+        f"the {worker.role} worker's program {shown(program)} was not found",
         "Install it or put it on PATH. Where no agent is installed, run `preflight check --execution runner`.",
     )
 
@@ -28,7 +37,10 @@ def binaries(worker: Worker, root: Path, environment: Mapping[str, str], native:
     `native` has patterns for where the agent's package keeps its binary, seen from a folder above the script.
     """
     found: list[str] = []
-    pending = list(filter(None, [resolve(worker.executable, root, environment)]))
+    programs = [worker.executable, worker.agent_words[0]]
+    if len(worker.agent_words) > 1:  # npx prefers the project's own install, and then one on PATH
+        programs += [f"node_modules/.bin/{worker.provider}", worker.provider]
+    pending = [path for program in programs if (path := resolve(program, root, environment))]
     while pending:
         path = pending.pop()
         if path not in found and os.path.isfile(path):

@@ -10,7 +10,10 @@ Option = tuple[str, str]
 
 
 class Grammar(Record):
-    """Flags are written `--long|-s`, with a final `=` if they take a value. Any other flag is refused."""
+    """Flags are written `--long|-s`, with a final `=` if they take a value, or `=*` if they take several.
+
+    Any other flag is refused.
+    """
 
     bearing: str
     """Flags that change what the agent may do."""
@@ -20,6 +23,10 @@ class Grammar(Record):
     """Subcommands whose agent does not run under this command line's policy."""
     switch_values: str = ""
     """Words that the provider takes as the value of a switch before them."""
+    left_out: str = ""
+    """The long names of the flags that a rehearsal leaves out or replaces, such as those that carry a prompt."""
+    headless: str = ""
+    """The subcommands that start an unattended run, if the agent has any. A rehearsal keeps them."""
 
 
 @dataclass
@@ -29,38 +36,77 @@ class Parsed:
     words: list[str] = field(default_factory=list)
     """What is not a flag: subcommands and the prompt."""
     refused: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    """The arguments that a rehearsal passes on, as they were typed."""
+    literal: list[str] = field(default_factory=list)
+    """The words after `--`."""
+    open_flag: str = ""
+    """A flag at the end, which would take an added argument as its value."""
+    prompt_fault: str = ""
+    """Why the agent would refuse the prompt as it is given."""
+
+
+class _Flag(Record):
+    name: str
+    takes_value: bool
+    takes_several: bool
+    bears: bool
 
 
 def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
-    known = {
-        alias: (names[0], spelling.endswith("="), bears)
-        for spellings, bears in ((grammar.bearing, True), (grammar.harmless, False))
-        for spelling in spellings.split()
-        for names in [spelling.removesuffix("=").split("|")]
-        for alias in names
-    }
+    known = _flags(grammar)
     parsed, rest = Parsed(), deque(arguments)
     while rest:
-        argument = rest.popleft()
+        argument, parsed.open_flag = rest.popleft(), ""
         if argument == "--":
+            parsed.literal = list(rest)
             break
-        if not argument.startswith("-") or argument == "-":
+        if not _is_flag(argument):
+            if not parsed.words and argument in grammar.headless.split():
+                parsed.kept.append(argument)
             parsed.words.append(argument)
             continue
-        flag, value = _split(argument)
-        name, takes_value, bears = known.get(flag, ("", False, False))
-        if not name or (value is not None and not takes_value):
-            parsed.refused.append(argument[:40] if name else flag[:40])
+        alias, attached = _split(argument)
+        flag = known.get(alias)
+        if not flag or (attached is not None and not flag.takes_value):
+            parsed.refused.append(argument[:40] if flag else alias[:40])
             continue
-        if takes_value and value is None:
-            value = rest.popleft() if rest else ""
-        elif bears and not takes_value and rest and rest[0] in grammar.switch_values.split():
-            parsed.refused.append(f"{flag} {rest.popleft()}")
+        if flag.bears and not flag.takes_value and rest and rest[0] in grammar.switch_values.split():
+            parsed.refused.append(f"{alias} {rest.popleft()}")
             continue
-        if bears:
-            parsed.options.append((name, value or ""))
+        following = []
+        if flag.takes_value and attached is None:
+            following = _take_values(flag, rest)
+            if flag.takes_several or not following:
+                parsed.open_flag = alias
+        if flag.bears:
+            parsed.options += [(flag.name, value) for value in following or [attached or ""]]
+        if flag.name not in grammar.left_out.split():
+            parsed.kept += [argument, *following]
     parsed.refused += [word for word in parsed.words[:1] if word in grammar.elsewhere.split()]
     return parsed
+
+
+def _flags(grammar: Grammar) -> dict[str, _Flag]:
+    """Each flag under each of its names."""
+    known: dict[str, _Flag] = {}
+    for spellings, bears in ((grammar.bearing, True), (grammar.harmless, False)):
+        for spelling in spellings.split():
+            names, equals, star = spelling.partition("=")
+            aliases = names.split("|")
+            known |= dict.fromkeys(aliases, _Flag(aliases[0], bool(equals), bool(star), bears))
+    return known
+
+
+def _is_flag(argument: str) -> bool:
+    return argument.startswith("-") and argument != "-"
+
+
+def _take_values(flag: _Flag, rest: deque[str]) -> list[str]:
+    values = [rest.popleft()] if rest else []
+    while flag.takes_several and rest and not _is_flag(rest[0]):
+        values.append(rest.popleft())
+    return values
 
 
 def _split(argument: str) -> tuple[str, str | None]:

@@ -1,13 +1,14 @@
 """What Preflight asks of every provider."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import field
 
 from preflight_tui.common.record import Record
+from preflight_tui.common.status import Blocker
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.flags import Parsed
 from preflight_tui.providers.worker import Facts, Worker
@@ -39,6 +40,7 @@ class Invocation(Record):
     command: Sequence[str]
     """The whole launch command. For a worker that is known only from an earlier launch, it has no prompt."""
     project: Project
+    state_folder: Path
     inherited: Mapping[str, str]
     passed: Collection[str] = ()
     """The settings' `pass_env`."""
@@ -70,6 +72,10 @@ class Prober(Protocol):
     def by_hand(self, job: Job) -> Command:
         """The nearest that an operator can come to the probe from a terminal."""
 
+    def turn(self) -> AbstractContextManager[object]:
+        """Enter this around each probe. It waits, if this prober takes only one at a time."""
+        return nullcontext()
+
 
 class Adapter(Prober, Protocol):
     """Probes one worker during one attempt, and then supplies its launch's environment.
@@ -95,11 +101,23 @@ class Adapter(Prober, Protocol):
     def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
         """Have the worker read each file whole, and compare what it got."""
 
+    def launch_traits(self) -> dict[str, str]:
+        """What binds the agent gate beyond the worker's other bindings. Only a rehearsed worker has that gate."""
+        return {}
+
+    def launch_faults(self, sink: Sink) -> Sequence[Blocker]:
+        """Probe the agent gate, once the agent has started. `sink` is told what was found."""
+        return ()
+
 
 class Provider(Protocol):
     """All that Preflight knows about one agent. Its package has one of these as `PROVIDER`."""
 
     title: str
+    package: str = ""
+    """Its name on npm, by which it is recognised behind `npx`."""
+    has_helper: bool = False
+    """Whether the helper method can probe it. If not, it is always rehearsed."""
     starter_command: Sequence[str] = ()
     """The builder's launch command, as `init` writes it."""
 

@@ -2,54 +2,92 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Phase
-from preflight_tui.manifest.settings import Settings
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.settings import Role
 from preflight_tui.providers.flags import Parsed
 from preflight_tui.providers.table import AGENTS, COMMAND, load_provider
-from preflight_tui.providers.worker import INDIRECT, Worker
+from preflight_tui.providers.worker import INDIRECT, Rehearsed, Worker
+from preflight_tui.providers.wrappers import Unwrapped, unwrap
 
 
-def read_worker(
-    role: str,
-    phase: Phase,
-    command: Sequence[str],
-    env: Mapping[str, str] | None = None,
-    provider: str | None = None,
-) -> Worker:
-    program = os.path.basename(command[0])
-    provider = provider or (program if program in AGENTS else COMMAND)
-    if _is_indirect(command, provider):
+def configured_workers(definition: Definition, phase: Phase) -> list[Worker]:
+    roles = definition.settings.workers
+    return [worker_in(definition, name, role) for name, role in roles.items() if role.phase == phase]
+
+
+def worker_in(definition: Definition, name: str, role: Role) -> Worker:
+    role = role.but(probe=role.probe or definition.settings.probe)
+    return read_worker(name, role, is_probed=bool(role.edits) or has_worker_probes(definition, role.phase))
+
+
+def has_worker_probes(definition: Definition, phase: Phase) -> bool:
+    manifest = definition.manifest
+    return bool(manifest.design) or any(each.phase == phase and each.execution == "worker" for each in manifest.checks)
+
+
+def read_worker(name: str, role: Role, *, is_probed: bool = False) -> Worker:
+    """`is_probed` says whether anything is to be probed in this worker."""
+    command, parts = role.command, unwrap(role.command)
+    provider = role.provider or _recognised(parts, is_wanted=is_probed or bool(role.probe))
+    if provider == COMMAND or not parts.program:
+        parts = Unwrapped((), (command[0],), tuple(command[1:]))
+    if _is_indirect(parts, provider):
         parsed = Parsed(options=[(INDIRECT, "")])
     else:
-        parsed = load_provider(provider).read_arguments(command[1:])
-    identity = [role, phase, provider, command[0], parsed.options, parsed.refused, dict(env or {})]
+        parsed = load_provider(provider).read_arguments(parts.arguments)
+    identity: list[object] = [name, role.phase, provider, command[0], parsed.options, parsed.refused, role.env]
+    is_wrapped = parts.program != (command[0],) or bool(parts.wrapper)
+    if is_wrapped:
+        identity += [parts.wrapper, parts.program]
+    rehearsed = None
+    if provider != COMMAND and (role.probe == "rehearsal" or not (role.probe or load_provider(provider).has_helper)):
+        rehearsed = Rehearsed(tuple(parsed.kept), tuple(role.edits), _prompt_fault(parsed))
+        identity.append("rehearsal")
     return Worker(
         id=digest(identity)[:16],
-        role=role,
-        phase=phase,
+        role=name,
+        phase=role.phase,
         provider=provider,
         executable=command[0],
         options=tuple(parsed.options),
         refused=tuple(parsed.refused),
-        env=dict(env or {}),
+        env=dict(role.env),
+        wrapper=parts.wrapper,
+        program=parts.program if is_wrapped else (),
+        rehearsed=rehearsed,
     )
 
 
-def configured_workers(settings: Settings, phase: Phase) -> list[Worker]:
-    return [
-        read_worker(name, role.phase, role.command, role.env, role.provider)
-        for name, role in settings.workers.items()
-        if role.phase == phase
-    ]
+def _recognised(parts: Unwrapped, *, is_wanted: bool) -> str:
+    """The provider of a role that names none.
+
+    A launch keeps its agent's key, and a key could move a subscriber to paid use. So a command that release 0.2.0
+    launched as a command provider becomes an agent only where that is wanted.
+    """
+    name = os.path.basename(parts.program[0]) if parts.program else ""
+    if len(parts.program) > 1:
+        package = re.sub(r"(?<=.)@.*", "", parts.program[-1])
+        name = next((agent for agent in AGENTS if package in (agent, load_provider(agent).package)), "")
+    if name not in AGENTS:
+        return COMMAND
+    is_plain = not parts.wrapper and len(parts.program) == 1
+    return name if is_wanted or (is_plain and load_provider(name).has_helper) else COMMAND
 
 
-def _is_indirect(command: Sequence[str], provider: str) -> bool:
-    """Whether the agent, or its package, is named among the arguments of some other program."""
-    if provider in (COMMAND, os.path.basename(command[0])):
+def _prompt_fault(parsed: Parsed) -> str:
+    has_prompt = any(word not in parsed.kept for word in parsed.words)
+    if parsed.open_flag and not has_prompt:
+        return f"{parsed.open_flag} would take an added argument for its own. End the role's command with `--`."
+    return parsed.prompt_fault
+
+
+def _is_indirect(parts: Unwrapped, provider: str) -> bool:
+    """Whether the agent, or its package, is named among the arguments of a program that is no known wrapper."""
+    if len(parts.program) > 1 or provider in (COMMAND, os.path.basename(parts.program[0])):
         return False
-    before = takewhile(lambda word: word not in ("exec", "e", "run", "--"), command[1:])
+    before = takewhile(lambda word: word not in ("exec", "e", "run", "--"), parts.arguments)
     return any(re.fullmatch(rf"(?:\S*/)?{provider}(?:-ai|\.js)?(?:@\S+)?", word) for word in before)

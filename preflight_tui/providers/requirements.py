@@ -5,6 +5,7 @@ from pathlib import Path
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.text import listed, shown
 from preflight_tui.providers.worker import INDIRECT, Worker
+from preflight_tui.providers.wrappers import that_change_the_environment
 
 
 def require_started_in(root: Path, worker: Worker, flag: str) -> None:
@@ -15,6 +16,17 @@ def require_started_in(root: Path, worker: Worker, flag: str) -> None:
                 f"the {worker.role} worker's {flag} points at {shown(folder)}, not at this project",
                 f"Leave the flag out, and use `preflight -C {shown(folder)}` to gate a launch there.",
             )
+
+
+def require_fit_for_helper(worker: Worker) -> None:
+    """The helper starts the agent without the launch's wrappers, so they must not bear on the result."""
+    require_reproducible(worker)
+    if names := [*that_change_the_environment(worker.wrapper), *worker.agent_words[:-1][:1]]:
+        raise BlockedError(
+            f"the {worker.role} worker starts {worker.provider} through {shown(names[0])}, "
+            "which can change what it gets, and which the helper can't go through",
+            "Set `probe: rehearsal` on the role, to probe through the whole launch command.",
+        )
 
 
 def require_reproducible(worker: Worker) -> None:

@@ -3,9 +3,20 @@
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.providers.flags import Option
+from preflight_tui.providers.table import COMMAND
 
 INDIRECT = "indirect"
 """An option that marks the executable as a wrapper, with the agent among its arguments."""
+
+
+class Rehearsed(Record):
+    """What a rehearsal needs to know beyond the flags that bear on permissions."""
+
+    arguments: tuple[str, ...]
+    """The agent's arguments as they were typed, without the prompt and the flags that a rehearsal leaves out."""
+    edits: tuple[str, ...] = ()
+    prompt_fault: str = ""
+    """Why the prompt would not reach the agent."""
 
 
 class Worker(Record):
@@ -20,11 +31,21 @@ class Worker(Record):
     refused: tuple[str, ...] = ()
     """Flags that may change permissions, and that a probe can't reproduce."""
     env: dict[str, str] = {}
+    wrapper: tuple[str, ...] = ()
+    """The words before the agent's program, such as `timeout 3600`."""
+    program: tuple[str, ...] = ()
+    """What starts the agent, if that is not just the executable: the word after a wrapper, or `npx` and a package."""
+    rehearsed: Rehearsed | None = None
+    """It is None for a worker that is probed through its agent's helper, or can't be probed."""
+
+    @property
+    def agent_words(self) -> tuple[str, ...]:
+        return self.program or (self.executable,)
 
     @property
     def words(self) -> list[str]:
         """The part of the launch command that is stored."""
-        return [self.executable, *(word for option in self.options for word in option if word)]
+        return [*self.wrapper, *self.agent_words, *(word for option in self.options for word in option if word)]
 
     def values(self, flag: str) -> list[str]:
         return [value for name, value in self.options if name == flag]
@@ -47,6 +68,14 @@ class Facts(Record):
     has_network: bool = False
     """Whether that sandbox lets sockets be made."""
     withheld: tuple[str, ...] = ()
+    is_rehearsed: bool = False
+
+    @property
+    def method(self) -> str | None:
+        """How the worker is probed. A command provider can't be."""
+        if self.provider == COMMAND:
+            return None
+        return "rehearsal" if self.is_rehearsed else "helper"
 
     def __str__(self) -> str:
         return f"{self.role}: " + ", ".join(filter(None, (self.provider, self.sandbox)))

@@ -7,6 +7,8 @@ from typing import Any
 from preflight_tui.common.status import Status
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
+from preflight_tui.providers.worker import Facts
+from preflight_tui.state.results import Probe
 
 SCHEMA = 1
 
@@ -108,18 +110,27 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
 
 
 def _workers(view: RunView) -> list[dict[str, Any]]:
-    probed = {result.worker for item in view.rows for result, probe in item.probes if probe.has_run}
+    probes = [(result.worker, probe) for item in view.rows for result, probe in item.probes if probe.has_run]
+    probed = {worker_id for worker_id, _ in probes}
     shown = {worker.id for phase in view.phases for worker in phase.workers} | probed
     return [
         {
             "role": facts.role,
             "provider": facts.provider,
+            "probe": facts.method,
             "model": facts.model,
             "sandbox": facts.sandbox,
             "withheld": list(facts.withheld),
             "permissions_checked": worker_id in probed,
-            "sandbox_attested": worker_id in probed and facts.has_os_sandbox,
+            "sandbox_attested": _is_attested(facts, [probe for own, probe in probes if own == worker_id]),
         }
         for worker_id, facts in view.facts.items()
         if worker_id and worker_id in shown
     ]
+
+
+def _is_attested(facts: Facts, probes: list[Probe]) -> bool:
+    """A rehearsal goes by what its commands found, since a rule may let one out of the sandbox."""
+    if facts.is_rehearsed:
+        return {probe.was_sandboxed for probe in probes} - {None} == {True}
+    return bool(probes) and facts.has_os_sandbox

@@ -22,6 +22,8 @@ class Probe(Record):
     timed_out: bool = False
     duration: float = 0.0
     table: Table | None = None
+    was_sandboxed: bool | None = None
+    """Whether it found itself in an operating-system sandbox. Only a rehearsal looks."""
 
     @property
     def has_run(self) -> bool:

@@ -2,6 +2,7 @@ import os
 import shlex
 from contextlib import closing, contextmanager
 
+from preflight_tui.manifest.settings import Role
 from preflight_tui.observe.run import find_run
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.providers.protocol import Invocation
@@ -42,9 +43,10 @@ def log_of(entry, context="workspace"):
 
 
 def adapter(project, line, folder=None, env=None):
-    place = find_run(folder or project.root, None, project.state).project
-    worker = read_worker("builder", "build", command := shlex.split(line))
-    return load_provider(worker.provider).adapter(Invocation(worker, command, place, project.env | (env or {})))
+    run = find_run(folder or project.root, None, project.state)
+    worker = read_worker("builder", Role(phase="build", command=(command := shlex.split(line))))
+    invocation = Invocation(worker, command, run.project, run.store.folder, project.env | (env or {}))
+    return load_provider(worker.provider).adapter(invocation)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from preflight_tui.manifest.settings import Role
 from preflight_tui.providers.reading import read_worker
 from tests.agents import install_wrapper
 from tests.providers.helpers import adapter, check_with, in_worker
@@ -12,7 +13,7 @@ from tests.support import check
 
 
 def worker(line):
-    return read_worker("builder", "build", shlex.split(line))
+    return read_worker("builder", Role(phase="build", command=shlex.split(line)))
 
 
 @pytest.mark.parametrize(

@@ -16,25 +16,40 @@ _GRAMMAR = Grammar(
         --ask-for-approval|-a= --ignore-rules --dangerously-bypass-hook-trust
     """,
     harmless="""
-        --image|-i= --json --experimental-json --color= --output-last-message|-o= --output-schema= --ephemeral
+        --image|-i=* --json --experimental-json --color= --output-last-message|-o= --output-schema= --ephemeral
         --skip-git-repo-check --strict-config --thread-source= --search --no-alt-screen --no-daemon --last --all
         --uncommitted --base= --commit= --title= --cyber-access-program=
     """,
     elsewhere="agents app-server cloud exec-server mcp-server queue remote-control sandbox",
+    left_out="--image --json --experimental-json --output-last-message --ephemeral",
+    headless="exec e",
 )
+THREAD_COMMANDS = ("resume", "fork", "review")
+"""Subcommands of `exec` that start no fresh thread from a prompt."""
 
 
 class Codex(Provider):
     title = "Codex"
+    package = "@openai/codex"
+    has_helper = True
     starter_command = ("codex", "exec", "--sandbox", "workspace-write")
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         parsed = parse(_GRAMMAR, arguments)
         subcommand = parsed.words[1:2] if parsed.words[:1] in (["exec"], ["e"]) else parsed.words[:1]
         parsed.options += [(word, "") for word in subcommand if word in ("resume", "fork")]
+        if subcommand and subcommand[0] in THREAD_COMMANDS:
+            parsed.kept += subcommand
+        elif len(parsed.words[1:]) + len(parsed.literal) > 1:
+            parsed.prompt_fault = "Codex takes one prompt, and this command has several. Quote them as one argument."
         return parsed
 
     def adapter(self, invocation: Invocation) -> Adapter:
+        if invocation.worker.rehearsed:
+            from preflight_tui.providers.codex.agent import CodexAgent
+            from preflight_tui.providers.rehearsal.adapter import Rehearsal
+
+            return Rehearsal(invocation, CodexAgent)
         from preflight_tui.providers.codex.helper import CodexHelper
 
         return CodexHelper(invocation)

@@ -11,16 +11,15 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import token
 from preflight_tui.common.text import plain, shown
 from preflight_tui.process.command import Command, Exit, Host, Sink
-from preflight_tui.providers.binary import binaries, locate
-from preflight_tui.providers.codex.policy import Policy
+from preflight_tui.providers.binary import binaries, locate_agent
+from preflight_tui.providers.codex.policy import NATIVE, Policy
 from preflight_tui.providers.codex.rules import require_allowed
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
-from preflight_tui.providers.requirements import require_reproducible, require_started_in
+from preflight_tui.providers.requirements import require_fit_for_helper, require_started_in
 from preflight_tui.providers.worker import Facts
 
 _STARTED = b"preflight: inside the sandbox\n"
 
-_NATIVE = ("codex-*/vendor/*/*/codex", "node_modules/@openai/codex-*/vendor/*/*/codex", "vendor/*/*/codex")
 _READ_EACH = 'mark=$1; shift; for file; do cat -- "$file"; printf %s "$mark"; done'
 
 
@@ -43,7 +42,7 @@ class CodexHelper(Adapter):
         self._old_form: list[str] = []
 
     def files(self) -> list[str]:
-        return [*binaries(self.worker, self._root, self.environment.values, _NATIVE), *map(str, self._policy.files)]
+        return [*binaries(self.worker, self._root, self.environment.values, NATIVE), *map(str, self._policy.files)]
 
     @contextmanager
     def started(self, host: Host) -> Iterator[None]:
@@ -119,8 +118,8 @@ class CodexHelper(Adapter):
             on_read(name, "the read did not finish")
 
     def _sandbox(self) -> list[str]:
-        require_reproducible(self.worker)
-        executable = locate(self.worker, self._root, self.environment.values)
+        require_fit_for_helper(self.worker)
+        executable = locate_agent(self.worker, self._root, self.environment.values)
         return [executable, "sandbox", *self._old_form, *self._policy.arguments(), "--"]
 
 

@@ -17,6 +17,8 @@ from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
 SYSTEM = Path("/etc/codex")
+NATIVE = ("codex-*/vendor/*/*/codex", "node_modules/@openai/codex-*/vendor/*/*/codex", "vendor/*/*/codex")
+"""Where its npm package keeps the binary."""
 _MODE_FLAGS = {
     "--dangerously-bypass-approvals-and-sandbox": "danger-full-access",
     "--approve-for-me": "workspace-write",
@@ -28,6 +30,7 @@ class Policy:
     def __init__(self, worker: Worker, project: Project, environment: Mapping[str, str]) -> None:
         self._worker, self._root = worker, project.root
         home = project.root / (environment.get("CODEX_HOME") or f"{environment.get('HOME', Path.home())}/.codex")
+        self.home = home
         profiles = [home / f"{name}.config.toml" for name in worker.values("--profile")[-1:]]
         personal = [SYSTEM / "config.toml", home / "config.toml", *profiles]
         layers = [_read(path) for path in personal]
@@ -38,14 +41,18 @@ class Policy:
         trusted = [path for folder, path in local.items() if _trust(own, folder, folders[0], main) == "trusted"]
         heeded = [] if worker.has("--ignore-rules") else [home, *(path.parent for path in trusted)]
         self.rule_folders = [folder / "rules" for folder in (SYSTEM, *heeded)]
+        self.hook_files = [
+            folder / "hooks.json" for folder in (SYSTEM, home, *(each.parent for each in local.values()))
+        ]
         managed = [SYSTEM / "managed_config.toml", SYSTEM / "requirements.toml"]
         self.files = [*personal, *local.values(), *managed, *self.rule_folders]
 
         layers += map(_read, trusted)
         # Older releases keep profiles in a table. Newer ones refuse to start with one.
         legacy = dig(own, dict, "profiles", worker.last("--profile") or dig(own, str, "profile") or "") or {}
-        layers += [overrides, legacy, _read(SYSTEM / "managed_config.toml")]
-        self._config = merged(layers)
+        self.managed = _read(SYSTEM / "managed_config.toml")
+        layers += [overrides, legacy, self.managed]
+        self.config = merged(layers)
 
         flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
         self._is_explicit = bool(flag or {"sandbox_mode", "default_permissions"} & overrides.keys())
@@ -56,13 +63,13 @@ class Policy:
             for layer in ({"sandbox_mode": flag}, *reversed(layers), default)
             if layer.get("sandbox_mode") or layer.get("default_permissions")
         )
-        self._is_undecided = deciding is default and bool(self._config.get("permissions"))
+        self._is_undecided = deciding is default and bool(self.config.get("permissions"))
         self._is_profile = bool(deciding.get("default_permissions"))
         self.name = str(deciding.get("default_permissions") or deciding["sandbox_mode"])
 
     @property
     def model(self) -> str | None:
-        return self._worker.last("--model") or dig(self._config, str, "model")
+        return self._worker.last("--model") or dig(self.config, str, "model")
 
     @property
     def has_os_sandbox(self) -> bool:
@@ -71,14 +78,14 @@ class Policy:
     @property
     def has_network(self) -> bool:
         if self._is_profile:
-            return bool(dig(self._config, bool, "permissions", self.name, "network", "enabled"))
-        is_allowed = dig(self._config, bool, "sandbox_workspace_write", "network_access")
+            return bool(dig(self.config, bool, "permissions", self.name, "network", "enabled"))
+        is_allowed = dig(self.config, bool, "sandbox_workspace_write", "network_access")
         return self.name == "workspace-write" and bool(is_allowed)
 
     @property
     def credentials(self) -> list[str]:
-        provider = dig(self._config, str, "model_provider") or "openai"
-        own = dig(self._config, str, "model_providers", provider, "env_key")
+        provider = dig(self.config, str, "model_provider") or "openai"
+        own = dig(self.config, str, "model_providers", provider, "env_key")
         return ["CODEX_API_KEY", "OPENAI_API_KEY", *filter(None, [own])]
 
     def arguments(self) -> list[str]:
@@ -109,7 +116,7 @@ class Policy:
         if not self._is_profile:
             arguments += ["-c", f"sandbox_mode={self.name}"]
         if added := [str((self._root / folder).resolve()) for folder in worker.values("--add-dir")]:
-            roots = [*(dig(self._config, list, "sandbox_workspace_write", "writable_roots") or []), *added]
+            roots = [*(dig(self.config, list, "sandbox_workspace_write", "writable_roots") or []), *added]
             arguments += ["-c", f"sandbox_workspace_write.writable_roots={json.dumps(roots, ensure_ascii=False)}"]
         return arguments
 

@@ -18,6 +18,8 @@ _GRAMMAR = Grammar(
 
 class OpenCode(Provider):
     title = "OpenCode"
+    package = "opencode-ai"
+    has_helper = True
     starter_command = ("opencode", "run", "--agent", "build")
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:

@@ -17,11 +17,11 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
-from preflight_tui.providers.binary import binaries, locate
+from preflight_tui.providers.binary import binaries, locate_agent
 from preflight_tui.providers.opencode.config import INLINE, Configuration
 from preflight_tui.providers.opencode.policy import Policy
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
-from preflight_tui.providers.requirements import require_reproducible, require_started_in
+from preflight_tui.providers.requirements import require_fit_for_helper, require_started_in
 from preflight_tui.providers.worker import Facts
 from preflight_tui.workspace import scratch
 
@@ -54,7 +54,7 @@ class OpenCodeHelper(Adapter):
 
     @contextmanager
     def started(self, host: Host) -> Iterator[None]:
-        require_reproducible(self.worker)
+        require_fit_for_helper(self.worker)
         if self.worker.has("--continue", "--session") and not self.worker.has("--agent"):
             raise BlockedError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
         # To give a misspelled agent a model would be to define it, while the launch falls back to another.
@@ -156,7 +156,7 @@ class OpenCodeHelper(Adapter):
         overrides: Mapping[str, str] | None = None,
     ) -> Any:
         root, values = self._project.root, self.environment.values
-        argv = [locate(self.worker, root, values), "debug", "agent", self._config.agent, *arguments]
+        argv = [locate_agent(self.worker, root, values), "debug", "agent", self._config.agent, *arguments]
         saved = {f"LAUNCH_{name}": values[name] for name in self._overrides if name in values}
         environment = {**values, **saved, **self._overrides}
         environment |= overrides or {}

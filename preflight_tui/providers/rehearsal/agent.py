@@ -1,0 +1,97 @@
+"""What the rehearsal engine asks of each agent."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Blocker
+from preflight_tui.process.command import Command
+from preflight_tui.providers.protocol import Invocation, Job
+from preflight_tui.providers.worker import Facts
+
+if TYPE_CHECKING:
+    from preflight_tui.providers.rehearsal.stage import Stage
+    from preflight_tui.providers.rehearsal.wire import Answer, Request, Wire
+
+
+class Agent(Protocol):
+    """An agent as one launch would find it configured. Every launch makes one, so it starts no process."""
+
+    facts: Facts
+    credentials: Sequence[str]
+    """The variables that the launch must keep."""
+
+    def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        """`environment` is the agent's own, from inside any wrapper, with its secrets still in it."""
+
+    def files(self) -> list[str]:
+        """Its programs, configuration, rules, hooks and shell start-up files, also those that don't exist yet."""
+
+    def missing_credential(self) -> Blocker | None:
+        """Why the real launch would find no credential, as far as files and variables tell."""
+
+    def script(self, stage: "Stage") -> "Script": ...
+
+    def by_hand(self, job: Job) -> Command | None:
+        """A way to run the job in the agent's sandbox from a terminal, if there is one."""
+        return None
+
+
+class Start(Record):
+    """How to start the agent so that it talks to the endpoint alone."""
+
+    arguments: Sequence[str]
+    """All that follows the agent's program."""
+    variables: Mapping[str, str | None] = {}
+    """They are set inside any wrapper, and None unsets one. A probe gets the launch's own values back."""
+    input: bytes = b""
+
+
+class Script(Protocol):
+    """How to start one agent, and how to ask it for each kind of work."""
+
+    wire: "Wire"
+    version: str = ""
+    """The agent's release, once it is known."""
+    warnings: Sequence[str] = ()
+
+    def start(self) -> Start:
+        """Raises `BlockedError` unless the redirect is shown to hold. It may use `stage.consult` once for that."""
+
+    def begin(self, request: "Request") -> None:
+        """Look at the agent's first request. Raises `BlockedError` if no probe can go through this agent."""
+
+    def run(self, line: str, seconds: float) -> "Answer":
+        """Have the shell tool run exactly this line, allowing it that long, and wait until it has ended.
+
+        The agent's shell must start the line through `stage.relay`, which alone judges how it ended.
+        """
+
+    def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
+        """Have the reading tool read each file whole. Yields, for each in turn, what went wrong."""
+
+    def create(self, path: Path, content: str) -> "Answer":
+        """Have the editing tool create a file."""
+
+    def refusal(self, answer: "Answer", line: str | None) -> Blocker:
+        """Why a line was not run or, without one, why a file was not created. It quotes the agent."""
+
+    def launch_faults(self) -> Sequence[Blocker]:
+        """What the running agent has shown to be wrong with the real launch, such as an unknown model."""
+        return ()
+
+    def start_failure(self, output: str) -> str:
+        """The line that says why the agent ended, from its standard output and error."""
+        return next((line for line in reversed(output.splitlines()) if line.strip()), "")
+
+    def is_aside(self, request: "Request") -> bool:
+        """Whether a request that has the prompt and tools is nevertheless no part of the main conversation."""
+        return False
+
+    def answer_aside(self, request: "Request") -> str | None:
+        """The text for a request that decides nothing, such as one for a title.
+
+        None means that the agent has left a decision to a model, which blocks the probe.
+        """
+        return None

@@ -1,0 +1,163 @@
+"""The evidence that a command ran, and its output, taken without changing the command that the agent's rules see.
+
+The agent is asked for the plain command. A start-up hook of its shell then hands that to two scripts of ours:
+
+- `relay` is the parent of the shell that runs the command. It sends all output to a named pipe, and prints the true
+  exit status into the tool's answer.
+- `enter` is read by that shell just before the command. It sets the folder and the variables, and prints that it did.
+
+Both prints carry a word that is new for each probe. An answer without them means that the command did not run.
+"""
+
+import os
+import re
+import select
+import shlex
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from preflight_tui.common.files import close_private, make_private, no_forks, token, write_atomically
+from preflight_tui.process.command import Exit, Sink
+from preflight_tui.process.marked_tree import MarkedTree
+from preflight_tui.process.output import Output
+from preflight_tui.process.supervisor import survivors_error
+from preflight_tui.providers.protocol import Job
+
+_BEGUN = b"."
+_TICK_SECONDS = 0.1
+
+# Where the sandbox forbids the pipe, the output stays in the tool's answer.
+_RELAY = """\
+#!/bin/sh
+. {current}
+exec 9>&1
+(
+    if (: >"$preflight_pipe") 2>/dev/null; then
+        exec >"$preflight_pipe" 2>&1
+        printf {begun}
+    fi
+    export "$preflight_marker=1"
+    exec "$@"
+) </dev/null
+preflight_status=$?
+printf '\\n%s exit %s\\n' "$preflight_word" "$preflight_status"
+exit "$preflight_status"
+"""
+
+
+class Relay:
+    """A hook reads `current`, and compares `$preflight_line` with its command to pick out the probe.
+
+    It then starts `RELAY SHELL -c '. ENTER; COMMAND'`. Between probes, `$preflight_line` matches nothing.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.program, self.enter, self.current = folder / "relay", folder / "enter", folder / "current"
+        script = _RELAY.format(current=shlex.quote(str(self.current)), begun=_BEGUN.decode())
+        write_atomically(self.program, os.fsencode(script), mode=0o700)
+        self._set_current(line=token())
+
+    @contextmanager
+    def watching(self, line: str, job: Job, restore: str, sink: Sink) -> Iterator["Watch"]:
+        """Make `line` the probe. When the block ends, so do all of the probe's processes."""
+        word, marker, pipe = f"preflight-{token()}", f"PREFLIGHT_PROBE_{token().upper()}", self._folder / token()
+        write_atomically(self.enter, os.fsencode(self._entering(job, restore, word)))
+        self._set_current(line=line, word=word, marker=marker, pipe=str(pipe))
+        try:
+            with closing(Watch(word, marker, pipe, job.timeout, sink)) as watch:
+                yield watch
+        finally:
+            self._set_current(line=token())
+
+    def _set_current(self, **values: str) -> None:
+        lines = (f"preflight_{name}={shlex.quote(value)}\n" for name, value in values.items())
+        write_atomically(self.current, os.fsencode("".join(lines)))
+
+    def _entering(self, job: Job, restore: str, word: str) -> str:
+        # A sandbox shows in the files that it keeps read-only or, on Linux, in a view of the mounts of its own.
+        is_open = f"[ -w {shlex.quote(str(self._folder))} ]"
+        if os.path.exists("/proc/self/ns/mnt"):
+            is_open += f" && [ /proc/self/ns/mnt -ef /proc/{os.getpid()}/ns/mnt ]"
+        return (
+            f"{restore}\n"
+            f"if {is_open}; then echo {word} entered open; else echo {word} entered sandbox; fi >&9\n"
+            "exec 9>&-\n"
+            f"cd -- {shlex.quote(str(job.folder))} >/dev/null || exit\n"
+            f"{job.variables.as_shell()}\n"
+        )
+
+
+def restoring(overrides: Mapping[str, str | None], launch: Mapping[str, str]) -> str:
+    """Shell that undoes the rehearsal's own variables, where the agent has passed them on as they were set."""
+    lines = []
+    for name, value in overrides.items():
+        undo = f"export {name}={shlex.quote(launch[name])}" if name in launch else f"unset {name}"
+        is_ours = f'[ "${{{name}+set}}" != set ]' if value is None else f'[ "${{{name}-}}" = {shlex.quote(value)} ]'
+        lines.append(f"if {is_ours}; then {undo}; fi\n")
+    return "".join(lines)
+
+
+class Watch:
+    """Passes on one probe's output, and ends it at its deadline, while the caller waits for the agent."""
+
+    def __init__(self, word: str, marker: str, pipe: Path, timeout: float, sink: Sink) -> None:
+        self._word, self._timeout, self._sink = word, timeout, sink
+        self._tree = MarkedTree(marker, is_before_start=True)
+        self._deadline = time.monotonic() + timeout
+        self._has_begun = self._timed_out = False
+        self._output = Output(pipe, self._pass_on)
+        with no_forks():
+            self._wakes, self._wake = map(make_private, os.pipe())
+        self._thread = threading.Thread(target=self._follow, name="relay", daemon=True)
+        self._thread.start()
+
+    @property
+    def has_begun(self) -> bool:
+        return self._has_begun
+
+    def ending(self, answer: str) -> Exit | None:
+        """How the command ended, going by the tool's answer. It is None if there is no evidence of that."""
+        entered = re.search(rf"{self._word} entered (\w+)", answer)
+        ended = re.search(rf"{self._word} exit (\d+)", answer)
+        was_sandboxed = entered[1] == "sandbox" if entered else None
+        if self._timed_out:
+            return Exit(timed_out=True, was_sandboxed=was_sandboxed)
+        if not ended or (ended[1] == "0" and not entered):
+            return None
+        if not self._has_begun:
+            self._sink(self.without_marks(answer).encode(errors="replace"))
+        return Exit(int(ended[1]), was_sandboxed=was_sandboxed)
+
+    def without_marks(self, answer: str) -> str:
+        return re.sub(rf"{self._word} \w+ \w+\n?", "", answer)
+
+    def close(self) -> None:
+        os.write(self._wake, b".")
+        self._thread.join()
+        for descriptor in (self._wakes, self._wake):
+            close_private(descriptor)
+        with closing(self._output):
+            survivors = self._tree.end(None)
+            self._output.finish()
+        if survivors is not None:
+            raise survivors_error(survivors)
+
+    def _follow(self) -> None:
+        poll = select.poll()
+        poll.register(self._output.reader, select.POLLIN)
+        poll.register(self._wakes, select.POLLIN)
+        while self._wakes not in dict(poll.poll(_TICK_SECONDS * 1000)):
+            self._output.pass_on()
+            if time.monotonic() >= self._deadline and not self._timed_out and self._tree.members():
+                self._timed_out = True
+                self._tree.end(None)
+
+    def _pass_on(self, chunk: bytes) -> None:
+        if not self._has_begun:  # The agent's own time, such as for its hooks, is not taken from the check's.
+            self._has_begun, self._deadline = True, time.monotonic() + self._timeout
+            chunk = chunk.removeprefix(_BEGUN)
+        self._sink(chunk)

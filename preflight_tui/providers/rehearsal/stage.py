@@ -1,0 +1,167 @@
+"""One rehearsal: the running agent, its endpoint and its relay."""
+
+import math
+import re
+import shlex
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.files import token
+from preflight_tui.common.status import Blocker
+from preflight_tui.common.text import plain, shown
+from preflight_tui.process.command import Exit, Host, Sink
+from preflight_tui.providers.protocol import Job
+from preflight_tui.providers.rehearsal.agent import Agent, Script, Start
+from preflight_tui.providers.rehearsal.conversation import BrokenError, Conversation
+from preflight_tui.providers.rehearsal.endpoint import PROMPT, Endpoint
+from preflight_tui.providers.rehearsal.relay import Relay, restoring
+from preflight_tui.providers.rehearsal.starting import PATIENCE_SECONDS, Ended, Starter
+from preflight_tui.providers.rehearsal.wire import Answer, Call
+from preflight_tui.providers.table import load_provider
+
+_FAREWELL_SECONDS = 10
+_LONGEST_QUOTE = 600
+
+
+class Stage:
+    """What a `Script` works with. Only one thread at a time may use it."""
+
+    prompt = PROMPT
+    """The agent must be started with this, and never with the operator's prompt."""
+    script: Script
+    url: str
+    """The endpoint's address, which holds its token."""
+
+    def __init__(self, agent: Agent, starter: Starter, folder: Path, host: Host) -> None:
+        self.folder = folder
+        """A private place for hooks and temporary settings. It is removed afterwards, also after a kill."""
+        self.environment = starter.environment
+        """What the real launch's agent would get."""
+        self.relay = Relay(folder)
+        self._agent, self._starter, self._host = agent, starter, host
+        self._provider = load_provider(agent.facts.provider)
+        self._conversation = Conversation()
+        self._restore = ""
+        self._allowance = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Start the agent, and wait for its first request."""
+        is_unwanted = threading.Event()
+        with closing(Endpoint(self._conversation)) as self._endpoint, ThreadPoolExecutor(1) as pool:
+            self.url = self._endpoint.url
+            self.script = self._agent.script(self)
+            self._endpoint.serve(self.script)
+            start = self._as_rehearsal(self.script.start())
+            self._restore = restoring(start.variables, self.environment)
+            command = self._starter.command(start, math.inf)
+            self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted.is_set)
+            self._run.add_done_callback(lambda _: self._conversation.break_off("ended early"))
+            try:
+                with self._explaining():
+                    self.script.begin(self._conversation.first_request(PATIENCE_SECONDS))
+                yield
+            finally:
+                self._conversation.end()
+                wait([self._run], 0 if self._conversation.is_broken else _FAREWELL_SECONDS)
+                is_unwanted.set()
+
+    def consult(self, start: Start) -> Ended:
+        """Run the agent to its end, for something that needs no model. It must be given no prompt."""
+        return self._starter.run(self._starter.command(self._as_rehearsal(start), PATIENCE_SECONDS))
+
+    def ask(self, *calls: Call) -> list[Answer]:
+        """Have the agent make the calls, which it may do side by side, and wait for all their answers."""
+        questions = self._endpoint.questions
+        with self._explaining():
+            answers = self._conversation.ask(calls, PATIENCE_SECONDS + self._allowance)
+        if self._endpoint.questions > questions:
+            raise BlockedError(
+                f"{self._provider.title} left it to a model whether to allow this, so nothing can be proven",
+                "Allow it with a rule, or launch without the setting or hook that has a model review tool calls.",
+            )
+        return answers
+
+    def run(self, job: Job, sink: Sink) -> Exit:
+        """Have the agent's shell tool run the job. Raises `BlockedError` without evidence of how it ended."""
+        line = as_typed(job.argv)
+        self._allowance = job.timeout
+        try:
+            with self.relay.watching(line, job, self._restore, sink) as watch:
+                answer = self.script.run(line, job.timeout + PATIENCE_SECONDS / 2)
+        finally:
+            self._allowance = 0
+        if ending := watch.ending(answer.text):
+            return ending
+        answer = answer.but(text=watch.without_marks(answer.text))
+        if watch.has_begun:
+            raise BlockedError(
+                f"{self._provider.title} did not see the command to its end: {quoted(answer.text)}",
+                "Check again. If the agent limits how long a command may take, raise that limit or shorten the check.",
+            )
+        blocker = self.script.refusal(answer, line)
+        sink(f"{answer.text}\n".encode(errors="replace"))
+        raise BlockedError(blocker.reason, blocker.recovery, blocker.file)
+
+    def try_edit(self, folder: Path) -> Blocker | None:
+        """Have the agent's editing tool create a file in the folder, and remove it again."""
+        path, content = folder / f"preflight-{token()}.txt", "Preflight tried whether the agent can edit here.\n"
+        self._host.remove_at_end(path)
+        try:
+            answer = self.script.create(path, content)
+            return None if path.is_file() else self.script.refusal(answer, None)
+        finally:
+            path.unlink(missing_ok=True)
+
+    def blocked(self, what_it_did: str, words: str = "") -> BlockedError:
+        """An error for an agent that can't be rehearsed, with its release and its own words."""
+        provider = self._provider
+        agent = " ".join(filter(None, [provider.title, self.script.version or self._version()]))
+        other_way = ", or set `probe: helper` on the role" if provider.has_helper else ""
+        return BlockedError(
+            f"{agent} {what_it_did}{f': {quoted(words)}' if words.strip() else ''}",
+            "Mend the launch command or the agent's configuration. If the launch works without Preflight, "
+            f"try another release of {provider.title}{other_way}.",
+        )
+
+    def _version(self) -> str:
+        ended = self._starter.run(self._starter.command(Start(["--version"]), 10))
+        found = re.search(r"\d+\.\d+\S*\w", ended.output)
+        self.script.version = shown(found[0]) if found else "(of an unknown release)"
+        return self.script.version
+
+    def _as_rehearsal(self, start: Start) -> Start:
+        """Hooks are told that this is a rehearsal, and no proxy gets to see the requests to the endpoint."""
+        listed = self.environment.get("no_proxy") or self.environment.get("NO_PROXY")
+        direct = listed if listed == "*" else ",".join(filter(None, [listed, "127.0.0.1"]))
+        ours = {"PREFLIGHT_REHEARSAL": "1", "NO_PROXY": direct, "no_proxy": direct}
+        return start.but(variables={**ours, **start.variables})
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenError as error:
+            if not self._run.done():
+                raise self.blocked(str(error)) from None
+            ended = self._run.result()  # after a pause, this raises `StoppedError`
+            words = self.script.start_failure(f"{plain(ended.output)}\n{ended.errors}")
+            raise self.blocked(f"{error} (exit {ended.exit.code})", words) from None
+
+
+def as_typed(argv: Sequence[str]) -> str:
+    """The command as a model would type it."""
+    if len(argv) == 3 and list(argv[:2]) == ["sh", "-c"]:
+        return argv[2]
+    program = f"'{argv[0]}'" if re.fullmatch(r"\w+=[\w./-]*", argv[0]) else shlex.quote(argv[0])
+    return " ".join([program, *map(shlex.quote, argv[1:])])
+
+
+def quoted(words: str) -> str:
+    """An agent's own words, on one line and of a length that fits in a reason."""
+    text = " ".join(plain(words).split())
+    return f"“{text[:_LONGEST_QUOTE]}{'…' if len(text) > _LONGEST_QUOTE else ''}”"

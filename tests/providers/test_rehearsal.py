@@ -1,0 +1,111 @@
+"""The rehearsal engine, with the real Codex as its agent."""
+
+import shlex
+
+import psutil
+import pytest
+
+from tests.agents import BIN
+from tests.providers.helpers import check_with, in_worker, log_of, verdicts
+from tests.support import check, is_alive, wait_for
+
+WRITER = "codex exec --sandbox workspace-write"
+KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
+
+
+def rehearse(project, line=WRITER, *arguments, env=KEY, **fields):
+    return check_with(project, line, *arguments, env=env, probe="rehearsal", **fields)
+
+
+def agent_gate(outcome):
+    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
+
+
+def leftovers(project):
+    return [*project.state.glob("*/rehearsal-*"), *project.root.glob("preflight-*")]
+
+
+def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(agents):
+    agents.write("sub/file")
+    agents.manifest(
+        in_worker(
+            "where",
+            'pwd; echo "$COLOUR ${PREFLIGHT_REHEARSAL-unset} ${BASH_ENV-unset}"',
+            cwd="sub",
+            env={"COLOUR": "red"},
+        ),
+        in_worker("seven", "echo 'to stderr' >&2; exit 7"),
+        in_worker("much", "seq 400000"),
+        check("words", "printf", "%s|", "a b", "$HOME", "it's", execution="worker"),
+    )
+    outcome = rehearse(agents, edits=["."])
+    assert verdicts(outcome["where"]) == {"workspace": "READY", "copy": "READY"}
+    assert log_of(outcome["where"]).endswith(f"{agents.root}/sub\nred unset unset\n")
+    assert f"{agents.root}/.preflight/" in log_of(outcome["where"], "copy")
+    assert [probe["exit_code"] for probe in outcome["seven"]["probes"]] == [7, 7]
+    assert "to stderr" in log_of(outcome["seven"])
+    assert log_of(outcome["much"]).endswith("".join(f"{number}\n" for number in range(1, 400001)))
+    assert log_of(outcome["words"]).endswith("a b|$HOME|it's|")
+    assert agent_gate(outcome)["status"] == "READY"
+    (worker,) = outcome.report["workers"]
+    assert (worker["probe"], worker["sandbox_attested"]) == ("rehearsal", True)
+    assert not leftovers(agents)
+    assert not list(agents.codex_home.glob("sessions/**/*.jsonl"))
+
+
+def test_a_timeout_or_a_denial_does_not_spoil_the_next_probe(agents):
+    agents.manifest(
+        in_worker("slow", "echo begun; sleep 600", timeout_seconds=0.5, copy=False),
+        in_worker("denied", "rm -rf build", copy=False),
+        in_worker("fine", "true"),
+    )
+    outcome = rehearse(agents, WRITER, "--jobs", "1")
+    assert outcome["slow"]["probes"][0]["timed_out"]
+    assert "begun" in log_of(outcome["slow"])
+    assert "Codex did not run it, and said" in outcome["denied"]["reason"]
+    assert outcome["fine"]["status"] == "READY"
+
+
+def test_the_agent_gate_names_a_missing_key_and_a_folder_that_cannot_be_edited(agents):
+    agents.manifest(check("runner", "true"))
+    gate = agent_gate(rehearse(agents, "codex exec -s read-only", env={}, edits=[".", "gone"]))
+    assert "LOCAL_API_KEY is not set" in gate["reason"]
+    assert "it can't edit in .: Codex said" in gate["reason"]
+    assert "gone is not a folder" in gate["reason"]
+
+
+def test_no_agent_starts_if_all_is_reused_or_nothing_needs_one(agents):
+    real, starts = shlex.quote(str(BIN / "codex")), agents.outside / "starts"
+    (agents.bin / "codex").write_text(f'#!/bin/sh\necho start >>{starts}\nexec {real} "$@"\n')
+    (agents.bin / "codex").chmod(0o755)
+    agents.manifest(check("runner", "true"))
+    assert rehearse(agents).code == 0
+    assert not starts.exists()
+    agents.manifest(in_worker("one", "true"), in_worker("two", "true"))
+    assert rehearse(agents, edits=["."]).code == 0
+    assert agent_gate(rehearse(agents, edits=["."]))["reused"]
+    assert starts.read_text().split() == ["start"] * 2
+
+
+def test_it_goes_through_wrappers(agents):
+    agents.manifest(in_worker("ok", 'test "$COLOUR" = red && echo "$LOCAL_API_KEY"'))
+    outcome = rehearse(agents, f"timeout -k 5 600 env COLOUR=red LOCAL_API_KEY=from-the-wrapper nice {WRITER}", env={})
+    assert outcome.code == 0, outcome
+    assert "from-the-wrapper" not in log_of(outcome["ok"])
+
+
+@pytest.mark.parametrize("ending", ["pause", "kill"])
+def test_a_pause_or_a_kill_leaves_nothing_behind(agents, ending):
+    agents.manifest(in_worker("slow", "echo begun; sleep 600"))
+    agents.settings(probe="rehearsal", workers={"builder": {"phase": "build", "command": WRITER.split()}})
+    process = agents.start("check", env=KEY)
+    wait_for(lambda: any("begun" in path.read_text() for path in agents.state.glob("*/attempts/*/slow*.log")))
+    started = psutil.Process(process.pid).children(recursive=True)
+    assert leftovers(agents)
+    if ending == "pause":
+        agents.run("pause")
+    else:
+        process.kill()
+    agents.finish(process)
+    wait_for(lambda: not any(is_alive(each.pid) for each in started))
+    assert not leftovers(agents)
