@@ -31,6 +31,7 @@ def explained(
         project=snapshot.project,
         output=output,
         argv=result.probes[-1].argv,
+        cwd=planned.check.cwd if planned.check else "",
         is_only_in_copy=[probe.status for probe in result.probes] == [Status.READY, Status.BLOCKED],
         is_in_worker=bool(planned.adapter),
         sandbox=facts.sandbox if facts.has_os_sandbox else None,

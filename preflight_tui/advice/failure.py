@@ -40,6 +40,8 @@ class Failure(Record):
     project: Project
     output: str = ""
     argv: Sequence[str] = ()
+    cwd: str = ""
+    """Where the command started, relative to the project."""
     is_only_in_copy: bool = False
     """Whether the same check passed in the workspace."""
     is_in_worker: bool = False

@@ -1,18 +1,99 @@
-"""Advice for Node's errors."""
+"""Advice for Node's errors, in the words of the project's own package manager."""
 
-from preflight_tui.advice.rule import Rule
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule
+from preflight_tui.common.status import Hint
+from preflight_tui.toolchains.node.managers import NPM, manager_in
+from preflight_tui.toolchains.node.package import Package, fields_in
+
+_NOT_AS_DECLARED = (
+    r"ERR_PNPM_VERIFY_DEPS_BEFORE_RUN|npx canceled due to missing packages|Required package missing from disk"
+    r"|Couldn't find the node_modules state file|doesn't seem to have been installed|present in your lockfile"
+)
+_LOCK_FILE_DIFFERS = (
+    r"ERR_PNPM_OUTDATED_LOCKFILE|package-lock\.json.* are in sync|Your lockfile needs to be updated"
+    r"|The lockfile would have been modified by this install"
+)
+
+
+class _ManagerRule(Rule):
+    """Its fix may use `{install}`, `{add}`, `{run}` and `{where}`, which depend on where the check starts."""
+
+    def hint(self, failure: Failure) -> Hint | None:
+        found = ((manager, folder) for folder in _folders(failure) if (manager := manager_in(folder)))
+        manager, folder = next(found, (NPM, failure.project.root / failure.cwd))
+        place = os.path.relpath(folder, failure.project.root)
+        values = {
+            "install": manager.install,
+            "add": manager.add_for_development,
+            "run": manager.run_program,
+            "where": "" if place == "." else f" in {shlex.quote(place)}",
+        }
+        return Rule(self.pattern, self.cause, self.fix, self.when, values).hint(failure)
+
+
+def _folders(failure: Failure) -> Iterator[Path]:
+    """Where the check starts in the workspace, and the repository's folders above that."""
+    start = failure.project.root / failure.cwd
+    return (folder for folder in (start, *start.parents) if folder.is_relative_to(failure.project.repository.top))
+
+
+def _fails_in_workspace(failure: Failure, _: str) -> bool:
+    return not failure.is_only_in_copy
+
+
+def _is_installed_program(failure: Failure, name: str) -> bool:
+    programs = (folder / "node_modules/.bin" / name for folder in _folders(failure))
+    return not failure.is_only_in_copy and "/" not in name and any(map(os.path.isfile, programs))
+
+
+def _is_declared(failure: Failure, name: str) -> bool:
+    packages = (Package("", fields_in(folder), ()) for folder in _folders(failure))
+    return not failure.is_only_in_copy and any(name in package.dependencies for package in packages)
+
 
 RULES = (
-    Rule(
+    _ManagerRule(
         r"Cannot find module '(playwright[\w-]*)'|(playwright[\w-]*) is not among the packages",
         "Playwright is not among the project's packages.",
-        "Run `npm install --save-dev {0}`.",
-        lambda failure, _: not failure.is_only_in_copy,
+        "Run `{add} {0}`{where}.",
+        _fails_in_workspace,
     ),
+    _ManagerRule(
+        r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)[/']|tried to access (\S+), but it isn't declared",
+        "The Node package {0} is not installed, or the import is misspelled.",
+        "Run `{install}`{where}. If no package.json declares it, add it there first.",
+        _fails_in_workspace,
+    ),
+    _ManagerRule(
+        _NOT_AS_DECLARED,
+        "The installed Node packages are not those that the project declares.",
+        "Run `{install}`{where}.",
+        _fails_in_workspace,
+    ),
+    _ManagerRule(
+        _LOCK_FILE_DIFFERS,
+        "The lock file does not match package.json.",
+        "Run `{install}`{where}, and commit the lock file.",
+    ),
+    _ManagerRule(
+        PROGRAM_NOT_FOUND,
+        "{0} is among the project's Node packages, which are not on PATH.",
+        "Start it with `{run} {0}`.",
+        _is_installed_program,
+    ),
+    _ManagerRule(PROGRAM_NOT_FOUND, "The Node package {0} is not installed.", "Run `{install}`{where}.", _is_declared),
     Rule(
-        r"Cannot find (?:module|package) '([^./'][^']*)'",
-        "The Node package {0} is not installed.",
-        "Run `npm install`, or your package manager's equivalent.",
-        lambda failure, _: not failure.is_only_in_copy,
+        r"(?:is not defined by \"exports\"|No \"exports\" main defined) in "
+        r".*/\.preflight/[^/]+/node_modules/(\S+)/package"
+        r"|/node_modules/(\S+)/ignored-by-git\.d\.ts' is not a module",
+        "The package {0} needs a file that Git ignores, such as its build output.",
+        "Start the check with its build, or list that output under `link` in the settings.",
+        lambda failure, _: failure.is_only_in_copy,
     ),
 )

@@ -1,0 +1,161 @@
+"""The real npm, pnpm and Yarn, from `init` to a verdict."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.in_process import log_of, statuses
+from tests.support import check, shell
+from tests.toolchains.node_projects import (
+    MODULES,
+    TEST_FILE,
+    equip,
+    installed,
+    sh,
+    write_package,
+    write_workspace,
+)
+
+WORKSPACES = {"npm": "jest", "pnpm": "vitest", "yarn 1": "mocha", "yarn": "mocha", "yarn pnp": "node"}
+WHERE_PRICES_IS = {
+    "pnpm": "shop/packages/app/node_modules",
+    "yarn pnp": "outside/home/.yarn/berry/cache/prices-*",
+}
+
+
+def verdicts(outcome):
+    return {entry["id"]: entry["status"] for entry in outcome.report["checks"] if "node-" in entry["id"]}
+
+
+def advice(entry):
+    return " ".join(entry["hints"])
+
+
+def only(project, name):
+    return project.check("--only", name)[name]
+
+
+def remove(folder, pattern):
+    (path,) = folder.glob(pattern)
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@pytest.mark.parametrize(("manager", "runner"), WORKSPACES.items())
+def test_what_init_writes_tells_a_healthy_workspace_from_a_broken_one(project, manager, runner):
+    write_workspace(project, manager, runner)
+    before = installed(project)
+    assert project.run("init").code == 0
+    outcome = project.check("--execution", "runner")
+    assert verdicts(outcome) == dict.fromkeys(["node-packages", "node-tests-load", "node-types"], "READY"), outcome
+    assert installed(project) == before
+
+    project.write(TEST_FILE, 'require("absent");\n')
+    entry = only(project, "node-tests-load")
+    assert entry["status"] == "BLOCKED"
+    assert "absent is not installed" in advice(entry) and f"Run `{manager.split()[0]} install" in advice(entry)
+
+    remove(project.root.parent, WHERE_PRICES_IS.get(manager, "shop/node_modules/prices"))
+    entry = only(project, "node-packages")
+    assert entry["status"] == "BLOCKED"
+    sh(project, re.search(rf"Run `({manager.split()[0]} .*?)`", advice(entry))[1])
+    assert only(project, "node-packages")["status"] == "READY"
+
+
+@pytest.mark.parametrize("manager", WORKSPACES)
+def test_a_new_worktree_installs_its_own_packages(project, manager):
+    write_workspace(project, manager, "node")
+    project.run("init")
+    project.commit()
+    worktree = project.root / "worktrees/new"  # Node would find the main checkout's packages from here
+    project.git("worktree", "add", "-q", str(worktree))
+    outcome = project.check("--only", "node-packages", cwd=worktree)
+    assert outcome.code == 0, outcome
+    assert (worktree / (".pnp.cjs" if manager == "yarn pnp" else "node_modules")).exists()
+
+
+@pytest.mark.parametrize("manager", ["npm", "pnpm", "yarn 1", "yarn pnp"])
+def test_the_starter_loads_the_tests_in_a_sandbox(agents, manager):
+    write_workspace(agents, manager, "mocha")
+    agents.run("init", "--agent", "codex")
+    outcome = agents.check("--only", "worker-node-packages", "--only", "worker-node-tests-load")
+    assert outcome.code == 0, outcome
+
+
+def test_a_type_error_blocks(project):
+    write_workspace(project, "npm", "node")
+    project.write("packages/lib/total.ts", 'export const total: number = "one";\n')
+    project.run("init")
+    entry = only(project, "node-types")
+    assert entry["status"] == "BLOCKED" and "TS2322" in log_of(entry)
+
+
+def test_npm_ci_in_the_copy_leaves_the_workspace_alone(project):
+    write_workspace(project, "npm", "node")
+    project.write("node_modules/prices/by-hand.js")
+    before = installed(project)
+    reinstall = "case $PWD in */.preflight/*) npm ci && ! test -e node_modules/prices/by-hand.js || exit;; esac"
+    project.manifest(shell("in-copy", f"{reinstall}; node -e \"require('prices')\""))
+    assert statuses(project.check()["in-copy"]) == ["READY", "READY"]
+    assert installed(project) == before
+
+    project.manifest(shell("in-both", "npm ci && node -e \"require('prices')\""))
+    project.check("--approve")
+    assert (project.root / "node_modules/prices/index.js").exists()
+
+
+def test_ignored_build_output_does_not_answer_for_the_copy(project):
+    write_workspace(project, "npm", "jest")
+    project.write("packages/lib/dist/built.js", "exports.built = 1;\n")
+    project.write("packages/lib/dist/built.d.ts", "export const built: number;\n")
+    project.write("packages/app/use.ts", 'import { built } from "lib/dist/built.js";\n')
+    project.write(TEST_FILE, 'require("lib/dist/built");\nit("loads", () => {});\n')
+    project.manifest(
+        check("require", "node", "-e", "require('lib/dist/built')"),
+        check("import", "node", "-e", "import('lib/dist/built.js')"),
+        check("jest", "npx", "jest"),
+        check("tsc", "npx", "tsc", "--noEmit", "--module", "nodenext", "--lib", "es5", "packages/app/use.ts"),
+    )
+    outcome = project.check()
+    for name in ("require", "import", "jest", "tsc"):
+        assert statuses(outcome[name]) == ["READY", "BLOCKED"], name
+        assert "Git ignores" in advice(outcome[name]), log_of(outcome[name], 1)
+
+
+def test_a_deletion_in_pnpms_store_folder_ends_reuse(project):
+    write_workspace(project, "pnpm", "node")
+    project.manifest(check("taxes", "pnpm", "exec", "node", "-e", "require('taxes')", cwd="packages/app"))
+    assert project.check().code == 0
+    assert project.status()["taxes"]["status"] == "READY"
+    remove(project.root, "node_modules/.pnpm/prices@*/node_modules/prices")
+    assert project.status()["taxes"]["status"] == "STALE"
+
+
+def test_next_builds_in_the_copy(project):
+    equip(project, "npm")
+    project.write(".gitignore", "node_modules/\n.next/\n")
+    write_package(project, ".", "shop", private=True)
+    project.write("package-lock.json", "{}")  # Next takes the outermost of these for the top of the project
+    project.write("pages/index.js", "export default () => <p>shop</p>;\n")
+    waiting = ["next", "react", "react-dom"]
+    while waiting:
+        name = waiting.pop()
+        if (MODULES / name).is_dir() and not (project.root / "node_modules" / name).exists():
+            shutil.copytree(MODULES / name, project.root / "node_modules" / name)
+            fields = json.loads((MODULES / name / "package.json").read_text())
+            waiting += {*fields.get("dependencies", ()), *fields.get("optionalDependencies", ())} - {"sharp"}
+    argv = ["node", "node_modules/next/dist/bin/next", "build"]
+    project.manifest(check("build", *argv, env={"NEXT_TELEMETRY_DISABLED": "1"}, timeout_seconds=600))
+    entry = project.check()["build"]
+    assert statuses(entry) == ["READY", "READY"], log_of(entry, -1)
+
+
+def test_advice_names_the_manager_of_the_folder_where_a_check_starts(project):
+    project.write(".gitignore", "node_modules/\n")
+    write_package(project, "web", "web", packageManager="pnpm@12.30.1", devDependencies={"bundle-it": "1"})
+    project.write("web/node_modules/.bin/lint-it")
+    project.manifest(check("absent", "bundle-it", cwd="web"), check("not-on-path", "lint-it", cwd="web"))
+    outcome = project.check()
+    assert "Run `pnpm install` in web." in advice(outcome["absent"])
+    assert "`pnpm exec lint-it`" in advice(outcome["not-on-path"])
