@@ -46,9 +46,9 @@ test-tools: .venv/.dev .venv/tools/.installed node_modules/.installed node_modul
 	$(@D)/bin/pip install --quiet uv==0.13.15 poetry==2.5.3
 	touch $@
 
-# Yarn 1, and a Codex from before `codex sandbox` took its present form. Their commands have the newer ones' names.
+# Yarn 1, pnpm 10, and a Codex from before `codex sandbox` took its present form. Their commands have the newer ones' names.
 node_modules/.old/.installed: node_modules/.installed
-	npm install --no-package-lock --prefix $(@D) @openai/codex@0.125.0 yarn@1.22.22
+	npm install --no-package-lock --prefix $(@D) @openai/codex@0.125.0 pnpm@10.34.10 yarn@1.22.22
 	touch $@
 
 system-tools:

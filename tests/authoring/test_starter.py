@@ -32,6 +32,7 @@ def test_the_starter_passes_on_a_healthy_project_and_blocks_on_a_broken_one(proj
 def test_node_packages_must_be_installed(project):
     project.write(".gitignore", "node_modules/\n")
     project.write("package.json", json.dumps({"devDependencies": {"left-out": "1"}}))
+    project.write("node_modules/other/package.json", "{}")
     project.run("init")
     assert statuses(project.check("--execution", "runner"))["node-packages"] == "BLOCKED"
     project.write("node_modules/left-out/package.json", "{}")

@@ -17,6 +17,7 @@ _PROGRAMS = {
     "typescript": {"tsc": "typescript/bin/tsc"},
 }
 _SCRIPTS = {"jest": "jest --coverage", "mocha": "mocha test", "vitest": "vitest --globals", "node": "node --test"}
+_OLD = ("pnpm 10", "yarn 1")
 _IGNORED = "node_modules/\ndist/\n.pnp.*\n.yarn/\n"
 
 
@@ -28,9 +29,11 @@ def sh(project, command):
 def equip(project, manager):
     programs = project.outside / "programs"
     programs.mkdir()
-    yarn = MODULES / (".old/node_modules/.bin/yarn" if manager == "yarn 1" else ".bin/yarn")
-    for target in (MODULES / ".bin/node", MODULES / ".bin/pnpm", yarn):
-        (programs / target.name).symlink_to(target.resolve())
+    for name in ("node", "pnpm", "yarn"):
+        folder = MODULES / ".old/node_modules" if manager in _OLD and name in manager else MODULES
+        (programs / name).symlink_to((folder / ".bin" / name).resolve())
+    if manager == "yarn 1":  # for root, it would choose a folder outside the home
+        project.env["YARN_CACHE_FOLDER"] = str(project.home / "yarn")
     project.env |= {
         "PATH": f"{programs}{os.pathsep}{project.env['PATH']}",
         "npm_config_offline": "true",
@@ -71,7 +74,7 @@ def write_workspace(project, manager, runner):
     equip(project, manager)
     project.write(".gitignore", _IGNORED)
     top = {"private": True, "devDependencies": {"typescript": f"file:{pack_tool(project, 'typescript')}"}}
-    if manager == "pnpm":
+    if manager.startswith("pnpm"):
         project.write("pnpm-workspace.yaml", "packages: [packages/*]\n")
     else:
         top["workspaces"] = ["packages/*"]

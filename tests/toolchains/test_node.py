@@ -123,6 +123,31 @@ def test_ignored_build_output_does_not_answer_for_the_copy(project):
         assert "Git ignores" in advice(outcome[name]), log_of(outcome[name], 1)
 
 
+@pytest.mark.parametrize("manager", ["pnpm 10", "pnpm", "yarn pnp"])
+def test_nor_does_it_through_a_program_that_the_manager_starts(project, manager):
+    write_workspace(project, manager, "mocha")
+    project.write("packages/lib/dist/built.js")
+    project.write(TEST_FILE, 'require("lib/dist/built");\nit("loads", () => {});\n')
+    project.run("init")
+    entry = only(project, "node-tests-load")
+    assert statuses(entry) == ["READY", "BLOCKED"]
+    assert "Git ignores" in advice(entry)
+
+
+@pytest.mark.parametrize(("manager", "command"), [("npm", "npm cache add ./archives/prices.tgz"), ("yarn pnp", "yarn")])
+def test_the_advice_for_a_denied_cache_works(agents, manager, command):
+    write_workspace(agents, manager, "node")
+    if manager == "yarn pnp":
+        remove(agents.root.parent, WHERE_PRICES_IS[manager])
+    agents.manifest(shell("fetch", command, execution="worker", copy=False))
+    role = {"phase": "build", "command": ["codex", "exec", "--sandbox", "workspace-write"]}
+    agents.settings(workers={"builder": role})
+    env = re.search(r"`env: (.*?)`", advice(agents.check()["fetch"]))[1]
+    agents.settings(workers={"builder": role | {"env": json.loads(env)}})
+    assert "exit" not in agents.run("check", "--approve").out
+    assert any((agents.root / ".preflight/cache").rglob("*prices*" if manager == "yarn pnp" else "content-v2"))
+
+
 def test_a_deletion_in_pnpms_store_folder_ends_reuse(project):
     write_workspace(project, "pnpm", "node")
     project.manifest(check("taxes", "pnpm", "exec", "node", "-e", "require('taxes')", cwd="packages/app"))

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from preflight_tui.common.text import listed
-from preflight_tui.toolchains.node import plug_and_play
 from preflight_tui.toolchains.node.managers import NPM, YARN_PLUG_AND_PLAY, manager_in
 from preflight_tui.toolchains.node.package import Package, is_member, packages_in, workspace_patterns
 from preflight_tui.toolchains.node.runners import RUNNERS, RunnerCall, calls_in_scripts, has_test_script, has_tests
 from preflight_tui.toolchains.starting import Starter, StarterCheck, StarterStep, files_in, project_folders, text_of
+from preflight_tui.workspace.git import GitCall
 
 _TIMEOUT = 300
 _LOADS, _RUNS, _TYPES = "node-tests-load", "node-tests-pass", "node-types"
@@ -70,13 +70,19 @@ class _NodeProject:
             yield f"{_RUNS} runs the tests, since their runner can't just load them. A failing test blocks a launch."
         elif _LOADS not in names:
             yield "No check loads the Node tests, since no package has tests and a script for them. Add one."
-        if plug_and_play.LOADER in self._files and not files_in(".yarn/cache", self._files):
-            yield "Add `.pnp.*` and `.yarn/install-state.gz` to .gitignore, since they hold this checkout's paths."
+        if self.manager is not YARN_PLUG_AND_PLAY:
+            if self._needs_installing and not self._is_ignored("node_modules/"):
+                yield "Add `node_modules/` to .gitignore first, or installing the packages changes the source."
+        elif not files_in(".yarn/cache", self._files) and not self._is_ignored(self.manager.creates):
+            yield "Add `.pnp.*` and `.yarn/install-state.gz` to .gitignore, since they belong to one checkout."
         if built := [package.folder for package in self._members if self._is_used_built(package)]:
             yield (
                 f"The source copy has no build output of {listed(built)}, which other packages import. "
                 "Start the Node checks with the build, or list the output under `link` in the settings."
             )
+
+    def _is_ignored(self, path: str) -> bool:
+        return bool(GitCall(self._folder, "check-ignore", "--", path).output(may_fail=True))
 
     def _is_used_built(self, package: Package) -> bool:
         entry, name = posixpath.normpath(str(package.fields.get("main", "."))), str(package.fields.get("name"))
