@@ -47,7 +47,7 @@ class LaunchRecord:
         try:
             program = self._program(worker, environment.values)
         except UnusableError:
-            if all(os.path.exists(self._run.root / step.creates) for step in settings.setup):
+            if not any(step.lacks_result(self._run.root) for step in settings.setup):
                 raise
             program = None
         # Only long values are masked. Later attempts probe these options, and masking `true` would corrupt them.

@@ -1,6 +1,5 @@
 """One run of a setup step, from its start to its verdict."""
 
-import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -78,7 +77,7 @@ class StepRun(Record):
 
     def _faults_in_workspace(self, outcome: Outcome) -> Iterator[Blocker]:
         project, path = self.before.project, self.before.definition.settings_path
-        if not outcome.blockers and not os.path.exists(project.root / self.step.creates):
+        if not outcome.blockers and self.step.creates and self.step.lacks_result(project.root):
             yield Blocker(
                 reason=f"it ended with exit 0, but did not make {shown(self.step.creates)}",
                 recovery=f"Correct its argv or its creates in {path}, and approve. `creates` is relative to the "

@@ -21,7 +21,7 @@ def look_at_project(run: Run, definition: Definition) -> Snapshot:
 def place_faults(snapshot: Snapshot) -> Iterator[str]:
     """The faults in each check's `cwd` and `paths`. A folder that a set-up step is yet to make is not one."""
     root, definition = snapshot.project.root, snapshot.definition
-    to_come = [step.creates for step in definition.settings.setup if not (root / step.creates).exists()]
+    to_come = [step.creates for step in definition.settings.setup if step.creates and step.lacks_result(root)]
     for check in definition.manifest.checks:
         is_to_come = any(Path(check.cwd).is_relative_to(folder) for folder in to_come)
         for blocker in (*(() if is_to_come else cwd_blockers(check, snapshot)), *paths_blockers(check, snapshot)):

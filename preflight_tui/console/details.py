@@ -47,7 +47,8 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
     if item.step:
         yield "Command", shlex.join(next((probe.argv for _, probe in item.probes), item.step.argv))
         yield "Deadline", f"{item.step.timeout_seconds:g}s"
-        yield "Creates", shown(item.step.creates)
+        if item.step.creates:
+            yield "Creates", shown(item.step.creates)
         yield "Runs again after a change to", _file_list(item.step.paths)
     yield "Runs in", "\n".join(_places(item, view))
     origins = sorted({str(result.reused_from) for result in item.results if result.reused_from})

@@ -114,7 +114,8 @@ def _sentence(item: Item, view: RunView) -> str:
         case Status.READY if item.step and detail(item) == "adopted":
             return f"{symbol} Adopted: {item.step.creates} was already there, so the step did not run."
         case Status.READY if item.step:
-            return f"{symbol} Done: it made {item.step.creates}, and its paths have not changed since."
+            outcome = f"made {item.step.creates}" if item.step.creates else "succeeded"
+            return f"{symbol} Done: it {outcome}, and its paths have not changed since."
         case Status.READY if item.is_workspace_only:
             how = "Reused" if item.is_reused else f"Passed in {seconds(sum(p.duration for p in probes))}"
             return f"{symbol} {how}. It is probed in the workspace only (copy: false)."

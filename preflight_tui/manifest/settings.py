@@ -1,6 +1,8 @@
 """The settings beside a manifest, and the plan that they may name."""
 
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
@@ -73,10 +75,14 @@ class Step(Document):
 
     id: Annotated[Name, After(_not_a_gate)]
     argv: Argv
-    creates: RelativePath
+    creates: RelativePath | None = None
     paths: list[Word] = []
     cwd: RelativePath | None = None
     timeout_seconds: Positive = 600.0
+
+    def lacks_result(self, root: Path) -> bool:
+        """Whether what it creates is missing from the project. A step that only fills a cache creates nothing there."""
+        return bool(self.creates) and not os.path.exists(f"{root}/{self.creates}")
 
 
 def _with_distinct_ids(steps: list[Step]) -> list[Step]:

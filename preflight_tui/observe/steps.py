@@ -1,6 +1,5 @@
 """Whether a setup step is due, and why."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -55,7 +54,7 @@ class Standing(Record):
         return [] if result.bindings.get("step") == self.mark else reasons or ["it no longer needs to run"]
 
     def _reasons(self) -> Iterator[str]:
-        if not self.is_created:
+        if self.step.creates and not self.is_created:
             yield f"{shown(self.step.creates)} is missing"
         elif not (self.last.is_done if self.last else self.may_be_adopted):
             yield "it has not finished here"
@@ -74,15 +73,15 @@ def standing_of(step: Step, snapshot: Snapshot, records: StepRecords) -> Standin
     else:
         names, strays = matching(step.paths, source), unmatched(step.paths, source)
     command = digest([step.argv, step.cwd, step.creates])
-    now = StepRecord(command, step.creates, {name: source[name] for name in names}, "" if strays else listing)
+    now = StepRecord(command, step.creates or "", {name: source[name] for name in names}, "" if strays else listing)
     # A step that failed under another id may have made the same path.
     is_suspect = any(other.creates == step.creates and not other.is_done for other in records.by_id.values())
     return Standing(
         step=step,
         now=now,
         last=last,
-        is_created=os.path.exists(snapshot.project.root / step.creates),
-        may_be_adopted=not (is_suspect or records.is_damaged),
+        is_created=not step.lacks_result(snapshot.project.root),
+        may_be_adopted=bool(step.creates) and not (is_suspect or records.is_damaged),
         unmatched=tuple(strays),
     )
 

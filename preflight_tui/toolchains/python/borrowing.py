@@ -49,7 +49,7 @@ def _way_out(project: Project, settings: Settings, call: Call, venv: Path) -> st
         actions.append("remove `python` from the settings")
     elif not call.is_runner and call.environment.get("VIRTUAL_ENV") == str(venv):
         actions.append("run `deactivate`")
-    if not any(os.path.basename(step.creates) in VIRTUAL_ENVIRONMENTS for step in settings.setup):
+    if not any(os.path.basename(step.creates or "") in VIRTUAL_ENVIRONMENTS for step in settings.setup):
         actions.append(f"add {step_in_words(project, call.folder)} to the settings")
     return ", and ".join(actions) or "have the check use the one that `setup` makes"
 
