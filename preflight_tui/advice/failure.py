@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 from preflight_tui.advice.diagnostics import searchable
 from preflight_tui.common.record import Record
@@ -24,6 +25,8 @@ class Cache(Record):
     """A pattern for the tool's own words when it is denied, if those may not name the path."""
     value: str = "{folder}"
     """What to set the variable to, for a private folder."""
+    needs_network: bool = False
+    """Whether the tool needs sockets as well, if only to fill a private folder."""
 
     def is_blamed_in(self, output: str) -> bool:
         is_named = self.path in output and re.search(_DENIED, output)
@@ -44,11 +47,15 @@ class Failure(Record):
     """Where the command started, relative to the project."""
     is_only_in_copy: bool = False
     """Whether the same check passed in the workspace."""
+    folder: Path | None = None
+    """The project's folder where the probe ran, which may be in the source copy."""
     is_in_worker: bool = False
     sandbox: str | None = None
     """The name of the worker's operating-system sandbox, if it has one."""
     has_network: bool = False
     """Whether that sandbox lets sockets be made."""
+    network_fix: str = ""
+    """If it does not, how to make it."""
     withheld: Sequence[str] = ()
     links: Sequence[str] = ()
     """The ignored paths that the source copy has too."""

@@ -29,10 +29,13 @@ def _denied_cache(failure: Failure) -> Hint | None:
     if not denied:
         return None
     values = {cache.variable: cache.private_value for cache in denied}
-    return Hint(
-        cause=f"The sandbox can't write to {' or '.join(f'{cache.title} ({shown(cache.path)})' for cache in denied)}.",
-        fix=f"Give the role its own in the settings: `env: {json.dumps(values, ensure_ascii=False)}`.",
-    )
+    cause = f"The sandbox can't write to {' or '.join(f'{cache.title} ({shown(cache.path)})' for cache in denied)}"
+    fix = f"Give the role its own in the settings: `env: {json.dumps(values, ensure_ascii=False)}`."
+    if failure.network_fix and any(cache.needs_network for cache in denied):
+        return Hint(
+            cause=f"{cause}, and it denies the sockets that the tool needs.", fix=f"{fix} {failure.network_fix}"
+        )
+    return Hint(cause=f"{cause}.", fix=fix)
 
 
 def _withheld_name(failure: Failure, _: str) -> str | None:

@@ -25,19 +25,23 @@ def _ignored_file(failure: Failure, _: str) -> str | None:
     """The ignored file that the output or the command mentions, as a path or as a module."""
     if not failure.is_only_in_copy:
         return None
-    project, text = failure.project, failure.text
-    modules = re.findall(r"(?:No module named|cannot import name) '(?:[\w.]*\.)?(\w+)'", text)
+    # A build's other lines name its outputs, which are ignored too.
+    project, text = failure.project, "\n".join(re.findall(r"(?m)^.*No such file.*", failure.text)) or failure.text
+    modules = re.findall(r"(?:No module named|cannot import name) '(?:[\w.]*\.)?(\w+)'", failure.text)
     for entry in project.repository.ignored():
         path = entry.rstrip("/")
         name = os.path.basename(path)
         is_copied = any(f"{path}/".startswith(f"{link}/") for link in failure.links)
         if is_copied or ".preflight" in path or "__pycache__" in path:
             continue
+        in_project = os.path.relpath(path, project.prefix or ".")
+        if failure.folder and os.path.exists(failure.folder / in_project):  # the check has built it in the copy too
+            continue
         ending = "/" if entry.endswith("/") else ""
         is_in_output = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w){ending}", text)
         is_in_command = "." in name and any(name in word for word in failure.argv[1:])
         if is_in_output or is_in_command or name.partition(".")[0] in modules:
-            return shlex.quote(os.path.relpath(path, project.prefix or "."))
+            return shlex.quote(in_project)
     return None
 
 

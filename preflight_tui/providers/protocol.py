@@ -120,6 +120,8 @@ class Provider(Protocol):
     """Whether the helper method can probe it. If not, it is always rehearsed."""
     starter_command: Sequence[str] = ()
     """The builder's launch command, as `init` writes it."""
+    network_fix: str = ""
+    """A sentence on how to allow sockets in its sandbox."""
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         """Pick out the arguments of a launch command that bear on what the agent may do."""

@@ -28,11 +28,17 @@ THREAD_COMMANDS = ("resume", "fork", "review")
 """Subcommands of `exec` that start no fresh thread from a prompt."""
 
 
+NETWORK_FIX = (
+    "Add `-c sandbox_workspace_write.network_access=true` to the worker's command, with `--sandbox workspace-write`."
+)
+
+
 class Codex(Provider):
     title = "Codex"
     package = "@openai/codex"
     has_helper = True
     starter_command = ("codex", "exec", "--sandbox", "workspace-write")
+    network_fix = NETWORK_FIX
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         parsed = parse(_GRAMMAR, arguments)

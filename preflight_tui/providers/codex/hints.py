@@ -4,8 +4,8 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.rule import Rule
+from preflight_tui.providers.codex import NETWORK_FIX
 
-_NETWORK = "-c sandbox_workspace_write.network_access=true"
 _READ_ONLY = r"(?:Read-only file system|EROFS)"
 
 
@@ -41,7 +41,7 @@ RULES = (
     Rule(
         r"(?is)\b(?:socket|setsockopt|listen|spawnSync|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)",
         "The sandbox denies sockets, even on loopback.",
-        f"Add `{_NETWORK}` to the worker's command, with `--sandbox workspace-write`.",
+        NETWORK_FIX,
         lambda failure, _: bool(failure.sandbox) and not failure.has_network,
     ),
 )
