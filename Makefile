@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MAVEN_PLUGINS := /usr/share/maven-repo/org/apache/maven/plugins
 
 .PHONY: demo test lint screenshots bench kill-trials test-tools system-tools
 
@@ -64,3 +65,8 @@ system-tools:
 	@scripts/need golang-go go
 	@scripts/need gradle gradle
 	@scripts/need maven mvn
+	@scripts/need default-jdk-headless javac
+	@scripts/need libmaven-compiler-plugin-java $(MAVEN_PLUGINS)/maven-compiler-plugin
+	@scripts/need libmaven-resources-plugin-java $(MAVEN_PLUGINS)/maven-resources-plugin
+	@scripts/need junit4 /usr/share/java/junit4.jar
+	@scripts/need junit5 /usr/share/maven-repo/org/junit/junit-bom

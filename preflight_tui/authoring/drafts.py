@@ -20,6 +20,8 @@ class Drafts:
         self._ids = {"can-write"}
         self.checks: list[Draft] = []
         self.steps: list[Draft] = []
+        self.exclusive: list[str] = []
+        """The ids of the checks that must run alone."""
         for starter in starters:
             for check in starter.checks:
                 self._add_check(check, starter.folder)
@@ -32,7 +34,7 @@ class Drafts:
     def _add_check(self, check: StarterCheck, folder: str) -> None:
         name = self._new_id(check.id, folder)
         optional = {"cwd": folder, "env": dict(check.env), "timeout_seconds": check.timeout_seconds}
-        draft = {
+        draft: Draft = {
             "id": name,
             "phase": "planning" if self._has_worker else "build",
             "execution": "runner",
@@ -40,11 +42,16 @@ class Drafts:
             **{key: value for key, value in optional.items() if value},
             "recovery": check.recovery,
         }
-        self.checks.append(draft)
-        if self._has_worker:
+        drafts = [draft]
+        if check.is_only_for_worker:
+            drafts = [draft | {"phase": "build", "execution": "worker"}] if self._has_worker else []
+        elif self._has_worker:
             recovery = f"If {name} is blocked too, fix that first. Otherwise the worker's set-up is the cause."
             own = {"id": f"worker-{name}", "phase": "build", "execution": "worker", "recovery": recovery}
-            self.checks.append(draft | own)
+            drafts.append(draft | own)
+        self.checks += drafts
+        if check.is_exclusive:
+            self.exclusive += [each["id"] for each in drafts]
 
     def _add_step(self, step: StarterStep, folder: str) -> None:
         self.steps.append(
@@ -52,7 +59,7 @@ class Drafts:
                 "id": self._new_id(step.id, folder),
                 "argv": list(step.argv),
                 **({"cwd": folder} if folder else {}),
-                "creates": posixpath.join(folder, step.creates),
+                **({"creates": posixpath.join(folder, step.creates)} if step.creates else {}),
                 "paths": [posixpath.join(folder, path.lstrip("/")) if folder else path for path in step.paths],
                 "timeout_seconds": step.timeout_seconds,
             }

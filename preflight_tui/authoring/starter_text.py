@@ -43,6 +43,10 @@ def settings_text(drafts: Drafts, agent: str | None) -> str:
             "# A step runs outside any sandbox, when `creates` is missing or one of its `paths` has changed.\n"
             "setup:\n" + "".join(map(_list_item, drafts.steps))
         )
+    if len(drafts.exclusive) > 1:
+        parts.append(
+            "# These build in the same folders, so each runs alone.\n" + _yaml({"exclusive": drafts.exclusive})
+        )
     return "\n".join([*parts, "# pass_env: [GH_TOKEN]  # secrets that probes and workers may see\n"])
 
 

@@ -5,6 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.common.record import Record
+from preflight_tui.common.text import listed
+from preflight_tui.workspace.git import GitCall
+
+BUILD_SECONDS = 900
+"""The deadline for a check that compiles, which in the source copy starts from nothing."""
 
 _NOT_THE_PROJECTS_OWN = frozenset(
     {"benches", "benchmarks", "deps", "doc", "docs", "example", "examples", "extern", "external", "fixtures", "fuzz"}
@@ -21,6 +26,10 @@ class StarterCheck(Record):
     recovery: str
     timeout_seconds: int | None = None
     env: Mapping[str, str] = {}
+    is_exclusive: bool = False
+    """Whether two at once would spoil each other's outputs."""
+    is_only_for_worker: bool = False
+    """Whether it tells nothing outside a sandbox."""
 
 
 class StarterStep(Record):
@@ -29,6 +38,7 @@ class StarterStep(Record):
     id: str
     argv: list[str]
     creates: str
+    """It is empty if the step only fills a cache outside the project."""
     paths: list[str]
     timeout_seconds: int = 600
 
@@ -65,6 +75,20 @@ def files_in(folder: str, files: Sequence[str]) -> list[str]:
 def text_of(path: Path) -> str:
     """A project file's text, or nothing if there is no such file."""
     return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
+def is_ignored(folder: Path, path: str) -> bool:
+    """Whether Git would ignore it. It need not exist, so a folder's path must end in a slash."""
+    return bool(GitCall(folder, "check-ignore", "--", path).output(may_fail=True))
+
+
+def unignored_outputs(root: Path, folder: str, outputs: Sequence[str]) -> list[str]:
+    """A note for the operator, if a build would write there and so change the source."""
+    paths = [posixpath.join(folder, output) for output in outputs]
+    unignored = [path for path in paths if not is_ignored(root, path)]
+    if not unignored:
+        return []
+    return [f"Add {listed(unignored)} to .gitignore. The build writes there, and a check must not add source."]
 
 
 def _may_hold_a_project(folder: str) -> bool:

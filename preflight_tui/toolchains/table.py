@@ -8,6 +8,10 @@ from preflight_tui.toolchains.protocol import Toolchain
 TOOLCHAINS = (
     "python",
     "node",
+    "rust",
+    "go",
+    "c",
+    "jvm",
 )
 """Each is a module or package here."""
 

@@ -1,0 +1,34 @@
+"""What the tests of the compiled languages share."""
+
+import json
+import re
+
+import yaml
+
+from tests.support import SETTINGS
+
+
+def write_all(project, files):
+    for name, content in files.items():
+        project.write(name, content)
+
+
+def statuses(outcome):
+    return {entry["id"]: entry["status"] for entry in outcome.report["checks"]}
+
+
+def hint(outcome, name):
+    assert outcome[name]["status"] == "BLOCKED", outcome
+    return " ".join(outcome[name]["hints"])
+
+
+def follow_advice(project, advice):
+    """Change the builder as the advice says, word for word."""
+    path = project.root / SETTINGS
+    settings = yaml.safe_load(path.read_text())
+    builder = settings["workers"]["builder"]
+    if env := re.search(r"`env: (.*?)`", advice):
+        builder["env"] = json.loads(env[1])
+    if option := re.search(r"Add `(-c .*?)`", advice):
+        builder["command"] += option[1].split()
+    path.write_text(yaml.safe_dump(settings))
