@@ -13,6 +13,7 @@ from tests.toolchains.node_projects import (
     TEST_FILE,
     equip,
     installed,
+    pack,
     sh,
     write_package,
     write_workspace,
@@ -184,3 +185,37 @@ def test_advice_names_the_manager_of_the_folder_where_a_check_starts(project):
     outcome = project.check()
     assert "Run `pnpm install` in web." in advice(outcome["absent"])
     assert "`pnpm exec lint-it`" in advice(outcome["not-on-path"])
+
+
+def test_a_cache_that_vitest_starts_in_a_package_is_no_change(project):
+    write_workspace(project, "npm", "vitest")
+    project.run("init")
+    assert only(project, "node-tests-load")["status"] == "READY"
+    assert (project.root / "packages/app/node_modules").is_dir()
+    assert project.status()["node-tests-load"]["status"] == "READY"
+
+
+@pytest.mark.parametrize(("manager", "protocol"), [("npm", "file"), ("pnpm", "link"), ("yarn", "portal")])
+def test_a_dependency_beside_the_repository_works_from_the_copy(project, manager, protocol):
+    equip(project, manager)
+    project.write(".gitignore", "node_modules/\n.pnp.*\n.yarn/\n")
+    write_package(project, "../common", "common")
+    project.write("../common/index.js")
+    needs = {"common": f"{protocol}:../common"}
+    write_package(project, ".", "shop", dependencies=needs, scripts={"use": "node -e \"require('common')\""})
+    sh(project, f"{manager} install")
+    project.manifest(check("use", manager, "run", "use"))
+    assert statuses(project.check()["use"]) == ["READY", "READY"]
+    project.write("../common/index.js", "throw 1;\n")
+    assert project.status()["use"]["status"] == "STALE"
+
+
+@pytest.mark.parametrize("manager", ["npm", "pnpm", "yarn 1", "yarn pnp"])
+def test_a_lock_file_that_is_behind_is_named(project, manager):
+    write_workspace(project, manager, "node")
+    project.run("init")
+    extra = pack(project, "extra", {})
+    fields = json.loads((project.root / "package.json").read_text())
+    write_package(project, ".", **fields | {"dependencies": {"extra": f"file:{extra}"}})
+    remove(project.root, ".pnp.cjs" if manager == "yarn pnp" else "node_modules")
+    assert "The lock file does not match package.json" in (outcome := project.run("check")).out, outcome
