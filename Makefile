@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 MAVEN_PLUGINS := /usr/share/maven-repo/org/apache/maven/plugins
 
-.PHONY: demo test lint screenshots bench kill-trials test-tools system-tools
+.PHONY: demo test differential lint screenshots bench kill-trials test-tools system-tools
 
 demo: .venv/.product
 	$(BIN)/preflight demo
 
 test: test-tools
 	$(BIN)/pytest -n auto $(ARGS)
+
+differential: test-tools
+	$(BIN)/python -m tests.differential $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -55,6 +58,7 @@ node_modules/.old/.installed: node_modules/.installed
 system-tools:
 	@scripts/need chromium chromium chromium-browser google-chrome
 	@scripts/need tmux tmux
+	@scripts/need zsh zsh
 	@scripts/need direnv direnv
 	@scripts/need bubblewrap bwrap
 	@scripts/need socat socat

@@ -5,13 +5,12 @@ import os
 import shlex
 import sys
 import tempfile
-import threading
 from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
+from tests.model_endpoint import ModelEndpoint
 from tests.network import may_start_agents
 from tests.support import ROOT, Project
 
@@ -50,11 +49,11 @@ sys.exit(int(os.environ.get("AGENT_EXIT", 0)))
 class Agents(Project):
     """Stock OpenCode permissions block a bash probe: call `opencode_config(permission=...)` to clear them."""
 
-    def __init__(self, root, outside, url):
+    def __init__(self, root, outside, endpoint):
         super().__init__(root, outside)
         assert may_start_agents(), "call `enter_private_network` first"
         assert (BIN / "codex").exists() and (BIN / "opencode").exists(), "the agents are missing: run `make test`"
-        self.url = url
+        self.endpoint, self.url = endpoint, endpoint.url
         self.bin = outside / "bin"
         self.codex_home = self.home / ".codex"
         self.opencode_home = self.home / ".config/opencode"
@@ -120,36 +119,14 @@ def install_wrapper(project, name):
 
 
 @contextmanager
-def _model_endpoint():
-    requests = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def parse_request(self):
-            requests.append(self.raw_requestline)
-            return super().parse_request()  # with no do_ method, the answer is 501
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
-        finally:
-            server.shutdown()
-            thread.join()
-    assert not requests, f"a model was called: {requests}"
-
-
-@contextmanager
 def agent_project():
     # Not in the temp folder: Codex lets a sandbox write there, and objects to a home there.
-    with tempfile.TemporaryDirectory(prefix="preflight-test-", dir="/var/tmp") as name, _model_endpoint() as url:
+    with tempfile.TemporaryDirectory(prefix="preflight-test-", dir="/var/tmp") as name, ModelEndpoint() as endpoint:
         folder = Path(name).resolve()
-        with closing(Agents(folder / "shop", folder / "outside", url)) as project:
+        with closing(Agents(folder / "shop", folder / "outside", endpoint)) as project:
             project.git("init", "-q", "-b", "main")
             yield project
+    assert not endpoint.unexpected, f"a model was called: {endpoint.unexpected}"
 
 
 @pytest.fixture

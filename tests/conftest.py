@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.differential.harness")
 
 from tests.network import NoPrivateNetworkError, enter_private_network  # noqa: E402
 from tests.support import Project  # noqa: E402

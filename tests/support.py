@@ -70,6 +70,8 @@ class Project:
         self.state = outside / "state"
         self.home = outside / "home"
         self.started = []
+        self.prefix = []
+        """The words before a command that is to see the files of `write_etc`."""
         for folder in (root, self.home):
             folder.mkdir(parents=True, exist_ok=True)
         self.env = {
@@ -88,6 +90,12 @@ class Project:
             path.chmod(mode)
         return path
 
+    def write_etc(self, name, content):
+        """From now on, Preflight sees this file in /etc. The real /etc stays as it is."""
+        folder = self.outside / "etc"
+        self.prefix = [sys.executable, "-IS", str(ROOT / "tests/private_etc.py"), str(folder)]
+        return self.write(folder / name, content)
+
     def manifest(self, *checks, **fields):
         return self.write(MANIFEST, json.dumps({"version": 2, "checks": list(checks)} | fields, indent=2))
 
@@ -105,7 +113,7 @@ class Project:
 
     def run(self, *arguments, env=None, cwd=None, input=""):
         process = subprocess.run(
-            [PREFLIGHT, *map(str, arguments)],
+            [*self.prefix, PREFLIGHT, *map(str, arguments)],
             cwd=cwd or self.root,
             env=self.env | (env or {}),
             input=input,
@@ -124,7 +132,7 @@ class Project:
     def start(self, *arguments, env=None):
         """Run in the background. Pass the process to `finish` for its outcome."""
         process = subprocess.Popen(
-            [PREFLIGHT, *map(str, arguments)],
+            [*self.prefix, PREFLIGHT, *map(str, arguments)],
             cwd=self.root,
             env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,
