@@ -13,7 +13,7 @@ from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.manifest.syntax import is_yaml
 from preflight_tui.observe.run import Run
-from preflight_tui.providers.table import AGENTS, agent_titles
+from preflight_tui.providers.table import AGENTS, agent_titles, load_provider
 from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.workspace.repository import kept_files
 
@@ -44,6 +44,8 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
         write_atomically(root / settings, settings_text(drafts, agent).encode(), mode=0o644)
         steps = f", and setup has {listed([step['id'] for step in drafts.steps])}" if drafts.steps else ""
         lines.append(f"Wrote {settings}: {_about_workers(agent, installed)}{steps}.")
+        if agent and (note := load_provider(agent).starter_note):
+            lines.append(note)
         if others := [each for each in installed if each != agent]:
             lines.append(f"Also installed: {listed(others)}. `preflight init --agent NAME` chooses.")
     lines += [note for starter in starters for note in starter.notes]

@@ -32,11 +32,16 @@ def manifest_text(drafts: Drafts, suggestions: Sequence[Suggestion], name: str) 
 
 def settings_text(drafts: Drafts, agent: str | None) -> str:
     provider = load_provider(agent or AGENTS[0])
-    roles = {role: {"phase": phase, "command": list(provider.starter_command)} for role, phase in _ROLES.items()}
+    roles: dict[str, Draft] = {
+        role: {"phase": phase, "command": list(provider.starter_command)} for role, phase in _ROLES.items()
+    }
+    roles["builder"]["edits"] = ["."]
     workers = _yaml({"workers": roles})
     parts = [
+        "# Probe each worker through its real launch, with no model. That starts the agent's hooks and MCP servers.\n"
+        "probe: rehearsal\n",
         "# A worker is the command line that launches it. `preflight exec --phase build` starts the builder.\n"
-        + (workers if agent else indent(workers, "# "))
+        + (workers if agent else indent(workers, "# ")),
     ]
     if drafts.steps:
         parts.append(

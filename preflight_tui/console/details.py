@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from textual.content import Content
 
-from preflight_tui.common.status import Table
+from preflight_tui.common.status import PLACES, Table
 from preflight_tui.common.text import plain, shown
 from preflight_tui.console.styling import MUTED, text
 from preflight_tui.manifest.difference import Change
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
+from preflight_tui.reporting.wording import helper_notice
 
 _MOST_FILES = 200
 
@@ -51,6 +52,7 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
             yield "Creates", shown(item.step.creates)
         yield "Runs again after a change to", _file_list(item.step.paths)
     yield "Runs in", "\n".join(_places(item, view))
+    yield "Not proven", helper_notice([item], view)
     origins = sorted({str(result.reused_from) for result in item.results if result.reused_from})
     if origins:
         yield "Reused", f"From attempt {', '.join(origins)}: nothing that it depends on had changed."
@@ -89,11 +91,13 @@ def _places(item: Item, view: RunView) -> Iterator[str]:
     if item.step:
         yield f"{shown(item.step.cwd) if item.step.cwd else 'The workspace'}, outside any sandbox"
     for worker in item.workers:
-        options = shlex.join([worker.executable, *(word for option in worker.options for word in option if word)])
-        yield f"{worker.role}: {options}"
+        yield f"{worker.role}: {shlex.join(worker.words)}"
         if (facts := view.facts.get(worker.id)) and facts.provider != "command":
             sandbox = f"sandbox {facts.sandbox}" if facts.has_os_sandbox else "no OS sandbox"
-            yield f"{sandbox}, model {facts.model or 'default'}"
+            yield f"{sandbox}, model {facts.model or 'default'}, by {facts.method}"
+    for result, probe in item.probes:
+        if probe.was_sandboxed is False and (facts := view.facts.get(result.worker)) and facts.has_os_sandbox:
+            yield f"In {PLACES[probe.context]}, a rule of the agent's let it out of the sandbox."
 
 
 def table(data: Table, width: int) -> Content:

@@ -7,9 +7,10 @@ from textual.content import Content
 from textual.widgets import Static
 
 from preflight_tui.common.status import PLACES, Status
-from preflight_tui.common.text import seconds
+from preflight_tui.common.text import listed, seconds
 from preflight_tui.console.page import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
+from preflight_tui.observe.items import AGENT
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail
@@ -116,6 +117,10 @@ def _sentence(item: Item, view: RunView) -> str:
         case Status.READY if item.step:
             outcome = f"made {item.step.creates}" if item.step.creates else "succeeded"
             return f"{symbol} Done: it {outcome}, and its paths have not changed since."
+        case Status.READY if (item.kind, item.name) == ("gate", AGENT):
+            edits = [name for worker in item.workers if worker.rehearsed for name in worker.rehearsed.edits]
+            can_edit = f" It can edit in {listed(dict.fromkeys(edits))}" if edits else ""
+            return f"{symbol} The launch starts as written, and has the credential that it needs.{can_edit}"
         case Status.READY if item.is_workspace_only:
             how = "Reused" if item.is_reused else f"Passed in {seconds(sum(p.duration for p in probes))}"
             return f"{symbol} {how}. It is probed in the workspace only (copy: false)."
@@ -161,7 +166,9 @@ def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
         yield "x", "cancel"
     elif file := next((blocker.file for blocker in item.blockers if blocker.file), None):
         yield "e", f"edit {file.rpartition('/')[2]}"
-    if item.blockers and (item.step or (item.check and (item.check.execution == "worker" or item.hints))):
+    if item.blockers and (
+        item.step or item.workers or (item.check and (item.check.execution == "worker" or item.hints))
+    ):
         yield "E", "settings"
     if review and not review.allows(item.phase) and review.changes:
         yield "A", "review"

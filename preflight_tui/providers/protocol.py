@@ -120,6 +120,8 @@ class Provider(Protocol):
     """Whether the helper method can probe it. If not, it is always rehearsed."""
     starter_command: Sequence[str] = ()
     """The builder's launch command, as `init` writes it."""
+    starter_note: str = ""
+    """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
     network_fix: str = ""
     """A sentence on how to allow sockets in its sandbox."""
 

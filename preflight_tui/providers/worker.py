@@ -78,4 +78,4 @@ class Facts(Record):
         return "rehearsal" if self.is_rehearsed else "helper"
 
     def __str__(self) -> str:
-        return f"{self.role}: " + ", ".join(filter(None, (self.provider, self.sandbox)))
+        return f"{self.role}: " + ", ".join(filter(None, (self.provider, self.sandbox, self.method)))

@@ -14,6 +14,7 @@ from preflight_tui.reporting.wording import (
     WARNING_SYMBOL,
     blocked_items,
     detail,
+    helper_notice,
     how_to_resume,
     log_tail,
     reach,
@@ -66,6 +67,9 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
     for warning in warnings_of(item for item in view.rows if phases is None or item.phase in phases):
         yield ""
         yield f"{_styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {plain(warning)}"
+    if notice := helper_notice((item for item in view.rows if phases is None or item.phase in phases), view):
+        yield ""
+        yield _styled(notice, _DIM)
     yield from explanations(view, phases)
     yield ""
     yield f"{_marked(view.status, view.status)}  {tally(view)}"

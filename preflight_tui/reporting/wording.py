@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from preflight_tui.common.status import Status
-from preflight_tui.common.text import seconds
+from preflight_tui.common.text import listed, seconds
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 
@@ -83,3 +83,15 @@ def log_tail(path: Path, lines: int) -> str:
             return "\n".join(file.read().decode(errors="replace").rstrip().split("\n")[-lines:])
     except OSError:
         return ""
+
+
+def helper_notice(items: Iterable[Item], view: RunView) -> str:
+    """What is unproven, if any of the items was probed through an agent's helper."""
+    probed = (view.facts.get(result.worker) for item in items for result in item.results if result.probes)
+    roles = dict.fromkeys(facts.role for facts in probed if facts and facts.method == "helper")
+    if not roles:
+        return ""
+    return (
+        f"Probed through the agent's helper ({listed(roles)}), which leaves its hooks, its credential, its editing and "
+        "some of its rules unproven. To probe the real launch, set `probe: rehearsal` in the settings."
+    )

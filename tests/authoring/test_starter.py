@@ -43,9 +43,13 @@ def test_with_codex_installed_the_worker_collects_and_writes(agents):  # noqa: F
     for name, content in {"shop/__init__.py": "", **LAYOUTS["pytest"]}.items():
         agents.write(name, content)
     agents.run("init")
+    agents.env["LOCAL_API_KEY"] = "made-up-key-0123"
     outcome = agents.check()
+    assert outcome.code == 0, outcome
     assert statuses(outcome) == dict.fromkeys(["tests-collect", "worker-tests-collect", "can-write"], "READY")
-    assert [worker["sandbox"] for worker in outcome.report["workers"]] == ["workspace-write"]
+    assert {(worker["sandbox"], worker["probe"]) for worker in outcome.report["workers"]} == {
+        ("workspace-write", "rehearsal")
+    }
     settings = agents.root / "qualification/preflight.settings.yaml"
     settings.write_text(settings.read_text().replace("workspace-write", "read-only"))
     assert statuses(agents.check("--approve", "--only", "can-write"))["can-write"] == "BLOCKED"

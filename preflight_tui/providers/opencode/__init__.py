@@ -21,6 +21,10 @@ class OpenCode(Provider):
     package = "opencode-ai"
     has_helper = True
     starter_command = ("opencode", "run", "--agent", "build")
+    starter_note = (
+        "Unless you have set it, OpenCode asks before it leaves the project, and that ends an unattended run. "
+        'Put this in opencode.json: {"permission": {"external_directory": "deny"}}'
+    )
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         parsed = parse(_GRAMMAR, arguments)
