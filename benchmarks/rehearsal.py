@@ -1,8 +1,12 @@
 """The rehearsal against the helper method, on the same checks."""
 
+import yaml
+
 from benchmarks.commands import project_with
 from benchmarks.measure import ratio, timed
-from tests.support import PREFLIGHT
+from tests.agents import agent_project
+from tests.support import PREFLIGHT, SETTINGS
+from tests.visual import example
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 
@@ -12,7 +16,7 @@ def both_methods(project, settings, *arguments):
 
     def under(method):
         def run():
-            project.settings(probe=method, **settings)
+            project.settings(**settings | {"probe": method})
             project.run("approve")
             return timed(project, PREFLIGHT, "check", "--force", *arguments)()
 
@@ -39,4 +43,21 @@ def rehearsed_opencode():
         yield "10 OpenCode checks, rehearsed, against the helper", ratio(*methods, count=3), "0.4×"
 
 
-ALL = (rehearsed_codex, rehearsed_opencode)
+def rehearsed_reads():
+    with agent_project() as project:
+        example.install(project)
+        text = b"".join((project.root / part).read_bytes() for part in example.PARTS).decode()
+        parts = [f"qualification/readable/part-{number:04}.txt" for number in range(20)]
+        for number, part in enumerate(parts):
+            project.write(part, text[number * len(text) // 20 : (number + 1) * len(text) // 20])
+        example.edit(project, example.MANIFEST, lambda data: data["design"]["cases"][0].update(context_parts=parts))
+        example.edit_check(project, "tests-collect", lambda check: check.update(phase="build"))
+        example.pin(project, *parts)
+        project.opencode_config(permission={"external_directory": "deny"})
+        settings = yaml.safe_load((project.root / SETTINGS).read_text())
+        settings["workers"] = {"planner": {"phase": "planning", "command": ["opencode", "run"]}}
+        methods = both_methods(project, settings, "--phase", "planning")
+        yield "20 design parts read by OpenCode, rehearsed, against the helper", ratio(*methods, count=3), "0.35×"
+
+
+ALL = (rehearsed_codex, rehearsed_opencode, rehearsed_reads)
