@@ -1,14 +1,14 @@
 """A project with 50,000 installed files, of which the source copy needs its own."""
 
 import json
-import shutil
+import tempfile
 
 from benchmarks.commands import project_with
 from benchmarks.growth import cost
 from benchmarks.measure import ratio, timed
 from tests.support import PREFLIGHT
 
-ROUNDS = 5
+ROUNDS = 3
 """For the rows that copy every file."""
 
 
@@ -25,22 +25,26 @@ def install(project, count, files_each):
 def packages():
     with project_with(1, "true") as project, project_with(1, "true") as tiny:
         install(project, 1_000, 50)
+        project.write(".preflight/.gitignore", "*\n")
         attempt = timed(project, PREFLIGHT, "check", "--force")
 
+        # Nothing is removed until the end. Removing so many files can slow the next copy, which would skew a ratio.
         def copy():
-            elapsed = timed(project, "cp", "-a", "node_modules", str(project.outside / "copy"))()
-            shutil.rmtree(project.outside / "copy")
-            return elapsed
+            return timed(project, "cp", "-a", "node_modules", tempfile.mkdtemp(dir=project.outside))()
+
+        def forget():
+            (project.root / ".preflight").rename(tempfile.mkdtemp(dir=project.outside))
+            project.run("clean")
 
         def first():
-            project.run("clean")
+            forget()
             return attempt()
 
         yield "The first attempt with 50,000 installed files, against `cp -a`", ratio(first, copy, ROUNDS), "2.5×"
         yield "A later one that reuses no result", ratio(attempt, copy, ROUNDS), "1×"
         reused, small = (timed(each, PREFLIGHT, "exec", "--phase", "build", "--", "true") for each in (project, tiny))
         yield "A fully reused launch, against a tiny project", ratio(reused, small), "2.5×"
-        project.run("clean")
+        forget()
         kilobytes = max(cost(project)[1] for _ in ("first", "later"))
         yield "Peak memory of the first attempt and a later one", f"{kilobytes * 1024 / 1e6:.0f} MB", "250 MB"
 

@@ -9,11 +9,11 @@ from preflight_tui.advice.rule import Rule
 
 _SKIP_THE_COPY = "give the check `copy: false`, to probe it in the workspace only"
 
-# Most programs say that the path is too long. Node and Go pass on only the system's "invalid argument".
+# Most programs say that the path is too long. Node and Go call it invalid, or cut it short and then find it in use.
 _SOCKET_PATH_TOO_LONG = (
     r"(?im)AF_UNIX path too long|shorter than SUN_LEN|unix.domain (?:socket )?path .*too long|socket .*path.* too long"
     r"|too long for unix domain socket|error (?:connecting to|creating) /.{100,} \(File name too long\)"
-    r"|listen EINVAL: invalid argument /.{100,}|(?:listen|dial) unix /.{100,}: invalid argument"
+    r"|listen E(?:INVAL|ADDRINUSE): [a-z ]+ /.{104,}|(?:listen|dial) unix /.{100,}: invalid argument"
 )
 
 

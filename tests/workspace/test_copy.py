@@ -133,6 +133,23 @@ def test_a_project_in_a_subfolder_with_a_space(shop):
     assert app.check()["a"]["ran_because"] == ["source changed: ../../shared.txt"]
 
 
+@pytest.mark.parametrize("is_repository", [False, True])
+def test_a_neighbour_is_reached_by_its_relative_path_and_bound(shop, is_repository):
+    common = shop.at(shop.root.parent / "libraries/common")
+    common.write("lib.py", "one\n")
+    if is_repository:
+        common.git("init", "-q")
+        common.write(".gitignore", "build/\n")
+    app = shop.at(shop.root.parent / "apps/web")
+    app.git("init", "-q")
+    app.write("requirements.txt", "-e ../../libraries/common\n")
+    assert in_copy(app, "cat ../../libraries/common/lib.py") == "one\n"
+    common.write("build/lib.o")
+    assert app.check()["a"]["reused"]
+    common.write("lib.py", "two\n")
+    assert app.check()["a"]["ran_because"] == ["neighbours changed: ../../libraries/common/lib.py"]
+
+
 def test_a_linked_worktree_is_its_own_source(shop):
     shop.commit()
     shop.git("worktree", "add", "-q", "trees/one")
