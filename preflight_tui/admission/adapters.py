@@ -11,6 +11,7 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.status import Blocker, Status
 from preflight_tui.process.command import Host, StartError
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.providers.credentials import asked_warnings
 from preflight_tui.state.receipts import withdraw_receipt
 from preflight_tui.workspace.project import Project
 
@@ -42,7 +43,8 @@ def add_warnings(planned: PlannedCheck) -> None:
     """Put a started adapter's warnings on the check's result, so that its receipt keeps them."""
     if planned.adapter:
         redactor = Redactor(planned.adapter.environment.secrets)
-        planned.result = planned.result.but(warnings=tuple(map(redactor.text, planned.adapter.warnings)))
+        warnings = [*planned.adapter.warnings, *asked_warnings(planned.adapter.environment)]
+        planned.result = planned.result.but(warnings=tuple(map(redactor.text, warnings)))
 
 
 def refuse(planned: PlannedCheck, blocker: Blocker, recorder: Recorder, project: Project) -> None:

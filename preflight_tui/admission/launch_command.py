@@ -11,6 +11,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
 from preflight_tui.observe.verdict import Verdict
 from preflight_tui.providers.binary import locate
+from preflight_tui.providers.credentials import asked_warnings
 from preflight_tui.providers.protocol import Adapter
 from preflight_tui.providers.worker import Worker
 from preflight_tui.reporting.wording import warnings_of
@@ -36,8 +37,12 @@ def prepare_command(
     except BlockedError as error:
         raise UnusableError(f"The worker changed after it was admitted: {error}. Launch it again.") from None
     handoff = _write_handoff(verdict, adapter.worker, launch_id)
-    for warning in warnings_of(verdict.phase(adapter.worker.phase).items):
+    warnings = list(warnings_of(verdict.phase(adapter.worker.phase).items))
+    warnings += [asked for asked in asked_warnings(adapter.environment) if not any(asked in each for each in warnings)]
+    for warning in warnings:
         on_note(f"Warning: {warning}")
+    if passed := adapter.environment.credentials:
+        on_note(f"Credentials passed to the launch: {listed(passed, len(passed))}.")
     if withheld := adapter.environment.withheld:
         on_note(f"Withheld from the launch: {listed(withheld, len(withheld))}. See pass_env.")
     if verdict.phase(adapter.worker.phase).design and not any("{handoff}" in word for word in argv):

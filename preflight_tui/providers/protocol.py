@@ -10,10 +10,12 @@ from msgspec import field
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Blocker
 from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.providers.credentials import Credentials
 from preflight_tui.providers.flags import Parsed
 from preflight_tui.providers.worker import Facts, Worker
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import Environment, scrub
+from preflight_tui.workspace.git import LOCATION_VARIABLES
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.variables import Variables
 
@@ -55,9 +57,15 @@ class Invocation(Record):
         """The environment with its secrets still in it, for working out the agent's configuration."""
         return {**self.inherited, **self.role_env}
 
-    def scrubbed(self, credentials: Collection[str] = ()) -> Environment:
+    def scrubbed(self, credentials: Credentials | None = None) -> Environment:
         """The launch's environment, which keeps the agent's own credentials."""
-        return scrub(self.inherited, [*self.passed, *credentials], self.role_env)
+        needs = credentials or Credentials()
+        environment = scrub(self.inherited, [*self.passed, *needs.keys], self.role_env, needs.named)
+        secrets = set(environment.withheld) - set(LOCATION_VARIABLES)
+        passed = {*environment.credentials, *(environment.values.keys() & needs.keys)}
+        return environment.but(
+            credentials=tuple(sorted(passed)), asked=tuple(sorted(secrets.intersection(needs.asked)))
+        )
 
 
 class Prober(Protocol):

@@ -31,6 +31,10 @@ class Environment(Record):
     withheld: tuple[str, ...]
     secrets: frozenset[str]
     """The values that must never be written down."""
+    credentials: tuple[str, ...] = ()
+    """The names of the variables that were let through although they look like secrets."""
+    asked: tuple[str, ...] = ()
+    """The withheld variables that the project's own configuration of the agent asks for."""
 
     @cached_property
     def binding(self) -> dict[str, str]:
@@ -39,9 +43,12 @@ class Environment(Record):
 
 
 def scrub(
-    inherited: Mapping[str, str], passed: Collection[str] = (), extra: Mapping[str, str] | None = None
+    inherited: Mapping[str, str],
+    passed: Collection[str] = (),
+    extra: Mapping[str, str] | None = None,
+    needed: Collection[str] = (),
 ) -> Environment:
-    """Drop secrets but for the names `passed`, then add `extra`."""
+    """Drop secrets but for the names `passed` or `needed`, then add `extra`. What is `passed` is always masked."""
     allowed = {*passed, *(name.strip() for name in inherited.get("AUTOCODE_PASS_ENV", "").split(","))}
     git_config = complete_config(inherited)
 
@@ -50,7 +57,7 @@ def scrub(
             return name in git_config
         if name in allowed or _PROXY.fullmatch(name):
             return True
-        return not (_is_secret(name, value) or name in LOCATION_VARIABLES)
+        return name not in LOCATION_VARIABLES and (name in needed or not _is_secret(name, value))
 
     values = {name: value for name, value in inherited.items() if is_kept(name, value)} | dict(extra or {})
     secrets = {password for value in values.values() for password in _URL_PASSWORD.findall(value)}
@@ -60,7 +67,9 @@ def scrub(
                 secrets.add(value)
         elif name in allowed or _has_secret_name(name, value):
             secrets.add(value)
-    return Environment(values, tuple(sorted(inherited.keys() - values.keys())), frozenset(secrets))
+    credentials = (name for name, value in values.items() if name not in git_config and _is_secret(name, value))
+    withheld = inherited.keys() - values.keys()
+    return Environment(values, tuple(sorted(withheld)), frozenset(secrets), tuple(sorted(credentials)))
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -148,8 +148,9 @@ def test_a_file_as_users_save_it(agents):
 )
 def test_only_the_selected_models_key_is_kept(agents, flags, config, kept):
     keys = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "HOUSE_TOKEN"], "not-a-real-key")
-    agents.write("opencode.json", json.dumps(config))
-    agents.write(".opencode/agents/day.md", "---\nmodel: openai/gpt-5\n---\nWork.\n")
+    agents.opencode_config(**config)
+    (agents.opencode_home / "agents").mkdir()
+    (agents.opencode_home / "agents/day.md").write_text("---\nmode: primary\nmodel: openai/gpt-5\n---\nWork.\n")
     environment = adapter(agents, f"opencode run {flags}", env=keys | {"CHOICE": "anthropic/claude"}).environment
     assert keys.keys() & environment.values.keys() == {kept}
 

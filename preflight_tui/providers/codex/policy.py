@@ -12,7 +12,9 @@ from typing import Any
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
+from preflight_tui.providers.codex.credentials import credentials
 from preflight_tui.providers.configuration import read_layer
+from preflight_tui.providers.credentials import outside_repository
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
@@ -53,6 +55,8 @@ class Policy:
         self.managed = _read(SYSTEM / "managed_config.toml")
         layers += [overrides, legacy, self.managed]
         self.config = merged(layers)
+        sources = [*personal, *trusted, None, home / "config.toml", SYSTEM / "managed_config.toml"]
+        self.credentials = credentials(self.config, outside_repository(project, zip(sources, layers, strict=True)))
 
         flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
         self._is_explicit = bool(flag or {"sandbox_mode", "default_permissions"} & overrides.keys())
@@ -81,12 +85,6 @@ class Policy:
             return bool(dig(self.config, bool, "permissions", self.name, "network", "enabled"))
         is_allowed = dig(self.config, bool, "sandbox_workspace_write", "network_access")
         return self.name == "workspace-write" and bool(is_allowed)
-
-    @property
-    def credentials(self) -> list[str]:
-        provider = dig(self.config, str, "model_provider") or "openai"
-        own = dig(self.config, str, "model_providers", provider, "env_key")
-        return ["CODEX_API_KEY", "OPENAI_API_KEY", *filter(None, [own])]
 
     def arguments(self) -> list[str]:
         """What makes `codex sandbox` apply this policy."""

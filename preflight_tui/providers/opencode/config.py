@@ -9,6 +9,7 @@ from typing import Any
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.configuration import read_layer
+from preflight_tui.providers.credentials import Layer
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
@@ -16,22 +17,8 @@ INLINE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.json", "opencode.jsonc")
 _FOLDERS = ("agent", "agents", "mode", "modes", "plugin", "plugins", "tool", "tools")
 _MANAGED = (Path("/etc/opencode"), Path("/Library/Application Support/opencode"))
-_VARIABLE = r"\{env:(\w+)\}"
+VARIABLE = r"\{env:(\w+)\}"
 _STRING = r'("(?:\\.|[^"\\\n])*")'
-
-# The providers whose key is not PROVIDER_API_KEY.
-_KEYS = {
-    "amazon-bedrock": "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_BEARER_TOKEN_BEDROCK",
-    "fireworks-ai": "FIREWORKS_API_KEY",
-    "github-copilot": "GITHUB_TOKEN",
-    "google": "GOOGLE_GENERATIVE_AI_API_KEY GEMINI_API_KEY GOOGLE_API_KEY",
-    "google-vertex": "GOOGLE_APPLICATION_CREDENTIALS",
-    "huggingface": "HF_TOKEN",
-    "moonshotai": "MOONSHOT_API_KEY",
-    "togetherai": "TOGETHER_API_KEY",
-    "vercel": "AI_GATEWAY_API_KEY",
-    "zai": "ZHIPU_API_KEY",
-}
 
 
 def parse_jsonc(text: str) -> Any:
@@ -75,7 +62,7 @@ class Configuration:
         self._home = home
 
         def setting(*keys: str) -> str:
-            return re.sub(_VARIABLE, lambda match: environment.get(match[1], ""), dig(self._config, str, *keys) or "")
+            return re.sub(VARIABLE, lambda match: environment.get(match[1], ""), dig(self._config, str, *keys) or "")
 
         self.agent = worker.last("--agent") or setting("default_agent") or "build"
         self.model = (
@@ -91,11 +78,11 @@ class Configuration:
         return [*self._layers, *self._trees, *self._included()]
 
     @property
-    def credentials(self) -> list[str]:
-        provider = (self.model or "").partition("/")[0]
-        own = dig(self._config, dict, "provider", provider) or {}
-        usual = _KEYS.get(provider, re.sub(r"\W", "_", provider).upper() + "_API_KEY").split() if provider else []
-        return [*usual, *map(str, dig(own, list, "env") or ()), *re.findall(_VARIABLE, json.dumps(own))]
+    def agent_folders(self) -> list[Path]:
+        return [tree for tree in self._trees if tree.name in ("agent", "agents")]
+
+    def layers(self) -> list[Layer]:
+        return [*((path, read_layer(path, _parse_file)) for path in self._layers), (None, self._inline)]
 
     @property
     def servers(self) -> tuple[str, ...]:
@@ -112,7 +99,7 @@ class Configuration:
         return json.dumps(self._read()) != json.dumps(self._config)  # the order of rules counts
 
     def _read(self) -> dict[str, Any]:
-        config = merged([*(read_layer(path, _parse_file) for path in self._layers), self._inline])
+        config = merged(content for _, content in self.layers())
         config.pop("$schema", None)  # OpenCode adds it to any file that it loads
         return config
 

@@ -18,14 +18,15 @@ from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.binary import binaries, locate_agent
+from preflight_tui.providers.opencode.catalogue import NATIVE
 from preflight_tui.providers.opencode.config import INLINE, Configuration
+from preflight_tui.providers.opencode.credentials import credentials
 from preflight_tui.providers.opencode.policy import Policy
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
 from preflight_tui.providers.requirements import require_fit_for_helper, require_started_in
 from preflight_tui.providers.worker import Facts
 from preflight_tui.workspace import scratch
 
-_NATIVE = ("opencode-*/bin/opencode", "node_modules/opencode-*/bin/opencode", ".opencode")
 _START_SECONDS = 90
 """OpenCode's own time, which is not taken from a check's deadline."""
 
@@ -39,7 +40,7 @@ class OpenCodeHelper(Adapter):
         self._project = invocation.project
         require_started_in(self._project.root, worker, "--dir")
         self._config = Configuration(worker, self._project, invocation.unscrubbed)
-        self.environment = invocation.scrubbed(self._config.credentials)
+        self.environment = invocation.scrubbed(credentials(invocation, self._config, invocation.unscrubbed))
         self.facts = Facts(
             role=worker.role, provider="opencode", model=self._config.model, withheld=self.environment.withheld
         )
@@ -49,7 +50,7 @@ class OpenCodeHelper(Adapter):
             self._overrides[INLINE] = self._config.inline_with_model(model)
 
     def files(self) -> list[str]:
-        programs = binaries(self.worker, self._project.root, self.environment.values, _NATIVE)
+        programs = binaries(self.worker, self._project.root, self.environment.values, NATIVE)
         return [*programs, *map(str, self._config.files)]
 
     @contextmanager

@@ -11,6 +11,7 @@ from preflight_tui.common.files import digest, token
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.providers.credentials import asked_warnings
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
 from preflight_tui.providers.rehearsal.agent import Agent
 from preflight_tui.providers.requirements import require_reproducible
@@ -32,6 +33,8 @@ class Rehearsal(Adapter):
         self._invocation, self._rehearsed, self._root = invocation, worker.rehearsed, invocation.project.root
         self._agent = agent_type(invocation, with_assignments(worker.wrapper, invocation.unscrubbed))
         self.environment = invocation.scrubbed(self._agent.credentials)
+        if self.environment.asked:  # The agent must not count on a key that its launch won't have.
+            self._agent = agent_type(invocation, with_assignments(worker.wrapper, self.environment.values))
         self._note_secrets(with_assignments(worker.wrapper, {}))
         self.facts = self._agent.facts.but(withheld=self.environment.withheld, is_rehearsed=True)
         self._title = load_provider(worker.provider).title
@@ -87,7 +90,9 @@ class Rehearsal(Adapter):
 
         script = self._stage.script
         say(f"{' '.join(filter(None, [self._title, script.version]))} started with the launch's flags.")
-        faults = [*script.launch_faults(), *filter(None, [self._inner_agent.missing_credential()])]
+        faults = list(script.launch_faults())
+        if missing := self._inner_agent.missing_credential():
+            faults.append(missing.but(recovery=" ".join(asked_warnings(self.environment)) or missing.recovery))
         if self._rehearsed.prompt_fault:
             faults.append(Blocker(reason="the prompt would not reach the agent", recovery=self._rehearsed.prompt_fault))
         for name in self._rehearsed.edits:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Blocker
 from preflight_tui.process.command import Command
+from preflight_tui.providers.credentials import Credentials
 from preflight_tui.providers.protocol import Invocation, Job
 from preflight_tui.providers.worker import Facts
 
@@ -19,8 +20,7 @@ class Agent(Protocol):
     """An agent as one launch would find it configured. Every launch makes one, so it starts no process."""
 
     facts: Facts
-    credentials: Sequence[str]
-    """The variables that the launch must keep."""
+    credentials: Credentials
 
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
         """`environment` is the agent's own, from inside any wrapper, with its secrets still in it."""
