@@ -9,7 +9,8 @@ SOURCES = {
 }
 MAKE = {
     ".gitignore": "*.o\ntests/it\n",
-    "Makefile": "CFLAGS = -I../coin\nall: shop.o\ntests/it: tests/it.c shop.o\ntest: tests/it\n\ttests/it\n",
+    "Makefile": "CFLAGS = -I../coin\nPROGRAMS = tests/it\nall: shop.o\ntests/it: tests/it.c shop.o\n"
+    "tests: $(PROGRAMS)\ntest: tests\n\ttests/it\n",
 }
 CMAKE = {
     "CMakeLists.txt": "cmake_minimum_required(VERSION 3.13)\nproject(shop C)\nadd_executable(it tests/it.c shop.c)\n"

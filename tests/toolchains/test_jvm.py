@@ -1,5 +1,7 @@
 """Debian's own Maven repository stands in for a registry."""
 
+import shutil
+
 from tests.toolchains.compiled import follow_advice, hint, statuses, write_all
 
 REPOSITORY = "file:///usr/share/maven-repo"
@@ -21,7 +23,7 @@ def with_java(project, files):
 
 
 def test_maven(agents):
-    name = "maven-tests-build"
+    name, worker = "maven-tests-build", "worker-maven-tests-build"
     mirror = f"<mirror><id>debian</id><mirrorOf>*</mirrorOf><url>{REPOSITORY}</url></mirror>"
     agents.write(agents.home / ".m2/settings.xml", f"<settings><mirrors>{mirror}</mirrors></settings>")
     release = "<maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target>"
@@ -38,9 +40,11 @@ def test_maven(agents):
     assert "Add cart/target/ to .gitignore" in agents.run("init").out
     agents.write(".gitignore", "target/\n")
     outcome = agents.check()
-    assert statuses(outcome) == dict.fromkeys([name, f"worker-{name}", "can-write"], "READY"), agents.run(
-        "logs", name
-    ).out
+    assert statuses(outcome) == dict.fromkeys([name, worker, "can-write"], "READY"), agents.run("logs", name).out
+
+    shutil.rmtree(agents.home / ".m2/repository")
+    follow_advice(agents, hint(agents.check("--force", "--only", worker), worker))
+    assert agents.check("--approve", "--only", worker)[worker]["status"] == "READY"
 
     agents.write("cart/pom.xml", cart.replace("4.x", "0.1"))
     assert "junit:junit:jar:0.1" in hint(agents.check("--only", name), name)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from platformdirs import user_cache_path
+
 from preflight_tui.advice.failure import Cache, Failure
 from preflight_tui.advice.rule import Rule
 
@@ -9,7 +11,7 @@ _NO_HEADER = r"fatal error: '?([\w./+-]+\.h\w*)(?:: No such file or directory|' 
 
 
 def caches(environment: Mapping[str, str]) -> Iterator[Cache]:
-    folder = environment.get("CCACHE_DIR", "~/.cache/ccache")
+    folder = environment.get("CCACHE_DIR") or str(user_cache_path("ccache"))
     yield Cache("ccache's folder", "CCACHE_DIR", folder, r"ccache: error: .*Read-only file system")
 
 

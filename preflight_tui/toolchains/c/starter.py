@@ -21,7 +21,8 @@ from preflight_tui.workspace import scratch
 
 _MARKERS = ("CMakeLists.txt", *MAKEFILES)
 _COMPILES = re.compile(r"\b(?:CC|CXX|CFLAGS|CXXFLAGS|cc|gcc|clang)\b|[gc]\+\+|\.o\b")
-_TEST_RULE = re.compile(r"(?m)^(test|check|tests)[ \t]*::?(?!=)([^#;\n]*)")
+_TEST_TARGETS = ("test", "check", "tests")
+"""`tests` is last, because beside one of the others it usually only builds them."""
 _BUILD_FOLDERS = ("build", "_build", "out")
 _RECOVERY = "Fix the first error that the build reports."
 
@@ -58,7 +59,9 @@ def _with_cmake(root: Path, folder: str) -> Starter:
 
 def _with_make(root: Path, folder: str, makefile: str) -> Starter:
     commands, notes = {"make-builds": ["make"]}, []
-    if rule := _TEST_RULE.search(text_of(root / folder / makefile).replace("\\\n", " ")):
+    text = text_of(root / folder / makefile).replace("\\\n", " ")
+    rules = (re.search(rf"(?m)^({target})[ \t]*::?(?![:=])([^#;\n]*)", text) for target in _TEST_TARGETS)
+    if rule := next(filter(None, rules), None):
         target, needs = rule[1], rule[2].split()
         if needs and all(re.fullmatch(r"\w[\w./-]*", name) and name != "all" for name in needs):
             commands["make-tests-build"] = ["make", *needs]
