@@ -38,7 +38,8 @@ class Rehearsal(Adapter):
         self._note_secrets(with_assignments(worker.wrapper, {}))
         self.facts = self._agent.facts.but(withheld=self.environment.withheld, is_rehearsed=True)
         self._title = load_provider(worker.provider).title
-        self.start_up_edit = f"{self._title}, or something that it runs, edits files as it starts"
+        unknown_edit = f"{self._title}, or something that it runs, edits files as it starts"
+        self.start_up_edit = self._agent.start_up_edit or unknown_edit
         self._turn = threading.Lock()
 
     def files(self) -> list[str]:
@@ -82,6 +83,7 @@ class Rehearsal(Adapter):
             "launch command": digest([self._rehearsed.arguments, self._rehearsed.prompt_fault]),
             "edits": digest([(name, (self._root / name).is_dir()) for name in self._rehearsed.edits]),
             "credential": "missing" if self._agent.missing_credential() else "found",
+            "saved logins": digest(sorted(self._agent.logins())),
         }
 
     def launch_faults(self, sink: Sink) -> Sequence[Blocker]:

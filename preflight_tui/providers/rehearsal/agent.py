@@ -20,6 +20,8 @@ class Agent(Protocol):
     """An agent as one launch would find it configured. Every launch makes one, so it starts no process."""
 
     facts: Facts
+    start_up_edit: str = ""
+    """If it is known how the agent edits the project's files as it starts, a clause that tells the operator."""
     credentials: Credentials
 
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
@@ -30,6 +32,10 @@ class Agent(Protocol):
 
     def missing_credential(self) -> Blocker | None:
         """Why the real launch would find no credential, as far as files and variables tell."""
+
+    def logins(self) -> Sequence[str]:
+        """The names of its saved logins, where only the running agent can tell which it needs. They bind the gate."""
+        return ()
 
     def script(self, stage: "Stage") -> "Script": ...
 

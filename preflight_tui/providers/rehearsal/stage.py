@@ -74,6 +74,30 @@ class Stage:
         """Run the agent to its end, for something that needs no model. It must be given no prompt."""
         return self._starter.run(self._starter.command(self._as_rehearsal(start), PATIENCE_SECONDS))
 
+    @contextmanager
+    def consulting(self, start: Start, sign: str) -> Iterator[None]:
+        """Like `consult`, for an agent that answers as a server. The block begins once it has printed `sign`."""
+        output, has_news, is_unwanted = bytearray(), threading.Event(), threading.Event()
+
+        def take(chunk: bytes) -> None:
+            output.extend(chunk)
+            if sign.encode() in output:
+                has_news.set()
+
+        command = self._starter.command(self._as_rehearsal(start), PATIENCE_SECONDS)
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(self._host.run, command.but(is_unwanted=is_unwanted.is_set), take)
+            run.add_done_callback(lambda _: has_news.set())
+            try:
+                has_news.wait()
+                if run.done():
+                    what_it_did = "did not start in time" if run.result().timed_out else "did not start"
+                    raise self.blocked(what_it_did, self.script.start_failure(plain(output.decode(errors="replace"))))
+                yield
+            finally:
+                is_unwanted.set()
+                run.result()  # after a pause, this raises `StoppedError`
+
     def ask(self, *calls: Call) -> list[Answer]:
         """Have the agent make the calls, which it may do side by side, and wait for all their answers."""
         questions = self._endpoint.questions
