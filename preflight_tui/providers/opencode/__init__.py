@@ -8,11 +8,13 @@ from preflight_tui.providers.protocol import Adapter, Invocation, Provider
 _GRAMMAR = Grammar(
     bearing="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
     harmless="""
-        --format= --file|-f= --title= --variant= --thinking --print-logs --log-level= --fork --interactive|-i
+        --format= --file|-f=* --title= --variant= --thinking --print-logs --log-level= --fork --interactive|-i
         --prompt= --mini --no-replay --replay-limit=
     """,
     elsewhere="acp attach github pr serve web",
     switch_values="true false",
+    left_out="--model --continue --session --fork --file --title --prompt",
+    headless="run",
 )
 
 
@@ -33,6 +35,11 @@ class OpenCode(Provider):
         return parsed
 
     def adapter(self, invocation: Invocation) -> Adapter:
+        if invocation.worker.rehearsed:
+            from preflight_tui.providers.opencode.agent import OpenCodeAgent
+            from preflight_tui.providers.rehearsal.adapter import Rehearsal
+
+            return Rehearsal(invocation, OpenCodeAgent)
         from preflight_tui.providers.opencode.helper import OpenCodeHelper
 
         return OpenCodeHelper(invocation)

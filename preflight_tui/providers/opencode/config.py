@@ -14,6 +14,7 @@ from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
+START_UP_EDIT = "OpenCode adds $schema to the configuration that it loads"
 _NAMES = ("opencode.json", "opencode.jsonc")
 _FOLDERS = ("agent", "agents", "mode", "modes", "plugin", "plugins", "tool", "tools")
 _MANAGED = (Path("/etc/opencode"), Path("/Library/Application Support/opencode"))
@@ -34,6 +35,12 @@ def parse_jsonc(text: str) -> Any:
 def _parse_file(text: str) -> Any:
     """OpenCode fills in `{env:…}` and `{file:…}` before it parses, so they may stand outside quotes."""
     return parse_jsonc(re.sub(_STRING + r"|\{(?:env|file):[^}\n]*\}", lambda match: match[1] or "null", text))
+
+
+def servers_in(config: Mapping[str, Any]) -> tuple[str, ...]:
+    """The MCP servers that are on."""
+    servers = dig(config, dict, "mcp") or {}
+    return tuple(name for name, server in servers.items() if dig(server, bool, "enabled") is not False)
 
 
 class Configuration:
@@ -65,6 +72,7 @@ class Configuration:
             return re.sub(VARIABLE, lambda match: environment.get(match[1], ""), dig(self._config, str, *keys) or "")
 
         self.agent = worker.last("--agent") or setting("default_agent") or "build"
+        self.shell = setting("shell") or environment.get("SHELL")
         self.model = (
             worker.last("--model")
             or self._markdown_model()
@@ -86,9 +94,12 @@ class Configuration:
 
     @property
     def servers(self) -> tuple[str, ...]:
-        """The MCP servers that are on."""
-        servers = dig(self._config, dict, "mcp") or {}
-        return tuple(name for name, server in servers.items() if dig(server, bool, "enabled") is not False)
+        return servers_in(self._config)
+
+    @property
+    def inline(self) -> dict[str, Any]:
+        """What the launch's own OPENCODE_CONFIG_CONTENT says."""
+        return self._inline
 
     def inline_with_model(self, model: str, *, for_agent: bool = True) -> str:
         """`debug agent` has no model flag, and the model decides which tools there are."""

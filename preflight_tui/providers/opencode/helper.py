@@ -19,9 +19,10 @@ from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.binary import binaries, locate_agent
 from preflight_tui.providers.opencode.catalogue import NATIVE
-from preflight_tui.providers.opencode.config import INLINE, Configuration
+from preflight_tui.providers.opencode.config import INLINE, START_UP_EDIT, Configuration
 from preflight_tui.providers.opencode.credentials import credentials
-from preflight_tui.providers.opencode.policy import Policy
+from preflight_tui.providers.opencode.policy import Policy, require_named_agent
+from preflight_tui.providers.opencode.reading import BINARY_FAULT, IS_BINARY, text_fault
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
 from preflight_tui.providers.requirements import require_fit_for_helper, require_started_in
 from preflight_tui.providers.worker import Facts
@@ -32,7 +33,7 @@ _START_SECONDS = 90
 
 
 class OpenCodeHelper(Adapter):
-    start_up_edit = "OpenCode adds $schema to the configuration that it loads"
+    start_up_edit = START_UP_EDIT
     _policy: Policy
 
     def __init__(self, invocation: Invocation) -> None:
@@ -56,8 +57,7 @@ class OpenCodeHelper(Adapter):
     @contextmanager
     def started(self, host: Host) -> Iterator[None]:
         require_fit_for_helper(self.worker)
-        if self.worker.has("--continue", "--session") and not self.worker.has("--agent"):
-            raise BlockedError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
+        require_named_agent(self.worker)
         # To give a misspelled agent a model would be to define it, while the launch falls back to another.
         model = self.worker.last("--model")
         overrides = {INLINE: self._config.inline_with_model(model, for_agent=False)} if model else {}
@@ -104,8 +104,8 @@ class OpenCodeHelper(Adapter):
                 self._require("read", os.path.relpath(path, self._project.repository.top))
                 return self._read_whole(path, host)
             except BlockedError as error:
-                if "Cannot read binary file" in error.blocker.reason:
-                    return "OpenCode reads no binary file of this kind. Export it as PNG or SVG."
+                if IS_BINARY in error.blocker.reason:
+                    return BINARY_FAULT
                 return f"{error.blocker.reason}. {error.blocker.recovery}"
             except OSError as error:
                 return error.strerror or str(error)
@@ -127,11 +127,7 @@ class OpenCodeHelper(Adapter):
             if not page.get("truncated") or end < offset:
                 break
             offset = end + 1
-        expected = re.sub("\r\n?", "\n", content.decode("utf-8-sig", "replace")).removesuffix("\n")
-        if "text" in page and "\n".join(pages) == expected:
-            return None
-        too_long = any(len(line.encode("utf-16-le")) // 2 > 2000 for line in expected.split("\n"))
-        return "OpenCode cuts lines at 2000 characters. Break the long ones." if too_long else "it got other text"
+        return text_fault(content, "\n".join(pages) if "text" in page else None)
 
     def _require(self, tool: str, subject: str) -> None:
         if self._config.has_changed():

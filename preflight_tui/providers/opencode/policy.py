@@ -5,11 +5,12 @@ Its debug command answers `ask` with yes. An unattended run refuses the call ins
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
+from preflight_tui.providers.worker import Worker
 
 _EDITING_TOOLS = ("write", "apply_patch")
 """They go by the rules for `edit`."""
@@ -45,17 +46,35 @@ class Policy(Record):
 
     def require(self, tool: str, subject: str, *, asks_allowed: bool) -> None:
         """Raise unless an unattended agent could use the tool on the subject, and carry on afterwards."""
-        rules = self._rules(tool)
-        unmatched = Rule(permission=tool, pattern="*", action="ask")
-        deciding = next((rule for rule in reversed(rules) if matches(rule.pattern, subject)), unmatched)
-        if deciding.action == "deny" or (deciding.action == "ask" and not asks_allowed):
-            raise self._refusal(tool, deciding, "allow", subject)
+        if refusal := self.refusal(tool, subject, asks_allowed=asks_allowed):
+            raise refusal
         if not self.tools.get(tool):
             raise BlockedError(
                 f"the OpenCode agent {self.name} has no {tool} tool",
                 "Turn the tool on for this agent and model, or launch another agent.",
             )
-        if tool == "bash" and not asks_allowed and (rule := next(self._open_questions("external_directory"), None)):
+        if tool == "bash" and not asks_allowed:
+            self.require_no_question_about_folders()
+
+    def refusal(self, permission: str, subject: str, *, asks_allowed: bool) -> BlockedError | None:
+        """Names the rule that would stop an unattended agent, if one does."""
+        unmatched = Rule(permission=permission, pattern="*", action="ask")
+        deciding = next((rule for rule in self._rules(permission)[::-1] if matches(rule.pattern, subject)), unmatched)
+        if deciding.action == "deny" or (deciding.action == "ask" and not asks_allowed):
+            return self._refusal(permission, deciding, "allow", subject)
+        return None
+
+    def with_tools(self, names: Iterable[str]) -> "Policy":
+        """OpenCode does not offer a tool whose last rule denies every use."""
+        tools = {}
+        for name in names:
+            rules = self._rules("edit" if name in _EDITING_TOOLS else name)
+            tools[name] = not (rules and rules[-1].pattern == "*" and rules[-1].action == "deny")
+        return self.but(tools=tools)
+
+    def require_no_question_about_folders(self) -> None:
+        """Any command of the agent's may name a folder outside the project."""
+        if rule := next(self._open_questions("external_directory"), None):
             raise self._refusal("external_directory", rule, "deny")
 
     def require_no_broad_question(self) -> None:
@@ -122,6 +141,11 @@ class Policy(Record):
             f"Put {line}{choice} {_WHERE}.{narrow}",
             "opencode.json",
         )
+
+
+def require_named_agent(worker: Worker) -> None:
+    if worker.has("--continue", "--session") and not worker.has("--agent"):
+        raise BlockedError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
 
 
 def _is_covered(rule: Rule, later: Sequence[Rule]) -> bool:
