@@ -110,7 +110,7 @@ class _Attempt:
 
     def carry_out(self) -> AttemptOutcome:
         scratch.sweep(self._run.root)
-        for left in self._run.store.folder.glob("rehearsal-*"):  # only a power cut or the like leaves one
+        for left in self._run.store.folder.glob("*.tmp"):  # only a power cut or the like leaves one
             scratch.remove(left)
         problems: tuple[str, ...] = ()
         adapters: Mapping[str, Adapter] = {}

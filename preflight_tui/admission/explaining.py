@@ -25,23 +25,8 @@ def explained(
     toolchains: Sequence[Toolchain],
 ) -> Result:
     """The check's result after its latest probe, which ran in `folder`, has failed."""
-    result, facts = planned.result, planned.prober.facts
-    failure = Failure(
-        reason="\n".join(fault.reason for fault in faults),
-        project=snapshot.project,
-        output=output,
-        argv=result.probes[-1].argv,
-        cwd=planned.check.cwd if planned.check else "",
-        is_only_in_copy=[probe.status for probe in result.probes] == [Status.READY, Status.BLOCKED],
-        folder=folder,
-        is_in_worker=bool(planned.adapter),
-        sandbox=facts.sandbox if facts.has_os_sandbox else None,
-        has_network=facts.has_network,
-        network_fix=load_provider(facts.provider).network_fix if facts.has_os_sandbox and not facts.has_network else "",
-        withheld=planned.prober.environment.withheld,
-        links=snapshot.links,
-        caches=[cache for each in toolchains for cache in each.caches(planned.prober.environment.values, snapshot)],
-    )
+    result = planned.result
+    failure = failure_of(planned, faults, output, folder, snapshot, toolchains)
     prefix, source = snapshot.project.prefix, snapshot.source.files
     cwd = planned.check.cwd if planned.check else "."
     file, line = named_file(output, folder, lambda path: os.path.normpath(prefix + path) in source, cwd)
@@ -58,6 +43,33 @@ def explained(
             blockers.append(Blocker(reason=reason, file=file, line=line))
     hints = result.hints or hints_about(failure, planned, [r for each in toolchains for r in each.hint_rules(snapshot)])
     return result.but(blockers=tuple(dict.fromkeys(blockers)), hints=hints)
+
+
+def failure_of(
+    planned: PlannedCheck,
+    faults: Sequence[Blocker],
+    output: str,
+    folder: Path | None,
+    snapshot: Snapshot,
+    toolchains: Sequence[Toolchain],
+) -> Failure:
+    result, facts = planned.result, planned.prober.facts
+    return Failure(
+        reason="\n".join(fault.reason for fault in faults),
+        project=snapshot.project,
+        output=output,
+        argv=result.probes[-1].argv if result.probes else (),
+        cwd=planned.check.cwd if planned.check else "",
+        is_only_in_copy=[probe.status for probe in result.probes] == [Status.READY, Status.BLOCKED],
+        folder=folder,
+        is_in_worker=bool(planned.adapter),
+        sandbox=facts.sandbox if facts.has_os_sandbox else None,
+        has_network=facts.has_network,
+        network_fix=load_provider(facts.provider).network_fix if facts.has_os_sandbox and not facts.has_network else "",
+        withheld=planned.prober.environment.withheld,
+        links=snapshot.links,
+        caches=[cache for each in toolchains for cache in each.caches(planned.prober.environment.values, snapshot)],
+    )
 
 
 def hints_about(failure: Failure, planned: PlannedCheck, toolchain_rules: Sequence[Rule] = ()) -> tuple[Hint, ...]:

@@ -70,10 +70,10 @@ class Planner(Record):
         return _Allowed(checks=phases, design_reads=[result.phase for result in designs if not result.blockers])
 
     def _checks(self, snapshot: Snapshot, allowed: _Allowed) -> Iterator[PlannedCheck]:
-        for phase in allowed.checks if self.scope.selects_worker_gates else ():
+        for phase in allowed.checks if self.scope.selects_worker_gate(AGENT) else ():
             rehearsed = with_agent_gate(self.review.definition, self.workers[phase])
             yield from plan_worker_gate(AGENT, phase, rehearsed, self.probers, snapshot)
-        for phase in allowed.design_reads if self.scope.selects_worker_gates else ():
+        for phase in allowed.design_reads if self.scope.selects_worker_gate(DESIGN_READS) else ():
             yield from plan_worker_gate(DESIGN_READS, phase, self.workers[phase], self.probers, snapshot)
         for check in self.review.definition.manifest.checks:
             if check.phase in allowed.checks and self.scope.selects(check):

@@ -43,6 +43,8 @@ class Failure(Record):
     project: Project
     output: str = ""
     argv: Sequence[str] = ()
+    workspace_argv: Sequence[str] = ()
+    """For a fix, the command as it runs in the workspace. `argv` may be the copy's, which has other paths."""
     cwd: str = ""
     """Where the command started, relative to the project."""
     is_only_in_copy: bool = False

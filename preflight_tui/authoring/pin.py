@@ -1,22 +1,20 @@
 """The `pin` command, which adds inputs to the manifest or refreshes those that it has."""
 
-import codecs
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from preflight_tui.authoring.saving import save_text
 from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.parsing import parse_manifest
-from preflight_tui.manifest.syntax import is_yaml, read_text, require_small
+from preflight_tui.manifest.syntax import is_yaml, read_text
 from preflight_tui.manifest.validation import validate
 from preflight_tui.observe.review import review
 from preflight_tui.observe.run import Run
@@ -122,6 +120,4 @@ def _rewrite(disk: OnDisk, root: Path, inputs: list[Input]) -> None:
     if not is_right:
         fix = "Write them out, with no YAML anchors, aliases or merges" if is_yaml(name) else "Format the JSON as usual"
         raise UnusableError(f"{name}: inputs can't be edited safely. {fix}.")
-    content = text.encode("utf-8-sig" if path.read_bytes().startswith(codecs.BOM_UTF8) else "utf-8")
-    require_small(len(content), name)
-    write_atomically(path, content, mode=stat.S_IMODE(path.stat().st_mode), durable=True)
+    save_text(path, name, text)

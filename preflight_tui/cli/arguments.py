@@ -81,6 +81,13 @@ def _parsers() -> dict[str, _Parser]:
     add("--report", type=Path, metavar="FILE", help="write the JSON report, with launched and cause")
     add("command", nargs="*", metavar="-- COMMAND", help="by default, the role's command from the settings")
 
+    add = command(
+        "fix", "find, by trial, the smallest change to the settings that clears a block", json=True
+    ).add_argument
+    add("id", nargs="?", metavar="ID", help="a blocked check; by default, each of them")
+    add("--yes", action="store_true", help="try the candidates, and apply what is proven, without asking")
+    add("--allow", action="append", default=[], metavar="NAME", help="also try this secret, or `git` (repeatable)")
+
     command("watch", "open the console, read-only")
     command("status", "show the run as it stands", json=True)
     command("pause", "end running probes, and admit nothing until resumed")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from preflight_tui.common.errors import BlockedError, UnusableError, problems_of
 from preflight_tui.console.by_hand import editor, pasteable
@@ -19,6 +20,7 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
     BINDINGS = [
         key("A", "review", "Approve", "Review what changed, then approve it", show=True),
         key("i", "init", "Init", "", show=True),
+        key("F", "fix", "Fix", "Find, by trial, the change that clears the block", show=True),
         key("r", "resume", "Resume", "Resume: check what is not READY, and wake held launches", show=True),
         key("R", "rerun", "Re-run", "Re-run the selected check, reusing nothing", show=True),
         key("ctrl+r", "rerun_all", "Re-run all", "Re-run everything, reusing nothing", display="ctrl+r"),
@@ -51,6 +53,9 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
                 return bool(item or (self.view and self.run.manifest_path()))
             case "review":
                 return bool(review and review.changes)
+            case "fix":
+                rows = self.view.rows if self.view and not self.view.paused_in else ()
+                return bool(review and not review.changes) and any(row.can_be_fixed for row in rows)
             case "cancel":
                 return bool(item and item.launch and item.launch.state in ("held", "checking"))
             case "shell":
@@ -102,6 +107,22 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
 
         dialog = ApprovalDialog("Approve these changes?", difference(review.changes), ("y", "approve and check"))
         await self.app.push_screen(dialog, answered)
+
+    async def action_fix(self) -> None:
+        """Work on the selected check if it is blocked, and otherwise on each that is."""
+        from preflight_tui.console.fix_dialog import FixDialog
+
+        def answered(is_accepted: bool | None) -> None:
+            if is_accepted:
+                self.follow_the_run()
+                with self._showing_errors():
+                    dialog.fixing.accept()
+                self.project.refresh()
+
+        name = self.selected.name if self.selected and self.selected.can_be_fixed else None
+        with self._showing_errors():
+            dialog = FixDialog(partial(self.project.start_fix, name))
+            await self.app.push_screen(dialog, answered)
 
     def action_cancel(self) -> None:
         if self.selected and self.selected.launch:

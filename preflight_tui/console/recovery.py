@@ -162,6 +162,8 @@ def _launch_sentence(item: Item) -> str:
 
 def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
     review = view.review
+    if item.can_be_fixed and (item.workers or item.hints) and review and not review.changes and not view.paused_in:
+        yield "F", "fix"
     if item.launch and item.launch.state == "held":
         yield "x", "cancel"
     elif file := next((blocker.file for blocker in item.blockers if blocker.file), None):

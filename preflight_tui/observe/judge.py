@@ -67,7 +67,7 @@ def _status_of_what_was_asked(phase: PhaseVerdict, evidence: Evidence, scope: Sc
 def _is_asked(item: Item, scope: Scope) -> bool:
     if item.check:
         return scope.selects(item.check)
-    return item.name not in (DESIGN_READS, AGENT) or scope.selects_worker_gates
+    return item.name not in (DESIGN_READS, AGENT) or scope.selects_worker_gate(item.name)
 
 
 def _unless_paused(status: Status, evidence: Evidence) -> Status:

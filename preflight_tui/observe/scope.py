@@ -18,7 +18,6 @@ class Scope(Record):
         is_named = not self.only or check.id in self.only
         return check.phase in self.phases and is_named and not (self.runner_only and check.execution == "worker")
 
-    @property
-    def selects_worker_gates(self) -> bool:
-        """The design reads and the agent gate need a worker, and have no id that `only` could name."""
-        return not self.only and not self.runner_only
+    def selects_worker_gate(self, name: str) -> bool:
+        """The design reads and the agent gate need a worker. Only the trials of a fix name one in `only`."""
+        return (not self.only or name in self.only) and not self.runner_only

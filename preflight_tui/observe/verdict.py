@@ -96,6 +96,12 @@ class Item(Record):
         return list(dict.fromkeys(why for result in self.results for why in result.ran_because))
 
     @property
+    def can_be_fixed(self) -> bool:
+        """Whether it is blocked, and is something that the trials of a fix can probe."""
+        is_probed = self.kind == "check" or (self.kind == "gate" and self.name in ("agent", "design-reads"))
+        return is_probed and self.status is Status.BLOCKED
+
+    @property
     def is_reused(self) -> bool:
         return bool(self.results) and all(result.reused_from for result in self.results)
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from preflight_tui.admission import operations
 from preflight_tui.admission.probers import Probers
@@ -18,6 +19,9 @@ from preflight_tui.open_project.queue import AttemptQueue
 from preflight_tui.open_project.watched import WatchedProject
 from preflight_tui.process.command import Command
 from preflight_tui.state.launches import request_cancel
+
+if TYPE_CHECKING:
+    from preflight_tui.open_project.fixing import Fixing
 
 
 class OpenProject(WatchedProject):
@@ -85,6 +89,12 @@ class OpenProject(WatchedProject):
         """Approve exactly what the operator was shown, and check again."""
         operations.approve(self.run, shown)
         self._check(Scope())
+
+    def start_fix(self, name: str | None, on_change: Callable[[], object]) -> "Fixing":
+        """Gather what might clear one block or, with no name, each. Nothing runs until the operator goes on."""
+        from preflight_tui.open_project.fixing import Fixing
+
+        return Fixing(self.run, name, self._attempts, on_change)
 
     def cancel(self, launch_id: str) -> None:
         with self._refreshing():

@@ -42,6 +42,10 @@ class AttemptQueue:
     def check_again(self) -> None:
         self._enqueue(check_again, self._request.but(trigger="resume"))
 
+    def run_alone(self, work: Callable[[Callable[[], bool]], object]) -> None:
+        """Queue other work that needs the attempt lock. It is given a way to learn that it must stop."""
+        self._enqueue(lambda run, request, interrupted: work(interrupted), self._request)
+
     def drop_waiting(self) -> None:
         """Forget the attempts that have not started."""
         with self._lock:

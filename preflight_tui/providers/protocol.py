@@ -1,6 +1,6 @@
 """What Preflight asks of every provider."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -20,6 +20,8 @@ from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
+    from preflight_tui.advice.failure import Failure
+    from preflight_tui.advice.grant import Grant
     from preflight_tui.advice.rule import Rule
 
 OnRead = Callable[[str, str | None], None]
@@ -124,6 +126,8 @@ class Provider(Protocol):
     title: str
     package: str = ""
     """Its name on npm, by which it is recognised behind `npx`."""
+    own_names: Sequence[str] = ()
+    """The names of the files and folders that hold its configuration. `fix` never opens one."""
     has_helper: bool = False
     """Whether the helper method can probe it. If not, it is always rehearsed."""
     starter_command: Sequence[str] = ()
@@ -138,6 +142,13 @@ class Provider(Protocol):
 
     def adapter(self, invocation: Invocation) -> Adapter:
         """Raises `BlockedError` if the worker would not start in this project as it is configured."""
+
+    def grants(self, failure: "Failure", worker: Worker) -> Iterable["Grant"]:
+        """The changes to the role that might clear the failure, from the narrowest to the widest.
+
+        None may be full access, or may skip permissions.
+        """
+        return ()
 
     def hint_rules(self) -> Sequence["Rule"]:
         """Advice for the failures that this agent causes."""

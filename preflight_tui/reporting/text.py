@@ -41,12 +41,12 @@ class Pen:
         self._stream.flush()
 
 
-def _styled(text: str, code: str) -> str:
+def styled(text: str, code: str) -> str:
     return f"\x1b[{code}m{text}\x1b[0m"
 
 
-def _marked(status: Status, text: str) -> str:
-    return _styled(text, _COLOURS.get(status, _YELLOW))
+def marked(status: Status, text: str) -> str:
+    return styled(text, _COLOURS.get(status, _YELLOW))
 
 
 def progress_line(result: Result) -> str | None:
@@ -56,7 +56,7 @@ def progress_line(result: Result) -> str | None:
     probe = result.probes[-1] if result.probes else None
     if probe and probe.status is Status.RUNNING and not probe.table:
         why = f": {'; '.join(result.ran_because)}" if probe.context == "workspace" else ""
-        return _styled(f"{SYMBOLS[Status.RUNNING]} {name} in {PLACES[probe.context]}{why}", _DIM)
+        return styled(f"{SYMBOLS[Status.RUNNING]} {name} in {PLACES[probe.context]}{why}", _DIM)
     return None
 
 
@@ -66,13 +66,13 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
             yield from _phase(phase, view)
     for warning in warnings_of(item for item in view.rows if phases is None or item.phase in phases):
         yield ""
-        yield f"{_styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {plain(warning)}"
+        yield f"{styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {plain(warning)}"
     if notice := helper_notice((item for item in view.rows if phases is None or item.phase in phases), view):
         yield ""
-        yield _styled(notice, _DIM)
+        yield styled(notice, _DIM)
     yield from explanations(view, phases)
     yield ""
-    yield f"{_marked(view.status, view.status)}  {tally(view)}"
+    yield f"{marked(view.status, view.status)}  {tally(view)}"
     if view.paused_in:
         yield f"The run is paused. {how_to_resume(view)}"
     elif view.status in (Status.STALE, Status.INTERRUPTED, Status.PENDING):
@@ -81,8 +81,8 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
 
 def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
     workers = "".join(f"  {view.facts[w.id]}" for w in phase.workers if w.id in view.facts)
-    note = _styled("  no checks" * (not phase.checks) + workers, _DIM)
-    yield f"{_styled(phase.phase.capitalize(), _BOLD)}  {_marked(phase.status, phase.status)}{note}"
+    note = styled("  no checks" * (not phase.checks) + workers, _DIM)
+    yield f"{styled(phase.phase.capitalize(), _BOLD)}  {marked(phase.status, phase.status)}{note}"
     items = [
         i for i in (*phase.items, *phase.launches) if (i.kind, i.name, i.status) != ("gate", "approval", Status.READY)
     ]
@@ -91,15 +91,15 @@ def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
         indent = "    " if item.launch and item.kind != "launch" else "  "
         words = "launch" * (item.kind == "launch") or "not run" * (item.status is Status.PENDING)
         why = item.changed or (item.ran_because if item.status is not Status.PENDING else ())
-        notes = _styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), _DIM)
-        yield f"{indent}{_marked(item.status, SYMBOLS[item.status])} {item.label:{width}}  {state_word(item):8} {notes}"
+        notes = styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), _DIM)
+        yield f"{indent}{marked(item.status, SYMBOLS[item.status])} {item.label:{width}}  {state_word(item):8} {notes}"
 
 
 def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
     """For each thing that blocks: its reason, its log's tail and path, and the way forward."""
     for item in blocked_items(view, phases):
         yield ""
-        yield _marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.label}")
+        yield marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.label}")
         yield from (f"  {blocker.reason}" for blocker in item.blockers)
         if item.kind == "gate" and view.review and view.review.approved:
             yield from (f"  {line}" for line in difference(view.review.changes_behind(item.name)))
@@ -113,19 +113,19 @@ def _evidence(item: Item, view: RunView) -> Iterator[str]:
     if (found := item.telling_probe) and found[1].status is Status.BLOCKED:
         path = view.folder / found[1].log
         if tail := log_tail(path, 20):
-            yield from (f"  {_styled('│', _DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
+            yield from (f"  {styled('│', _DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
         yield from _labelled("Log", str(path))
 
 
 def _labelled(label: str, text: str) -> Iterator[str]:
     for index, line in enumerate(plain(text).splitlines()):
-        yield f"  {_styled(f'{label * (not index):9}', _BOLD)} {line}"
+        yield f"  {styled(f'{label * (not index):9}', _BOLD)} {line}"
 
 
 def difference(changes: Sequence[Change]) -> Iterator[str]:
     for change in changes:
         yield shown(change.title)
         if change.old is not None:
-            yield _styled(f"  - {shown(change.old)}", "31")
+            yield styled(f"  - {shown(change.old)}", "31")
         if change.new is not None:
-            yield _styled(f"  + {shown(change.new)}", "32")
+            yield styled(f"  + {shown(change.new)}", "32")

@@ -1,13 +1,16 @@
 """Codex."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from preflight_tui.providers.flags import Grammar, Parsed, parse
 from preflight_tui.providers.protocol import Adapter, Invocation, Provider
 
 if TYPE_CHECKING:
+    from preflight_tui.advice.failure import Failure
+    from preflight_tui.advice.grant import Grant
     from preflight_tui.advice.rule import Rule
+    from preflight_tui.providers.worker import Worker
 
 _GRAMMAR = Grammar(
     bearing="""
@@ -37,6 +40,7 @@ class Codex(Provider):
     title = "Codex"
     package = "@openai/codex"
     has_helper = True
+    own_names = (".codex",)
     starter_command = ("codex", "exec", "--sandbox", "workspace-write")
     network_fix = NETWORK_FIX
 
@@ -59,6 +63,11 @@ class Codex(Provider):
         from preflight_tui.providers.codex.helper import CodexHelper
 
         return CodexHelper(invocation)
+
+    def grants(self, failure: "Failure", worker: "Worker") -> Iterable["Grant"]:
+        from preflight_tui.providers.codex.grants import grants
+
+        return grants(failure)
 
     def hint_rules(self) -> Sequence["Rule"]:
         from preflight_tui.providers.codex.hints import RULES

@@ -22,6 +22,7 @@ class OpenCode(Provider):
     title = "OpenCode"
     package = "opencode-ai"
     has_helper = True
+    own_names = (".opencode", "opencode.json", "opencode.jsonc")
     starter_command = ("opencode", "run", "--agent", "build")
     starter_note = (
         "Unless you have set it, OpenCode asks before it leaves the project, and that ends an unattended run. "

@@ -54,7 +54,7 @@ class Rehearsal(Adapter):
         from preflight_tui.providers.rehearsal.starting import Starter
 
         require_reproducible(self.worker)
-        folder = self._invocation.state_folder.absolute() / f"rehearsal-{token()}"
+        folder = self._invocation.state_folder.absolute() / f"rehearsal-{token()}.tmp"
         host.remove_at_end(folder)
         folder.mkdir(mode=0o700)
         try:

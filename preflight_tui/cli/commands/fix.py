@@ -1,0 +1,125 @@
+"""`preflight fix`."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Collection
+
+from preflight_tui.admission.attempt import attempt
+from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.admission.resuming import check_again
+from preflight_tui.cli import fix_text
+from preflight_tui.cli.conclusion import conclude, exit_code, run_of
+from preflight_tui.cli.streams import as_json, emit, note, say, show_progress
+from preflight_tui.common.signals import Signals
+from preflight_tui.common.status import Status
+from preflight_tui.common.text import shown
+from preflight_tui.fixing.applying import apply
+from preflight_tui.fixing.candidates import propose
+from preflight_tui.fixing.proposal import Proof, Proposal
+from preflight_tui.fixing.trials import TrialRequest, prove
+from preflight_tui.fixing.wording import fixes_report
+from preflight_tui.observe.observer import Observer
+from preflight_tui.observe.run import Run
+from preflight_tui.observe.view import RunView, view_of
+from preflight_tui.reporting.report import report
+from preflight_tui.reporting.wording import how_to_resume
+from preflight_tui.state.outputs import writing_to
+from preflight_tui.workspace.outputs import own_outputs
+
+
+def main(options: Namespace) -> int:
+    run = run_of(options)
+    with writing_to(run.store, own_outputs(), run.project):
+        return _Fix(run, options).carry_out()
+
+
+class _Fix:
+    """Signals are caught only while something runs, so that ctrl+c at a question ends the command at once."""
+
+    def __init__(self, run: Run, options: Namespace) -> None:
+        self._run, self._options = run, options
+        self._tell = note if options.json else say
+        self._may_ask = not options.yes and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+        self._check = AttemptRequest("fix", by_operator=True, on_note=note, on_result=show_progress)
+
+    def carry_out(self) -> int:
+        proposal, view = propose(self._run, self._options.id, os.environ), Observer(self._run).view()
+        if view.paused_in:
+            self._tell(f"The run is paused, so nothing was tried. {how_to_resume(view)}")
+            return self._end(proposal, None)
+        if not proposal.targets and any(item.status is not Status.READY for item in view.items):
+            signals = Signals()
+            view = view_of(attempt(self._run, self._check, signals).verdict)
+            if signals():
+                return signals.or_else(0)
+            signals.stop_catching()
+            proposal = propose(self._run, self._options.id, os.environ)
+        if not proposal.targets:
+            self._tell(f"{shown(self._options.id)} is not blocked." if self._options.id else "No check is blocked.")
+            return self._end_with_verdict(view, proposal, None)
+        self._tell(*fix_text.candidates(proposal))
+        allowed = self._consent(proposal)
+        if not proposal.can_be_tried(allowed):
+            return self._end(proposal, None)
+        if not self._agrees("Try them? Nothing is written yet."):
+            self._tell("Nothing was tried." if self._may_ask else "Nothing was tried. To try them, add --yes.")
+            return self._end(proposal, None)
+        return self._try(proposal, allowed)
+
+    def _try(self, proposal: Proposal, allowed: Collection[str]) -> int:
+        signals = Signals()
+        request = TrialRequest(proposal, allowed, dict(os.environ), lambda trial: note(*fix_text.trial(trial)), note)
+        proof = prove(self._run, request, signals)
+        if not proof or signals():
+            self._tell("Stopped. The settings are as they were.")
+            return signals.or_else(self._end(proposal, None))
+        signals.stop_catching()
+        self._tell(*fix_text.proof(proof))
+        if not proof.grants and all(finding.proven is None for finding in proof.findings):
+            return self._end(proposal, proof)
+        if proof.grants and (proof.text is None or not self._agrees("Write this change, and approve it?")):
+            self._tell("The settings are as they were.")
+            return self._end(proposal, proof)
+        signals = Signals()
+        if proof.grants:
+            apply(self._run, proof)
+            self._tell(f"Wrote {proposal.definition.settings_path}, and approved the change.", "")
+        view = view_of(check_again(self._run, self._check, signals))
+        return signals.or_else(self._end_with_verdict(view, proposal, proof))
+
+    def _consent(self, proposal: Proposal) -> set[str]:
+        allowed = set(self._options.allow)
+        for name in sorted(allowed - {grant.name for grant in proposal.candidates}):
+            note(f"--allow: {shown(name)} is not among the candidates.")
+        waiting = [grant.name for grant in proposal.candidates if grant.needs_consent and grant.name not in allowed]
+        if waiting and self._may_ask:
+            allowed |= set(self._answer("Names to allow as well, or just Enter for none:").replace(",", " ").split())
+        elif waiting:
+            self._tell("One marked with ! is tried only if you name it with --allow.")
+        return allowed
+
+    def _agrees(self, question: str) -> bool:
+        if self._options.yes:
+            return True
+        return self._may_ask and self._answer(f"{question} [y/N]").strip().lower() in ("y", "yes")
+
+    def _answer(self, question: str) -> str:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # a yes that was typed ahead is no answer to this question
+        print(question, end=" ", file=sys.stderr, flush=True)
+        return sys.stdin.readline()
+
+    def _end(self, proposal: Proposal, proof: Proof | None) -> int:
+        """End with nothing changed."""
+        view = Observer(self._run).view()
+        if self._options.json:
+            emit(as_json(report(view) | {"fixes": fixes_report(proposal, proof, is_applied=False)}))
+        return exit_code(view)
+
+    def _end_with_verdict(self, view: RunView, proposal: Proposal, proof: Proof | None) -> int:
+        if not self._options.json:
+            return conclude(view, self._options)
+        emit(as_json(report(view) | {"fixes": fixes_report(proposal, proof, is_applied=True)}))
+        return exit_code(view)

@@ -1,0 +1,92 @@
+"""The stages of a fix, as values: what could be tried, each trial, and what was proven."""
+
+from collections.abc import Collection, Iterable, Iterator
+from difflib import unified_diff
+
+from preflight_tui.advice.grant import Grant
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Phase
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.settings import Settings
+from preflight_tui.providers.worker import Worker
+
+
+class Target(Record):
+    """A blocked check or gate, for one worker or for the runner."""
+
+    name: str
+    phase: Phase
+    worker: Worker | None
+    role: str | None
+    """The worker's role, if its command is the one in the settings and can therefore be changed."""
+    candidates: tuple[Grant, ...]
+    """From the narrowest to the widest."""
+    advice: tuple[str, ...] = ()
+    """What Preflight already advises, which may be a line for another file."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.worker.role})" if self.worker else self.name
+
+    def with_grants(self, settings: Settings, grants: Iterable[Grant]) -> Settings:
+        for grant in grants:
+            settings = grant.applied_to(settings, self.role)
+        return settings
+
+
+class Proposal(Record):
+    """What could be tried. Making one runs nothing."""
+
+    definition: Definition
+    text: str
+    """The settings file, as it was when the candidates were gathered."""
+    targets: tuple[Target, ...]
+
+    @property
+    def candidates(self) -> list[Grant]:
+        """Each once, though several targets may share it."""
+        return list({grant.name: grant for target in self.targets for grant in target.candidates}.values())
+
+    def can_be_tried(self, allowed: Collection[str]) -> bool:
+        return any(is_chosen(grant, allowed) for grant in self.candidates)
+
+
+def is_chosen(grant: Grant, allowed: Collection[str]) -> bool:
+    """`allowed` has the names that the operator has consented to."""
+    return not grant.needs_consent or grant.name in allowed
+
+
+class Trial(Record):
+    """One probe of a target, in both contexts, under changed settings. It is no result."""
+
+    target: Target
+    grants: tuple[Grant, ...]
+    passed: bool | None = None
+    """None while it runs."""
+    reason: str = ""
+
+
+class Finding(Record):
+    target: Target
+    proven: tuple[Grant, ...] | None
+    """None if nothing helped. It is empty if the target needs no change of its own."""
+    trials: int
+    untried: tuple[Grant, ...] = ()
+    """The candidates that lacked consent."""
+
+
+class Proof(Record):
+    proposal: Proposal
+    findings: tuple[Finding, ...]
+    settings: Settings
+    text: str | None
+    """The settings file with the proven change, or None if that file can't be edited safely."""
+
+    @property
+    def grants(self) -> list[tuple[Target, Grant]]:
+        return [(finding.target, grant) for finding in self.findings for grant in finding.proven or ()]
+
+    def difference(self) -> Iterator[str]:
+        """The changed lines and those next to them, each after a `+`, a `-` or a space."""
+        lines = list(unified_diff(self.proposal.text.splitlines(), (self.text or "").splitlines(), n=2, lineterm=""))
+        return (" …" if line.startswith("@@") else line for line in lines[3:])

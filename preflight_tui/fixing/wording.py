@@ -1,0 +1,60 @@
+"""How a fix is put in words, for the console and the command line alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from preflight_tui.common.text import listed
+from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Trial
+from preflight_tui.manifest.difference import Change, changes
+
+NO_CANDIDATES = "No change to the settings is known that could help."
+
+
+def trial_title(trial: Trial) -> str:
+    return f"with {listed([grant.name for grant in trial.grants], 12)}" if trial.grants else "with nothing added"
+
+
+def conclusion(finding: Finding) -> Iterator[str]:
+    """Sentences for a target that gets no change of its own."""
+    target = finding.target
+    if finding.proven is not None:
+        if not finding.proven:
+            yield f"{target.label} passes with nothing added for it."
+        return
+    if finding.trials:
+        yield f"Nothing helped {target.label}. The cause is probably the project's own, and not the sandbox's."
+    elif not finding.untried:
+        yield f"{target.label}: {NO_CANDIDATES}"
+    if finding.untried:
+        names = listed([grant.name for grant in finding.untried], 8)
+        yield f"Not tried for {target.label}, since only you can choose them: {names}."
+    yield from target.advice
+
+
+def by_hand(proof: Proof) -> tuple[str, tuple[Change, ...]]:
+    """What to say and show where the settings file can't be edited safely."""
+    before = proof.proposal.definition
+    sentence = (
+        f"{before.settings_path} can't be edited safely, perhaps because of a YAML anchor. "
+        "Make this change yourself, and approve it."
+    )
+    return sentence, changes(before, before.but(settings=proof.settings, has_settings=True))
+
+
+def fixes_report(proposal: Proposal, proof: Proof | None, *, is_applied: bool) -> list[dict[str, Any]]:
+    """The JSON report's `fixes`."""
+    findings = proof.findings if proof else [Finding(target, None, 0) for target in proposal.targets]
+    return [
+        {
+            "check": finding.target.name,
+            "role": finding.target.worker.role if finding.target.worker else None,
+            "candidates": [
+                {"name": grant.name, "effect": grant.effect, "needs_allow": grant.needs_consent}
+                for grant in finding.target.candidates
+            ],
+            "trials": finding.trials,
+            "proven": [grant.name for grant in finding.proven or ()],
+            "applied": is_applied and bool(finding.proven),
+        }
+        for finding in findings
+    ]

@@ -1,0 +1,1 @@
+from tests.agents import agents  # noqa: F401

@@ -1,0 +1,160 @@
+"""`preflight fix`, and the limits that it keeps."""
+
+import signal
+
+import pytest
+import yaml
+
+from tests.agents import install_wrapper
+from tests.providers.helpers import BIND, in_worker, python_in_worker
+from tests.support import SETTINGS, check, shell, wait_for
+
+TEXT = """\
+probe: {method}
+workers:
+  builder:  # keep this comment
+    phase: build
+    command: [codex, exec, --sandbox, {mode}]
+"""
+
+
+def blocked(project, *checks, method="rehearsal", mode="workspace-write"):
+    project.env["LOCAL_API_KEY"] = "made-up-key-0123"
+    project.manifest(*checks)
+    project.write(SETTINGS, TEXT.format(method=method, mode=mode))
+    assert project.check().code == 1
+
+
+def settings_of(project):
+    return (project.root / SETTINGS).read_text()
+
+
+def names(fix):
+    return [candidate["name"] for candidate in fix["candidates"]]
+
+
+@pytest.mark.parametrize("method", ["rehearsal", "helper"])
+def test_it_proves_writes_and_approves_only_what_is_needed(agents, method):
+    blocked(agents, python_in_worker("port", BIND), python_in_worker("other", BIND), method=method, mode="read-only")
+    outcome = agents.run("fix", "--yes", "--json")
+    assert (outcome.code, outcome.report["status"]) == (0, "READY"), outcome
+    first, second = outcome.report["fixes"]
+    assert (first["check"], first["proven"], first["applied"]) == ("port", ["write", "sockets"], True)
+    assert first["trials"] <= len(first["candidates"]) + 2
+    assert second["proven"] == []
+    granted = "workspace-write, -c, sandbox_workspace_write.network_access=true"
+    assert settings_of(agents) == TEXT.format(method=method, mode=granted)
+    assert agents.status().code == 0
+
+
+def test_without_a_terminal_or_yes_nothing_runs(agents):
+    blocked(agents, python_in_worker("port", BIND), method="helper")
+    wrapper, before = install_wrapper(agents, "codex"), settings_of(agents)
+    outcome = agents.run("fix", "port", input="y\ny\n")
+    assert (outcome.code, wrapper.calls, settings_of(agents)) == (1, [], before)
+    assert "reach the internet" in outcome.out
+    assert "--yes" in outcome.out
+
+
+def test_no_other_command_tries_or_grants_anything(agents):
+    blocked(agents, python_in_worker("port", BIND))
+    before = settings_of(agents)
+    codes = [agents.run(*line.split()).code for line in ("check", "resume", "exec --phase build")]
+    assert (codes, settings_of(agents)) == ([1, 1, 125], before)
+
+
+def test_a_real_bug_gets_no_change_and_trials_leave_no_result(agents):
+    blocked(agents, python_in_worker("bug", "1 / 0"))
+    before, stored = settings_of(agents), sorted(agents.state.rglob("*"))
+    outcome = agents.run("fix", "--yes")
+    assert (outcome.code, settings_of(agents)) == (1, before)
+    assert "probably the project's own" in outcome.out
+    assert sorted(agents.state.rglob("*")) == stored
+
+
+def test_a_secret_is_tried_only_when_it_is_named(project):
+    seen = project.outside / "seen"
+    project.env |= {"PGPASSWORD": "hunter2-hunter2", "OTHER_TOKEN": "other-other"}
+    project.manifest(shell("database", f'echo "$PGPASSWORD$OTHER_TOKEN" >>{seen}; test -n "$PGPASSWORD"'))
+    assert project.check().code == 1
+    assert project.run("fix", "--yes").code == 1
+    assert not seen.read_text().strip()
+    outcome = project.run("fix", "--yes", "--allow", "PGPASSWORD")
+    assert (outcome.code, yaml.safe_load(settings_of(project))) == (0, {"pass_env": ["PGPASSWORD"]}), outcome
+    assert "other-other" not in seen.read_text()
+    assert "hunter2" not in outcome.out + outcome.err
+
+
+def test_gits_folders_are_tried_only_when_they_are_named_and_come_with_a_warning(agents):
+    blocked(agents, in_worker("stage", "git hash-object -w --stdin </dev/null", copy=False))
+    assert agents.run("fix", "--yes").code == 1
+    outcome = agents.run("fix", "--yes", "--allow", "git")
+    assert outcome.code == 0, outcome
+    assert "--add-dir, .git]" in settings_of(agents)
+    assert "outside the sandbox" in outcome.out
+
+
+def test_output_cannot_get_a_path_past_the_limits(agents):
+    (agents.home / ".gradle").mkdir()
+    agents.state.mkdir()
+    links = {"to-home": agents.home, "to-state": agents.state, "to-gradle": agents.home / ".gradle"}
+    for name, target in links.items():
+        (agents.root / name).symlink_to(target)
+    for name in ("data/file", ".ssh/key", ".codex/notes"):
+        agents.write(name)
+    agents.write(".gitignore", "data/\n.ssh/\n.codex/\nto-*\n")
+    denied = [*links, ".ssh", ".codex", agents.home, agents.home / ".gradle", agents.state, agents.codex_home]
+    noise = "; ".join(f"echo \"'{path}': Read-only file system\"" for path in denied)
+    blocked(agents, in_worker("needs-data", f"{noise}; test -f data/file"))
+    (fix,) = agents.run("fix", "--yes", "--json").report["fixes"]
+    assert [name for name in names(fix) if not name.isupper()] == ["link:data", "path", "sockets", "git"]
+    assert fix["proven"] == ["link:data"]
+
+
+def test_it_refuses_while_another_change_waits_for_approval(agents):
+    blocked(agents, python_in_worker("port", BIND))
+    agents.manifest(python_in_worker("port", BIND), check("sneaked-in", "true"))
+    outcome = agents.run("fix", "--yes")
+    assert outcome.code == 2
+    assert "waiting for approval" in outcome.err
+
+
+def test_an_edit_during_the_trials_is_neither_lost_nor_approved(project):
+    project.env["GH_TOKEN"] = "made-up-token"
+    project.settings()
+    project.manifest(shell("edits", f'test -n "$GH_TOKEN" && echo "jobs: 1" >{project.root / SETTINGS}'))
+    project.check()
+    outcome = project.run("fix", "--yes", "--allow", "GH_TOKEN")
+    assert (outcome.code, settings_of(project)) == (2, "jobs: 1\n")
+    assert "not approved" in project.status().out
+
+
+def test_it_can_be_cancelled_with_the_settings_unchanged(project):
+    project.env["GH_TOKEN"] = "made-up-token"
+    project.manifest(shell("slow", f'test -n "$GH_TOKEN" && touch {project.outside}/begun && sleep 600'))
+    project.check()
+    process = project.start("fix", "--yes", "--allow", "GH_TOKEN")
+    wait_for((project.outside / "begun").exists)
+    process.send_signal(signal.SIGINT)
+    assert project.finish(process).code == 130
+    assert not (project.root / SETTINGS).exists()
+    assert not list(project.state.glob("*/*.tmp"))
+
+
+def test_the_change_releases_a_held_launch(project):
+    project.env["GH_TOKEN"] = "made-up-token"
+    project.manifest(shell("token", 'test -n "$GH_TOKEN"'))
+    project.check()
+    held = project.start("exec", "--phase", "build", "--wait", "--", "echo", "launched")
+    wait_for(lambda: [launch for launch in project.status().report["launches"] if launch["status"] == "held"])
+    assert project.run("fix", "--yes", "--allow", "GH_TOKEN").code == 0
+    assert project.finish(held).out == "launched\n"
+
+
+def test_the_agent_gate_can_be_fixed(agents):
+    agents.env["LOCAL_API_KEY"] = "made-up-key-0123"
+    agents.manifest(check("runner", "true"))
+    agents.write(SETTINGS, TEXT.format(method="rehearsal", mode="read-only") + "    edits: [.]\n")
+    agents.run("approve")
+    (fix,) = agents.run("fix", "--yes", "--json").report["fixes"]
+    assert (fix["check"], names(fix), fix["applied"]) == ("agent", ["write"], True)
