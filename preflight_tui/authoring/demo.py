@@ -1,11 +1,17 @@
-"""A small real project with one broken import."""
+"""A small real project with one block: inside the agent if one is installed, and otherwise a broken import."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.manifest.definition import settings_beside
+from preflight_tui.providers.table import AGENTS, agent_titles, load_provider
 from preflight_tui.workspace.git import GitCall
 
+_MANIFEST_PATH = "qualification/preflight.yaml"
 _MANIFEST = """\
 # The Preflight demo.
 version: 2
@@ -31,10 +37,23 @@ checks:
     argv: ["{python}", -c, "import socket; print(socket.create_server(('127.0.0.1', 0)).getsockname())"]
     recovery: Let local programs listen on loopback.
 """
+_WORKER_CHECK = """\
+  - id: agent-can-listen
+    phase: build
+    execution: worker
+    argv: ["{python}", -m, shop.server]
+    recovery: The runner can listen (can-listen), so the agent's set-up is the cause. Press F to find the change.
+"""
+_SERVER = """\
+import socket
+
+with socket.create_server(("127.0.0.1", 0)) as server:
+    print("listening on port", server.getsockname()[1])
+"""
 
 FILES = {
     ".gitignore": "__pycache__/\n",
-    "qualification/preflight.yaml": _MANIFEST,
+    _MANIFEST_PATH: _MANIFEST,
     "shop/__init__.py": "",
     "shop/catalogue.json": '{"tea": 350, "mug": 900, "kettle": 2400, "tray": 1250, "spoon": 120, "tin": 480}\n',
     "shop/catalogue.py": """\
@@ -65,16 +84,42 @@ class CartTest(unittest.TestCase):
 }
 
 
-def write_demo(folder: Path | None) -> Path:
+def demo_agent() -> str | None:
+    return next((name for name in AGENTS if shutil.which(name) and load_provider(name).demo_env), None)
+
+
+def without_agent_note() -> str:
+    return (
+        f"With {agent_titles()} on PATH, the demo also has a check that passes for you and is blocked inside the agent, "
+        "and F finds the change that clears it. That needs no login."
+    )
+
+
+def write_demo(folder: Path | None, agent: str | None) -> Path:
     """A folder that already holds the demo is opened as it is."""
     folder = (folder or Path(tempfile.mkdtemp(prefix="preflight-demo-"), "shop")).resolve()
-    manifest = folder / "qualification/preflight.yaml"
+    manifest = folder / _MANIFEST_PATH
     if manifest.is_file() and manifest.read_bytes().startswith(b"# The Preflight demo."):
         return folder
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UnusableError(f"{folder} is not an empty folder. Name a new one for the demo.")
-    for name, content in FILES.items():
+    for name, content in (FILES | _with_agent(agent) if agent else FILES).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content)
     GitCall(folder, "init", "--quiet").output()
     return folder
+
+
+def _with_agent(agent: str) -> dict[str, str]:
+    """The import is whole here, so that the one block is the agent's."""
+    provider = load_provider(agent)
+    builder = {"phase": "build", "command": list(provider.starter_command), "env": dict(provider.demo_env)}
+    settings = {"probe": "rehearsal", "workers": {"builder": builder}}
+    return {
+        _MANIFEST_PATH: _MANIFEST.replace("In shop/cart.py, change shop.price to shop.prices.", "Mend the import.")
+        + _WORKER_CHECK,
+        settings_beside(_MANIFEST_PATH): "# The key is made up. A rehearsal calls no model.\n"
+        + yaml.safe_dump(settings, default_flow_style=None, sort_keys=False, width=200),
+        "shop/cart.py": FILES["shop/cart.py"].replace("shop.price ", "shop.prices "),
+        "shop/server.py": _SERVER,
+    }

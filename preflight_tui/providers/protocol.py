@@ -132,6 +132,8 @@ class Provider(Protocol):
     """Whether the helper method can probe it. If not, it is always rehearsed."""
     starter_command: Sequence[str] = ()
     """The builder's launch command, as `init` writes it."""
+    demo_env: Mapping[str, str] = {}
+    """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
     starter_note: str = ""
     """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
     network_fix: str = ""

@@ -74,7 +74,7 @@ class Source(Record):
         return _outermost({link for path in wanted for link in self._unlisted(path)})
 
     def _lacks(self, path: str) -> bool:
-        """Whether what is at the path is not source. `node_modules/` in .gitignore does not match a symlink."""
+        """Whether what is at the path is not source. A pattern that ends in a slash does not match a symlink."""
         if path in self.folders or is_below(path, self.files):
             return False
         if not self.files.get(path, "").startswith(LINK):

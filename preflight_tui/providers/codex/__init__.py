@@ -40,6 +40,7 @@ class Codex(Provider):
     title = "Codex"
     package = "@openai/codex"
     has_helper = True
+    demo_env = {"CODEX_API_KEY": "made-up-for-the-demo"}
     own_names = (".codex",)
     starter_command = ("codex", "exec", "--sandbox", "workspace-write")
     network_fix = NETWORK_FIX
