@@ -19,7 +19,11 @@ _LAUNCH_STATUS = {
     "held": Status.BLOCKED,
     "refused": Status.BLOCKED,
     "running": Status.READY,
-    "ended": Status.READY,
+    "succeeded": Status.READY,
+    "failed": Status.BLOCKED,
+    "timed out": Status.BLOCKED,
+    "lost": Status.INTERRUPTED,
+    "unknown": Status.PENDING,
 }
 
 
@@ -79,6 +83,11 @@ def view_of(verdict: Verdict) -> RunView:
     )
 
 
+def launch_status(launch: Launch) -> Status:
+    """The status of the launch's row. Once it has ended, only a success that was seen is READY."""
+    return _LAUNCH_STATUS[launch.outcome or launch.state]
+
+
 def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
     """The phase's live launches, and the latest launch of each role."""
     launches = [launch for launch in evidence.launches if launch.worker.phase == phase.phase]
@@ -89,7 +98,7 @@ def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
         if not launch.is_live and latest[worker.role] is not launch:
             continue
         is_paused = launch.state == "held" and evidence.paused_in
-        status = Status.PAUSED if is_paused else _LAUNCH_STATUS[launch.state]
+        status = Status.PAUSED if is_paused else launch_status(launch)
         yield Item("launch", worker.role, phase.phase, status, launch=launch, workers=(worker,))
         if worker.id not in [other.id for other in phase.workers]:
             own = (*maker.worker_gates([worker]), *maker.checks([worker]))

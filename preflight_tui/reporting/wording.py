@@ -10,6 +10,7 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, seconds
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
+from preflight_tui.reporting.launches import launch_detail, launch_word
 
 SYMBOLS = {
     Status.READY: "✓",
@@ -21,17 +22,21 @@ SYMBOLS = {
     Status.PENDING: "·",
 }
 WARNING_SYMBOL = "▲"
+_LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
+
+
+def symbol_of(item: Item) -> str:
+    return _LAUNCH_SYMBOLS.get(state_word(item) if item.kind == "launch" else "", SYMBOLS[item.status])
 
 
 def state_word(item: Item) -> str:
-    return item.launch.state if item.kind == "launch" and item.launch else item.status.lower()
+    return launch_word(item.launch) if item.kind == "launch" and item.launch else item.status.lower()
 
 
 def detail(item: Item) -> str:
     """A few words to follow the item's name and state."""
     if item.kind == "launch" and item.launch:
-        launch = item.launch
-        return f"pid {launch.pid}" if launch.state == "running" else launch.cause or ""
+        return launch_detail(item.launch)
     if summary := next((result.summary for result in item.results if result.summary), ""):
         return summary
     if item.is_reused:

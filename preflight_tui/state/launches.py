@@ -12,6 +12,32 @@ from preflight_tui.state.store import Store
 
 Cause = Literal["blocked", "paused", "unapproved", "invalid", "cancelled", "timeout"]
 LaunchState = Literal["checking", "held", "refused", "running", "ended"]
+Outcome = Literal["succeeded", "failed", "timed out", "lost", "unknown"]
+"""How a launch ended. It is `lost` if its recorder did not see the end, and `unknown` if it had no recorder."""
+
+
+class Recording(Record):
+    """What is known of a launch only because Preflight stayed as its parent."""
+
+    pid: int
+    """The recorder's own process, which outlasts the agent's by a moment."""
+    born: str
+    log: str | None = None
+    """Where the output is, in the store."""
+    notes: tuple[str, ...] = ()
+    """What is missing from the record, and why."""
+    ended: float | None = None
+    exit_code: int | None = None
+    """As a shell would give it: 128 and the signal's number after a signal, and 124 after a timeout."""
+    signal: str | None = None
+    timed_out: bool | None = None
+    head_before: str | None = None
+    head_after: str | None = None
+    changed_files: tuple[str, ...] | None = None
+    source_before: str | None = None
+    """The digest of the source as the agent found it."""
+    left: dict[str, str] = {}
+    """The digests of the source, HEAD and Git's index as the agent left them, by the names of those bindings."""
 
 
 class Launch(Record):
@@ -29,10 +55,25 @@ class Launch(Record):
     """For a held launch, the latest resume that came before its last attempt."""
     attempts: tuple[int, ...] | None = None
     """The attempts that its hand-off rests on, once it is admitted. 0.2.0 did not store them."""
+    started: float | None = None
+    recording: Recording | None = None
 
     @property
     def is_live(self) -> bool:
         return self.state in ("checking", "held", "running")
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None unless it ran and has ended."""
+        if self.state != "ended":
+            return None
+        if not self.recording:
+            return "unknown"
+        if self.recording.exit_code is None:
+            return "lost"
+        if self.recording.timed_out:
+            return "timed out"
+        return "failed" if self.recording.exit_code else "succeeded"
 
 
 def birth(pid: int) -> str:
@@ -62,7 +103,8 @@ def read_launches(store: Store) -> list[Launch]:
 
 
 def as_it_stands(launch: Launch) -> Launch:
-    if not launch.is_live or (launch.born and birth(launch.pid) == launch.born):
+    processes = filter(None, (launch, launch.recording))
+    if not launch.is_live or any(each.born and birth(each.pid) == each.born for each in processes):
         return launch
     return launch.but(state="ended") if launch.state == "running" else launch.but(state="refused", cause="cancelled")
 
