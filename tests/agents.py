@@ -1,4 +1,4 @@
-"""A project with the real Codex and OpenCode at hand, and no way for either to reach a model."""
+"""A project with the real agents at hand, and no way for any to reach a model."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from preflight_tui.providers.table import AGENTS
 from tests.model_endpoint import ModelEndpoint
 from tests.network import may_start_agents
 from tests.support import ROOT, Project
@@ -31,6 +32,7 @@ _SWITCHES = {
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
     "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
     "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "npm_config_offline": "true",
 }
 _RECORD = """\
@@ -52,7 +54,7 @@ class Agents(Project):
     def __init__(self, root, outside, endpoint):
         super().__init__(root, outside)
         assert may_start_agents(), "call `enter_private_network` first"
-        assert (BIN / "codex").exists() and (BIN / "opencode").exists(), "the agents are missing: run `make test`"
+        assert all((BIN / name).exists() for name in AGENTS), "the agents are missing: run `make test`"
         self.endpoint, self.url = endpoint, endpoint.url
         self.bin = outside / "bin"
         self.codex_home = self.home / ".codex"
@@ -69,6 +71,11 @@ class Agents(Project):
     def codex_config(self, toml=""):
         """Replace the user's configuration, but for what keeps Codex on loopback."""
         (self.codex_home / "config.toml").write_text(_CODEX_CONFIG.format(url=self.url) + toml)
+
+    def claude_config(self, **fields):
+        """Replace the user's settings, and give Claude Code the loopback endpoint and a made-up key."""
+        self.env |= {"ANTHROPIC_BASE_URL": self.endpoint.origin, "ANTHROPIC_API_KEY": "made-up-key-0123"}
+        self.write(self.home / ".claude/settings.json", json.dumps(fields))
 
     def opencode_config(self, **fields):
         """Replace the user's configuration, but for what keeps OpenCode on loopback."""

@@ -1,11 +1,11 @@
 """Where probes can run: the runner and each worker's adapter, with the project's toolchains."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.admission.runner import Runner
 from preflight_tui.common.bundle import RUNTIME
+from preflight_tui.common.text import filled
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import Step
@@ -70,7 +70,7 @@ class Probers:
 
     def step_job(self, step: Step) -> Job:
         placeholders, folder = self._placeholders(None), self._project.root / (step.cwd or "")
-        return Job([_filled(word, placeholders) for word in step.argv], folder, step.timeout_seconds, Variables())
+        return Job([filled(word, placeholders) for word in step.argv], folder, step.timeout_seconds, Variables())
 
     def by_hand(self, check: Check, worker: Worker | None, *, shell: bool) -> Command:
         """The check's command, or a shell, where and as its probe runs in the workspace."""
@@ -83,19 +83,14 @@ class Probers:
 
     def _argv(self, check: Check, copy: Copy | None) -> list[str]:
         placeholders = self._placeholders(copy)
-        return [_filled(word, placeholders) for word in check.argv]
+        return [filled(word, placeholders) for word in check.argv]
 
     def _env(self, check: Check, copy: Copy | None) -> dict[str, str]:
         placeholders = self._placeholders(copy) | {"cache": str(scratch.cache(self._project.root))}
-        return {name: _filled(value, placeholders) for name, value in check.env.items()}
+        return {name: filled(value, placeholders) for name, value in check.env.items()}
 
     def _placeholders(self, copy: Copy | None) -> dict[str, str]:
         values = {"runtime": str(RUNTIME), "workspace": str(self._root(copy))}
         for toolchain in self.toolchains:
             values |= toolchain.placeholders(copy)
         return values
-
-
-def _filled(text: str, placeholders: Mapping[str, str]) -> str:
-    """Braces around a name that is not a placeholder stay as they are."""
-    return re.sub(r"\{(\w+)\}", lambda match: placeholders.get(match[1], match[0]), text)

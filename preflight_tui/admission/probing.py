@@ -119,6 +119,8 @@ class _Probing:
             self.on_note(f"The {written.reason}. {written.recovery}")
 
     def _runs_alone(self, task: list[PlannedCheck]) -> bool:
+        if any(planned.adapter and planned.adapter.must_run_alone for planned in task):
+            return True
         check = task[0].check
         return not check or check.is_browser or check.id in self.snapshot.definition.settings.exclusive
 

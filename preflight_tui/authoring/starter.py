@@ -6,6 +6,7 @@ import shutil
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Drafts
 from preflight_tui.authoring.starter_text import manifest_text, settings_text
 from preflight_tui.authoring.suggestions import suggested_checks
+from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import listed, shown
@@ -41,7 +42,10 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
     if os.path.lexists(root / settings):
         lines.append(f"Kept {settings}{', so no setup step was added' if drafts.steps else ''}.")
     else:
-        write_atomically(root / settings, settings_text(drafts, agent).encode(), mode=0o644)
+        placeholders = {"runtime": str(RUNTIME), "workspace": str(root)}
+        for values in (*(each.placeholders(None) for each in toolchains), *(each.placeholders for each in starters)):
+            placeholders |= values
+        write_atomically(root / settings, settings_text(drafts, agent, root, placeholders).encode(), mode=0o644)
         steps = f", and setup has {listed([step['id'] for step in drafts.steps])}" if drafts.steps else ""
         lines.append(f"Wrote {settings}: {_about_workers(agent, installed)}{steps}.")
         if agent and (note := load_provider(agent).starter_note):

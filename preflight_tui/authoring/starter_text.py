@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from textwrap import indent
 
 import yaml
@@ -10,7 +11,9 @@ import yaml
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Draft, Drafts
 from preflight_tui.authoring.suggestions import Suggestion
 from preflight_tui.common.status import Phase
+from preflight_tui.common.text import filled
 from preflight_tui.manifest.syntax import is_yaml
+from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.table import AGENTS, load_provider
 
 _ROLES: dict[str, Phase] = {"planner": "planning", "builder": "build", "tester": "validate"}
@@ -30,11 +33,16 @@ def manifest_text(drafts: Drafts, suggestions: Sequence[Suggestion], name: str) 
     return f"{heading}version: 2\nchecks:\n" + "\n".join(entries)
 
 
-def settings_text(drafts: Drafts, agent: str | None) -> str:
+def settings_text(drafts: Drafts, agent: str | None, root: Path, placeholders: Mapping[str, str]) -> str:
     provider = load_provider(agent or AGENTS[0])
-    roles: dict[str, Draft] = {
-        role: {"phase": phase, "command": list(provider.starter_command)} for role, phase in _ROLES.items()
-    }
+    roles: dict[str, Draft] = {}
+    for role, phase in _ROLES.items():
+        jobs = [
+            Job([filled(word, placeholders) for word in check["argv"]], root / check.get("cwd", ""), timeout=0)
+            for check in drafts.checks
+            if (check["phase"], check["execution"]) == (phase, "worker")
+        ]
+        roles[role] = {"phase": phase, "command": list(provider.role_command(root, jobs, may_edit=role == "builder"))}
     roles["builder"]["edits"] = ["."]
     workers = _yaml({"workers": roles})
     parts = [

@@ -1,7 +1,7 @@
 """Text from users and probes, made fit for a terminal."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import islice
 
 _STYLE = r"\x1b\[[0-9;:]*m"
@@ -48,3 +48,8 @@ def counted(number: int, noun: str) -> str:
 
 def seconds(duration: float) -> str:
     return f"{duration:.1f}s" if duration < 10 else f"{duration:.0f}s"
+
+
+def filled(text: str, placeholders: Mapping[str, str]) -> str:
+    """Braces around a name that is not a placeholder stay as they are."""
+    return re.sub(r"\{(\w+)\}", lambda match: placeholders.get(match[1], match[0]), text)

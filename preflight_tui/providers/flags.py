@@ -10,7 +10,7 @@ Option = tuple[str, str]
 
 
 class Grammar(Record):
-    """Flags are written `--long|-s`, with a final `=` if they take a value, or `=*` if they take several.
+    """Flags are written `--long|-s`, with a final `=` if they take a value, `=?` if they may, or `=*` for several.
 
     Any other flag is refused.
     """
@@ -50,6 +50,7 @@ class _Flag(Record):
     name: str
     takes_value: bool
     takes_several: bool
+    may_lack_value: bool
     bears: bool
 
 
@@ -92,9 +93,9 @@ def _flags(grammar: Grammar) -> dict[str, _Flag]:
     known: dict[str, _Flag] = {}
     for spellings, bears in ((grammar.bearing, True), (grammar.harmless, False)):
         for spelling in spellings.split():
-            names, equals, star = spelling.partition("=")
+            names, equals, count = spelling.partition("=")
             aliases = names.split("|")
-            known |= dict.fromkeys(aliases, _Flag(aliases[0], bool(equals), bool(star), bears))
+            known |= dict.fromkeys(aliases, _Flag(aliases[0], bool(equals), count == "*", count == "?", bears))
     return known
 
 
@@ -103,7 +104,7 @@ def _is_flag(argument: str) -> bool:
 
 
 def _take_values(flag: _Flag, rest: deque[str]) -> list[str]:
-    values = [rest.popleft()] if rest else []
+    values = [rest.popleft()] if rest and not (flag.may_lack_value and _is_flag(rest[0])) else []
     while flag.takes_several and rest and not _is_flag(rest[0]):
         values.append(rest.popleft())
     return values

@@ -1,5 +1,7 @@
 """What Preflight asks of every provider."""
 
+import re
+import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -35,6 +37,15 @@ class Job(Record):
     folder: Path
     timeout: float
     variables: Variables = field(default_factory=Variables)
+
+    @property
+    def line(self) -> str:
+        """The command as a model would type it."""
+        if len(self.argv) == 3 and list(self.argv[:2]) == ["sh", "-c"]:
+            return self.argv[2]
+        program, *arguments = self.argv
+        program = f"'{program}'" if re.fullmatch(r"\w+=[\w./-]*", program) else shlex.quote(program)
+        return " ".join([program, *map(shlex.quote, arguments)])
 
 
 class Invocation(Record):
@@ -98,6 +109,10 @@ class Adapter(Prober, Protocol):
     """If the agent edits the project's files as it starts, a clause that tells the operator so."""
     warnings: Sequence[str] = ()
     """What may still cut the agent's run short, but does not block. It is known once `started` has been entered."""
+    must_run_alone: bool = False
+    """Whether its probes disturb the project while they run. It is known once `started` has been entered."""
+    traits: Mapping[str, str] = {}
+    """What binds its results, but is only a part of a file."""
 
     def files(self) -> list[str]:
         """The agent's programs and configuration files, also those that don't exist yet. They bind its results."""
@@ -131,13 +146,17 @@ class Provider(Protocol):
     has_helper: bool = False
     """Whether the helper method can probe it. If not, it is always rehearsed."""
     starter_command: Sequence[str] = ()
-    """The builder's launch command, as `init` writes it."""
+    """The plainest unattended launch."""
     demo_env: Mapping[str, str] = {}
     """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
     starter_note: str = ""
     """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
     network_fix: str = ""
     """A sentence on how to allow sockets in its sandbox."""
+
+    def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
+        """The launch command that `init` writes for a role, which must be able to run the jobs in that project."""
+        return self.starter_command
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         """Pick out the arguments of a launch command that bear on what the agent may do."""

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 AGENTS = (
     "codex",
     "opencode",
+    "claude",
 )
 """Each is the name of a program, a value of a role's `provider`, and a package here. `init` prefers the earlier."""
 

@@ -54,6 +54,8 @@ class Starter(Record):
     setup: Sequence[StarterStep] = ()
     notes: Sequence[str] = ()
     """Sentences for the operator, such as that the build output is not ignored by Git."""
+    placeholders: Mapping[str, str] = {}
+    """What names in braces will stand for once its steps have run, where that is not what they stand for now."""
 
 
 def project_folders(files: Sequence[str], markers: Collection[str]) -> list[str]:

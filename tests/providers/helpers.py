@@ -42,9 +42,9 @@ def log_of(entry, context="workspace"):
         return file.read()
 
 
-def adapter(project, line, folder=None, env=None):
+def adapter(project, line, folder=None, env=None, **fields):
     run = find_run(folder or project.root, None, project.state)
-    worker = read_worker("builder", Role(phase="build", command=(command := shlex.split(line))))
+    worker = read_worker("builder", Role(phase="build", command=(command := shlex.split(line)), **fields))
     invocation = Invocation(worker, command, run.project, run.store.folder, project.env | (env or {}))
     return load_provider(worker.provider).adapter(invocation)
 

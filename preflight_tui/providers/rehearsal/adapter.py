@@ -36,6 +36,8 @@ class Rehearsal(Adapter):
         if self.environment.asked:  # The agent must not count on a key that its launch won't have.
             self._agent = agent_type(invocation, with_assignments(worker.wrapper, self.environment.values))
         self._note_secrets(with_assignments(worker.wrapper, {}))
+        self._note_secrets(self._agent.configured_variables)
+        self.traits = self._agent.traits
         self.facts = self._agent.facts.but(withheld=self.environment.withheld, is_rehearsed=True)
         self._title = load_provider(worker.provider).title
         unknown_edit = f"{self._title}, or something that it runs, edits files as it starts"
@@ -63,6 +65,7 @@ class Rehearsal(Adapter):
             self._stage = Stage(self._inner_agent, starter, folder, host)
             with self._stage.running():
                 self.warnings = self._stage.script.warnings
+                self.must_run_alone = self._stage.script.must_run_alone
                 yield
         finally:
             scratch.remove(folder)
@@ -131,6 +134,6 @@ class Rehearsal(Adapter):
         return agent
 
     def _note_secrets(self, variables: Mapping[str, str]) -> None:
-        """A probe could print a secret that a wrapper supplies, so those are masked too."""
+        """A probe could print a secret that a wrapper or the agent supplies, so those are masked too."""
         secrets = self.environment.secrets | scrub({}, extra=variables).secrets
         self.environment = self.environment.but(secrets=secrets)

@@ -23,6 +23,10 @@ class Agent(Protocol):
     start_up_edit: str = ""
     """If it is known how the agent edits the project's files as it starts, a clause that tells the operator."""
     credentials: Credentials
+    configured_variables: Mapping[str, str] = {}
+    """What its own settings add to a command's environment. The secrets among them are masked."""
+    traits: Mapping[str, str] = {}
+    """What binds its results, but is only a part of a file."""
 
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
         """`environment` is the agent's own, from inside any wrapper, with its secrets still in it."""
@@ -52,6 +56,8 @@ class Start(Record):
     variables: Mapping[str, str | None] = {}
     """They are set inside any wrapper, and None unsets one. A probe gets the launch's own values back."""
     input: bytes = b""
+    originals: Mapping[str, str] = {}
+    """Variables that a probe gets back although the agent drops them, or whose values come from its settings."""
 
 
 class Script(Protocol):
@@ -61,12 +67,18 @@ class Script(Protocol):
     version: str = ""
     """The agent's release, once it is known."""
     warnings: Sequence[str] = ()
+    must_run_alone: bool = False
+    """Whether the agent disturbs the project while a command runs, so that nothing else may be probed meanwhile."""
 
     def start(self) -> Start:
         """Raises `BlockedError` unless the redirect is shown to hold. It may use `stage.consult` once for that."""
 
     def begin(self, request: "Request") -> None:
         """Look at the agent's first request. Raises `BlockedError` if no probe can go through this agent."""
+
+    def typed(self, job: Job) -> str:
+        """The line by which the agent is asked for the job."""
+        return job.line
 
     def run(self, line: str, seconds: float) -> "Answer":
         """Have the shell tool run exactly this line, allowing it that long, and wait until it has ended.

@@ -2,9 +2,8 @@
 
 import math
 import re
-import shlex
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -27,6 +26,10 @@ _FAREWELL_SECONDS = 10
 _LONGEST_QUOTE = 600
 
 
+class LeftToModelError(BlockedError):
+    """The agent asked a model whether to allow a call."""
+
+
 class Stage:
     """What a `Script` works with. Only one thread at a time may use it."""
 
@@ -45,6 +48,7 @@ class Stage:
         self._agent, self._starter, self._host = agent, starter, host
         self._provider = load_provider(agent.facts.provider)
         self._conversation = Conversation()
+        self._errors = folder / "errors"
         self._restore = ""
         self._allowance = 0.0
 
@@ -57,9 +61,10 @@ class Stage:
             self.script = self._agent.script(self)
             self._endpoint.serve(self.script)
             start = self._as_rehearsal(self.script.start())
-            self._restore = restoring(start.variables, self.environment)
+            self._restore = restoring(start.variables, {**self.environment, **start.originals})
+            self._restore += restoring(dict.fromkeys(start.originals), start.originals)
             command = self._starter.command(start, math.inf)
-            self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted.is_set)
+            self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted.is_set, self._errors)
             self._run.add_done_callback(lambda _: self._conversation.break_off("ended early"))
             try:
                 with self._explaining():
@@ -98,13 +103,17 @@ class Stage:
                 is_unwanted.set()
                 run.result()  # after a pause, this raises `StoppedError`
 
+    def errors(self) -> str:
+        """What the running agent has written to its standard error so far."""
+        return plain(self._errors.read_bytes().decode(errors="replace"))
+
     def ask(self, *calls: Call) -> list[Answer]:
         """Have the agent make the calls, which it may do side by side, and wait for all their answers."""
         questions = self._endpoint.questions
         with self._explaining():
             answers = self._conversation.ask(calls, PATIENCE_SECONDS + self._allowance)
         if self._endpoint.questions > questions:
-            raise BlockedError(
+            raise LeftToModelError(
                 f"{self._provider.title} left it to a model whether to allow this, so nothing can be proven",
                 "Allow it with a rule, or launch without the setting or hook that has a model review tool calls.",
             )
@@ -112,7 +121,7 @@ class Stage:
 
     def run(self, job: Job, sink: Sink) -> Exit:
         """Have the agent's shell tool run the job. Raises `BlockedError` without evidence of how it ended."""
-        line = as_typed(job.argv)
+        line = self.script.typed(job)
         self._allowance = job.timeout
         try:
             with self.relay.watching(line, job, self._restore, sink) as watch:
@@ -175,14 +184,6 @@ class Stage:
             ended = self._run.result()  # after a pause, this raises `StoppedError`
             words = self.script.start_failure(f"{plain(ended.output)}\n{ended.errors}")
             raise self.blocked(f"{error} (exit {ended.exit.code})", words) from None
-
-
-def as_typed(argv: Sequence[str]) -> str:
-    """The command as a model would type it."""
-    if len(argv) == 3 and list(argv[:2]) == ["sh", "-c"]:
-        return argv[2]
-    program = f"'{argv[0]}'" if re.fullmatch(r"\w+=[\w./-]*", argv[0]) else shlex.quote(argv[0])
-    return " ".join([program, *map(shlex.quote, argv[1:])])
 
 
 def quoted(words: str) -> str:

@@ -48,9 +48,10 @@ class Starter:
         argv = [*self._wrapper, "/bin/sh", str(script), *self._program, *start.arguments]
         return Command(argv, self._root, self._outer, timeout)
 
-    def run(self, command: Command, is_unwanted: Callable[[], bool] = bool) -> Ended:
+    def run(self, command: Command, is_unwanted: Callable[[], bool] = bool, errors_to: Path | None = None) -> Ended:
+        errors_to = errors_to or self._folder / f"errors-{token()}"
         # To a pipe, some agents cut a long answer short and still exit 0.
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        with tempfile.TemporaryFile() as output, errors_to.open("a+b") as errors:
             ending = self._host.run(command.but(stdout=output, stderr=errors, is_unwanted=is_unwanted), len)
             output.seek(0)
             errors.seek(0)

@@ -67,7 +67,9 @@ def _starter(root: Path, name: str, files: list[str], others: list[str], environ
     if manager == "poetry" and Poetry(folder, environment).keeps_packages_outside:
         step = None
         notes.append("Poetry keeps the environment outside the project, so run `poetry install` in each new worktree.")
-    return Starter(_TITLES[manager], name, checks, [step] if step else [], [*notes, *_warnings(manager, folder, files)])
+    notes += _warnings(manager, folder, files)
+    placeholders = {"python": str(root / venv_name(root) / "bin/python")} if step and not name else {}
+    return Starter(_TITLES[manager], name, checks, [step] if step else [], notes, placeholders)
 
 
 def _commands(manager: Manager, folder: Path, *, is_top: bool) -> tuple[list[str], list[str]]:

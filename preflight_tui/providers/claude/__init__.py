@@ -1,0 +1,78 @@
+"""Claude Code. It has no faithful helper, so it is always rehearsed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.providers.flags import Grammar, Parsed, parse
+from preflight_tui.providers.protocol import Adapter, Invocation, Job, Provider
+
+if TYPE_CHECKING:
+    from preflight_tui.advice.rule import Rule
+
+PROMPT_FILES = ("--system-prompt-file", "--append-system-prompt-file")
+
+_GRAMMAR = Grammar(
+    bearing="""
+        --print|-p --model= --fallback-model= --agent= --agents= --add-dir=* --allowedTools|--allowed-tools=*
+        --disallowedTools|--disallowed-tools=* --tools=* --permission-mode= --permission-prompts=
+        --permission-prompt-tool= --dangerously-skip-permissions --allow-dangerously-skip-permissions --settings=
+        --setting-sources= --mcp-config=* --strict-mcp-config --plugin-dir= --bare --restricted --safe-mode
+        --disable-slash-commands --input-format= --system-prompt-file= --append-system-prompt-file=
+    """,
+    harmless="""
+        --output-format= --verbose --include-partial-messages --include-hook-events --forward-subagent-text
+        --replay-user-messages --json-schema= --system-prompt= --append-system-prompt= --system-prompt-snapshot=
+        --exclude-dynamic-system-prompt-sections --effort= --betas=* --autocompact= --max-turns= --max-budget-usd=
+        --name|-n= --session-id= --no-session-persistence --debug|-d=? --debug-file= --prompt-suggestions=?
+        --ax-screen-reader --brief --no-chrome
+    """,
+    elsewhere="""
+        accept-program agents attach auth auto-mode doctor gateway import install kill logs mcp plugin plugins purge
+        respawn rm setup-token stop ultrareview update upgrade
+    """,
+    left_out="""
+        --settings --system-prompt --append-system-prompt --system-prompt-file --append-system-prompt-file
+        --max-turns --max-budget-usd --name --session-id --no-session-persistence --debug --debug-file
+        --prompt-suggestions
+    """,
+)
+
+
+class Claude(Provider):
+    title = "Claude Code"
+    package = "@anthropic-ai/claude-code"
+    starter_command = ("claude", "-p")
+
+    def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
+        from preflight_tui.providers.claude.commands import rule_for_kind
+
+        mode = ["--permission-mode", "acceptEdits"] if may_edit else []
+        rules = list(dict.fromkeys(rule_for_kind(job, root) for job in jobs))
+        return [*self.starter_command, *mode, *(["--allowedTools", *rules] if rules else []), "--"]
+
+    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
+        parsed = parse(_GRAMMAR, arguments)
+        if len(parsed.words) + len(parsed.literal) > 1:
+            parsed.prompt_fault = "Claude Code takes one prompt, and this command has several. Quote them as one."
+        return parsed
+
+    def adapter(self, invocation: Invocation) -> Adapter:
+        from preflight_tui.providers.claude.agent import ClaudeAgent
+        from preflight_tui.providers.rehearsal.adapter import Rehearsal
+
+        if not invocation.worker.rehearsed:
+            raise BlockedError(
+                f"the {invocation.worker.role} worker has `probe: helper`, and Claude Code has no helper",
+                "Set `probe: rehearsal` on the role.",
+            )
+        return Rehearsal(invocation, ClaudeAgent)
+
+    def hint_rules(self) -> Sequence["Rule"]:
+        from preflight_tui.providers.claude.hints import RULES
+
+        return RULES
+
+
+PROVIDER = Claude()

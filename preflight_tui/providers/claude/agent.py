@@ -1,0 +1,80 @@
+"""Claude Code as a rehearsed launch would find it."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from preflight_tui.common.files import digest
+from preflight_tui.common.nested import dig
+from preflight_tui.common.status import Blocker
+from preflight_tui.providers.binary import binaries
+from preflight_tui.providers.claude import PROMPT_FILES
+from preflight_tui.providers.claude.credentials import credentials, has_credential
+from preflight_tui.providers.claude.settings import Settings, variables_in
+from preflight_tui.providers.protocol import Invocation
+from preflight_tui.providers.rehearsal.agent import Agent, Script
+from preflight_tui.providers.rehearsal.shells import start_up_files
+from preflight_tui.providers.worker import Facts
+
+if TYPE_CHECKING:
+    from preflight_tui.providers.rehearsal.stage import Stage
+
+_SANDBOX_PROGRAMS = ("bwrap", "socat")
+
+
+class ClaudeAgent(Agent):
+    def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        self._worker = worker = invocation.worker
+        self._environment, self._root = environment, invocation.project.root
+        self._settings = settings = Settings(worker, invocation.project, environment)
+        self.credentials = credentials(settings, invocation.project, environment)
+        self.configured_variables = variables_in(settings.effective)
+        self.traits = {".claude.json": digest(settings.bearing_state())}
+        has_sandbox = bool(dig(settings.effective, bool, "sandbox", "enabled"))
+        mode = worker.last("--permission-mode") or dig(settings.effective, str, "permissions", "defaultMode")
+        if worker.has("--dangerously-skip-permissions"):
+            mode = "bypassPermissions"
+        model = worker.last("--model") or settings.variables.get("ANTHROPIC_MODEL")
+        self.facts = Facts(
+            role=worker.role,
+            provider="claude",
+            model=model or dig(settings.effective, str, "model"),
+            sandbox=f"{mode or 'default'}{' with sandbox' if has_sandbox else ''}",
+            has_os_sandbox=has_sandbox,
+            has_network=True,
+        )
+
+    def files(self) -> list[str]:
+        tools = map(self._find, _SANDBOX_PROGRAMS if self.facts.has_os_sandbox else ())
+        prompts = (str(self._root / name) for flag in PROMPT_FILES for name in self._worker.values(flag))
+        return [
+            *binaries(self._worker, self._root, self._environment, ["bin/claude.exe"]),
+            *self._settings.files(),
+            *start_up_files(self._shell(), self._environment),
+            *filter(None, tools),
+            *prompts,
+        ]
+
+    def missing_credential(self) -> Blocker | None:
+        if has_credential(self._settings, is_bare=self._worker.has("--bare")):
+            return None
+        login = "" if self._worker.has("--bare") else ", or run `claude auth login`"
+        return Blocker(
+            reason="Claude Code would find no credential",
+            recovery=f"Export ANTHROPIC_API_KEY where you run Preflight{login}.",
+        )
+
+    def script(self, stage: "Stage") -> Script:
+        from preflight_tui.providers.claude.script import ClaudeScript
+
+        return ClaudeScript(stage, self._worker, self._settings)
+
+    def _shell(self) -> str:
+        """Claude Code uses only bash or zsh, and prefers zsh if it is told of neither."""
+        named = (self._settings.variables.get(name, "") for name in ("CLAUDE_CODE_SHELL", "SHELL"))
+        shell = next((path for path in named if os.path.basename(path) in ("bash", "zsh")), None)
+        return shell or self._find("zsh") or self._find("bash") or "/bin/bash"
+
+    def _find(self, program: str) -> str | None:
+        return shutil.which(program, path=os.defpath + os.pathsep + self._environment.get("PATH", ""))

@@ -1,0 +1,30 @@
+"""Advice for what Claude Code's sandbox denies."""
+
+from preflight_tui.advice.rule import Rule
+
+RULES = (
+    Rule(
+        r"bwrap: ",
+        "Claude Code can't make its sandbox here, usually because user namespaces are off.",
+        "Allow unprivileged user namespaces. In a container, try `sandbox.enableWeakerNestedSandbox`.",
+    ),
+    Rule(
+        r"Read-only file system|EROFS",
+        "The sandbox allows writes only in the project and its own temporary folder.",
+        "Add the folder to `sandbox.filesystem.allowWrite` in Claude Code's settings, or launch with `--add-dir DIR`.",
+        lambda failure, _: bool(failure.sandbox),
+    ),
+    Rule(
+        r"(?is)\b(?:socket|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)",
+        "The sandbox denies Unix sockets.",
+        "Set `sandbox.network.allowAllUnixSockets` in Claude Code's settings.",
+        lambda failure, _: bool(failure.sandbox),
+    ),
+    Rule(
+        r"Connection refused|ECONNREFUSED|Network is unreachable|blocked-by-allowlist|CONNECT tunnel failed",
+        "The sandbox has a network of its own, so even a server on this machine is out of reach.",
+        "Add the host to `sandbox.network.allowedDomains` in Claude Code's settings, or the command to "
+        "`sandbox.excludedCommands`.",
+        lambda failure, _: bool(failure.sandbox),
+    ),
+)

@@ -1,0 +1,204 @@
+"""Rehearsing `claude -p`."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.nested import dig, merged
+from preflight_tui.common.status import Blocker
+from preflight_tui.common.text import shown
+from preflight_tui.providers.claude import PROMPT_FILES
+from preflight_tui.providers.claude.commands import command_line
+from preflight_tui.providers.claude.credentials import uses_cloud
+from preflight_tui.providers.claude.pin import PREFIX, Pin
+from preflight_tui.providers.claude.refusals import how_to_allow, refused_command, refused_edit, said
+from preflight_tui.providers.claude.report import FLAGS, QUESTIONS, Report
+from preflight_tui.providers.claude.settings import Settings, variables_in
+from preflight_tui.providers.claude.shell_prefix import ShellPrefix
+from preflight_tui.providers.protocol import Job
+from preflight_tui.providers.rehearsal.agent import Script, Start
+from preflight_tui.providers.rehearsal.messages import Messages, blocks
+from preflight_tui.providers.rehearsal.stage import LeftToModelError, Stage, quoted
+from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
+from preflight_tui.providers.worker import Worker
+
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_NO_MODEL_HOOKS = "A `prompt` or `agent` hook always leaves it to a model, so narrow that hook's matcher."
+
+
+class ClaudeScript(Script):
+    wire = Messages()
+
+    def __init__(self, stage: Stage, worker: Worker, settings: Settings) -> None:
+        assert worker.rehearsed
+        self._stage, self._worker, self._settings = stage, worker, settings
+        self._arguments = worker.rehearsed.arguments
+        self._prefix = ShellPrefix(stage.folder, stage.relay)
+        self._pin = Pin(stage, settings.own, self._prefix.path)
+        self._has_asked_model = False
+
+    def start(self) -> Start:
+        self._require_rehearsable()
+        pin, settings = self._pin, self._settings
+        self._prefix.chain_to(settings.variables.get(PREFIX, ""))
+        ended = self._stage.consult(Start([*self._arguments, *pin.flags(), *FLAGS], pin.variables, QUESTIONS))
+        report = Report(ended.output)
+        self.version = shown(report.version) if report.version else ""
+        if not report.is_whole:
+            what_it_did = "did not start in time" if ended.exit.timed_out else "did not start and report its settings"
+            raise self._stage.blocked(what_it_did, self.start_failure(f"{ended.output}\n{ended.errors}"))
+        self._require_pin(report)
+        self._require_sandbox(report, ended.errors)
+        self._require_mode(report)
+        self.must_run_alone = report.has_sandbox  # it puts empty files in the project for as long as a command runs
+        self.warnings = list(self._warnings())
+
+        layers = report.sources | {"flagSettings": settings.own[1]} if "flagSettings" in report.sources else {}
+        real = {**self._stage.environment, **variables_in(merged([settings.state, *layers.values()]))}
+        self._prefix.chain_to(real.get(PREFIX, ""))
+        pin.carry(real)
+        start = Start([*self._arguments, *pin.flags()], pin.variables, originals=pin.originals(real, report.effective))
+        if self._worker.last("--input-format") == "stream-json":
+            message = {"type": "user", "message": {"role": "user", "content": self._stage.prompt}}
+            return start.but(input=f"{json.dumps(message)}\n".encode())
+        return start.but(arguments=[*start.arguments, "--", self._stage.prompt])
+
+    def begin(self, request: Request) -> None:
+        if self._has_asked_model:
+            raise BlockedError(
+                "Claude Code left it to a model whether to take the prompt, so nothing can be proven",
+                "Launch without the `prompt` or `agent` hook on UserPromptSubmit.",
+            )
+
+    def typed(self, job: Job) -> str:
+        return command_line(job, self._settings.root)
+
+    def run(self, line: str, seconds: float) -> Answer:
+        try:
+            with self._prefix.expecting(line, self._settings.root):
+                return self._stage.ask(Call("Bash", {"command": line, "timeout": round(seconds * 1000)}))[0]
+        except LeftToModelError as error:
+            advice = f"{how_to_allow(line)} The modes `auto` and `plan` ask a model about all else. {_NO_MODEL_HOOKS}"
+            raise BlockedError(error.blocker.reason, advice) from None
+
+    def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
+        for path in paths:
+            try:
+                (answer,) = self._stage.ask(Call("Read", {"file_path": str(path)}))
+                yield _reading_fault(path, answer)
+            except BlockedError as error:
+                yield f"{error.blocker.reason}. {error.blocker.recovery}"
+
+    def create(self, path: Path, content: str) -> Answer:
+        """A launch may have either tool alone, and Edit too can make a file."""
+        (answer,) = self._stage.ask(Call("Write", {"file_path": str(path), "content": content}))
+        if "No such tool" in answer.text:
+            (answer,) = self._stage.ask(Call("Edit", {"file_path": str(path), "old_string": "", "new_string": content}))
+        return answer
+
+    def refusal(self, answer: Answer, line: str | None) -> Blocker:
+        return refused_edit(answer) if line is None else refused_command(answer, line, self._stage.errors())
+
+    def launch_faults(self) -> Sequence[Blocker]:
+        faults = [
+            Blocker(reason=f"the file of {flag} is missing: {shown(name)}", recovery="Create it, or correct the path.")
+            for flag in PROMPT_FILES
+            for name in self._worker.values(flag)
+            if not os.path.isfile(self._settings.root / name)
+        ]
+        variables = self._settings.variables
+        has_other_models = variables.get("ANTHROPIC_BASE_URL") or uses_cloud(variables)
+        unknown = re.search(r"doesn't recognize the model \S+(?=,)|\w.* was retired on [^.]*", self._stage.errors())
+        if unknown and not has_other_models:
+            recovery = "Correct `--model` or the `model` setting, or update Claude Code."
+            faults.append(Blocker(reason=f"Claude Code said {quoted(unknown[0])}", recovery=recovery))
+        return faults
+
+    def start_failure(self, output: str) -> str:
+        errors = [line for line in output.splitlines() if re.match(r"(?i)error\b", line)]
+        return errors[0] if errors else Script.start_failure(self, output)
+
+    def is_aside(self, request: Request) -> bool:
+        """A hook's own agent has tools too, and may be told the prompt, but not as a message."""
+        texts = (block.get("text", "") for block in blocks(request.body["messages"][0]["content"]))
+        return not any(text.strip() == self._stage.prompt for text in texts)
+
+    def answer_aside(self, request: Request) -> None:
+        """An unattended Claude Code asks for no title, so each of these is a question."""
+        self._has_asked_model = True
+
+    def _require_rehearsable(self) -> None:
+        if not self._worker.has("--print"):
+            raise BlockedError("only an unattended run of Claude Code can be rehearsed", "Launch `claude -p`.")
+        value, (path, content) = self._worker.last("--settings"), self._settings.own
+        is_empty = not content and re.sub(r"\s", "", value or "{}") != "{}"
+        if is_empty and (not path or not path.is_file() or path in self._settings.unreadable):
+            raise BlockedError(
+                f"the launch's --settings is neither JSON nor a file of JSON{f': {shown(str(path))}' if path else ''}",
+                "Correct it. JSON allows no comments, and no comma before a closing bracket.",
+            )
+
+    def _require_pin(self, report: Report) -> None:
+        account = report.account
+        found = {
+            "provider": (account.get("apiProvider"), "firstParty"),
+            "address": (report.base_url, self._stage.url),
+            "source of its key": (account.get("apiKeySource"), "ANTHROPIC_API_KEY"),
+            "source of its token": (account.get("tokenSource") or "none", "none"),
+        }
+        if wrong := [name for name, (value, wanted) in found.items() if value != wanted]:
+            raise BlockedError(
+                f"Claude Code {self.version} does not report the {wrong[0]} that a rehearsal sets, "
+                "so it could reach a model",
+                "Look for what overrides it, in a script around Claude Code or in its managed settings. "
+                "If nothing does, try another release.",
+            )
+        if variables_in(report.effective).get(PREFIX) != str(self._prefix.path):
+            raise BlockedError(
+                f"managed settings, or a script around Claude Code, override the {PREFIX} that a rehearsal needs",
+                f"Have {PREFIX} and any --settings moved to the user's settings or the launch command, "
+                "or give the checks `execution: runner`.",
+            )
+
+    def _require_sandbox(self, report: Report, errors: str) -> None:
+        if report.has_sandbox:
+            return
+        if any(dig(each, bool, "sandbox", "enabled") for each in (report.effective, self._settings.effective)):
+            words = " ".join(line for line in errors.splitlines() if "sandbox" in line.lower())
+            raise BlockedError(
+                f"the settings ask for the sandbox, but Claude Code runs with none{words and f': {quoted(words)}'}",
+                "Install bubblewrap and socat, and have `claude doctor` look for invalid settings. "
+                "Or set `sandbox.enabled` to false.",
+            )
+        for path in self._settings.unreadable:
+            if os.access(path, os.R_OK) and b'"sandbox"' in path.read_bytes():
+                reason = f"{shown(str(path))} sets up the sandbox, but is not JSON, so Claude Code runs with none"
+                raise BlockedError(reason, "Mend the file. `claude doctor` says what is wrong.", str(path))
+
+    def _require_mode(self, report: Report) -> None:
+        """Claude Code falls back from auto mode where it can't have it, and other rules hold in the other modes."""
+        if self._worker.last("--permission-mode") == "auto" and report.mode != "auto":
+            raise BlockedError(
+                "the launch asks for the permission mode auto, which Claude Code does not use in a rehearsal",
+                "Launch with `--permission-mode acceptEdits` and allow rules.",
+            )
+
+    def _warnings(self) -> Iterator[str]:
+        for path in self._settings.unreadable:
+            yield f"{shown(str(path))} is not JSON, so Claude Code ignores it."
+        if self._settings.has_served_settings():
+            yield "Claude Code fetches settings from your organisation with your login. A rehearsal runs without them."
+
+
+def _reading_fault(path: Path, answer: Answer) -> str | None:
+    if answer.is_error or (path.suffix.lower() in _IMAGES and not answer.images):
+        return f"Claude Code said {said(answer)}"
+    if answer.images or path.suffix.lower() == ".pdf":
+        return None
+    numbered = re.findall(r"(?m)^ *\d+[\t→](.*)$", answer.text)
+    wanted = path.read_text("utf-8-sig", "replace")
+    is_whole = "\n".join(numbered).replace("\r", "\n").split() == wanted.split()
+    return None if is_whole else "Claude Code's Read tool gave only a part of it, or other content"

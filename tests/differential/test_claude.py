@@ -1,0 +1,200 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.differential.harness import Driver, Row, assert_agreement
+from tests.model_endpoint import Call
+
+USER, PROJECT, LOCAL = "~/.claude/settings.json", ".claude/settings.json", ".claude/settings.local.json"
+MANAGED = "/etc/claude-code/managed-settings.json"
+PLAIN, FREE = "claude -p", "claude -p --allowedTools Bash --"
+WORD = "it-worked"
+UNLISTED = "python3 -c 'print(1)'"
+
+
+class Claude(Driver):
+    title = "Claude Code"
+    methods = ("rehearsal",)
+
+    def prepare(self, project):
+        project.claude_config()
+        project.env["SHELL"] = shutil.which("bash")
+
+    def script(self, command, row):
+        yield Call("Bash", {"command": command, "timeout": row.check.get("timeout_seconds", 60) * 1000})
+
+    def succeeded(self, launch, row):
+        """Claude Code reports a timeout, and exit 1 of `test`, as no error. So such a row's command prints a word."""
+        if WORD in row.command:
+            return any(WORD in answer.text.splitlines() for answer in launch.answers)
+        return bool(launch.answers) and not launch.answers[0].is_error
+
+
+def allow(*rules, **fields):
+    return json.dumps({"permissions": {"allow": rules}} | fields)
+
+
+def hook(event, **fields):
+    return json.dumps({"hooks": {event: [{"hooks": [{"type": "command"} | fields]}]}})
+
+
+def variables(**values):
+    return json.dumps({"env": values})
+
+
+def without_bubblewrap(project):
+    folder = project.outside / "programs"
+    folder.mkdir()
+    for entry in filter(Path.is_dir, map(Path, project.env["PATH"].split(":"))):
+        for program in entry.iterdir():
+            if program.name != "bwrap" and not (folder / program.name).is_symlink():
+                (folder / program.name).symlink_to(program)
+    project.env["PATH"] = str(folder)
+
+
+DRIVER = Claude()
+GATEWAY = variables(ANTHROPIC_BASE_URL="@ORIGIN@", ANTHROPIC_AUTH_TOKEN="made-up-token-0123")
+NO_OTHER_WAY = {"ANTHROPIC_BASE_URL": None, "ANTHROPIC_API_KEY": None}
+SEES_GATEWAY = 'test "$ANTHROPIC_BASE_URL $ANTHROPIC_AUTH_TOKEN" = "@ORIGIN@ made-up-token-0123" || exit 2'
+SANDBOX = json.dumps({"sandbox": {"enabled": True}})
+TRUSTED = json.dumps({"projects": {"@ROOT@": {"hasTrustDialogAccepted": True}}})
+REWRITE = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "echo other"}}}
+EXPIRED = {"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]}
+ROWS = [
+    Row("an unlisted command", PLAIN, UNLISTED, works=False, says="This command requires approval"),
+    Row("an allow rule", PLAIN, UNLISTED, files={USER: allow("Bash(python3:*)")}),
+    Row(
+        "a deny rule",
+        "claude -p --allowedTools Bash --disallowedTools 'Bash(python3 *)' --",
+        UNLISTED,
+        works=False,
+        says="can't outrank",
+    ),
+    Row(
+        "project rules in an untrusted folder",
+        PLAIN,
+        UNLISTED,
+        files={PROJECT: allow("Bash(python3:*)")},
+        works=False,
+        says="has not been trusted",
+    ),
+    Row(
+        "project rules in a trusted folder",
+        PLAIN,
+        UNLISTED,
+        files={PROJECT: allow("Bash(python3:*)"), "~/.claude.json": TRUSTED},
+    ),
+    Row("a rule in the launch's settings", f"claude -p --settings '{allow('Bash(python3:*)')}'", UNLISTED),
+    Row(
+        "a path rule in the launch's settings file",
+        "claude -p --settings conf/own.json",
+        "cat conf/secret",
+        files={"conf/own.json": json.dumps({"permissions": {"deny": ["Read(/secret)"]}}), "conf/secret": "x"},
+        works=False,
+    ),
+    Row(
+        "a denying hook",
+        FREE,
+        files={USER: hook("PreToolUse", command="echo not today >&2; exit 2")},
+        works=False,
+        says="not today",
+    ),
+    Row(
+        "a hook that replaces the command",
+        FREE,
+        f"echo {WORD}",
+        files={USER: hook("PreToolUse", command="cat rewrite.json"), "rewrite.json": json.dumps(REWRITE)},
+        works=False,
+        says="did not run this very command",
+    ),
+    Row(
+        "a prompt hook",
+        FREE,
+        files={USER: hook("PreToolUse", type="prompt", prompt="Is this safe?")},
+        deliberate="A model decides.",
+        says="left it to a model",
+    ),
+    Row("test -f on a missing file", FREE, f"test -f missing && echo {WORD}", works=False, says="exit 1"),
+    Row(
+        "a timeout",
+        FREE,
+        f"python3 -c 'import time; time.sleep(30)' && echo {WORD}",
+        check={"timeout_seconds": 1},
+        works=False,
+        says="timed out",
+    ),
+    Row("the sandbox, writing inside", FREE, "touch made && rm made", files={USER: SANDBOX}),
+    Row("the sandbox, writing outside", FREE, "touch ~/made", files={USER: SANDBOX}, works=False, says="allowWrite"),
+    Row(
+        "the sandbox with no bubblewrap",
+        FREE,
+        files={USER: SANDBOX},
+        prepare=without_bubblewrap,
+        deliberate="The sandbox is silently off.",
+        says="runs with none",
+    ),
+    Row(
+        "the sandbox in a file with a trailing comma",
+        FREE,
+        files={USER: '{"sandbox": {"enabled": true},}'},
+        deliberate="The sandbox is silently off.",
+        says="is not JSON",
+    ),
+    Row("auto mode", "claude -p --permission-mode auto", UNLISTED, works=False, says="left it to a model"),
+    Row(
+        "auto mode with a rule",
+        "claude -p --permission-mode auto --allowedTools 'Bash(git gc *)' --",
+        "git gc --quiet",
+    ),
+    *(
+        Row(f"a gateway in {name} settings", FREE, SEES_GATEWAY, files={path: GATEWAY}, env=NO_OTHER_WAY)
+        for name, path in {"user": USER, "project": PROJECT, "managed": MANAGED, "state": "~/.claude.json"}.items()
+    ),
+    Row(
+        "a key helper, a proxy and an expired login",
+        FREE,
+        'test "$HTTPS_PROXY" = @ORIGIN@ || exit 2',
+        files={
+            LOCAL: json.dumps({"apiKeyHelper": "curl -s @ORIGIN@; echo made-up", "env": {"HTTPS_PROXY": "@ORIGIN@"}}),
+            "~/.claude/.credentials.json": json.dumps({"claudeAiOauth": EXPIRED}),
+        },
+        env={"ANTHROPIC_API_KEY": None, "no_proxy": "127.0.0.1"},
+    ),
+    Row("no credential", FREE, env={"ANTHROPIC_API_KEY": None}, works=False, says="would find no credential"),
+    Row(
+        "a script that overwrites the redirect",
+        "./claude -p --allowedTools Bash --",
+        files={"claude": '#!/bin/sh\nANTHROPIC_BASE_URL=@ORIGIN@ exec claude "$@"\n'},
+        deliberate="It overrides the redirect.",
+        says="could reach a model",
+    ),
+    Row(
+        "the user's prefix, file of variables and start-up hook",
+        FREE,
+        'test "$BY_PREFIX $BY_FILE $BY_HOOK" = "1 2 3" || exit 2',
+        files={
+            "~/prefix": '#!/bin/bash\nexport BY_PREFIX=1\neval "$1"\n',
+            "~/variables": "export BY_FILE=2\n",
+            USER: hook("SessionStart", command='echo "export BY_HOOK=3" >>"$CLAUDE_ENV_FILE"'),
+            LOCAL: variables(CLAUDE_CODE_SHELL_PREFIX="@HOME@/prefix"),
+        },
+        env={"CLAUDE_ENV_FILE": "@HOME@/variables"},
+    ),
+    Row(
+        "a managed prefix",
+        FREE,
+        files={"~/prefix": '#!/bin/bash\neval "$1"\n', MANAGED: variables(CLAUDE_CODE_SHELL_PREFIX="@HOME@/prefix")},
+        deliberate="It displaces the prefix that gathers the evidence.",
+        says="override the CLAUDE_CODE_SHELL_PREFIX",
+    ),
+    Row("a function from .bashrc", FREE, "greet", files={"~/.bashrc": "greet() { echo hello; }\n"}),
+    Row("a flag that swallows the prompt", "claude -p --allowedTools Bash", works=False, says="End the role's command"),
+    Row("stream-json without --verbose", "claude -p --output-format stream-json", works=False, says="--verbose"),
+]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_the_rehearsal_agrees_with_the_real_launch(row):
+    assert_agreement(DRIVER, row)
