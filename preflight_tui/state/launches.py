@@ -103,7 +103,7 @@ def read_launches(store: Store) -> list[Launch]:
 
 
 def as_it_stands(launch: Launch) -> Launch:
-    processes = filter(None, (launch, launch.recording))
+    processes = (launch, launch.recording or launch)
     if not launch.is_live or any(each.born and birth(each.pid) == each.born for each in processes):
         return launch
     return launch.but(state="ended") if launch.state == "running" else launch.but(state="refused", cause="cancelled")
