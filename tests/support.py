@@ -1,18 +1,40 @@
 """Real Git projects, driven through the real command."""
 
+import atexit
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import psutil
+
+from preflight_tui.providers.table import AGENTS
 
 ROOT = Path(__file__).resolve().parent.parent
 PREFLIGHT = str(Path(sys.executable).with_name("preflight"))
 MANIFEST = "qualification/preflight.json"
 SETTINGS = "qualification/preflight.settings.yaml"
+
+
+@cache
+def path_without_agents():
+    """PATH, with links to the other programs in place of any folder that has an agent of the machine's own."""
+    folders = []
+    for folder in map(Path, os.get_exec_path()):
+        if not any((folder / name).exists() for name in AGENTS):
+            folders.append(str(folder))
+            continue
+        folders.append(links := tempfile.mkdtemp(prefix="preflight-test-path-"))
+        atexit.register(shutil.rmtree, links)
+        for program in folder.absolute().iterdir():
+            if program.name not in AGENTS:
+                Path(links, program.name).symlink_to(program)
+    return os.pathsep.join(folders)
 
 
 def wait_for(condition, seconds=60):
@@ -75,7 +97,7 @@ class Project:
         for folder in (root, self.home):
             folder.mkdir(parents=True, exist_ok=True)
         self.env = {
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), path_without_agents()]),
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "PREFLIGHT_STATE_DIR": str(self.state),

@@ -13,7 +13,7 @@ class Grant(Record):
     name: str
     """How the operator and the report refer to it."""
     effect: str
-    """What it lets the agent do, in plain words."""
+    """What it lets the agent do, in plain words. It starts with a verb, so that it can follow "It can then"."""
     change_role: RoleChange | None = None
     """It must return an equal role if that already has the change."""
     pass_env: str | None = None

@@ -90,8 +90,8 @@ def demo_agent() -> str | None:
 
 def without_agent_note() -> str:
     return (
-        f"With {agent_titles()} on PATH, the demo also has a check that passes for you and is blocked inside the agent, "
-        "and F finds the change that clears it. That needs no login."
+        f"With {agent_titles()} on PATH, the demo also has a check that passes for you and is blocked inside the "
+        "agent, and F finds the change that clears it. That needs no login."
     )
 
 

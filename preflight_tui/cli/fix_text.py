@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
 from preflight_tui.fixing.proposal import Proof, Proposal, Trial
-from preflight_tui.fixing.wording import NO_CANDIDATES, by_hand, conclusion, trial_title
+from preflight_tui.fixing.wording import NO_CANDIDATES, by_hand, conclusion, granted, trial_title
 from preflight_tui.reporting.text import difference, marked, styled
 from preflight_tui.reporting.wording import SYMBOLS
 
@@ -52,6 +52,6 @@ def proof(proof: Proof) -> Iterator[str]:
         yield from (styled(f"{line[0]} {shown(line[1:])}", _LINE_COLOURS[line[0]]) for line in proof.difference())
     yield ""
     for target, grant in proof.grants:
-        yield f"{shown(target.role or target.name)} can then: {shown(grant.effect)}"
+        yield shown(granted(target, grant))
         if grant.warning:
             yield f"  {styled(grant.warning, '33')}"

@@ -11,41 +11,48 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, shown
 from preflight_tui.console.details import difference
 from preflight_tui.console.styling import MUTED, colour, text
-from preflight_tui.fixing.proposal import Proof, Proposal, Trial, is_chosen
-from preflight_tui.fixing.wording import NO_CANDIDATES, by_hand, conclusion, trial_title
+from preflight_tui.fixing.proposal import Proof, Proposal, Trial
+from preflight_tui.fixing.wording import NO_CANDIDATES, by_hand, conclusion, granted, trial_title
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL
 
+CURSOR = "›"
 _BLANK = Content()
+_HEADINGS = {False: "Trials keep only what is needed of these:", True: "These are tried only if you allow them:"}
 
 
-def candidates(proposal: Proposal, allowed: Collection[str], selected: str | None) -> Content:
+def candidates(proposal: Proposal, allowed: Collection[str], selected: str | None, width: int) -> list[Content]:
+    """One `Content` for each line on the screen. The selected candidate's starts with `CURSOR`."""
     blocked = text(f"{SYMBOLS[Status.BLOCKED]} {listed([each.label for each in proposal.targets])}", "bold $text-error")
+    lines = blocked.wrap(width)
     if not proposal.candidates:
         advice = dict.fromkeys(line for target in proposal.targets for line in target.advice)
-        return _joined([blocked, text(NO_CANDIDATES), *map(text, advice)])
-    lines = [blocked, text("Preflight can try these, and keep only what is needed. Nothing is written yet.", MUTED)]
-    for grant in sorted(proposal.candidates, key=lambda grant: grant.needs_consent):
-        if grant.needs_consent and grant is next(each for each in proposal.candidates if each.needs_consent):
-            lines += [_BLANK, text("Tried only if you allow it:", MUTED)]
-        box = "[x]" if is_chosen(grant, allowed) else "[ ]"
-        cursor = text("›" if grant.name == selected else " ", "bold $text-accent")
-        mark = text(box, "bold $text-accent") if grant.needs_consent else text("  •", MUTED)
-        lines.append(Content.assemble(cursor, mark, " ", text(shown(grant.name), "bold"), "  ", text(grant.effect)))
-        if grant.name in (selected, *allowed):
-            lines += _warning(grant)
-    return _joined(lines)
+        return [*lines, *map(text, [NO_CANDIDATES, *advice])]
+    column = min(max(len(shown(grant.name)) for grant in proposal.candidates), width // 3)
+    for needs_consent, heading in _HEADINGS.items():
+        group = [grant for grant in proposal.candidates if grant.needs_consent is needs_consent]
+        lines += [_BLANK, text(heading, MUTED)] if group else []
+        for grant in group:
+            box = ("[x]" if grant.name in allowed else "[ ]") if needs_consent else " • "
+            cursor = CURSOR if grant.name == selected else " "
+            name = shown(grant.name)
+            label = Content.assemble(text(f"{cursor}{box} ", "bold $text-accent"), text(f"{name:{column}}  ", "bold"))
+            if len(name) > column:
+                lines.append(label)
+                label = Content(" " * (column + 7))
+            lines += _hanging(label, Content.assemble(text(grant.effect), _warning(grant)), width)
+    return lines
 
 
-def trials(tried: Sequence[Trial], note: str) -> Content:
-    lines = list(_trial_lines(tried))
-    return _joined([*lines, text(note, "$text-warning")] if note else lines or [text("Waiting for its turn.", MUTED)])
+def trials(tried: Sequence[Trial], note: str, width: int) -> list[Content]:
+    lines = list(_trial_lines(tried, width))
+    return [*lines, text(note, "$text-warning")] if note else lines or [text("Waiting for its turn.", MUTED)]
 
 
-def proof(proven: Proof, tried: Sequence[Trial]) -> Content:
+def proof(proven: Proof, tried: Sequence[Trial], width: int) -> list[Content]:
     lines = []
     for target, grant in proven.grants:
-        who = text(f"{SYMBOLS[Status.READY]} {shown(target.role or target.name)} can then: ", "bold $text-success")
-        lines += [Content.assemble(who, text(grant.effect, "bold")), *_warning(grant)]
+        effect = Content.assemble(text(granted(target, grant), "bold"), _warning(grant))
+        lines += _hanging(text(f"{SYMBOLS[Status.READY]} ", "bold $text-success"), effect, width)
     if proven.grants and proven.text is None:
         sentence, changes = by_hand(proven)
         lines += [_BLANK, text(sentence, "$text-warning"), difference(changes)]
@@ -53,20 +60,27 @@ def proof(proven: Proof, tried: Sequence[Trial]) -> Content:
         lines += [_BLANK, text(proven.proposal.definition.settings_path, MUTED), *_changed_lines(proven)]
     if sentences := [text(line) for finding in proven.findings for line in conclusion(finding)]:
         lines += [_BLANK, *sentences] if lines else sentences
-    return _joined([*lines, _BLANK, *_trial_lines(tried)])
+    return [*lines, _BLANK, *_trial_lines(tried, width)]
 
 
-def _warning(grant: Grant) -> list[Content]:
-    return [text(f"     {WARNING_SYMBOL} {grant.warning}", "$text-warning")] if grant.warning else []
+def _hanging(label: Content, body: Content, width: int) -> list[Content]:
+    indent = Content(" " * label.cell_length)
+    wrapped = body.wrap(max(width - label.cell_length, 10))
+    return [(indent if index else label) + line.rstrip() for index, line in enumerate(wrapped)]
 
 
-def _trial_lines(tried: Sequence[Trial]) -> Iterator[Content]:
+def _warning(grant: Grant) -> Content:
+    return text(f" {WARNING_SYMBOL} {grant.warning}", "$text-warning") if grant.warning else _BLANK
+
+
+def _trial_lines(tried: Sequence[Trial], width: int) -> Iterator[Content]:
     for index, trial in enumerate(tried):
         if not index or tried[index - 1].target is not trial.target:
             yield text(f"Trials of {trial.target.label}", MUTED)
         status = {None: Status.RUNNING, True: Status.READY, False: Status.BLOCKED}[trial.passed]
         line = Content.assemble(text(f" {SYMBOLS[status]} ", f"bold {colour(status)}"), text(trial_title(trial)))
-        yield Content.assemble(line, text(f"  {shown(trial.reason)[:120]}", MUTED)) if trial.reason else line
+        reason = text(f"  {shown(trial.reason)}", MUTED)
+        yield (line + reason).truncate(max(width, line.cell_length), ellipsis=bool(trial.reason))
 
 
 def _changed_lines(proven: Proof) -> Iterator[Content]:
@@ -89,7 +103,3 @@ def _with_new_words(old: str, new: str) -> Content:
         text("".join(after[start:end]), "$text-success" if kind == "equal" else "bold $text-success on $success 25%")
         for kind, _, _, start, end in SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
     )
-
-
-def _joined(lines: Sequence[Content]) -> Content:
-    return Content("\n").join(lines)

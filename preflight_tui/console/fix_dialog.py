@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.content import Content
+from textual.geometry import Region
 from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Static
@@ -42,6 +44,7 @@ class FixDialog(ModalScreen[bool]):
         self._cursor = 0
         self._allowed: set[str] = set()
         self._shown_stage = ""
+        self._lines: list[Content] = []
         self._body = Static()
         self._page = Page(self._body)
 
@@ -49,6 +52,9 @@ class FixDialog(ModalScreen[bool]):
         yield self._page
 
     def on_mount(self) -> None:
+        self._draw()
+
+    def on_resize(self) -> None:
         self._draw()
 
     def on_unmount(self) -> None:
@@ -76,10 +82,13 @@ class FixDialog(ModalScreen[bool]):
             self._draw()
 
     def action_move(self, step: int) -> None:
-        self._page.scroll_relative(y=step, animate=False)
-        if self.fixing.stage == "choosing" and self._choices:
-            self._cursor = min(max(self._cursor + step, 0), len(self._choices) - 1)
+        if self.fixing.stage == "choosing" and 0 <= self._cursor + step < len(self._choices):
+            self._cursor += step
             self._draw()
+            row = next(index for index, line in enumerate(self._lines) if line.plain.startswith(fix_content.CURSOR))
+            self._page.scroll_to_region(Region(0, row, 1, 2), animate=False)
+        else:
+            self._page.scroll_relative(y=step, animate=False)
 
     def _acceptance(self) -> str:
         """What `y` would do."""
@@ -93,20 +102,22 @@ class FixDialog(ModalScreen[bool]):
     def _draw(self) -> None:
         fixing, offered = self.fixing, []
         stage = self._shown_stage = fixing.stage
+        width = min(self.app.size.width * 9 // 10, 100) - 5  # the page's width, less its border, padding and scroll bar
         if stage == "choosing":
             selected = self._choices[self._cursor] if self._choices else None
-            title, body = "What might help", fix_content.candidates(fixing.proposal, self._allowed, selected)
+            title, body = "What might help", fix_content.candidates(fixing.proposal, self._allowed, selected, width)
             offered += [("enter", "try them")] if fixing.proposal.can_be_tried(self._allowed) else []
             offered += [("space", "allow")] if self._choices else []
         elif stage == "proven" and fixing.proof:
             title = "The proven change" if fixing.proof.grants else "No change"
-            body = fix_content.proof(fixing.proof, fixing.trials)
+            body = fix_content.proof(fixing.proof, fixing.trials, width)
             offered += [("y", self._acceptance())] if self._acceptance() else []
         else:
-            title, body = "Trials", fix_content.trials(fixing.trials, fixing.note)
+            title, body = "Trials", fix_content.trials(fixing.trials, fixing.note, width)
         self._page.border_title = text(f"Fix · {title}", "bold")
         self._page.border_subtitle = keys(*offered, ("esc", "cancel" if stage == "trying" else "go back"))
-        self._body.update(body)
+        self._lines = body
+        self._body.update(Content("\n").join(body))
         if stage == "trying":
             self._page.scroll_end(animate=False)
         elif stage == "proven":

@@ -113,12 +113,14 @@ def _grants(failure: Failure, worker: Worker | None) -> Iterator[Grant]:
 def _private_caches(failure: Failure) -> Iterator[Grant]:
     """A tool's real home is never offered, since it may hold credentials and start-up scripts."""
     for cache in failure.caches if failure.sandbox else ():
-        yield Grant(
-            cache.variable,
-            f"Have a private folder in the project for {cache.title}.",
-            setting_variables({cache.variable: cache.private_value}),
-            may_harm=not cache.is_blamed_in(failure.text),
-        )
+        is_blamed = cache.is_blamed_in(failure.text)
+        if is_blamed or cache.is_likely:
+            yield Grant(
+                cache.variable,
+                f"Keep {cache.title} in the project, where it can be written.",
+                setting_variables({cache.variable: cache.private_value}),
+                may_harm=not is_blamed,
+            )
 
 
 def _links(failure: Failure) -> Iterator[Grant]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from preflight_tui.advice.grant import Grant
 from preflight_tui.common.text import listed
-from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Trial
+from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Target, Trial
 from preflight_tui.manifest.difference import Change, changes
 
 NO_CANDIDATES = "No change to the settings is known that could help."
@@ -12,6 +13,10 @@ NO_CANDIDATES = "No change to the settings is known that could help."
 
 def trial_title(trial: Trial) -> str:
     return f"with {listed([grant.name for grant in trial.grants], 12)}" if trial.grants else "with nothing added"
+
+
+def granted(target: Target, grant: Grant) -> str:
+    return f"{target.role or target.name} can then {grant.effect[:1].lower()}{grant.effect[1:]}"
 
 
 def conclusion(finding: Finding) -> Iterator[str]:

@@ -78,4 +78,6 @@ class Facts(Record):
         return "rehearsal" if self.is_rehearsed else "helper"
 
     def __str__(self) -> str:
-        return f"{self.role}: " + ", ".join(filter(None, (self.provider, self.sandbox, self.method)))
+        return f"{self.role}: " + ", ".join(
+            filter(None, (f"{self.provider} {self.method or ''}".strip(), self.sandbox))
+        )

@@ -158,7 +158,7 @@ async def test_a_held_launch_rings_and_starts_on_resume_or_is_cancelled(agents):
             return process
 
         await operator.settles("BLOCKED")
-        assert "builder: codex, read-only" in operator.screen
+        assert "builder: codex helper, read-only" in operator.screen
         cancelled = await hold()
         await operator.press("2", "j")
         await operator.sees("environment is frozen")
