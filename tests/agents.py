@@ -68,6 +68,11 @@ class Agents(Project):
         self.codex_config()
         self.opencode_config()
 
+    def settle_in(self):
+        """Be like an operator who has a key, and whose profile puts their tools on the PATH of a login shell."""
+        self.env["LOCAL_API_KEY"] = "made-up-key-0123"
+        (self.home / ".profile").write_text(f"PATH={shlex.quote(self.env['PATH'])}\n")
+
     def codex_config(self, toml=""):
         """Replace the user's configuration, but for what keeps Codex on loopback."""
         (self.codex_home / "config.toml").write_text(_CODEX_CONFIG.format(url=self.url) + toml)

@@ -45,8 +45,8 @@ class Terminal:
             self._is_open = False
             self.tmux("kill-server")
 
-    def sees(self, *texts):
-        self._until(lambda screen: all(text in screen for text in texts))
+    def sees(self, *texts, seconds=60):
+        self._until(lambda screen: all(text in screen for text in texts), seconds)
 
     def lacks(self, text):
         self._until(lambda screen: text not in screen)
@@ -54,9 +54,9 @@ class Terminal:
     def verdict_is(self, status):
         self._until(lambda screen: screen.partition("\n")[0].rstrip().endswith(status))
 
-    def _until(self, condition):
+    def _until(self, condition, seconds=60):
         try:
-            wait_for(lambda: condition(self.screen))
+            wait_for(lambda: condition(self.screen), seconds)
         except AssertionError:
             raise AssertionError(self.screen) from None
 

@@ -23,6 +23,7 @@ CMAKE = {
 )
 def test_init_builds_the_tests_and_blocks_on_what_does_not_compile(agents, files, name):
     write_all(agents, SOURCES | files)
+    agents.settle_in()
     assert ".gitignore" not in agents.run("init").out
     outcome = agents.check()
     assert outcome.code == 0 and statuses(outcome)[f"worker-{name}"] == "READY", outcome

@@ -59,6 +59,7 @@ def test_under_codex_modules_are_set_up_and_the_cache_advice_works(agents):
     agents.write("shop.go", 'package shop\n\nimport _ "example.test/Coin"\n')
     for command in (["go", "mod", "tidy"], ["go", "clean", "-modcache"]):
         run(command, cwd=agents.root, env=agents.env, check=True)
+    agents.settle_in()
     agents.run("init")
 
     outcome = agents.check()

@@ -37,6 +37,7 @@ def test_maven(agents):
         "../base/pom.xml": pom("base", f"<packaging>pom</packaging><properties>{release}</properties>"),
     }
     with_java(agents, files)
+    agents.settle_in()
     assert "Add cart/target/ to .gitignore" in agents.run("init").out
     agents.write(".gitignore", "target/\n")
     outcome = agents.check()
@@ -60,6 +61,7 @@ def test_gradle_and_its_advice_under_codex(agents):
     )
     files = {".gitignore": ".gradle/\nbuild/\n", "settings.gradle": "include 'cart'\n", "cart/build.gradle": script}
     with_java(agents, files)
+    agents.settle_in()
     agents.run("init")
     outcome = agents.check()
     assert outcome[name]["status"] == "READY", outcome

@@ -79,6 +79,7 @@ def test_a_new_worktree_installs_its_own_packages(project, manager):
 @pytest.mark.parametrize("manager", ["npm", "pnpm", "yarn 1", "yarn pnp"])
 def test_the_starter_loads_the_tests_in_a_sandbox(agents, manager):
     write_workspace(agents, manager, "mocha")
+    agents.settle_in()
     agents.run("init", "--agent", "codex")
     outcome = agents.check("--only", "worker-node-packages", "--only", "worker-node-tests-load")
     assert outcome.code == 0, outcome

@@ -190,6 +190,7 @@ def test_the_starter_covers_every_member_of_a_uv_workspace(shop):
 def test_a_sandbox_that_denies_uvs_cache_gets_advice_that_works(agents, wheels):
     equip(agents, wheels)
     write_project(agents, "uv", wheels)
+    agents.settle_in()
     agents.run("init", "--agent", "codex")
     entry = agents.check()["worker-tests-collect"]
     assert entry["status"] == "BLOCKED" and "uv's cache" in advice(entry)

@@ -121,6 +121,7 @@ def test_the_setup_step_downloads_what_a_sandboxed_worker_needs(agents, registry
     with_rust(agents, {"Cargo.toml": manifest, "src/lib.rs": "pub use coin::toss;"})
     agents.write(".cargo/config.toml", f'[registries.local]\nindex = "{registry}"\n[net]\nretry = 0\n')
     cargo(agents, "generate-lockfile")
+    agents.settle_in()
     agents.run("init")
     assert agents.check("--phase", "build")[f"worker-{BUILDS}"]["status"] == "READY"
     next(agents.home.glob(".cargo/registry/cache/*/coin-0.1.0.crate")).unlink()

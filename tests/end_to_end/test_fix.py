@@ -1,0 +1,131 @@
+"""From BLOCKED to READY at the keyboard, through F alone, with nothing granted that is not needed."""
+
+import shlex
+
+import pytest
+import yaml
+
+from tests.agents import agents  # noqa: F401
+from tests.end_to_end.terminal import terminal
+from tests.providers.helpers import BIND, NETWORK, in_worker, python_in_worker
+from tests.support import SETTINGS, check
+from tests.toolchains.python_projects import TOOLS
+
+WRITER = "codex exec --sandbox workspace-write"
+
+
+@pytest.fixture
+def shop(agents):  # noqa: F811
+    (agents.bin / "uv").symlink_to(TOOLS / "uv")
+    agents.settle_in()
+    return agents
+
+
+def prepare(project, worker_check, line=WRITER):
+    project.manifest(worker_check)
+    project.settings(probe="rehearsal", workers={"builder": {"phase": "build", "command": shlex.split(line)}})
+
+
+def builder(project):
+    role = yaml.safe_load((project.root / SETTINGS).read_text())["workers"]["builder"]
+    return shlex.join(role["command"]), role.get("env", {})
+
+
+def try_fix(console, *choosing):
+    console.verdict_is("BLOCKED")
+    console.sees("F Fix")
+    console.press("F")
+    console.sees("What might help")
+    console.press(*choosing, "Enter")
+
+
+def fix(project, *choosing, arguments=()):
+    with terminal(project, size=(80, 24)) as console:
+        console.open(*arguments)
+        try_fix(console, *choosing)
+        console.sees("The proven change", seconds=240)
+        shown = console.screen
+        console.press("y")
+        console.verdict_is("READY")
+    return shown
+
+
+def test_a_loopback_port(shop):
+    prepare(shop, python_in_worker("port", BIND))
+    assert "builder can then use sockets" in fix(shop)
+    assert builder(shop) == (f"{WRITER} {NETWORK}", {})
+
+
+def test_gos_cache(shop):
+    shop.write("go.mod", "module example.test/shop\n\ngo 1.18\n")
+    shop.write("shop.go", "package shop\n")
+    prepare(shop, check("builds", "go", "build", "./...", execution="worker"))
+    fix(shop)
+    assert builder(shop) == (WRITER, {"GOCACHE": "{cache}/gocache"})
+
+
+def test_uvs_cache(shop):
+    shop.write("hello.py", "print('hello')\n")
+    prepare(shop, check("runs", "uv", "run", "--offline", "--no-project", "hello.py", execution="worker"))
+    fix(shop)
+    assert builder(shop) == (WRITER, {"UV_CACHE_DIR": "{cache}/uv_cache_dir"})
+
+
+def test_gradle_needs_two_changes(shop):
+    shop.env["JAVA_TOOL_OPTIONS"] = f"-Duser.home={shop.home} -XX:TieredStopAtLevel=1"
+    shop.write("settings.gradle")
+    shop.write(".gitignore", ".gradle/\n")
+    prepare(shop, check("gradle", "gradle", "--offline", "--no-daemon", "help", execution="worker", copy=False))
+    fix(shop)
+    assert builder(shop) == (f"{WRITER} {NETWORK}", {"GRADLE_USER_HOME": "{cache}/gradle_user_home"})
+
+
+def test_staging_in_a_linked_worktree(shop):
+    prepare(shop, in_worker("stage", "git add --dry-run -A && git hash-object -w --stdin </dev/null"))
+    shop.commit()
+    shop.git("worktree", "add", "-q", "../feature")
+    main, shop.root = shop.root, shop.root.with_name("feature")
+    assert "▲" in fix(shop, "Space")
+    assert builder(shop) == (f"{WRITER} --add-dir {main}/.git --add-dir {main}/.git/worktrees/feature", {})
+
+
+def test_a_tool_lost_to_the_login_shell(shop):
+    (shop.home / ".profile").write_text("PATH=/usr/bin:/bin\n")
+    prepare(shop, check("tool", "uv", "--version", execution="worker"))
+    fix(shop)
+    assert builder(shop) == (f"{WRITER} -c allow_login_shell=false", {})
+
+
+def test_a_real_bug_gets_no_change(shop):
+    prepare(shop, python_in_worker("bug", "1 / 0"))
+    with terminal(shop, size=(80, 24)) as console:
+        console.open()
+        try_fix(console)
+        console.sees("No change", "Nothing helped")
+        console.press("y", "Escape")
+        console.lacks("No change")
+    assert builder(shop) == (WRITER, {})
+
+
+def test_cancelling_changes_nothing_and_watch_mode_has_no_f(shop):
+    prepare(shop, in_worker("slow", f"python3 -c {shlex.quote(BIND)} && sleep 600"))
+    with terminal(shop) as console:
+        console.open()
+        try_fix(console)
+        console.sees("◐ with")
+        console.press("y", "Escape")
+        console.lacks("◐ with")
+        console.press("q", "y")
+        console.sees("exit=")
+        console.open("watch")
+        console.sees("READ-ONLY", "RECOVERY")
+        console.press("F", "?")
+        console.sees("Keys")
+        assert "Fix" not in console.screen.splitlines()[-1] and "by trial" not in console.screen
+    assert builder(shop) == (WRITER, {})
+    assert not list(shop.state.glob("*/*.tmp"))
+
+
+def test_the_demo_needs_no_login(agents):  # noqa: F811
+    (agents.codex_home / "config.toml").unlink()
+    fix(agents, arguments=["demo", agents.outside / "demo"])
