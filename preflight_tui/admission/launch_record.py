@@ -13,7 +13,7 @@ from preflight_tui.observe.run import Run
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.binary import locate
 from preflight_tui.providers.worker import Worker
-from preflight_tui.providers.wrappers import with_assignments
+from preflight_tui.providers.wrappers import secrets_in
 from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
 from preflight_tui.state.retention import cited_attempts, prune_launches
 from preflight_tui.state.run_state import RunState
@@ -52,7 +52,7 @@ class LaunchRecord:
             program = None
         # Only long values are masked. Later attempts probe these options, and masking `true` would corrupt them.
         withheld = (inherited[name] for name in environment.withheld if len(inherited[name]) >= _SHORTEST_KEY)
-        assigned = scrub({}, extra=with_assignments(worker.wrapper, {})).secrets
+        assigned = secrets_in(worker.wrapper, worker.program, settings.pass_env)
         masked = _masked(worker, Redactor([*environment.secrets, *withheld, *assigned]))
         if self._stored:
             self._store(self._stored.but(worker=masked, state="checking"))
@@ -95,5 +95,6 @@ def _masked(worker: Worker, redactor: Redactor) -> Worker:
         env={},
         options=tuple((flag, redactor.text(value)) for flag, value in worker.options),
         wrapper=tuple(map(redactor.text, worker.wrapper)),
+        program=tuple(map(redactor.text, worker.program)),
         rehearsed=rehearsed and rehearsed.but(arguments=tuple(map(redactor.text, rehearsed.arguments))),
     )

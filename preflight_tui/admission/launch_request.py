@@ -37,4 +37,4 @@ class LaunchRequest(Record):
         if not self.command and not role:
             raise UnusableError(f"The settings have no worker {name}. Add one, or give the command after `--`.")
         role = role.but(command=list(command)) if role else Role(phase=self.phase, command=list(command))
-        return worker_in(definition, name, role), command
+        return worker_in(definition, name, role, self.arguments), command

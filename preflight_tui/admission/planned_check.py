@@ -74,6 +74,8 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
     if adapter := planned.adapter:
         traits = {"command": adapter.worker.id, "model": adapter.facts.model, "policy": adapter.facts.sandbox}
         traits["options"] = digest(adapter.worker.options)  # a stored launch's worker has its secrets masked
+        if adapter.worker.program:
+            traits["wrapper"] = digest([adapter.worker.wrapper, adapter.worker.program])
         traits |= adapter.traits
         if planned.result.kind == "gate" and planned.result.name == AGENT:
             traits |= adapter.launch_traits()

@@ -13,6 +13,8 @@ from preflight_tui.manifest.difference import Change
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
+from preflight_tui.process.redaction import Redactor
+from preflight_tui.providers.wrappers import secrets_in
 from preflight_tui.reporting.wording import helper_notice
 
 _MOST_FILES = 200
@@ -91,7 +93,8 @@ def _places(item: Item, view: RunView) -> Iterator[str]:
     if item.step:
         yield f"{shown(item.step.cwd) if item.step.cwd else 'The workspace'}, outside any sandbox"
     for worker in item.workers:
-        yield f"{worker.role}: {shlex.join(worker.words)}"
+        redactor = Redactor(secrets_in(worker.wrapper, worker.program))
+        yield f"{worker.role}: {shlex.join(map(redactor.text, worker.words))}"
         if (facts := view.facts.get(worker.id)) and facts.provider != "command":
             sandbox = f"sandbox {facts.sandbox}" if facts.has_os_sandbox else "no OS sandbox"
             yield f"{sandbox}, model {facts.model or 'default'}, by {facts.method}"

@@ -47,5 +47,8 @@ class Host(Protocol):
         Several threads may call this at once.
         """
 
+    def raise_if_stopped(self) -> None:
+        """Raises `StoppedError` once the attempt has been paused or interrupted."""
+
     def remove_at_end(self, path: Path) -> None:
         """Have a file or folder removed after the last command has ended, even if this process is killed."""

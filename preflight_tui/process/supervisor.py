@@ -32,9 +32,12 @@ class Supervisor:
     def remove_at_end(self, path: Path) -> None:
         self._reapers.remove_at_end(path)
 
-    def run(self, command: Command, sink: Sink) -> Exit:
+    def raise_if_stopped(self) -> None:
         if self._stopped():
             raise StoppedError
+
+    def run(self, command: Command, sink: Sink) -> Exit:
+        self.raise_if_stopped()
         with closing(Output(command.fifo, sink)) as output:
             reaper = self._reapers.take()
             running = _Running(command, reaper, output, self._stopped)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from itertools import takewhile
 
 from preflight_tui.common.files import digest
@@ -19,9 +20,9 @@ def configured_workers(definition: Definition, phase: Phase) -> list[Worker]:
     return [worker_in(definition, name, role) for name, role in roles.items() if role.phase == phase]
 
 
-def worker_in(definition: Definition, name: str, role: Role) -> Worker:
+def worker_in(definition: Definition, name: str, role: Role, added: Sequence[str] = ()) -> Worker:
     role = role.but(probe=role.probe or definition.settings.probe)
-    return read_worker(name, role, is_probed=bool(role.edits) or has_worker_probes(definition, role.phase))
+    return read_worker(name, role, is_probed=bool(role.edits) or has_worker_probes(definition, role.phase), added=added)
 
 
 def has_worker_probes(definition: Definition, phase: Phase) -> bool:
@@ -29,8 +30,8 @@ def has_worker_probes(definition: Definition, phase: Phase) -> bool:
     return bool(manifest.design) or any(each.phase == phase and each.execution == "worker" for each in manifest.checks)
 
 
-def read_worker(name: str, role: Role, *, is_probed: bool = False) -> Worker:
-    """`is_probed` says whether anything is to be probed in this worker."""
+def read_worker(name: str, role: Role, *, is_probed: bool = False, added: Sequence[str] = ()) -> Worker:
+    """`is_probed` says whether anything is to be probed in this worker. `added` is the command's end, from `--arg`."""
     command, parts = role.command, unwrap(role.command)
     provider = role.provider or _recognised(parts, is_wanted=is_probed or bool(role.probe))
     if provider == COMMAND or not parts.program:
@@ -45,7 +46,7 @@ def read_worker(name: str, role: Role, *, is_probed: bool = False) -> Worker:
         identity += [parts.wrapper, parts.program]
     rehearsed = None
     if provider != COMMAND and (role.probe == "rehearsal" or not (role.probe or load_provider(provider).has_helper)):
-        rehearsed = Rehearsed(tuple(parsed.kept), tuple(role.edits), _prompt_fault(parsed))
+        rehearsed = Rehearsed(tuple(parsed.kept), tuple(role.edits), _prompt_fault(parsed, added))
         identity.append("rehearsal")
     return Worker(
         id=digest(identity)[:16],
@@ -78,9 +79,10 @@ def _recognised(parts: Unwrapped, *, is_wanted: bool) -> str:
     return name if is_wanted or (is_plain and load_provider(name).has_helper) else COMMAND
 
 
-def _prompt_fault(parsed: Parsed) -> str:
+def _prompt_fault(parsed: Parsed, added: Sequence[str]) -> str:
     has_prompt = any(word not in parsed.kept for word in parsed.words)
-    if parsed.open_flag and not has_prompt:
+    is_swallowed = added and not any(word.startswith("-") for word in added)
+    if parsed.open_flag and (is_swallowed or not has_prompt):
         return f"{parsed.open_flag} would take an added argument for its own. End the role's command with `--`."
     return parsed.prompt_fault
 

@@ -25,7 +25,8 @@ def require_fit_for_helper(worker: Worker) -> None:
         raise BlockedError(
             f"the {worker.role} worker starts {worker.provider} through {shown(names[0])}, "
             "which can change what it gets, and which the helper can't go through",
-            "Set `probe: rehearsal` on the role, to probe through the whole launch command.",
+            "Set `probe: rehearsal` on the role or at the top of the settings, to probe through the whole launch "
+            "command. If the command is not in the settings, launch it again then.",
         )
 
 

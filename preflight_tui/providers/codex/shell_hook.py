@@ -4,6 +4,7 @@ A redirection or an assignment in the command itself would stop Codex's rules fr
 """
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -29,7 +30,8 @@ def install_hook(stage: Stage, config: Mapping[str, Any]) -> dict[str, object]:
     """Write the hook, and return the settings that make Codex's shell read it."""
     policy, path = dig(config, dict, "shell_environment_policy") or {}, stage.folder / "hook"
     # Below level 2, bash takes the sandbox for a remote login, and reads ~/.bashrc in place of BASH_ENV.
-    ours = {"BASH_ENV": str(path), "SHLVL": "1"}
+    # It expands that variable's value, so a `$` or a backquote in the path is escaped.
+    ours = {"BASH_ENV": re.sub(r"[$`\\]", r"\\\g<0>", str(path)), "SHLVL": "1"}
     original = {name: _in_real_launch(name, policy, stage.environment) for name in ours}
     unset = [word for name, value in original.items() if value is None for word in ("-u", name)]
     assigned = [f"{name}={value}" for name, value in original.items() if value is not None]

@@ -44,7 +44,10 @@ class Redirect:
         write_atomically(self._switch, b"dormant_")
         settings = self._settings("model", self._stage.relay.program)
         ours = merged([self._inline, settings])
-        return _as_variables(self._inline | {f"{{file:{self._switch}}}{key}": ours[key] for key in settings})
+        switch = f"{{file:{self._switch}}}"
+        text = _as_variables(self._inline | {switch + key: ours[key] for key in settings})[INLINE]
+        # OpenCode takes the path from the raw text, so a quote in it must not be escaped.
+        return {INLINE: text.replace(json.dumps(switch, ensure_ascii=False)[1:-1], switch)}
 
     def require_pin(self, server: Server) -> None:
         """The report covers managed configuration, scripts around OpenCode, and what plugins make of the settings."""

@@ -16,7 +16,7 @@ from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
 from preflight_tui.providers.rehearsal.agent import Agent
 from preflight_tui.providers.requirements import require_reproducible
 from preflight_tui.providers.table import load_provider
-from preflight_tui.providers.wrappers import project_files, that_change_the_environment, with_assignments
+from preflight_tui.providers.wrappers import secrets_in, that_change_the_environment, with_assignments, wrapper_files
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
@@ -35,8 +35,8 @@ class Rehearsal(Adapter):
         self.environment = invocation.scrubbed(self._agent.credentials)
         if self.environment.asked:  # The agent must not count on a key that its launch won't have.
             self._agent = agent_type(invocation, with_assignments(worker.wrapper, self.environment.values))
-        self._note_secrets(with_assignments(worker.wrapper, {}))
-        self._note_secrets(self._agent.configured_variables)
+        self._note_secrets(secrets_in(worker.wrapper, worker.program, self._agent.credentials.keys))
+        self._note_secrets(scrub({}, extra=self._agent.configured_variables).secrets)
         self.traits = self._agent.traits
         self.facts = self._agent.facts.but(withheld=self.environment.withheld, is_rehearsed=True)
         self._title = load_provider(worker.provider).title
@@ -45,7 +45,7 @@ class Rehearsal(Adapter):
         self._turn = threading.Lock()
 
     def files(self) -> list[str]:
-        return [*self._agent.files(), *(str(self._root / name) for name in project_files(self.worker.wrapper))]
+        return [*self._agent.files(), *wrapper_files(self.worker.wrapper, self._root, self.environment.values)]
 
     def turn(self) -> AbstractContextManager[object]:
         return self._turn
@@ -119,7 +119,7 @@ class Rehearsal(Adapter):
         """The agent as it is configured inside its wrappers, which must be what its results are bound to."""
         if not that_change_the_environment(self.worker.wrapper):
             return self._agent
-        self._note_secrets(inner)
+        self._note_secrets(scrub({}, self._agent.credentials.keys, inner).secrets)
         expected = with_assignments(self.worker.wrapper, self.environment.values)
         agent = type(self._agent)(self._invocation, inner)
         # Which program runs is the wrapper's to choose, so the comparison leaves PATH as it was.
@@ -133,7 +133,6 @@ class Rehearsal(Adapter):
             )
         return agent
 
-    def _note_secrets(self, variables: Mapping[str, str]) -> None:
+    def _note_secrets(self, secrets: frozenset[str]) -> None:
         """A probe could print a secret that a wrapper or the agent supplies, so those are masked too."""
-        secrets = self.environment.secrets | scrub({}, extra=variables).secrets
-        self.environment = self.environment.but(secrets=secrets)
+        self.environment = self.environment.but(secrets=self.environment.secrets | secrets)

@@ -23,6 +23,7 @@ class Endpoint(socketserver.ThreadingTCPServer):
     """It listens from the moment that it is made. Call `serve` to have it answer, and `close` in any case."""
 
     daemon_threads = True
+    timeout = 1
     script: Script
 
     def __init__(self, conversation: Conversation) -> None:
@@ -71,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
             request = Request(path, {name.lower(): value for name, value in self.headers.items()}, json.loads(content))
             is_aside = PROMPT.encode() not in content or not script.wire.tools(request) or script.is_aside(request)
             answers = script.wire.answers(request)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.server.conversation.break_off("spoke a format that Preflight does not know")
             return self.send_error(HTTPStatus.BAD_REQUEST)
         if is_aside:

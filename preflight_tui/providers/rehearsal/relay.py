@@ -19,7 +19,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import close_private, make_private, no_forks, token, write_atomically
+from preflight_tui.common.text import shown
 from preflight_tui.process.command import Exit, Sink
 from preflight_tui.process.marked_tree import MarkedTree
 from preflight_tui.process.output import Output
@@ -30,6 +32,7 @@ _BEGUN = b"."
 _TICK_SECONDS = 0.1
 
 # Where the sandbox forbids the pipe, the output stays in the tool's answer.
+# The innermost `sh` stays, so that the command has a marked parent even if it clears its own environment.
 _RELAY = """\
 #!/bin/sh
 . {current}
@@ -40,7 +43,7 @@ exec 9>&1
         printf {begun}
     fi
     export "$preflight_marker=1"
-    exec "$@"
+    exec /bin/sh -c '"$@"; exit' sh "$@"
 ) </dev/null
 preflight_status=$?
 printf '\\n%s exit %s\\n' "$preflight_word" "$preflight_status"
@@ -64,6 +67,11 @@ class Relay:
     @contextmanager
     def watching(self, line: str, job: Job, restore: str, sink: Sink) -> Iterator["Watch"]:
         """Make `line` the probe. When the block ends, so do all of the probe's processes."""
+        if not self.program.exists():
+            raise BlockedError(
+                f"the rehearsal's folder {shown(str(self._folder))} was removed while it was in use",
+                "Check again. If it happens again, look for a check or a cleaner that empties the state directory.",
+            )
         word, marker, pipe = f"preflight-{token()}", f"PREFLIGHT_PROBE_{token().upper()}", self._folder / token()
         write_atomically(self.enter, os.fsencode(self._entering(job, restore, word)))
         self._set_current(line=line, word=word, marker=marker, pipe=str(pipe))
@@ -152,9 +160,14 @@ class Watch:
         poll.register(self._wakes, select.POLLIN)
         while self._wakes not in dict(poll.poll(_TICK_SECONDS * 1000)):
             self._output.pass_on()
-            if time.monotonic() >= self._deadline and not self._timed_out and self._tree.members():
-                self._timed_out = True
-                self._tree.end(None)
+            if self._is_overdue() and self._tree.members():
+                self._output.pass_on()  # the command may have begun only during that look
+                if self._is_overdue():
+                    self._timed_out = True
+                    self._tree.end(None)
+
+    def _is_overdue(self) -> bool:
+        return not self._timed_out and time.monotonic() >= self._deadline
 
     def _pass_on(self, chunk: bytes) -> None:
         if not self._has_begun:  # The agent's own time, such as for its hooks, is not taken from the check's.

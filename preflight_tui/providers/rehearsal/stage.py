@@ -3,6 +3,7 @@
 import math
 import re
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
@@ -24,6 +25,8 @@ from preflight_tui.providers.table import load_provider
 
 _FAREWELL_SECONDS = 10
 _LONGEST_QUOTE = 600
+_TIME_IS_UP = 124
+"""The exit status of `timeout`."""
 
 
 class LeftToModelError(BlockedError):
@@ -50,12 +53,17 @@ class Stage:
         self._conversation = Conversation()
         self._errors = folder / "errors"
         self._restore = ""
-        self._allowance = 0.0
+        self._deadline: float | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Start the agent, and wait for its first request."""
-        is_unwanted = threading.Event()
+        is_over = threading.Event()
+
+        def is_unwanted() -> bool:
+            """An agent that was given up on must not carry out a call later, when nothing watches it."""
+            return is_over.is_set() or self._conversation.is_broken
+
         with closing(Endpoint(self._conversation)) as self._endpoint, ThreadPoolExecutor(1) as pool:
             self.url = self._endpoint.url
             self.script = self._agent.script(self)
@@ -64,7 +72,7 @@ class Stage:
             self._restore = restoring(start.variables, {**self.environment, **start.originals})
             self._restore += restoring(dict.fromkeys(start.originals), start.originals)
             command = self._starter.command(start, math.inf)
-            self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted.is_set, self._errors)
+            self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted, self._errors)
             self._run.add_done_callback(lambda _: self._conversation.break_off("ended early"))
             try:
                 with self._explaining():
@@ -72,8 +80,10 @@ class Stage:
                 yield
             finally:
                 self._conversation.end()
-                wait([self._run], 0 if self._conversation.is_broken else _FAREWELL_SECONDS)
-                is_unwanted.set()
+                try:
+                    wait([self._run], _FAREWELL_SECONDS)
+                finally:
+                    is_over.set()
 
     def consult(self, start: Start) -> Ended:
         """Run the agent to its end, for something that needs no model. It must be given no prompt."""
@@ -110,8 +120,10 @@ class Stage:
     def ask(self, *calls: Call) -> list[Answer]:
         """Have the agent make the calls, which it may do side by side, and wait for all their answers."""
         questions = self._endpoint.questions
+        seconds = self._deadline - time.monotonic() if self._deadline else PATIENCE_SECONDS
         with self._explaining():
-            answers = self._conversation.ask(calls, PATIENCE_SECONDS + self._allowance)
+            answers = self._conversation.ask(calls, seconds)
+        self._host.raise_if_stopped()  # the answer may tell of a command that the pause has ended
         if self._endpoint.questions > questions:
             raise LeftToModelError(
                 f"{self._provider.title} left it to a model whether to allow this, so nothing can be proven",
@@ -122,12 +134,12 @@ class Stage:
     def run(self, job: Job, sink: Sink) -> Exit:
         """Have the agent's shell tool run the job. Raises `BlockedError` without evidence of how it ended."""
         line = self.script.typed(job)
-        self._allowance = job.timeout
+        self._deadline = time.monotonic() + job.timeout + PATIENCE_SECONDS
         try:
             with self.relay.watching(line, job, self._restore, sink) as watch:
                 answer = self.script.run(line, job.timeout + PATIENCE_SECONDS / 2)
         finally:
-            self._allowance = 0
+            self._deadline = None
         if ending := watch.ending(answer.text):
             return ending
         answer = answer.but(text=watch.without_marks(answer.text))
@@ -179,11 +191,15 @@ class Stage:
         try:
             yield
         except BrokenError as error:
-            if not self._run.done():
-                raise self.blocked(str(error)) from None
             ended = self._run.result()  # after a pause, this raises `StoppedError`
             words = self.script.start_failure(f"{plain(ended.output)}\n{ended.errors}")
-            raise self.blocked(f"{error} (exit {ended.exit.code})", words) from None
+            if ended.exit.code == _TIME_IS_UP and self._starter.has_time_limit:
+                raise BlockedError(
+                    f"the launch's `timeout` ended {self._provider.title} before the probes were done",
+                    "All of a worker's probes share one run of its agent. Raise that limit.",
+                ) from None
+            status = "" if ended.exit.code is None else f" (exit {ended.exit.code})"
+            raise self.blocked(f"{error}{status}", words) from None
 
 
 def quoted(words: str) -> str:

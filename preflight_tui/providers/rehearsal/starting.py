@@ -14,7 +14,7 @@ from preflight_tui.process.command import Command, Exit, Host
 from preflight_tui.providers.binary import locate, locate_agent
 from preflight_tui.providers.rehearsal.agent import Start
 from preflight_tui.providers.worker import Worker
-from preflight_tui.providers.wrappers import that_change_the_environment
+from preflight_tui.providers.wrappers import that_change_the_environment, wrapper_names
 
 PATIENCE_SECONDS = 90
 """How long the agent may take to start, or over its own part of a tool call."""
@@ -35,6 +35,10 @@ class Starter:
         self.environment = self._inner_environment() if that_change_the_environment(worker.wrapper) else environment
         """What the agent would get from its wrappers."""
         self._program = [locate_agent(worker, root, self.environment), *worker.agent_words[1:]]
+
+    @property
+    def has_time_limit(self) -> bool:
+        return "timeout" in wrapper_names(self._worker.wrapper)
 
     def command(self, start: Start, timeout: float) -> Command:
         script, given = self._folder / f"start-{token()}", self._folder / f"input-{token()}"
