@@ -53,15 +53,30 @@ def launch(
     *,
     interrupted: Callable[[], bool] = lambda: False,
     on_hold: Callable[[Refusal], object] = lambda _: None,
+    attend: Callable[[P, LaunchRecord], object] = lambda *_: None,
 ) -> P | Refusal:
     """Admit the worker, holding it if the request says so, and then call `start`.
 
     `start` returns the new process, or None to cancel at the last moment. It does not return if it replaces this
-    process. `attempt_request` has the environment and the callbacks for the launch's attempts.
+    process. `attempt_request` has the environment and the callbacks for the launch's attempts. `attend` is called
+    once the process runs, and may stay until it has ended and the record says how.
     """
     record = LaunchRecord(run, has_own_command=bool(request.command))
+    admitter = _Admitter(run, request, attempt_request, record, interrupted)
+    outcome = _admit_and_start(run, record, lambda: admitter.admit(on_hold), start)
+    if isinstance(outcome, Refusal):
+        with suppress(OSError):  # readers take a launch whose process has gone for refused
+            record.mark_refused(outcome.cause, outcome.blockers)
+        return outcome
+    attend(outcome, record)
+    return outcome
+
+
+def _admit_and_start(
+    run: Run, record: LaunchRecord, admit: Callable[[], Admission | Refusal], start: Callable[[Admission], P | None]
+) -> P | Refusal:
     try:
-        outcome = _Admitter(run, request, attempt_request, record, interrupted).admit(on_hold)
+        outcome = admit()
         if isinstance(outcome, Admission):
             record.mark_running(os.getpid(), outcome.verdict.evidence.state)  # if this fails, nothing must start
             announce_launch(run, outcome.verdict.evidence.review.definition)
@@ -76,8 +91,6 @@ def launch(
         with suppress(OSError):
             record.mark_refused("cancelled", ())
         raise
-    with suppress(OSError):  # readers take a launch whose process has gone for refused
-        record.mark_refused(outcome.cause, outcome.blockers)
     return outcome
 
 

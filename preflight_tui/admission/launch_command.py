@@ -17,6 +17,8 @@ from preflight_tui.providers.worker import Worker
 from preflight_tui.reporting.wording import warnings_of
 from preflight_tui.workspace import scratch
 
+HANDOFF_VARIABLE = "PREFLIGHT_HANDOFF"
+
 
 class LaunchCommand(Record):
     """An admitted launch, exactly as it must be started."""
@@ -25,6 +27,9 @@ class LaunchCommand(Record):
     argv: list[str]
     environment: dict[str, str]
     folder: Path
+    launch_id: str
+    secrets: frozenset[str]
+    """The values to mask in its output."""
 
 
 def prepare_command(
@@ -53,8 +58,10 @@ def prepare_command(
     return LaunchCommand(
         executable=executable,
         argv=[word.replace("{handoff}", str(handoff)) for word in argv],
-        environment={**adapter.environment.values, "PWD": str(root), "PREFLIGHT_HANDOFF": str(handoff)},
+        environment={**adapter.environment.values, "PWD": str(root), HANDOFF_VARIABLE: str(handoff)},
         folder=root,
+        launch_id=launch_id,
+        secrets=adapter.environment.secrets,
     )
 
 

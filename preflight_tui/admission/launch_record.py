@@ -14,8 +14,8 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.binary import locate
 from preflight_tui.providers.worker import Worker
 from preflight_tui.providers.wrappers import secrets_in
-from preflight_tui.state.launches import Cause, Launch, birth, is_cancelled, write_launch
-from preflight_tui.state.retention import cited_attempts, prune_launches
+from preflight_tui.state.launches import Cause, Launch, Recording, birth, is_cancelled, write_launch
+from preflight_tui.state.retention import cited_attempts, prune_launch_logs, prune_launches
 from preflight_tui.state.run_state import RunState
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
@@ -58,6 +58,7 @@ class LaunchRecord:
             self._store(self._stored.but(worker=masked, state="checking"))
         else:
             prune_launches(self._run.store, scratch.handoffs(self._run.root))
+            prune_launch_logs(self._run.store)
             pid = os.getpid()
             self._store(Launch(self.id, time.time(), masked, pid, birth(pid), has_own_command=self._has_own_command))
         return program
@@ -68,12 +69,20 @@ class LaunchRecord:
 
     def mark_refused(self, cause: Cause, blockers: Sequence[Blocker]) -> None:
         if self._stored:
-            self._store(self._stored.but(state="refused", cause=cause, blockers=tuple(blockers)))
+            self._store(self._stored.but(state="refused", cause=cause, blockers=tuple(blockers), started=None))
 
     def mark_running(self, pid: int, admitted_by: RunState) -> None:
         assert self._stored
         running = self._stored.but(state="running", cause=None, blockers=(), pid=pid, born=birth(pid))
-        self._store(running.but(attempts=tuple(sorted(cited_attempts(admitted_by)))))
+        self._store(running.but(attempts=tuple(sorted(cited_attempts(admitted_by))), started=time.time()))
+
+    def mark_recording(self, recording: Recording) -> None:
+        assert self._stored
+        self._store(self._stored.but(recording=recording))
+
+    def mark_ended(self, recording: Recording) -> None:
+        assert self._stored
+        self._store(self._stored.but(state="ended", recording=recording))
 
     def _program(self, worker: Worker, environment: Mapping[str, str]) -> str:
         try:

@@ -48,6 +48,7 @@ def settings_text(drafts: Drafts, agent: str | None, root: Path, placeholders: M
     parts = [
         "# Probe each worker through its real launch, with no model. That starts the agent's hooks and MCP servers.\n"
         "probe: rehearsal\n",
+        "# Keep what each launched agent printed, how it ended and what it changed.\nrecord: true\n",
         "# A worker is the command line that launches it. `preflight exec --phase build` starts the builder.\n"
         + (workers if agent else indent(workers, "# ")),
     ]

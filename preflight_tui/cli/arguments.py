@@ -35,6 +35,12 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError("must be a number of seconds")
 
 
+def _positive_seconds(text: str) -> float:
+    if not (value := _seconds(text)):
+        raise argparse.ArgumentTypeError("must be a number of seconds above 0")
+    return value
+
+
 def _add_places(parser: argparse.ArgumentParser, default: object) -> None:
     add = parser.add_argument_group("where").add_argument
     add("-C", dest="directory", metavar="DIR", type=Path, default=default, help="the project")
@@ -72,12 +78,14 @@ def _parsers() -> dict[str, _Parser]:
     add("--approve", action="store_true", help="first approve the files as they are")
     add("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
 
-    add = command("exec", "admit a phase for one worker, then become its command").add_argument
+    add = command("exec", "admit a phase for one worker, then become its command or record it").add_argument
     add("--phase", required=True, choices=PHASES)
     add("--role", metavar="NAME", help="the worker's role, if the phase has several")
     add("--arg", action="append", default=[], metavar="TEXT", help="add to the command (repeatable)")
     add("--wait", action="store_true", help="hold a blocked or paused launch until it is admitted")
     add("--wait-timeout", type=_seconds, metavar="S", help="hold it no longer than this")
+    add("--record", action="store_true", help="stay as its parent, and keep its output, status and changes")
+    add("--timeout", type=_positive_seconds, metavar="S", help="record it, and end it after this long with status 124")
     add("--report", type=Path, metavar="FILE", help="write the JSON report, with launched and cause")
     add("command", nargs="*", metavar="-- COMMAND", help="by default, the role's command from the settings")
 
@@ -96,10 +104,10 @@ def _parsers() -> dict[str, _Parser]:
     add("--only", choices=["plan"], help="approve the plan and nothing else")
     add("--dry-run", action="store_true", help="show what changed, and approve nothing")
 
-    add = command("logs", "print a check's latest output").add_argument
-    add("id", metavar="ID")
+    add = command("logs", "print a check's latest output, or a recorded launch's").add_argument
+    add("id", metavar="ID", help="a check's or a launch's id, or a role for its latest launch")
     add("--context", choices=["workspace", "copy"])
-    add("-f", "--follow", action="store_true", help="keep printing until the check ends")
+    add("-f", "--follow", action="store_true", help="keep printing until it ends")
 
     command("validate", "report every fault in the manifest and settings")
     add = command("init", "write a starter manifest and settings").add_argument

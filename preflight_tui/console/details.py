@@ -15,7 +15,9 @@ from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.wrappers import secrets_in
+from preflight_tui.reporting.launches import clock_time, head_move
 from preflight_tui.reporting.wording import helper_notice
+from preflight_tui.state.launches import Launch
 
 _MOST_FILES = 200
 
@@ -42,6 +44,8 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
         yield "Manifest", view.review.definition.manifest_path
     if len(item.blockers) > 1:
         yield "Blocked by", "\n".join(f"• {blocker.reason}" for blocker in item.blockers)
+    if item.kind == "launch" and item.launch:
+        yield from _launch(item.launch, view)
     if item.check:
         argv = next((probe.argv for _, probe in item.probes), item.check.argv)
         yield "Command", shlex.join(argv)
@@ -68,6 +72,16 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
             yield "Files", _file_list([pin.path for pin in manifest.inputs])
         elif item.name == "runtime-files":
             yield "Files", _file_list(manifest.runtime_files)
+
+
+def _launch(launch: Launch, view: RunView) -> Iterator[tuple[str, str]]:
+    yield "Launch", launch.id
+    yield "Started", clock_time(launch.started)
+    if recording := launch.recording:
+        yield "Ended", clock_time(recording.ended)
+        yield "HEAD", head_move(launch) or (recording.head_before or "")[:7]
+        yield "Files changed", _file_list(recording.changed_files or ())
+        yield "Log", str(view.log_of(launch) or "It was not kept, or was removed to save room.")
 
 
 def _options(check: Check) -> Iterator[tuple[str, str]]:

@@ -139,12 +139,13 @@ class Inspector(Vertical):
             Tab(f"{result.role} {probe.context}" if is_shared else probe.context, view.folder / probe.log, probe.status)
             for result, probe in item.probes
         ]
-        self.tabs = [*probes, Tab(DETAILS), Tab(HISTORY)]
+        output = _output_tabs(item, view)
+        self.tabs = [*output, *probes, Tab(DETAILS), Tab(HISTORY)]
         if self._earlier:
             self.tabs.append(self._earlier)
         telling = item.telling_probe
         default = probes[item.probes.index(telling)] if telling and not telling[1].table else Tab(DETAILS)
-        self.current = next((tab for tab in self.tabs if tab.name == self._chosen), default)
+        self.current = next((tab for tab in self.tabs if tab.name == self._chosen), output[0] if output else default)
         for widget in (self.log_view, self.page, self.history):
             widget.display = widget is self.body
         self._command.display = bool(self.current.log and item.command)
@@ -171,6 +172,13 @@ class Inspector(Vertical):
         ):
             self._first_in_sight += 1
         update(self._bar, Content().join(labels[self._first_in_sight :]))
+
+
+def _output_tabs(item: Item, view: RunView) -> list[Tab]:
+    """A recorded launch has one."""
+    if item.kind == "launch" and item.launch and (log := view.log_of(item.launch)):
+        return [Tab("output", log, Status.RUNNING if item.launch.is_live else item.status)]
+    return []
 
 
 def _as_typed(item: Item) -> str:

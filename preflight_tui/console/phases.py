@@ -16,9 +16,7 @@ from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.console.styling import MUTED, badge, colour, set_tone, spread, text
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
-from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail, state_word
-
-_LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
+from preflight_tui.reporting.wording import WARNING_SYMBOL, detail, state_word, symbol_of
 
 
 class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
@@ -49,7 +47,7 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
             self.rows.append(None)
         self.rows.extend(view.launches)
         self._status = view.status
-        set_tone(self, view.status)
+        set_tone(self, Status.BLOCKED if any(item.has_failed for item in view.launches) else view.status)
         self.virtual_size = Size(0, len(self.rows))
         self._retitle()
         self.refresh()
@@ -108,15 +106,13 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
 
 def _line(item: Item, width: int, *, is_selected: bool) -> Content:
     is_launch = item.kind == "launch"
-    symbol, label = SYMBOLS[item.status], item.label
-    if is_launch:
-        symbol, label = _LAUNCH_SYMBOLS.get(state_word(item), symbol), f"launch {item.name}"
+    symbol, label = symbol_of(item), f"launch {item.name}" if is_launch else item.label
     style = "italic" if not item.command and not is_launch else ""
     name = Content.assemble(
         text("›" if is_selected else " ", "bold $text-accent"),
         "  " if item.launch and not is_launch else "",  # a launch's own results are indented under it
         text(f"{symbol} ", f"bold {colour(item.status)}"),
-        text(label, "bold" if is_selected else style),
+        text(label, f"bold {colour(item.status)}" if item.has_failed else "bold" if is_selected else style),
     )
     word, more = text(f"{state_word(item)} ", colour(item.status)), detail(item).partition(";")[0]
     padded = " " * (8 - word.cell_length) + word

@@ -61,7 +61,7 @@ class ProjectScreen(Screen[None]):
             self._show(message.view)
 
     def _show(self, view: RunView) -> None:
-        if self.view and _held_launches(view) - _held_launches(self.view):
+        if self.view and _needing_attention(view) - _needing_attention(self.view):
             self.app.bell()
         self.view = self.banner.view = view
         self.banner.refresh()
@@ -115,5 +115,7 @@ class ProjectScreen(Screen[None]):
         self.key_bar.offered = tuple(binding for binding in shown if self.check_action(binding.action, ()))
 
 
-def _held_launches(view: RunView) -> set[str]:
-    return {launch.id for launch in view.launches if launch.state == "held"}
+def _needing_attention(view: RunView) -> set[str]:
+    """The launches that are held or have failed."""
+    held = {launch.id for launch in view.launches if launch.state == "held"}
+    return held | {item.key for item in view.rows if item.has_failed}

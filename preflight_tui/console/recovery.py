@@ -13,6 +13,7 @@ from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, u
 from preflight_tui.observe.items import AGENT
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
+from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail
 
 Entry = tuple[Content | None, Content]
@@ -99,9 +100,12 @@ def _entries(item: Item, view: RunView) -> Iterator[Entry]:
             yield text("Fix", "bold $text-warning"), _with_code(hint.fix)
     style = "" if blockers or item.status is Status.PENDING else colour(item.status)
     if item.kind == "launch":
-        yield None, text(_launch_sentence(item), style)
+        yield None, text(_launch_sentence(item), f"bold {style}" if item.has_failed else style)
+        yield from _recording_entries(item)
     elif not blockers:
         yield None, text(_sentence(item, view), style)
+    if (launch := view.phase(item.phase).staled_by) and (item.status is Status.STALE or item.launch == launch):
+        yield None, text(f"The phase is {own_edits_sentence(launch)}", MUTED)
     if item.changed:
         changes = "; ".join(change.removeprefix("source changed: ") for change in item.changed)
         yield None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes))
@@ -156,8 +160,16 @@ def _launch_sentence(item: Item) -> str:
         "held": f"Held until a resume admits it. Its {frozen} frozen: to change that, cancel it and start it again.",
         "refused": f"Refused ({item.launch.cause}). It is not waiting: start it again once the cause is fixed.",
         "running": f"Admitted, and running as process {item.launch.pid}.",
-        "ended": "It was admitted, and has ended.",
+        "ended": f"{SYMBOLS[item.status]} {result_sentence(item.launch)}",
     }[item.launch.state]
+
+
+def _recording_entries(item: Item) -> Iterator[Entry]:
+    if item.launch and item.launch.recording:
+        if changes := changes_sentence(item.launch):
+            yield None, text(changes)
+        for note in item.launch.recording.notes:
+            yield text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(note)
 
 
 def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:

@@ -6,15 +6,19 @@ from preflight_tui.observe.view import RunView
 
 
 def most_relevant(view: RunView, selected: Item | None) -> Item:
-    """The row that is running, else the first that blocks, else one that is not READY."""
+    """The row that is running, else the first that blocks, else a recorded launch, else one that is not READY."""
     rows = [item for item in view.rows if item.kind != "launch"]
     current = [item for item in rows if selected and item.key == selected.key]
     running = [item for item in (*current, *rows) if _has_running_probe(item)]
     blocked = [item for item in rows if item.blockers]
+    failed = [item for item in view.rows if item.has_failed]
     if view.is_running:
-        return (running or blocked or current or rows)[0]
+        return (running or blocked or current or failed or rows)[0]
+    recorded = [item for item in view.rows if item.kind == "launch" and item.launch and item.launch.recording]
+    followed = [item for item in recorded if selected and item.key == selected.key]
+    live = [item for item in recorded if item.launch and item.launch.is_live]
     unready = [item for item in (*current, *rows) if item.status is not Status.READY]
-    return (blocked or unready or [item for item in (*current, *rows) if item.check])[0]
+    return (blocked or failed or followed or live or unready or [item for item in (*current, *rows) if item.check])[0]
 
 
 def same_row(view: RunView, selected: Item | None) -> Item:
@@ -31,7 +35,7 @@ def neighbour(view: RunView, selected: Item, by: int) -> Item:
 def next_blocked(view: RunView, selected: Item) -> Item | None:
     rows = view.rows
     start = _position(rows, selected) + 1
-    return next((item for item in (*rows[start:], *rows[:start]) if item.blockers), None)
+    return next((item for item in (*rows[start:], *rows[:start]) if item.blockers or item.has_failed), None)
 
 
 def _has_running_probe(item: Item) -> bool:

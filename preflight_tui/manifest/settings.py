@@ -96,6 +96,8 @@ class Settings(Document):
 
     workers: dict[Name, Role] = {}
     probe: Method | None = None
+    record: bool = False
+    """Whether `exec` stays as each launch's parent, to keep its output, its status and what it changed."""
     pass_env: list[Variable] = []
     python: Word | None = None
     link: list[Annotated[RelativePath, After(_linkable)]] = []

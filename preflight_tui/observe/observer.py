@@ -39,7 +39,10 @@ def gather_evidence(
             return standing(result.name).changes_since(result)
         return snapshot.changes_since(result, run.store, ignoring)
 
-    return Evidence(run, state, reviewed, run.paused_in(), read_launches(run.store), changes_since)
+    def digest_of(binding: str) -> str:
+        return snapshot.named(binding).digest
+
+    return Evidence(run, state, reviewed, run.paused_in(), read_launches(run.store), changes_since, digest_of)
 
 
 class Observer:

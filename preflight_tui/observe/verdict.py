@@ -27,6 +27,8 @@ class Evidence(Record):
     launches: Sequence[Launch]
     changes_since: Callable[[Result], Sequence[str]]
     """Says which of a result's bindings are no longer as they were."""
+    digest_of: Callable[[str], str]
+    """Gives the present digest of a binding that follows from the project alone."""
 
 
 class Item(Record):
@@ -70,6 +72,11 @@ class Item(Record):
         if len(self.results) == 1:
             return list(self.results[0].blockers)
         return [b.but(reason=f"{r.role}: {b.reason}") for r in self.results for b in r.blockers]
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it is a launch that ended badly. That needs the operator, but blocks nothing."""
+        return self.kind == "launch" and bool(self.launch and self.launch.outcome in ("failed", "timed out", "lost"))
 
     @property
     def reason(self) -> str:

@@ -9,6 +9,7 @@ from msgspec import field
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
 from preflight_tui.observe.items import PhaseItems
+from preflight_tui.observe.own_edits import staled_by
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.verdict import Evidence, Item, PhaseVerdict, Verdict
 from preflight_tui.providers.worker import Facts
@@ -30,6 +31,8 @@ _LAUNCH_STATUS = {
 class PhaseView(PhaseVerdict):
     launches: tuple[Item, ...] = ()
     """Each launch, followed by its own results if its worker is not one of the phase's."""
+    staled_by: Launch | None = None
+    """The launch whose own edits are all that made the phase STALE."""
 
 
 class RunView(Record):
@@ -60,6 +63,11 @@ class RunView(Record):
         known = (self.facts[result.worker] for result in item.results if result.probes and result.worker in self.facts)
         return sorted({name for facts in known for name in facts.withheld})
 
+    def log_of(self, launch: Launch) -> Path | None:
+        """Where a recorded launch's output is, unless it could not be kept or has been removed to save room."""
+        path = self.folder / launch.recording.log if launch.recording and launch.recording.log else None
+        return path if path and path.exists() else None
+
     def phase(self, phase: Phase) -> PhaseView:
         return next(view for view in self.phases if view.phase == phase)
 
@@ -71,7 +79,11 @@ def view_of(verdict: Verdict) -> RunView:
         folder=evidence.run.store.folder,
         status=verdict.status,
         phases=tuple(
-            PhaseView(**msgspec.structs.asdict(phase), launches=tuple(_launch_rows(phase, evidence)))
+            PhaseView(
+                **msgspec.structs.asdict(phase),
+                launches=tuple(_launch_rows(phase, evidence)),
+                staled_by=staled_by(phase, evidence),
+            )
             for phase in verdict.phases
         ),
         review=evidence.review,

@@ -73,7 +73,7 @@ def _exit_after_reapers(temporary: list[bytes]) -> None:
         os._exit(0)  # The executor is waiting, and the interpreter has nothing to tidy.
 
 
-def _adopt_orphans() -> bool:
+def adopt_orphans() -> bool:
     """Ask Linux to make this process the parent of each descendant whose own parent exits."""
     if sys.platform != "linux":
         return False
@@ -91,7 +91,7 @@ class Reaper:
 
     def __init__(self, executor: socket) -> None:
         self._executor = executor
-        self._adopts_orphans = _adopt_orphans()
+        self._adopts_orphans = adopt_orphans()
         # Each SIGCHLD writes a byte to this pipe, so that one `select` can wait for a child and for the executor.
         self._child_exits, writer = os.pipe()
         os.set_blocking(writer, False)

@@ -36,17 +36,18 @@ class Log:
 
     def write(self, chunk: bytes) -> None:
         self._find_results(chunk)
-        self._append(self._redactor.feed(chunk))
+        self.append(self._redactor.feed(chunk))
 
     def close(self) -> None:
         with naming(self._path), self._file:
-            self._append(self._redactor.flush())
+            self.append(self._redactor.flush())
             if self._overflow > TAIL_BYTES:
                 self._file.write(b"\n[%d bytes left out]\n" % (self._overflow - TAIL_BYTES))
             if self._overflow:
                 self._file.write(self.tail[-min(self._overflow, TAIL_BYTES) :])
 
-    def _append(self, data: bytes) -> None:
+    def append(self, data: bytes) -> None:
+        """Add output that is already masked."""
         kept = data[: self._room]
         with naming(self._path):
             self._file.write(kept)

@@ -41,7 +41,7 @@ class MarkedTree(Tree):
                 with suppress(psutil.Error, OSError):
                     process = psutil.Process(pid)
                     children[process.ppid()].append(process)
-                    if os.getsid(pid) == self._session or self._marker in _environment(process):
+                    if os.getsid(pid) == self._session or self._is_marked(process):
                         found.add(process)
         parents = list(found)
         while parents:
@@ -50,6 +50,9 @@ class MarkedTree(Tree):
             parents += descendants
         self._known = set(filter(_is_alive, found))
         return self._known
+
+    def _is_marked(self, process: psutil.Process) -> bool:
+        return self._marker in environment_of(process)
 
     def _is_gone(self) -> bool:
         return not any(map(_is_alive, self._known)) and not self.members()
@@ -63,7 +66,7 @@ class MarkedTree(Tree):
                     process.send_signal(number)
 
 
-def _environment(process: psutil.Process) -> dict[str, str]:
+def environment_of(process: psutil.Process) -> dict[str, str]:
     """Read a process's environment, waiting if it is in the middle of `exec`, when Linux shows none."""
     for _ in range(_MOST_LOOKS):
         if (found := process.environ()) or not os.getsid(process.pid):  # Kernel threads have no session.

@@ -35,6 +35,9 @@ class Redactor:
             return chunk
         data = self._held + chunk
         cut = min(_partial_start(data, secret) for secret in self._secrets)
+        if not any(secret in data for secret in self._secrets):  # this is several times quicker than the pattern
+            self._held = data[cut:]
+            return data[:cut]
         for match in self._pattern.finditer(data):
             if match.start() < cut < match.end():
                 cut = match.start()

@@ -8,7 +8,25 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
-from preflight_tui.reporting.wording import SYMBOLS, blocked_items, detail, log_tail, reach, tally, warnings_of
+from preflight_tui.reporting.launches import (
+    changes_sentence,
+    clock_time,
+    duration,
+    launch_detail,
+    launch_word,
+    own_edits_sentence,
+    result_sentence,
+)
+from preflight_tui.reporting.wording import (
+    SYMBOLS,
+    blocked_items,
+    detail,
+    launch_symbol,
+    log_tail,
+    reach,
+    tally,
+    warnings_of,
+)
 
 
 def junit(view: RunView) -> str:
@@ -61,6 +79,10 @@ def _markdown(view: RunView) -> Iterator[str]:
         state = item.reason or "; ".join(item.changed) or detail(item)
         note = _literal(" · ".join(filter(None, (state, reach(item)))))
         yield f"| {item.phase} | {_literal(item.label)} | {SYMBOLS[item.status]} {item.status} | {note} |"
+    for phase in view.phases:
+        if phase.staled_by:
+            yield from ("", f"**{phase.phase.capitalize()}:** {_literal(own_edits_sentence(phase.staled_by))}")
+    yield from _launches(view)
     for warning in warnings_of(view.rows):
         yield from ("", f"**Warning:** {_literal(warning)}")
     for item in blocked_items(view):
@@ -68,9 +90,35 @@ def _markdown(view: RunView) -> Iterator[str]:
         yield from (f"- {_literal(blocker.reason)}" for blocker in item.blockers)
         yield from (f"- **Recovery:** {_literal(text)}" for text in item.recoveries)
         yield from (f"- **Likely:** {_literal(str(hint))}" for hint in item.hints)
-        if tail := _tail(item, view):
-            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", tail)))
-            yield from ("", fence, tail, fence)
+        yield from _fenced(_tail(item, view))
+
+
+def _launches(view: RunView) -> Iterator[str]:
+    if view.launches:
+        yield from (
+            "",
+            "### Launches",
+            "",
+            "| id | phase | role | started | result | took | changes |",
+            "|---" * 7 + "|",
+        )
+    for launch in view.launches:
+        took = duration(launch)
+        why = "" if launch_detail(launch) == took else launch_detail(launch)
+        result = " · ".join(filter(None, (f"{launch_symbol(launch)} {launch_word(launch)}", why)))
+        cells = (launch.id, launch.worker.phase, launch.worker.role, clock_time(launch.started), result, took)
+        yield f"| {' | '.join(map(_literal, (*cells, changes_sentence(launch))))} |"
+    for item in view.rows:
+        if item.has_failed and item.launch:
+            yield from ("", f"**{_literal(item.name)}:** {_literal(result_sentence(item.launch))}")
+            if log := view.log_of(item.launch):
+                yield from _fenced(plain(log_tail(log, 40)))
+
+
+def _fenced(text: str) -> Iterator[str]:
+    if text:
+        fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+        yield from ("", fence, text, fence)
 
 
 def _literal(text: str) -> str:

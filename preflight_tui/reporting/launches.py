@@ -1,5 +1,8 @@
 """How a launch and its result are put in words."""
 
+import time
+
+from preflight_tui.common.text import counted, listed
 from preflight_tui.state.launches import Launch
 
 
@@ -28,3 +31,44 @@ def duration(launch: Launch) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def result_sentence(launch: Launch) -> str:
+    """How a launch that has ended did so."""
+    recording = launch.recording
+    if not recording:
+        return "It has ended with an unknown status. `exec --record` keeps the status and the output."
+    match launch.outcome:
+        case "succeeded":
+            return f"It exited 0 after {duration(launch)}."
+        case "timed out":
+            return f"It timed out after {duration(launch)}, and was ended."
+        case "failed":
+            how = f"was killed by {recording.signal}" if recording.signal else f"exited {recording.exit_code}"
+            return f"It {how} after {duration(launch)}."
+    return "It has ended with an unknown status: Preflight was killed, or could not store the result."
+
+
+def changes_sentence(launch: Launch) -> str:
+    """What the agent changed, or nothing if that is unknown."""
+    if not launch.recording or (files := launch.recording.changed_files) is None:
+        return ""
+    changed = f"It changed {counted(len(files), 'file')}: {listed(files)}." if files else "It changed no file."
+    return f"{changed} HEAD moved: {moved}." if (moved := head_move(launch)) else changed
+
+
+def head_move(launch: Launch) -> str:
+    recording = launch.recording
+    if not recording or not recording.head_after or recording.head_after == recording.head_before:
+        return ""
+    return f"{(recording.head_before or 'none')[:7]} → {recording.head_after[:7]}"
+
+
+def own_edits_sentence(launch: Launch) -> str:
+    """For a phase that this launch made STALE."""
+    did = "is editing" if launch.state == "running" else "edited"
+    return f"STALE only because its own agent, {launch.worker.role}, {did} files. The next launch checks again."
+
+
+def clock_time(moment: float | None) -> str:
+    return "" if moment is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))

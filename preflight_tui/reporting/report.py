@@ -8,6 +8,7 @@ from preflight_tui.common.status import Status
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
 from preflight_tui.providers.worker import Facts
+from preflight_tui.state.launches import Launch, Recording
 from preflight_tui.state.results import Probe
 
 SCHEMA = 1
@@ -41,6 +42,7 @@ def report(view: RunView) -> dict[str, Any]:
                 "cause": launch.cause,
                 "errors": [blocker.reason for blocker in launch.blockers],
                 "checks": [_item(i, view) for i in view.rows if i.launch == launch and i.kind != "launch"],
+                **_launch_result(launch, view),
             }
             for launch in view.launches
         ],
@@ -57,6 +59,23 @@ def launch_report(view: RunView, cause: str | None) -> dict[str, Any]:
     return report(view) | {"launched": not cause, "cause": cause}
 
 
+def _launch_result(launch: Launch, view: RunView) -> dict[str, Any]:
+    recording, log = launch.recording or Recording(launch.pid, launch.born), view.log_of(launch)
+    return {
+        "started": launch.started,
+        "ended": recording.ended,
+        "outcome": launch.outcome,
+        "exit_code": recording.exit_code,
+        "signal": recording.signal,
+        "timed_out": recording.timed_out,
+        "head_before": recording.head_before,
+        "head_after": recording.head_after,
+        "changed_files": None if recording.changed_files is None else list(recording.changed_files),
+        "log": str(log) if log else None,
+        "notes": list(recording.notes),
+    }
+
+
 def _design(view: RunView) -> list[dict[str, Any]]:
     cases = next((phase.design for phase in view.phases if phase.design), [])
     return [case.data() for case in cases]
@@ -70,6 +89,7 @@ def _phase(phase: PhaseView) -> dict[str, Any]:
             *_step_errors(phase.items),
         ],
         "receipt": str(phase.receipt) if phase.receipt else None,
+        "staled_by": phase.staled_by.id if phase.staled_by else None,
     }
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TextIO
 
 from preflight_tui.common.status import PLACES, Status
@@ -9,6 +10,7 @@ from preflight_tui.common.text import coloured, plain, shown
 from preflight_tui.manifest.difference import Change
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
+from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
 from preflight_tui.reporting.wording import (
     SYMBOLS,
     WARNING_SYMBOL,
@@ -19,6 +21,7 @@ from preflight_tui.reporting.wording import (
     log_tail,
     reach,
     state_word,
+    symbol_of,
     tally,
     warnings_of,
 )
@@ -70,6 +73,7 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
     if notice := helper_notice((item for item in view.rows if phases is None or item.phase in phases), view):
         yield ""
         yield styled(notice, _DIM)
+    yield from _failed_launches(view, phases)
     yield from explanations(view, phases)
     yield ""
     yield f"{marked(view.status, view.status)}  {tally(view)}"
@@ -89,10 +93,24 @@ def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
     width = max((len(item.label) for item in items), default=0)
     for item in items:
         indent = "    " if item.launch and item.kind != "launch" else "  "
-        words = "launch" * (item.kind == "launch") or "not run" * (item.status is Status.PENDING)
+        words = "not run" * (item.status is Status.PENDING)
+        if item.kind == "launch" and item.launch:
+            words = f"launch {item.launch.id}" if item.launch.recording else "launch"
         why = item.changed or (item.ran_because if item.status is not Status.PENDING else ())
         notes = styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), _DIM)
-        yield f"{indent}{marked(item.status, SYMBOLS[item.status])} {item.label:{width}}  {state_word(item):8} {notes}"
+        yield f"{indent}{marked(item.status, symbol_of(item))} {item.label:{width}}  {state_word(item):8} {notes}"
+    if phase.staled_by:
+        yield f"  {own_edits_sentence(phase.staled_by)}"
+
+
+def _failed_launches(view: RunView, phases: Sequence[str] | None) -> Iterator[str]:
+    for item in view.rows:
+        if item.has_failed and item.launch and (phases is None or item.phase in phases):
+            yield ""
+            yield marked(item.status, f"{SYMBOLS[item.status]} launch {item.name}")
+            yield from (f"  {line}" for line in (result_sentence(item.launch), changes_sentence(item.launch)) if line)
+            if log := view.log_of(item.launch):
+                yield from _log_end(log)
 
 
 def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
@@ -111,10 +129,13 @@ def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator
 
 def _evidence(item: Item, view: RunView) -> Iterator[str]:
     if (found := item.telling_probe) and found[1].status is Status.BLOCKED:
-        path = view.folder / found[1].log
-        if tail := log_tail(path, 20):
-            yield from (f"  {styled('│', _DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
-        yield from _labelled("Log", str(path))
+        yield from _log_end(view.folder / found[1].log)
+
+
+def _log_end(path: Path) -> Iterator[str]:
+    if tail := log_tail(path, 20):
+        yield from (f"  {styled('│', _DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
+    yield from _labelled("Log", str(path))
 
 
 def _labelled(label: str, text: str) -> Iterator[str]:

@@ -9,8 +9,9 @@ from pathlib import Path
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, seconds
 from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
+from preflight_tui.observe.view import RunView, launch_status
 from preflight_tui.reporting.launches import launch_detail, launch_word
+from preflight_tui.state.launches import Launch
 
 SYMBOLS = {
     Status.READY: "✓",
@@ -26,7 +27,11 @@ _LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
 
 def symbol_of(item: Item) -> str:
-    return _LAUNCH_SYMBOLS.get(state_word(item) if item.kind == "launch" else "", SYMBOLS[item.status])
+    return launch_symbol(item.launch) if item.kind == "launch" and item.launch else SYMBOLS[item.status]
+
+
+def launch_symbol(launch: Launch) -> str:
+    return _LAUNCH_SYMBOLS.get(launch.state, SYMBOLS[launch_status(launch)])
 
 
 def state_word(item: Item) -> str:
@@ -56,10 +61,13 @@ def reach(item: Item) -> str:
 
 
 def tally(view: RunView) -> str:
-    """The checks by status, and any gate that blocks."""
+    """The checks by status, any gate that blocks, and the launches that failed."""
     items = {item.name + item.kind: item for item in view.items if item.check or item.status is Status.BLOCKED}
     counts = Counter(item.status for item in items.values())
-    return " · ".join(f"{counts[status]} {status.lower()}" for status in SYMBOLS if counts[status])
+    parts = [f"{counts[status]} {status.lower()}" for status in SYMBOLS if counts[status]]
+    if failed := sum(item.has_failed for item in view.rows):
+        parts.append(f"{failed} failed {'launch' if failed == 1 else 'launches'}")
+    return " · ".join(parts)
 
 
 def how_to_resume(view: RunView) -> str:

@@ -91,6 +91,10 @@ def birth(pid: int) -> str:
     return ""
 
 
+def log_name(launch_id: str) -> str:
+    return f"launches/{launch_id}.log"
+
+
 def write_launch(store: Store, launch: Launch) -> None:
     store.write(f"launches/{launch.id}.json", launch)
 
@@ -99,7 +103,18 @@ def read_launches(store: Store) -> list[Launch]:
     """Oldest first, and as they stand now."""
     names = (name for name in store.names("launches") if name.endswith(".json"))
     records = (store.read_if_intact(f"launches/{name}", Launch) for name in names)
-    return sorted(map(as_it_stands, filter(None, records)), key=lambda launch: launch.at)
+    return sorted((_settled(store, launch) for launch in records if launch), key=lambda launch: launch.at)
+
+
+def reread(store: Store, launch: Launch) -> Launch:
+    return _settled(store, store.read_if_intact(f"launches/{launch.id}.json", Launch) or launch)
+
+
+def _settled(store: Store, launch: Launch) -> Launch:
+    """A process that has gone may have stored its last word since the record was read."""
+    if as_it_stands(launch) is launch:
+        return launch
+    return as_it_stands(store.read_if_intact(f"launches/{launch.id}.json", Launch) or launch)
 
 
 def as_it_stands(launch: Launch) -> Launch:

@@ -2,17 +2,20 @@
 
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.state import hashes
 from preflight_tui.state.journal import attempt_folder, attempt_numbers
-from preflight_tui.state.launches import Launch, read_launches
+from preflight_tui.state.launches import Launch, log_name, read_launches
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
 from preflight_tui.state.validated import VALIDATED
 
 KEPT = 50
+LAUNCH_LOG_BYTES = 1 << 30
+"""The room for the logs of launches that have ended. The newest are kept."""
 
 
 def cited_attempts(state: RunState) -> set[int]:
@@ -44,12 +47,24 @@ def prune(store: Store, state: RunState, launches: Sequence[Launch]) -> None:
 
 
 def prune_launches(store: Store, handoffs: Path, keep: int = KEPT) -> None:
-    """Hand-offs go with the records of their launches."""
+    """Hand-offs and logs go with the records of their launches."""
     names = store.names("launches")
     if len(names) > keep:
         over = [launch.id for launch in read_launches(store) if not launch.is_live]
         for launch_id in over[: max(len(over) - keep, 0)]:
             _remove([*(store.folder / "launches").glob(f"{launch_id}.*"), handoffs / f"{launch_id}.json"])
+
+
+def prune_launch_logs(store: Store, room: int = LAUNCH_LOG_BYTES) -> None:
+    sizes = {}
+    for path in (store.folder / "launches").glob("*.log"):
+        with suppress(FileNotFoundError):
+            sizes[path] = path.stat().st_size
+    if sum(sizes.values()) > room:
+        ended = [store.folder / log_name(launch.id) for launch in read_launches(store) if not launch.is_live]
+        for path in reversed(ended):
+            if (room := room - sizes.get(path, 0)) < 0:
+                path.unlink(missing_ok=True)
 
 
 def clear(store: Store, handoffs: Path) -> None:

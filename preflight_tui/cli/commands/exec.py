@@ -1,32 +1,29 @@
 """`preflight exec`. Standard input and output belong to the launched command, so this uses neither."""
 
-import os
-import signal
 from argparse import Namespace
 from contextlib import ExitStack
-from functools import partial
-from pathlib import Path
 
-from preflight_tui.admission.launch import Admission, launch
+from preflight_tui.admission.launch import launch
 from preflight_tui.admission.launch_request import LaunchRequest
 from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.cli.arguments import NOT_LAUNCHED
 from preflight_tui.cli.conclusion import run_of
+from preflight_tui.cli.starting import Starter
 from preflight_tui.cli.streams import as_json, note, show_progress, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Phase, Status
-from preflight_tui.observe.view import RunView, view_of
+from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.text import explanations
 from preflight_tui.reporting.wording import how_to_resume
-from preflight_tui.state.outputs import finish_outputs, writing_to
+from preflight_tui.state.outputs import writing_to
 from preflight_tui.workspace.outputs import own_outputs
 
 
 def main(options: Namespace) -> int:
-    """Returns only if nothing was launched."""
+    """Returns only if nothing was launched, or the launch was recorded."""
     signals = Signals()
     report_path = options.report.absolute() if options.report else None  # not resolved: /dev/fd/3 may be a pipe
     wait = options.wait or options.wait_timeout is not None
@@ -34,6 +31,7 @@ def main(options: Namespace) -> int:
         options.phase, options.role, tuple(options.command), tuple(options.arg), wait, options.wait_timeout
     )
     checking = AttemptRequest("exec", on_note=note, on_result=show_progress)
+    starter = Starter(signals, report_path, options.record, options.timeout)
     explained: list[RunView] = []
 
     def on_hold(refusal: Refusal) -> None:
@@ -46,8 +44,12 @@ def main(options: Namespace) -> int:
             run = run_of(options)
             # Standard output is the command's, and what it writes there may well be source.
             stack.enter_context(writing_to(run.store, own_outputs([2], also=report_path), run.project))
-            start = partial(_become, signals=signals, report_path=report_path)
-            refusal = launch(run, request, checking, start, interrupted=signals, on_hold=on_hold)
+            outcome = launch(
+                run, request, checking, starter.start, interrupted=signals, on_hold=on_hold, attend=starter.attend
+            )
+            if not isinstance(outcome, Refusal):
+                return outcome.exit_likewise()
+            refusal = outcome
         except (UnusableError, OSError) as error:
             refusal = Refusal.of_error(error)
         if refusal.view not in explained:
@@ -59,21 +61,6 @@ def main(options: Namespace) -> int:
             except OSError as error:
                 note(*problems_of(error))
     return signals.or_else(NOT_LAUNCHED)
-
-
-def _become(admission: Admission, signals: Signals, report_path: Path | None) -> None:
-    """Replace this process with the command. It returns only if a signal came first."""
-    signals.stop_catching()
-    if signals():
-        return
-    if report_path:
-        write_output(report_path, as_json(launch_report(view_of(admission.verdict), None)))
-    finish_outputs(admission.verdict.evidence.run.store)
-    command = admission.command
-    os.chdir(command.folder)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
-        signal.signal(number, signal.SIG_DFL)
-    os.execve(command.executable, command.argv, command.environment)
 
 
 def _explain(view: RunView, phase: Phase) -> None:

@@ -12,13 +12,18 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import listed
 from preflight_tui.observe.observer import Observer
+from preflight_tui.observe.run import Run
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
+from preflight_tui.reporting.launches import changes_sentence, result_sentence
+from preflight_tui.state.launches import Launch, read_launches, reread
 
 
 def main(options: Namespace) -> int:
     run = run_of(options)
     observer, done = Observer(run), set[str]()
+    if launch := _launch_named(run, observer, options.id):
+        return _print_launch(run, launch, follow=options.follow)
 
     def current() -> Item:
         return _named(observer.view(look_again=False), options.id)
@@ -43,13 +48,47 @@ def main(options: Namespace) -> int:
     return 0 if done else 3
 
 
+def _launch_named(run: Run, observer: Observer, name: str) -> Launch | None:
+    """The launch with that id or else, unless a check has the name, the latest launch of that role."""
+    launches = read_launches(run.store)
+    if by_id := [launch for launch in launches if launch.id == name]:
+        return by_id[0]
+    of_role = [launch for launch in launches if launch.worker.role == name]
+    if of_role and not any(item.name == name for item in observer.view(look_again=False).items):
+        return of_role[-1]
+    return None
+
+
+def _print_launch(run: Run, launch: Launch, *, follow: bool) -> int:
+    def current() -> Launch:
+        return reread(run.store, launch)
+
+    while follow and current().is_live and not current().recording:  # it is held, or about to start
+        time.sleep(0.05)
+    recording = current().recording
+    if not recording or not recording.log or not (run.store.folder / recording.log).exists():
+        has_run = current().state in ("running", "ended")
+        why = "it was not recorded. See `exec --record`" if has_run else f"it is {current().state}"
+        note(f"The launch {launch.id} has no output: {'it was not kept, or was removed' if recording else why}.")
+        return 3
+    note(f"── launch {launch.id} of {launch.worker.role}")
+    _print_log(run.store.folder, recording.log, lambda _: follow and current().is_live)
+    launch = current()
+    note(*(launch.recording or recording).notes)
+    if launch.outcome:
+        note(f"── {result_sentence(launch)} {changes_sentence(launch)}".rstrip())
+    return 0
+
+
 def _named(view: RunView, name: str) -> Item:
     if view.errors:
         raise UnusableError(*view.errors)
     found = [item for item in view.rows if item.name == name and item.kind != "launch"]
     if not found:
         known = dict.fromkeys(item.name for item in view.items if item.command)
-        raise UnusableError(f"No check has the id {name!r}. There are: {listed(known, 20)}.")
+        ids = [launch.id for launch in reversed(view.launches) if launch.recording]
+        launches = f" The recorded launches are: {listed(ids)}." if ids else ""
+        raise UnusableError(f"No check has the id {name!r}. There are: {listed(known, 20)}.{launches}")
     return max(found, key=lambda item: max((probe.started for _, probe in item.probes), default=0))
 
 

@@ -1,0 +1,117 @@
+"""A launch whose parent Preflight stays, to keep its output, its end and what it changed."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from preflight_tui.admission.launch_command import HANDOFF_VARIABLE, LaunchCommand
+from preflight_tui.admission.launch_record import LaunchRecord
+from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.files import write_atomically
+from preflight_tui.observe.own_edits import EDITABLE_BINDINGS
+from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.observe.verdict import Verdict
+from preflight_tui.process.parent import Ending, Parent, die_by
+from preflight_tui.state.hashes import load_identities
+from preflight_tui.state.launches import Recording, birth, log_name
+from preflight_tui.state.outputs import read_outputs
+from preflight_tui.workspace.source import differing
+
+_MOST_FILES = 10_000
+_RESERVE_BYTES = 1 << 16
+
+
+class RecordedLaunch:
+    """Make it, `start` it, and `see_through`. Once it has started, no fault in the recording is raised."""
+
+    pid: int
+    ending: Ending
+
+    def __init__(self, verdict: Verdict, command: LaunchCommand, on_note: Callable[[str], object]) -> None:
+        self.verdict, run = verdict, verdict.evidence.run
+        self._command, self._on_note = command, on_note
+        self._record: LaunchRecord | None = None
+        definition = verdict.evidence.review.definition
+        self._before = Snapshot(run.project, definition, load_identities(run.store), partial(read_outputs, run.store))
+        self._recording = Recording(
+            pid=os.getpid(),
+            born=birth(os.getpid()),
+            log=log_name(command.launch_id),
+            head_before=_head(self._before),
+            source_before=self._before.named("source").digest,
+        )
+        # Giving this up at the end makes room for the result, if the disk has filled by then.
+        self._reserve = run.store.folder / f"launches/{command.launch_id}.reserve"
+        log = run.store.folder / log_name(command.launch_id)
+        with suppress(OSError):
+            log.touch(mode=0o600)
+            write_atomically(self._reserve, os.urandom(_RESERVE_BYTES))
+        self._parent = Parent(log, command.secrets, self._note)
+
+    def start(self, timeout: float | None) -> None:
+        command = self._command
+        if timeout is not None:
+            self._parent.limit(timeout, HANDOFF_VARIABLE, command.environment[HANDOFF_VARIABLE])
+        self.pid = self._parent.start(command.executable, command.argv, command.environment, command.folder)
+
+    def see_through(self, record: LaunchRecord) -> None:
+        """Return once the agent has ended, and the record says how."""
+        self._record = record
+        self._store()
+        self.ending = ending = self._parent.wait()
+        self._recording = self._recording.but(
+            ended=time.time(),
+            exit_code=ending.status,
+            signal=_signal_name(-ending.code) if ending.code < 0 and not ending.timed_out else None,
+            timed_out=ending.timed_out,
+        )
+        try:
+            self._find_changes()
+        except (UnusableError, OSError) as error:
+            self._note(f"What it changed is unknown: {' '.join(problems_of(error))}")
+        try:
+            with suppress(OSError):
+                self._reserve.unlink()
+            record.mark_ended(self._recording)
+        except OSError as error:
+            self._note(f"Its result could not be stored: {error.strerror}.")
+        for note in self._recording.notes:  # not earlier, since the streams were the agent's
+            self._on_note(f"The record of this launch: {note}")
+
+    def exit_likewise(self) -> int:
+        """Die by the signal that ended the agent, or else return the status to exit with."""
+        if self._recording.signal:
+            die_by(-self.ending.code)
+        return self.ending.status
+
+    def _find_changes(self) -> None:
+        after, prefix = self._before.again(), self._before.project.prefix
+        paths = differing(self._before.source.files, after.source.files)
+        if len(paths) > _MOST_FILES:
+            self._note(f"It changed {len(paths)} files, of which the first {_MOST_FILES} are listed.")
+        self._recording = self._recording.but(
+            head_after=_head(after),
+            changed_files=tuple(os.path.relpath(f"/{path}", f"/{prefix}") for path in paths[:_MOST_FILES]),
+            left={name: after.named(name).digest for name in EDITABLE_BINDINGS},
+        )
+
+    def _note(self, note: str) -> None:
+        self._recording = self._recording.but(notes=(*self._recording.notes, note))
+        if self._recording.ended is None:
+            self._store()
+
+    def _store(self) -> None:
+        if self._record:
+            with suppress(OSError):
+                self._record.mark_recording(self._recording)
+
+
+def _head(snapshot: Snapshot) -> str | None:
+    return snapshot.source.heads[""].commit or None
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"

@@ -1,0 +1,68 @@
+"""The two ways in which `exec` starts an admitted command: it becomes the command, or stays as its parent."""
+
+import os
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from preflight_tui.admission.launch import Admission
+from preflight_tui.admission.launch_record import LaunchRecord
+from preflight_tui.cli.streams import as_json, note, write_output
+from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.record import Record
+from preflight_tui.common.signals import Signals
+from preflight_tui.observe.verdict import Verdict
+from preflight_tui.observe.view import view_of
+from preflight_tui.reporting.report import launch_report
+from preflight_tui.state.launches import read_launches
+from preflight_tui.state.outputs import finish_outputs, writing_to
+from preflight_tui.workspace.outputs import own_outputs
+
+if TYPE_CHECKING:
+    from preflight_tui.admission.recorded_launch import RecordedLaunch
+
+
+class Starter(Record):
+    signals: Signals
+    report_path: Path | None
+    record: bool
+    timeout: float | None
+
+    def start(self, admission: Admission) -> "RecordedLaunch | None":
+        """Returns None if a signal came first. Unless the launch is recorded, it does not return otherwise."""
+        self.signals.stop_catching()
+        if self.signals():
+            return None
+        if self.report_path:
+            _write_report(self.report_path, admission.verdict)
+        evidence, command = admission.verdict.evidence, admission.command
+        finish_outputs(evidence.run.store)
+        if self.record or self.timeout is not None or evidence.review.definition.settings.record:
+            from preflight_tui.admission.recorded_launch import RecordedLaunch
+
+            recorded = RecordedLaunch(admission.verdict, command, note)
+            recorded.start(self.timeout)
+            return recorded
+        os.chdir(command.folder)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
+            signal.signal(number, signal.SIG_DFL)
+        return os.execve(command.executable, command.argv, command.environment)
+
+    def attend(self, recorded: "RecordedLaunch", record: LaunchRecord) -> None:
+        recorded.see_through(record)
+        if recorded.ending.timed_out:
+            note(f"The launch timed out after {self.timeout:g}s, and was ended.")
+        run = recorded.verdict.evidence.run
+        # A pipe's reader expects one report, and /dev/stdout is the command's.
+        if (path := self.report_path) and os.path.isfile(path) and not path.is_relative_to("/dev"):
+            try:
+                with writing_to(run.store, own_outputs([], also=path), run.project):
+                    _write_report(path, recorded.verdict)
+            except (UnusableError, OSError) as error:
+                note(*problems_of(error))
+
+
+def _write_report(path: Path, verdict: Verdict) -> None:
+    """The verdict that admitted the launch, with the launches as they stand now."""
+    evidence = verdict.evidence.but(launches=read_launches(verdict.evidence.run.store))
+    write_output(path, as_json(launch_report(view_of(verdict.but(evidence=evidence)), None)))

@@ -1,0 +1,114 @@
+"""The copier: the process that carries a recorded command's output to its streams and to its log.
+
+It lives for as long as anything writes to those streams, whatever becomes of the recorder. So neither a killed
+recorder nor the command's own exit cuts off a process that is still writing.
+"""
+
+import os
+import signal
+import socket
+import threading
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from preflight_tui.process.launch_log import LaunchLog
+from preflight_tui.process.passage import Passage
+
+_RESIZING_SIGNALS = (signal.SIGWINCH, signal.SIGCONT)
+"""A job that is stopped is not told when its terminal is resized."""
+_CATCH_UP, _CLOSE_LOG = b"c", b"e"
+_DONE = b"\n"
+"""The answer to either request is an empty line. Any other line is a note."""
+
+
+class Copier:
+    """The recorder's side. Making one starts the process."""
+
+    def __init__(self, passages: Sequence[Passage], log: Path, secrets: Collection[str]) -> None:
+        self.connection, theirs = socket.socketpair()
+        self._unanswered = 0
+        self._received = b""
+        self.has_gone = False
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            if os.fork() == 0:
+                try:
+                    _Copying(passages, theirs).serve(log, secrets)
+                finally:
+                    os._exit(0)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+
+    @property
+    def is_behind(self) -> bool:
+        return self._unanswered > 0 and not self.has_gone
+
+    def ask_to_catch_up(self, *, close_log: bool = False) -> None:
+        """It `is_behind` until it has passed on all that has been written so far."""
+        with suppress(OSError):
+            self.connection.send(_CLOSE_LOG if close_log else _CATCH_UP)
+            self._unanswered += 1
+
+    def receive(self) -> list[str]:
+        """Call this when the connection is readable. It returns any notes on what the log lacks."""
+        try:
+            data = self.connection.recv(1 << 12)
+        except OSError:
+            data = b""
+        if not data:
+            self.has_gone = True
+            return ["The process that copied its output was killed, so some of that may be lost."]
+        *lines, self._received = (self._received + data).split(b"\n")
+        self._unanswered -= lines.count(b"")
+        return [line.decode() for line in lines if line]
+
+
+class _Copying:
+    """The copier's side. It is in the command's process group, and blocks every signal that would end it."""
+
+    def __init__(self, passages: Sequence[Passage], recorder: socket.socket) -> None:
+        self._passages, self._recorder = passages, recorder
+        self._noted: set[str] = set()
+
+    def serve(self, path: Path, secrets: Collection[str]) -> None:
+        own = (descriptor for passage in self._passages for descriptor in (passage.reader, *passage.streams))
+        _close_all_but({self._recorder.fileno(), *own})
+        log = LaunchLog(path, secrets, self._note)
+        # A thread for each, so that a reader who is slow on one stream does not hold up the other.
+        threads = [threading.Thread(target=passage.carry, args=(log, self._note)) for passage in self._passages]
+        for thread in threads:
+            thread.start()
+        for number in _RESIZING_SIGNALS:
+            signal.signal(number, lambda *_: self._resize())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _RESIZING_SIGNALS)
+        with suppress(OSError):
+            while request := self._recorder.recv(1):
+                for passage in self._passages:
+                    passage.catch_up(log, self._note)
+                if request == _CLOSE_LOG:
+                    log.close()
+                self._recorder.send(_DONE)
+        for thread in threads:
+            thread.join()
+        log.close()
+
+    def _resize(self) -> None:
+        """The command may have asked for the size before the stand-in had it, so it is told once more."""
+        for passage in self._passages:
+            if (stand_in := passage.stand_in) and stand_in.follow_size():
+                os.killpg(0, signal.SIGWINCH)
+
+    def _note(self, note: str) -> None:
+        if note not in self._noted:
+            self._noted.add(note)
+            with suppress(OSError):
+                self._recorder.sendall(note.encode(errors="replace") + b"\n")
+
+
+def _close_all_but(kept: set[int]) -> None:
+    """A descriptor that stayed open here could hold a lock, or keep a pipe from ending."""
+    for descriptor in set(map(int, os.listdir("/dev/fd"))) - kept:
+        with suppress(OSError):
+            os.close(descriptor)

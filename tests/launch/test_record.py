@@ -1,0 +1,228 @@
+"""A recorded launch, through the real command. Its streams and signals are compared with those of a plain one."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from preflight_tui.state.launches import log_name
+from preflight_tui.state.retention import prune_launch_logs
+from preflight_tui.state.store import Store
+from tests.end_to_end.terminal import terminal
+from tests.support import PREFLIGHT, Project, check, is_alive, wait_for
+
+EXEC = ("exec", "--phase", "build")
+RECORD = (*EXEC, "--record", "--")
+SECRET = "made-up-token-0123"
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path / "shop", tmp_path / "outside")
+    project.git("init", "-q", "-b", "main")
+    project.write("kept.txt")
+    project.manifest(check("ok", "true"))
+    project.settings(pass_env=["SHOP_TOKEN"])
+    project.commit()
+    project.env |= {"SHOP_TOKEN": SECRET, "OUT": str(project.outside)}
+    assert project.run("approve").code == 0
+    yield project
+    project.close()
+
+
+def latest(project):
+    return project.status().report["launches"][-1]
+
+
+def begin(project, script, *flags, **options):
+    command = [PREFLIGHT, *EXEC, *flags, "--", "sh", "-c", script]
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL} | options
+    project.started.append(subprocess.Popen(command, cwd=project.root, env=project.env, text=True, **options))
+    return project.started[-1]
+
+
+def until(name):
+    return f'while [ ! -e "$OUT/{name}" ]; do sleep 0.02; done'
+
+
+def test_it_keeps_the_output_the_status_and_the_changes(project):
+    script = """cat; printf %.8s "$SHOP_TOKEN"; echo err >&2; sleep 0.1; echo "${SHOP_TOKEN#????????}"
+        echo x > kept.txt; git -c user.name=a -c user.email=a@example.invalid commit -qam work
+        touch "$(printf 'new\\377')"; exit 7"""
+    before, report = project.git("rev-parse", "HEAD").strip(), project.root / "report.json"
+    outcome = project.run(*EXEC, "--report", report, "--record", "--", "sh", "-c", script, input="prompt\n")
+    assert (outcome.code, outcome.out) == (7, f"prompt\n{SECRET}\n")
+    assert outcome.err.endswith("\nerr\n")
+    status = project.status().report
+    [launch] = status["launches"]
+    assert (launch["status"], launch["exit_code"], launch["timed_out"]) == ("ended", 7, False)
+    assert launch["started"] < launch["ended"]
+    assert launch["changed_files"] == ["kept.txt", "new\udcff"]
+    assert (launch["head_before"], launch["head_after"]) == (before, project.git("rev-parse", "HEAD").strip())
+    assert sorted(Path(launch["log"]).read_text().split()) == ["[secret]", "err", "prompt"]
+    assert json.loads(report.read_text())["launches"][0]["exit_code"] == 7
+    assert "[secret]" in project.run("logs", launch["id"]).out
+    text, markdown = project.run("status").out, project.run("report").out
+    assert "✗ launch build" in text and "It exited 7" in text
+    assert f"| {launch['id']} | build | build |" in markdown and "✗ failed · exit 7" in markdown
+
+    assert (status["phases"]["build"]["status"], status["phases"]["build"]["staled_by"]) == ("STALE", launch["id"])
+    assert "STALE only because its own agent" in text and "STALE only because its own agent" in markdown
+    project.write("kept.txt", "the operator's edit")
+    assert project.status().report["phases"]["build"]["staled_by"] is None
+
+
+def test_only_a_success_that_was_seen_gets_a_tick(project):
+    assert project.run(*EXEC, "--", "true").code == 0
+    launch = latest(project)
+    assert [launch[name] for name in ("ended", "exit_code", "timed_out", "changed_files", "log")] == [None] * 5
+    assert "· build  ended    launch · status unknown" in project.run("status").out
+    assert project.run("logs", launch["id"]).code == 3
+    project.settings(record=True)
+    project.run("approve")
+    assert project.run(*EXEC, "--", "true").code == 0
+    assert "✓ build  succeeded" in project.run("status").out
+
+
+@pytest.mark.parametrize(
+    ("script", "around"),
+    [
+        ("for i in $(seq 300); do echo out$i; echo err$i >&2; done", "{} 2>&1 | grep -e ^out -e ^err"),
+        ("for n in 0 1 2; do test -e /dev/fd/$n; echo $? >&3; done", "{} 3>&1 <&- >&- 2>&-"),
+        ("exec yes", '{{ {} 2>/dev/null; echo $? >"$OUT/code"; }} | head -1; cat "$OUT/code"'),
+        ("echo a; sleep 0.1; echo b; echo lived >&3", "{} 3>&1 >/dev/full 2>/dev/null"),
+        ("kill -HUP $$; echo lived", "trap '' HUP; {} 2>/dev/null"),
+        (f"exec >&-; {until('seen')}", '{} 2>/dev/null | {{ cat; touch "$OUT/seen"; }}; rm "$OUT/seen"; echo ended'),
+        (f"({until('gone')}; echo late) & exit 3", '{{ {}; echo $?; touch "$OUT/gone"; }} | cat; rm "$OUT/gone"'),
+    ],
+    ids=["order", "closed", "reader leaves", "full disk", "nohup", "closes its output", "leaves a child"],
+)
+def test_streams_behave_as_without_it(project, script, around):
+    def output(flag):
+        line = around.format(f'preflight exec --phase build {flag} -- sh -c "$0"')
+        options = {"cwd": project.root, "env": project.env, "text": True, "timeout": 60}
+        return subprocess.check_output(["sh", "-c", line, script], **options)
+
+    assert output("--record") == output("") != ""
+
+
+def test_each_signal_arrives_once_and_death_by_one_is_passed_on(project):
+    code = """if True:
+        import os, signal
+        wanted = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1}
+        signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+        print("ready", flush=True)
+        while (number := signal.sigwait(wanted)) != signal.SIGUSR1:
+            print(number.name, flush=True)
+        os.kill(os.getpid(), signal.SIGKILL)"""
+    process = begin(project, f"exec {sys.executable} -c '{code}'", "--record", start_new_session=True)
+    assert process.stdout.readline() == "ready\n"
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.stdout.readline() == "SIGINT\n"
+    # As `pkill -f preflight` would, this reaches the copier too.
+    for each in (psutil.Process(process.pid), *psutil.Process(process.pid).children()):
+        if "--record" in each.cmdline():
+            each.terminate()
+    assert process.stdout.readline() == "SIGTERM\n"
+    process.send_signal(signal.SIGUSR1)
+    assert (process.stdout.read(), process.wait()) == ("", -signal.SIGKILL)
+    launch = latest(project)
+    assert (launch["exit_code"], launch["signal"]) == (137, "SIGKILL")
+
+
+def test_a_timeout_ends_the_whole_tree_though_nobody_reads(project):
+    daemon = f'{sys.executable} -c "import os, time; os.setsid(); time.sleep(900)"'
+    script = f'trap "" TERM; (env -i {daemon} & echo $! > "$OUT/daemon"); exec yes'
+    assert begin(project, script, "--timeout", "2").wait(60) == 124
+    launch = latest(project)
+    assert (launch["timed_out"], launch["exit_code"], launch["outcome"]) == (True, 124, "timed out")
+    assert not is_alive(launch["pid"]) and not is_alive(int((project.outside / "daemon").read_text()))
+
+
+def test_a_child_that_floods_does_not_hold_the_recorder(project):
+    process = begin(project, 'yes & echo $! > "$OUT/child"', "--record", stdout=subprocess.DEVNULL)
+    try:
+        assert process.wait(60) == 0
+    finally:
+        os.kill(int((project.outside / "child").read_text()), signal.SIGKILL)
+
+
+def test_a_log_that_cannot_grow_costs_the_agent_nothing(project):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    process = begin(project, "yes | head -c 5000000", "--record", preexec_fn=limit)
+    assert (len(process.stdout.read()), process.wait()) == (5_000_000, 0)
+    assert latest(project)["notes"] == ["Its log is incomplete: File too large."]
+
+
+def test_a_killed_recorder_leaves_the_agent_its_streams_and_shows_no_success(project):
+    process = begin(project, f"echo first; {until('go')}; echo second", "--record")
+    assert process.stdout.readline() == "first\n"
+    launch = wait_for(lambda: (found := latest(project))["log"] and found)
+    following = project.start("logs", "-f", "build")
+    assert following.stdout.readline() == "first\n"
+    process.kill()
+    process.wait()
+    project.run("clean")
+    assert latest(project)["status"] == "running"
+    (project.outside / "go").touch()
+    assert process.stdout.read() == "second\n"
+    assert "unknown status" in project.finish(following).err
+    launch = latest(project)
+    assert (launch["status"], launch["exit_code"], launch["outcome"]) == ("ended", None, "lost")
+    assert Path(launch["log"]).read_text() == "first\nsecond\n"
+    project.run("clean")
+    assert list(project.state.glob("*/launches/*")) == []
+
+
+def test_the_oldest_logs_make_room(project):
+    for _ in range(2):
+        project.run(*RECORD, "echo", "12345")
+    store = Store.of(project.root, project.state)
+    prune_launch_logs(store, room=10)
+    old, new = project.status().report["launches"]
+    assert (old["log"], old["exit_code"], new["log"]) == (None, 0, str(store.folder / log_name(new["id"])))
+
+
+AT_A_TERMINAL = """\
+import curses, os, signal
+signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
+signal.signal(signal.SIGWINCH, lambda *_: print("width", os.get_terminal_size(1).columns, flush=True))
+print("terminals", *map(os.isatty, (0, 1, 2)), os.get_terminal_size(1).columns)
+while (line := input()) != "draw":
+    print("read", line)
+print("key", curses.wrapper(lambda screen: screen.addstr("press one") or screen.getkey()))
+raise SystemExit(5)
+"""
+
+
+def test_a_terminal_stays_a_terminal_and_the_console_shows_the_launch(project):
+    agent = project.write(project.outside / "agent.py", AT_A_TERMINAL)
+    with terminal(project) as window, terminal(project, "t2") as console:
+        window.type(f"preflight {' '.join(RECORD)} {sys.executable} {agent}")
+        window.sees("terminals True True True 150")
+        console.open("watch")
+        console.sees("▸ launch build", "terminals True")
+        window.tmux("resize-window", "-x", "100")
+        window.sees("width 100")
+        window.press("C-c")
+        window.sees("interrupted")
+        window.press("C-z")
+        window.sees("Stopped")
+        window.type("fg; echo exit=$?")
+        window.type("hello")
+        window.sees("\nread hello")
+        console.sees("read hello")
+        assert window.screen.count("interrupted") == 1
+        window.type("draw")
+        window.sees("press one")
+        window.press("k")
+        window.sees("key k", "exit=5")
+        console.sees("✗ launch build", "It exited 5", "1 failed launch", "not clean text")
