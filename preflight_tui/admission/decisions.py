@@ -33,6 +33,12 @@ def remember_review(run: Run, reviewed: Review) -> None:
             write_validated(run.store, reviewed.disk.definition)
 
 
+def remember_checkout(run: Run) -> None:
+    """Make the project known to the overview. A launch that is held by a pause makes no attempt that would."""
+    with _following_moves(run):
+        run.store.create()
+
+
 @contextmanager
 def _following_moves(run: Run) -> Iterator[None]:
     for checkout in run.checkouts:

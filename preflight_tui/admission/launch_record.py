@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 
+from preflight_tui.admission.decisions import remember_checkout
 from preflight_tui.common.errors import BlockedError, UnusableError
 from preflight_tui.common.files import token
 from preflight_tui.common.status import Blocker
@@ -57,6 +58,7 @@ class LaunchRecord:
         if self._stored:
             self._store(self._stored.but(worker=masked, state="checking"))
         else:
+            remember_checkout(self._run)
             prune_launches(self._run.store, scratch.handoffs(self._run.root))
             prune_launch_logs(self._run.store)
             pid = os.getpid()

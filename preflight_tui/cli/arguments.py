@@ -48,6 +48,10 @@ def _add_places(parser: argparse.ArgumentParser, default: object) -> None:
     add("--state-dir", metavar="DIR", type=Path, default=default, help="where approvals, receipts and logs are kept")
 
 
+def _add_all(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument("--all", action="store_true", default=argparse.SUPPRESS, help=text)
+
+
 def _parsers() -> dict[str, _Parser]:
     top = _Parser(
         prog="preflight",
@@ -57,6 +61,7 @@ def _parsers() -> dict[str, _Parser]:
         allow_abbrev=False,
     )
     top.add_argument("--version", action="version", version=f"preflight {__version__}")
+    top.add_argument("--all", action="store_true", help="open the overview of every project and worktree")
     _add_places(top, None)
     top.set_defaults(json=False, junit=None)
     top.set_defaults(phase=None, only=None, execution=None, force=False, jobs=None, approve=False)
@@ -96,8 +101,8 @@ def _parsers() -> dict[str, _Parser]:
     add("--yes", action="store_true", help="try the candidates, and apply what is proven, without asking")
     add("--allow", action="append", default=[], metavar="NAME", help="also try this secret, or `git` (repeatable)")
 
-    command("watch", "open the console, read-only")
-    command("status", "show the run as it stands", json=True)
+    _add_all(command("watch", "open the console, read-only"), "the overview of every project and worktree")
+    _add_all(command("status", "show the run as it stands", json=True), "every project and worktree")
     command("pause", "end running probes, and admit nothing until resumed")
     command("resume", "lift a pause, check what is not READY, wake held launches", json=True)
     add = command("approve", "show what changed, and approve it").add_argument
@@ -127,7 +132,7 @@ def _parsers() -> dict[str, _Parser]:
     add("--format", default="markdown", choices=["markdown", "json", "junit"])
     add = command("demo", "write a small project and open it").add_argument
     add("folder", nargs="?", metavar="DIR", type=Path, help="by default, a new temporary folder")
-    command("clean", "remove copies, logs and receipts")
+    _add_all(command("clean", "remove copies, logs and receipts"), "instead, forget every project that has gone")
     return {"": top, **commands.choices}
 
 
@@ -148,5 +153,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     if unknown or getattr(options, "command", None):
         hint = ". Put `--` before the command." if options.name == "exec" else ""
         parsers[options.name or ""].error(f"unrecognized arguments: {' '.join(unknown or options.command)}{hint}")
+    if options.all and options.name not in (None, "watch", "status", "clean"):
+        parsers[options.name].error("--all goes with watch, status, clean, or no command.")
+    if options.all and (options.directory or options.manifest):
+        parsers[options.name or ""].error("--all covers every project, so it takes neither -C nor --task-preflight.")
     options.command, options.arg = theirs, [value[1:] for value in getattr(options, "arg", ())]
     return options

@@ -11,10 +11,10 @@ from textual.screen import Screen
 from textual.theme import ThemeProvider
 
 from preflight_tui.common.signals import ENDING_SIGNALS
+from preflight_tui.console.base_screen import BaseScreen
 from preflight_tui.console.dialogs import Dialog, Palette, QuitDialog, help_text
 from preflight_tui.console.driver import TerminalDriver
 from preflight_tui.console.styling import text
-from preflight_tui.console.watch_screen import WatchScreen
 
 
 class Console(App[None]):
@@ -22,14 +22,22 @@ class Console(App[None]):
     TITLE = "Preflight"
     BINDINGS = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
-    def __init__(self, make_screen: Callable[[], WatchScreen]) -> None:
+    def __init__(self, make_screen: Callable[[], BaseScreen]) -> None:
         super().__init__(driver_class=TerminalDriver)
         self.animation_level = "none"
         self._make_screen = make_screen
 
     def get_default_screen(self) -> Screen[None]:
-        self.main_screen = self._make_screen()
-        return self.main_screen
+        return self._make_screen()
+
+    @property
+    def main_screen(self) -> BaseScreen:
+        """The screen whose keys count, under any dialog."""
+        return self._screens[-1]
+
+    @property
+    def _screens(self) -> list[BaseScreen]:
+        return [screen for screen in self.screen_stack if isinstance(screen, BaseScreen)]
 
     def on_load(self) -> None:
         """Signals are caught before the terminal's modes change, so that the modes are always restored."""
@@ -42,7 +50,7 @@ class Console(App[None]):
     # Each dialog is awaited, so that it is complete before the next key of a burst reaches it.
 
     async def action_quit(self) -> None:
-        warning = self.main_screen.warning_before_quitting()
+        warning = next(filter(None, (screen.warning_before_quitting() for screen in self._screens)), None)
         if not warning or isinstance(self.screen, QuitDialog):
             self.exit()
         else:

@@ -1,10 +1,7 @@
 """The console's screen: watch mode's keys, and those that are forwarded to the open project as actions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
-from preflight_tui.common.errors import BlockedError, UnusableError, problems_of
 from preflight_tui.console.by_hand import editor, pasteable
 from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
@@ -13,6 +10,8 @@ from preflight_tui.console.watch_screen import WatchScreen, key
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.open_project.project import OpenProject
 from preflight_tui.process.command import Command
+
+PROBES_RUNNING = "This console's probes are still running. Quitting ends them, with no verdict."
 
 
 class OperatorScreen(WatchScreen, inherit_bindings=False):
@@ -40,9 +39,7 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         project.on_note = lambda message, is_error: self.tell(message, is_error=is_error)
 
     def warning_before_quitting(self) -> str | None:
-        if self.project.is_busy:
-            return "This console's probes are still running. Quitting ends them, with no verdict."
-        return None
+        return PROBES_RUNNING if self.project.is_busy else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         item, review = self.selected, self.view.review if self.view else None
@@ -63,15 +60,6 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
             case "rerun":
                 return bool(item and review and review.allows(item.phase) and not item.launch)
         return super().check_action(action, parameters)
-
-    @contextmanager
-    def _showing_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (UnusableError, OSError) as error:
-            self.tell(problems_of(error)[0], is_error=True)
-        except BlockedError as error:
-            self.tell(f"{error.blocker.reason}. {error.blocker.recovery}", is_error=True)
 
     def action_resume(self) -> None:
         self.follow_the_run()

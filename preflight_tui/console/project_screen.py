@@ -1,29 +1,25 @@
 """Lays out the panes, and draws a project's latest view and the selected row in them."""
 
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.message import Message
-from textual.screen import Screen
 from textual.widgets import Static
 
-from preflight_tui.common.text import plain
 from preflight_tui.console.banner import Banner, problems
+from preflight_tui.console.base_screen import BaseScreen
 from preflight_tui.console.inspector import Inspector
-from preflight_tui.console.key_bar import KeyBar
 from preflight_tui.console.page import Page
 from preflight_tui.console.phases import PhasePane, Phases
 from preflight_tui.console.recovery import Recovery
-from preflight_tui.console.selection import most_relevant, same_row
+from preflight_tui.console.selection import most_relevant, row_of_launch, same_row
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.open_project.watched import WatchedProject
 
 
-class ProjectScreen(Screen[None]):
+class ProjectScreen(BaseScreen):
     """It has no keys. `WatchScreen` adds those that move about, and `OperatorScreen` those that act."""
 
-    CAN_ACT = False
     AUTO_FOCUS = "PhasePane"
 
     class ViewChanged(Message):
@@ -39,9 +35,11 @@ class ProjectScreen(Screen[None]):
         self.selected: Item | None = None
         self.banner = Banner(self.run.root.name, "" if self.CAN_ACT else "READ-ONLY")
         self.phases, self.recovery, self.inspector = Phases(), Recovery(can_act=self.CAN_ACT), Inspector()
-        self.problems, self.key_bar = Static(), KeyBar()
+        self.problems = Static()
         self._keeps_selection = False
         """Once the operator has chosen what to look at, a new view no longer moves the selection."""
+        self._has_overview = False
+        self._first_launch: str | None = None
 
     def compose(self) -> ComposeResult:
         yield self.banner
@@ -76,6 +74,9 @@ class ProjectScreen(Screen[None]):
             self._offer_keys()
         else:
             self.phases.show(view)
+            if launch_row := row_of_launch(view, self._first_launch):
+                self.selected, self._keeps_selection = launch_row, True
+            self._first_launch = None
             choose = same_row if self._keeps_selection else most_relevant
             self._select(choose(view, self.selected))
 
@@ -87,8 +88,9 @@ class ProjectScreen(Screen[None]):
         """Let the selection go to what is running or blocked, until the operator moves it."""
         self._keeps_selection = False
 
-    def tell(self, message: str, *, is_error: bool = False) -> None:
-        self.notify(plain(message), severity="error" if is_error else "information", markup=False)
+    def open_from_overview(self, launch_id: str | None) -> None:
+        """Call this before it is shown. It starts on that launch, if one is given, and offers the way back."""
+        self._has_overview, self._first_launch = True, launch_id
 
     def _tick(self) -> None:
         """Redraw the elapsed times."""
@@ -109,10 +111,6 @@ class ProjectScreen(Screen[None]):
         self.recovery.show(item, self.view)
         self.inspector.show(item, self.view)
         self._offer_keys()
-
-    def _offer_keys(self) -> None:
-        shown = (binding for binding in self.BINDINGS if isinstance(binding, Binding) and binding.show)
-        self.key_bar.offered = tuple(binding for binding in shown if self.check_action(binding.action, ()))
 
 
 def _needing_attention(view: RunView) -> set[str]:

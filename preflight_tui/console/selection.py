@@ -27,6 +27,11 @@ def same_row(view: RunView, selected: Item | None) -> Item:
     return next(same, None) or most_relevant(view, selected)
 
 
+def row_of_launch(view: RunView, launch_id: str | None) -> Item | None:
+    """A launch's own row comes before those of its results."""
+    return next((item for item in view.rows if item.launch and item.launch.id == launch_id), None)
+
+
 def neighbour(view: RunView, selected: Item, by: int) -> Item:
     rows = view.rows
     return rows[min(max(_position(rows, selected) + by, 0), len(rows) - 1)]

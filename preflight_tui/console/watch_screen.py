@@ -27,6 +27,8 @@ class WatchScreen(ProjectScreen):
         key("tab", "next_pane(1)", "", "Next pane; enter goes to the output, esc back", display="tab"),
         Binding("shift+tab", "next_pane(-1)", show=False),
         Binding("enter", "enter", show=False),
+        # Of two bindings for one key, the first that is enabled is used.
+        key("escape", "leave", "Projects", "", show=True, display="esc"),
         Binding("escape", "back", show=False),
         key("n", "next", "Next", "Next blocked check, or next match while searching", show=True),
         key("right_square_bracket", "step(1)", "", "Next or previous probe or tab", display="] ["),
@@ -46,11 +48,9 @@ class WatchScreen(ProjectScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "search" and self.focused is self.inspector.search:
             return False  # in the search box, a slash is text
+        if action == "leave":
+            return self._has_overview
         return super().check_action(action, parameters)
-
-    def warning_before_quitting(self) -> str | None:
-        """What the operator would lose by quitting now, if anything."""
-        return None
 
     def on_phase_pane_picked(self, message: PhasePane.Picked) -> None:
         rows = filter(None, self.phases.panes[message.phase].rows)
@@ -97,6 +97,14 @@ class WatchScreen(ProjectScreen):
         self._keeps_selection = True
         self.remove_class("zoom-recovery")
         self.set_focus(self.inspector.body)
+
+    def action_leave(self) -> None:
+        """Go back to the overview, once there is no search, zoom or other pane to come back from."""
+        is_searching = self.inspector.search.display or self.inspector.log_view.pattern
+        if self.selected and (is_searching or not isinstance(self.focused, PhasePane)):
+            self.action_back()
+        elif self.is_active:  # the rest of a burst can arrive after it has closed
+            self.app.pop_screen()
 
     def action_back(self) -> None:
         if self.inspector.search.display or self.inspector.log_view.pattern:

@@ -46,7 +46,7 @@ class Run(Record):
     def checkouts(self) -> list[Checkout]:
         """Its own and, in a linked worktree, its main checkout."""
         project, repository = self.project, self.project.repository
-        own = Checkout(project.root, project.prefix, repository.identity, self.state_dir)
+        own = Checkout(project.root, project.prefix, repository.identity, self.state_dir, project.main_root)
         if not project.main_root:
             return [own]
         return [own, Checkout(project.main_root, project.prefix, repository.main_identity, self.state_dir)]
@@ -103,7 +103,7 @@ def find_run(directory: Path | None = None, manifest: Path | None = None, state_
     start = (directory or Path()).resolve()
     if not start.is_dir():
         raise UnusableError(f"{start} is not a folder. Give -C the project's folder.")
-    state_dir = Path(state_dir or os.environ.get("PREFLIGHT_STATE_DIR") or _user_state_dir()).expanduser().resolve()
+    state_dir = find_state_dir(state_dir)
     run = Run(Project(start, Repository.around(start)), state_dir, _name(manifest, start) if manifest else None)
     if not directory and not manifest:
         run = _nearest(run)
@@ -113,6 +113,10 @@ def find_run(directory: Path | None = None, manifest: Path | None = None, state_
             "own approval. Give --state-dir a folder outside."
         )
     return run
+
+
+def find_state_dir(named: Path | None = None) -> Path:
+    return Path(named or os.environ.get("PREFLIGHT_STATE_DIR") or _user_state_dir()).expanduser().resolve()
 
 
 def _user_state_dir() -> str:

@@ -13,7 +13,7 @@ from preflight_tui.observe.own_edits import staled_by
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.verdict import Evidence, Item, PhaseVerdict, Verdict
 from preflight_tui.providers.worker import Facts
-from preflight_tui.state.launches import Launch
+from preflight_tui.state.launches import Launch, current_launches
 
 _LAUNCH_STATUS = {
     "checking": Status.RUNNING,
@@ -102,13 +102,10 @@ def launch_status(launch: Launch) -> Status:
 
 def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
     """The phase's live launches, and the latest launch of each role."""
-    launches = [launch for launch in evidence.launches if launch.worker.phase == phase.phase]
-    latest = {launch.worker.role: launch for launch in launches}
+    launches = [launch for launch in current_launches(evidence.launches) if launch.worker.phase == phase.phase]
     maker = PhaseItems(evidence, phase.phase)
     for launch in launches:
         worker = launch.worker
-        if not launch.is_live and latest[worker.role] is not launch:
-            continue
         is_paused = launch.state == "held" and evidence.paused_in
         status = Status.PAUSED if is_paused else launch_status(launch)
         yield Item("launch", worker.role, phase.phase, status, launch=launch, workers=(worker,))

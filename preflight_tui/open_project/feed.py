@@ -33,7 +33,7 @@ class Feed:
         self._run, self._deliver = run, deliver
         self._state_folders = [str(store.folder) for store in run.stores]
         self._wake, self._scan_wanted = threading.Event(), threading.Event()
-        self._file_watch = FileWatch(self.refresh)
+        self._file_watch = FileWatch(lambda folders: self.refresh())
         self._thread = threading.Thread(target=self._follow_or_say_why, name="feed", daemon=True)
         self._view: RunView | None = None
         self._source_digest = ""

@@ -12,7 +12,8 @@ class FileWatch:
     The system's watch ends with its folder, so a folder that is deleted and made again needs a new one.
     """
 
-    def __init__(self, on_change: Callable[[], object]) -> None:
+    def __init__(self, on_change: Callable[[set[str]], object]) -> None:
+        """`on_change` is called from another thread, with the folders in which something may have changed."""
         self._on_change = on_change
         self._watched: dict[str, int] = {}
         """The inode of each folder when its watch began."""
@@ -56,8 +57,10 @@ class FileWatch:
         with suppress(OSError, RuntimeError, UnicodeError):  # such as the system's limit on watches
             for number, changes in enumerate(events):
                 self._lost.update(path for kind, path in changes if kind is Change.deleted and path in self._watched)
-                if changes or number == 0:  # something may have changed before the watches were in place
-                    self._on_change()
+                if number == 0:  # something may have changed before the watches were in place
+                    self._on_change(set(self._watched))
+                elif changes:
+                    self._on_change({os.path.dirname(path) for _, path in changes})
 
 
 def _inodes(folders: Iterable[str]) -> dict[str, int]:

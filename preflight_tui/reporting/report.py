@@ -49,6 +49,10 @@ def report(view: RunView) -> dict[str, Any]:
     }
 
 
+def report_of_all(views: Iterable[RunView]) -> dict[str, Any]:
+    return {"schema": SCHEMA, "projects": list(map(report, views))}
+
+
 def unusable_view(problems: tuple[str, ...]) -> RunView:
     """For a request that failed before there was a run to look at."""
     return RunView(Path.cwd(), Path(), Status.BLOCKED, errors=problems)

@@ -19,7 +19,7 @@ from preflight_tui.state.steps import StepStore
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.repository import Repository
 
-_NOTES = "checkouts"
+NOTES = "checkouts"
 
 
 class Location(Record):
@@ -28,6 +28,8 @@ class Location(Record):
     root: str
     prefix: str
     inode: int
+    main_root: str | None = None
+    """In a linked worktree, the same project in the main checkout."""
 
 
 class Checkout(Record):
@@ -37,6 +39,7 @@ class Checkout(Record):
     prefix: str
     identity: str
     state_dir: Path
+    main_root: Path | None = None
 
     @cached_property
     def store(self) -> Store:
@@ -78,11 +81,14 @@ class Checkout(Record):
 
     @property
     def _note(self) -> str:
-        return f"{_NOTES}/{self.identity}.json"
+        return f"{NOTES}/{self.identity}.json"
 
     def _location(self) -> Location | None:
         """None where a worktree has a project that its main checkout lacks."""
-        return Location(str(self.root), self.prefix, self.root.stat().st_ino) if self.root.is_dir() else None
+        if not self.root.is_dir():
+            return None
+        main_root = str(self.main_root) if self.main_root else None
+        return Location(str(self.root), self.prefix, self.root.stat().st_ino, main_root)
 
     def _is_registered(self) -> bool:
         return os.path.exists(self.store.folder / self._note)
@@ -103,7 +109,7 @@ class Checkout(Record):
                 same_folder.append(store)
             elif there and there.prefix == here.prefix and self._has_left(there):
                 same_prefix.append(store)  # a move to another file system, or else a copy that has since been removed
-        if has_approval(self.store) and not self.store.names(_NOTES):
+        if has_approval(self.store) and not self.store.names(NOTES):
             same_prefix = []  # 0.2.0 left no notes, and a removed copy must not displace what it stored
         return max(same_folder or same_prefix, key=lambda store: read_pause(store).paused, default=None)
 
@@ -128,8 +134,18 @@ class Checkout(Record):
             write_pause(self.store, paused=True)
         self.register()
         (former.folder / self._note).unlink(missing_ok=True)
-        if not former.names(_NOTES):
+        if not former.names(NOTES):
             (former.folder / PAUSE).unlink(missing_ok=True)
+
+
+def last_location(store: Store) -> Location | None:
+    """None if no checkout has left a note. Raises `DamagedError` if there are notes, and none can be read."""
+    names = [f"{NOTES}/{name}" for name in store.names(NOTES) if name.endswith(".json")]
+    names.sort(key=lambda name: (store.folder / name).stat().st_mtime_ns, reverse=True)
+    for name in names:
+        if location := store.read_if_intact(name, Location):
+            return location
+    return store.read(names[0], Location) if names else None
 
 
 def _mirror(name: str, source: Store, target: Store) -> None:

@@ -1,6 +1,7 @@
 """A record for each launch. Only its own process writes it; others may leave a request to cancel."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -115,6 +116,14 @@ def _settled(store: Store, launch: Launch) -> Launch:
     if as_it_stands(launch) is launch:
         return launch
     return as_it_stands(store.read_if_intact(f"launches/{launch.id}.json", Launch) or launch)
+
+
+def current_launches(launches: Sequence[Launch]) -> list[Launch]:
+    """The live ones, and the latest of each role in each phase."""
+    latest = {(launch.worker.phase, launch.worker.role): launch for launch in launches}
+    return [
+        launch for launch in launches if launch.is_live or latest[launch.worker.phase, launch.worker.role] is launch
+    ]
 
 
 def as_it_stands(launch: Launch) -> Launch:

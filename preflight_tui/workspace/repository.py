@@ -59,6 +59,11 @@ class Repository(Record):
         """When this linked worktree was added."""
         return (self.git_dir / "commondir").stat().st_mtime
 
+    def branch(self) -> str:
+        """The branch that is checked out, else the commit."""
+        name = GitCall(self.top, "branch", "--show-current").output().strip()
+        return name or GitCall(self.top, "rev-parse", "--short", "HEAD").output(may_fail=True).strip()
+
     def ignored(self) -> list[str]:
         """The ignored files, with a wholly ignored folder as one path that ends in a slash."""
         call = GitCall(self.top, "ls-files", "-zoi", "--exclude-standard", "--directory")

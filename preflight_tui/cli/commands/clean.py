@@ -8,6 +8,11 @@ from preflight_tui.cli.streams import note, say
 
 
 def main(options: Namespace) -> int:
+    if options.all:
+        from preflight_tui.cli.all_projects import clean
+
+        return clean(options)
+
     has_spared_caches = operations.clean(run_of(options), lambda holder: note(f"Waiting for {holder}."))
     say("Removed copies, logs and receipts. The approval, any pause and live launches are kept.")
     if has_spared_caches:

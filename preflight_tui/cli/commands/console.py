@@ -8,6 +8,10 @@ from preflight_tui.cli.streams import has_terminal
 
 
 def main(options: Namespace) -> int:
+    if options.all:
+        from preflight_tui.cli import all_projects
+
+        return all_projects.console(options) if has_terminal() else all_projects.status(options)
     if not has_terminal():
         from preflight_tui.cli.commands import check
 

@@ -5,10 +5,12 @@ from argparse import Namespace
 from preflight_tui.admission import resuming
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.cli.conclusion import conclude, guarded, run_of
-from preflight_tui.cli.streams import note, show_progress
+from preflight_tui.cli.streams import note, say, show_progress
 from preflight_tui.common.signals import Signals
+from preflight_tui.observe.known_projects import held_in_worktrees
 from preflight_tui.observe.review import review
 from preflight_tui.observe.view import view_of
+from preflight_tui.reporting.overview_text import held_elsewhere
 from preflight_tui.state.outputs import writing_to
 from preflight_tui.workspace.outputs import own_outputs
 
@@ -17,6 +19,9 @@ def main(options: Namespace) -> int:
     run, signals = run_of(options), Signals()
     review(run)  # a manifest that can't be used leaves the pause as it is
     with writing_to(run.store, own_outputs(), run.project):
+        woken = held_in_worktrees(run)
         resuming.lift_pause(run)
         verdict = resuming.check_again(run, AttemptRequest("resume", on_note=note, on_result=show_progress), signals)
-        return signals.or_else(guarded(lambda _: conclude(view_of(verdict), options), options))
+        code = guarded(lambda _: conclude(view_of(verdict), options), options)
+        (note if options.json else say)(*held_elsewhere("Held in its worktrees, and now woken to check again:", woken))
+        return signals.or_else(code)

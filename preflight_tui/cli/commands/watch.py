@@ -11,6 +11,10 @@ from preflight_tui.common.errors import UnusableError
 def main(options: Namespace) -> int:
     if not has_terminal():
         raise UnusableError("`preflight watch` needs a terminal. Use `preflight status` here.")
+    if options.all:
+        from preflight_tui.cli.all_projects import watch
+
+        return watch(options)
 
     from preflight_tui.console.app import Console
     from preflight_tui.console.watch_screen import WatchScreen

@@ -1,0 +1,204 @@
+"""The overview's table: a line for each project, and under it whatever needs the operator."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from textual import events
+from textual.cache import LRUCache
+from textual.content import Content
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.visual import Visual
+
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import PHASES, Status
+from preflight_tui.common.text import shown
+from preflight_tui.console.styling import MUTED, colour, text
+from preflight_tui.reporting.overview import Concern, Condition, Summary
+from preflight_tui.reporting.wording import SYMBOLS
+
+_LINE = "$foreground 35%"
+_GAP = 2
+_WIDE = 110
+"""From this width on, a phase has a word beside its symbol."""
+
+
+class Columns(Record):
+    """The widths of the columns. Launches get what is left."""
+
+    name: int = 0
+    branch: int = 0
+    phases: tuple[int, ...] = ()
+    launches: int = 0
+    has_words: bool = False
+
+    @classmethod
+    def fitting(cls, summaries: Sequence[Summary], width: int) -> "Columns":
+        has_words = width >= _WIDE
+        phases = (11, 11, 11) if has_words else (4, 5, 5)
+        room = width - 1 - sum(phases) - 5 * _GAP
+        names = max((_name(each).cell_length for each in summaries), default=0)
+        branches = max((text(shown(each.branch)).cell_length for each in summaries), default=0)
+        shared = room - max(room * 2 // 5, 20)
+        name = min(max(names, 9), max(shared * 3 // 5, shared - max(branches, 6)))
+        branch = min(max(branches, 6), shared - name)
+        return cls(max(name, 1), max(branch, 1), phases, max(room - name - branch, 1), has_words)
+
+    def line(self, *cells: Content) -> Content:
+        widths = (self.name, self.branch, *self.phases, self.launches)
+        fitted = (cell.truncate(width, ellipsis=True, pad=True) for cell, width in zip(cells, widths, strict=False))
+        return Content(" " * _GAP).join(fitted).rstrip()
+
+    def headings(self) -> Content:
+        phases = [phase.capitalize() for phase in PHASES] if self.has_words else ["Plan", "Build", "Valid"]
+        return " " + self.line(*(text(each, MUTED) for each in ("  Project", "Branch", *phases, "Launches")))
+
+
+class Line(Record):
+    """A project's own line, or that of one of its concerns."""
+
+    summary: Summary
+    concern: Concern | None = None
+    has_stem: bool = False
+    """Whether a worktree of the same checkout comes below."""
+
+
+class ProjectList(ScrollView, can_focus=False):
+    """Draws the headings, and then only the lines that are in sight."""
+
+    ALLOW_SELECT = False
+    COMPONENT_CLASSES = {"list--selected"}
+
+    class Picked(Message):
+        def __init__(self, key: str, *, is_double_click: bool) -> None:
+            super().__init__()
+            self.key, self.is_double_click = key, is_double_click
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._summaries: Sequence[Summary] = ()
+        self._lines: list[Line | None] = []
+        """None is a blank line between checkouts."""
+        self._selected: str | None = None
+        self._columns = Columns()
+        self._strips: LRUCache[object, Strip] = LRUCache(256)
+
+    def show(self, summaries: Sequence[Summary], selected: str | None) -> None:
+        before = (self._selected, self._place_of_selection())
+        self._selected = selected
+        if summaries is not self._summaries:
+            self._summaries = summaries
+            self._lay_out()
+        if before != (selected, self._place_of_selection()):  # otherwise the operator may have scrolled away
+            self._reveal()
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self._lay_out()
+        self._reveal()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and (line := self._line_at(offset.y)):
+            self.post_message(self.Picked(line.summary.key, is_double_click=event.chain == 2))
+
+    def render_line(self, y: int) -> Strip:
+        line, width = self._line_at(y), self.scrollable_content_region.width
+        is_selected = bool(line and line.summary.key == self._selected)
+        if line:
+            pointer = text("›" if is_selected and not line.concern else " ", "bold $text-accent")
+            content = pointer + (_concern_line(line) if line.concern else _project_line(line.summary, self._columns))
+        else:
+            content = Content() if y or not self._lines else self._columns.headings()
+        key = content.plain, tuple(content.spans), is_selected, width
+        if key not in self._strips:  # styling is most of a line's cost, and few lines change between frames
+            style = self.get_visual_style("list--selected") if is_selected else self.visual_style
+            fitted = content.truncate(width, ellipsis=True, pad=True)
+            self._strips[key] = Visual.to_strips(self, fitted, width, 1, style, pad=True)[0]
+        return self._strips[key]
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._strips.clear()
+
+    def _lay_out(self) -> None:
+        """Checkouts are set apart by blank lines, if all of them still fit."""
+        self._lines = list(_lines(self._summaries))
+        if len(self._lines) >= self.size.height:
+            self._lines = list(filter(None, self._lines))
+        self.virtual_size = Size(0, len(self._lines) + 1)
+        self._columns = Columns.fitting(self._summaries, self.size.width - 1)  # the last is the scroll bar's
+
+    def _line_at(self, y: int) -> Line | None:
+        index = y - 1 + self.scroll_offset.y
+        return self._lines[index] if y and index < len(self._lines) else None
+
+    def _place_of_selection(self) -> list[int]:
+        return [index for index, line in enumerate(self._lines) if line and line.summary.key == self._selected]
+
+    def _reveal(self) -> None:
+        if place := self._place_of_selection():
+            # The headings take a line. The two lines above are shown too, since they may be a worktree's checkout.
+            region = Region(0, max(place[0] - 2, 0), 1, len(place) + 1 + min(place[0], 2))
+            self.scroll_to_region(region, animate=False, immediate=True, force=True)
+
+
+def _lines(summaries: Sequence[Summary]) -> Iterator[Line | None]:
+    for summary, following in zip_longest(summaries, summaries[1:]):
+        has_stem = bool(following and following.tree_mark)
+        yield Line(summary)
+        yield from (Line(summary, each, has_stem) for each in summary.concerns if each.condition.needs_attention)
+        if following and not has_stem:
+            yield None
+
+
+def _concern_line(line: Line) -> Content:
+    assert line.concern
+    return Content.assemble(
+        text("│ " if line.has_stem else "  ", _LINE),
+        "  " if line.summary.tree_mark else "",
+        text(line.concern.first_line, colour(line.concern.condition.status)),
+        text(f" · {line.concern.last_output}" if line.concern.last_output else "", MUTED),
+    )
+
+
+def _name(summary: Summary) -> Content:
+    condition = summary.condition
+    style = "bold" if condition.needs_attention else MUTED if condition is Condition.GONE else ""
+    return Content.assemble(
+        text(f"{summary.tree_mark} ", _LINE) if summary.tree_mark else "",
+        text(f"{condition.symbol} ", f"bold {colour(condition.status)}"),
+        text(summary.name, style),
+    )
+
+
+def _project_line(summary: Summary, columns: Columns) -> Content:
+    if summary.condition is Condition.GONE:
+        name = _name(summary).truncate(columns.name, ellipsis=True, pad=True)
+        return name + text(" " * _GAP + summary.concerns[0].reason, f"italic {MUTED}")
+    phases = [_phase(status, has_word=columns.has_words) for status in summary.phases] or [Content()] * len(PHASES)
+    *_, briefest = forms = list(_launches(summary))
+    launches = next((form for form in forms if form.cell_length <= columns.launches), briefest)
+    return columns.line(_name(summary), text(shown(summary.branch), MUTED), *phases, launches)
+
+
+def _phase(status: Status | None, *, has_word: bool) -> Content:
+    if status is None:
+        return text("… comparing" if has_word else " …", MUTED)
+    word = "stopped" if status is Status.INTERRUPTED else status.lower()
+    return text(f"{SYMBOLS[status]} {word}" if has_word else f" {SYMBOLS[status]}", colour(status))
+
+
+def _launches(summary: Summary) -> Iterator[Content]:
+    """Ways to write the column, from the fullest to the briefest."""
+    labels = [text(each.label, colour(each.condition.status)) for each in summary.launches]
+    times = [text(f" {each.when}".rstrip(), MUTED) for each in summary.launches]
+    comma = text(", ", MUTED)
+    yield comma.join(label + time for label, time in zip(labels, times, strict=True))
+    if labels:
+        more = text(f" +{len(labels) - 1}" if labels[1:] else "", MUTED)
+        yield comma.join([labels[0] + times[0], *labels[1:]])
+        yield labels[0] + times[0] + more
+        yield labels[0] + more

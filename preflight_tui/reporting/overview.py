@@ -1,0 +1,256 @@
+"""Each project in a few words, and the order in which the operator should see them."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from pathlib import Path
+
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Hint, Status
+from preflight_tui.common.text import counted, plain, shown
+from preflight_tui.observe.known_projects import KnownProject
+from preflight_tui.observe.verdict import Item
+from preflight_tui.observe.view import RunView
+from preflight_tui.reporting.launches import duration, launch_detail, launch_word
+from preflight_tui.reporting.wording import blocked_items, how_to_resume, log_tail
+from preflight_tui.state.launches import Launch, current_launches
+
+NO_PROJECTS = "No project has used {}. One appears here once it is checked, approved or launched."
+_LONGEST_OUTPUT = 200
+
+
+class Condition(IntEnum):
+    """What there is to know about a project or a launch, with the most pressing first."""
+
+    FAILED = 1
+    HELD = 2
+    BLOCKED = 3
+    DAMAGED = 4
+    PAUSED = 5
+    RUNNING = 6
+    FINISHED = 7
+    IDLE = 8
+    GONE = 9
+
+    @property
+    def needs_attention(self) -> bool:
+        return self <= Condition.DAMAGED
+
+    @property
+    def symbol(self) -> str:
+        return _APPEARANCES[self][0]
+
+    @property
+    def status(self) -> Status:
+        """The status whose colour it is shown in."""
+        return _APPEARANCES[self][1]
+
+
+_APPEARANCES = {
+    Condition.FAILED: ("✗", Status.BLOCKED),
+    Condition.HELD: ("‖", Status.PAUSED),
+    Condition.BLOCKED: ("✗", Status.BLOCKED),
+    Condition.DAMAGED: ("!", Status.INTERRUPTED),
+    Condition.PAUSED: ("‖", Status.PAUSED),
+    Condition.RUNNING: ("▸", Status.RUNNING),
+    Condition.FINISHED: ("✓", Status.READY),
+    Condition.IDLE: ("·", Status.PENDING),
+    Condition.GONE: ("-", Status.PENDING),
+}
+
+
+class Concern(Record):
+    """One thing to tell the operator, and where to look next."""
+
+    condition: Condition
+    reason: str
+    recovery: str = ""
+    hints: tuple[Hint, ...] = ()
+    log: Path | None = None
+    last_output: str = ""
+    """The log's last line, which often says more than an exit status does."""
+
+    @property
+    def first_line(self) -> str:
+        return plain(self.reason).strip().partition("\n")[0]
+
+
+_LAUNCH_CONDITIONS = {
+    "failed": Condition.FAILED,
+    "timed out": Condition.FAILED,
+    "lost": Condition.FAILED,
+    "held": Condition.HELD,
+    "refused": Condition.BLOCKED,
+    "checking": Condition.RUNNING,
+    "running": Condition.RUNNING,
+    "succeeded": Condition.FINISHED,
+    "unknown": Condition.IDLE,
+}
+
+
+class LaunchSummary(Record):
+    launch: Launch
+    log: Path | None
+
+    @property
+    def condition(self) -> Condition:
+        launch = self.launch
+        if launch.state == "checking" and launch.blockers:  # it is only trying again, so it keeps its place
+            return Condition.HELD
+        return Condition.IDLE if launch.cause == "cancelled" else _LAUNCH_CONDITIONS[launch.outcome or launch.state]
+
+    @property
+    def label(self) -> str:
+        word = "cancelled" if self.launch.cause == "cancelled" else launch_word(self.launch)
+        return f"{shown(self.launch.worker.role)} {'lost' if self.launch.outcome == 'lost' else word}"
+
+    @property
+    def when(self) -> str:
+        """How long it has been as it is, if that is known."""
+        launch = self.launch
+        if launch.is_live:
+            return f"for {_roughly(time.time() - (launch.started or launch.at))}"
+        ended = launch.recording and launch.recording.ended
+        return f"{_roughly(time.time() - ended)} ago" if ended else ""
+
+    @property
+    def result(self) -> str:
+        """How it ended and what it changed, or nothing if no recorder saw it end."""
+        launch, recording = self.launch, self.launch.recording
+        if not (recording and launch.outcome):
+            return ""
+        if launch.outcome == "lost":
+            return f"{shown(launch.worker.role)} lost its recorder, so how it ended is unknown"
+        why = f" with {launch_detail(launch)}" if launch.outcome == "failed" else ""
+        after = f" after {duration(launch)}" if duration(launch) else ""
+        files = recording.changed_files
+        changed = "" if files is None else f", and changed {counted(len(files), 'file') if files else 'nothing'}"
+        return f"{self.label}{why}{after}{changed}"
+
+
+class Summary(Record):
+    """A project's row in the overview."""
+
+    project: KnownProject
+    condition: Condition
+    branch: str = ""
+    phases: tuple[Status | None, ...] = ()
+    """None is a phase whose results are yet to be compared with the files. An unusable project has no phases."""
+    launches: tuple[LaunchSummary, ...] = ()
+    """The live ones and each role's latest, with the most pressing first."""
+    concerns: tuple[Concern, ...] = ()
+    """The agent that failed, if any, and then the first reason that the project is blocked."""
+    tree_mark: str = ""
+    """For a worktree that is listed under its checkout, the line that joins it to that."""
+
+    @property
+    def key(self) -> str:
+        return self.project.store.folder.name
+
+    @property
+    def name(self) -> str:
+        return shown(self.project.root.name)
+
+    @property
+    def can_be_opened(self) -> bool:
+        return self.condition is not Condition.GONE and not self.project.damage
+
+    @property
+    def launch_to_see(self) -> LaunchSummary | None:
+        """The launch whose output explains the row. A block is better explained by its check."""
+        if self.condition not in (Condition.FAILED, Condition.RUNNING, Condition.FINISHED):
+            return None
+        return next((each for each in self.launches if each.condition is self.condition), None)
+
+    @property
+    def log(self) -> Path | None:
+        if launch := self.launch_to_see:
+            return launch.log
+        return self.concerns[0].log if self.concerns else None
+
+
+def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
+    current = (_summarise_launch(launch, view) for launch in current_launches(view.launches))
+    launches = tuple(sorted(current, key=lambda each: (each.condition, -each.launch.at)))
+    if view.errors and project.has_gone():
+        recovery = (
+            "If it was moved, run `preflight check` in its new place. If not, `preflight clean --all` forgets it."
+        )
+        gone = Concern(Condition.GONE, "its folder has gone", recovery)
+        return Summary(project, Condition.GONE, launches=launches, concerns=(gone,))
+    failures = [
+        Concern(each.condition, each.result, log=each.log) for each in launches if each.condition is Condition.FAILED
+    ]
+    block = Concern(Condition.DAMAGED, view.errors[0]) if view.errors else _block(view, launches)
+    concerns = tuple(map(_with_last_output, filter(None, (*failures[:1], block))))
+    condition = min(
+        [Condition.RUNNING if view.is_running else Condition.IDLE]
+        + [concern.condition for concern in concerns]
+        + [launch.condition for launch in launches]
+    )
+    return Summary(project, condition, branch, tuple(phase.status for phase in view.phases), launches, concerns)
+
+
+def _summarise_launch(launch: Launch, view: RunView) -> LaunchSummary:
+    log = launch.recording and launch.recording.log
+    return LaunchSummary(launch, view.folder / log if log else None)
+
+
+def _with_last_output(concern: Concern) -> Concern:
+    return (
+        concern.but(last_output=plain(log_tail(concern.log, 1)).strip()[:_LONGEST_OUTPUT]) if concern.log else concern
+    )
+
+
+def _block(view: RunView, launches: Sequence[LaunchSummary]) -> Concern | None:
+    """What keeps a launch from starting, else the first thing that would."""
+    stopped = next((each for each in launches if each.condition in (Condition.HELD, Condition.BLOCKED)), None)
+    if view.paused_in:
+        return Concern(stopped.condition if stopped else Condition.PAUSED, "the run is paused", how_to_resume(view))
+    condition = stopped.condition if stopped else Condition.BLOCKED
+    if blocked := blocked_items(view, [stopped.launch.worker.phase] if stopped else None):
+        return _concern_of(blocked[0], view, condition)
+    if stopped and stopped.launch.blockers:
+        blocker = stopped.launch.blockers[0]
+        way = "It checks again after a resume." if stopped.launch.is_live else "It is not waiting. Start it again."
+        return Concern(condition, blocker.reason, f"{blocker.recovery}\n{way}".strip())
+    return _concern_of(blocked[0], view, Condition.BLOCKED) if (blocked := blocked_items(view)) else None
+
+
+def _concern_of(item: Item, view: RunView, condition: Condition) -> Concern:
+    probe = item.telling_probe[1] if item.telling_probe else None
+    log = view.folder / probe.log if probe and probe.status is Status.BLOCKED else None
+    reason = f"{item.label}: {item.blockers[0].reason}"
+    return Concern(condition, reason, "\n".join(item.recoveries), tuple(item.hints), log)
+
+
+def arranged(summaries: Iterable[Summary]) -> tuple[Summary, ...]:
+    """Each checkout with its worktrees under it. A checkout is as pressing as the most pressing of them."""
+    families: dict[Path, list[Summary]] = defaultdict(list)
+    for summary in sorted(summaries, key=lambda each: (each.condition, each.name.casefold(), each.project.root)):
+        families[summary.project.main_root or summary.project.root].append(summary)
+    ordered = sorted(families, key=lambda root: (families[root][0].condition, root.name.casefold(), root))
+    return tuple(summary for root in ordered for summary in _under_their_checkout(families[root]))
+
+
+def _under_their_checkout(family: Sequence[Summary]) -> Iterator[Summary]:
+    worktrees = [each for each in family if each.project.main_root]
+    if len(worktrees) == len(family):  # the checkout itself has never been used
+        yield from worktrees
+        return
+    yield from (each for each in family if not each.project.main_root)
+    yield from (each.but(tree_mark="└" if each is worktrees[-1] else "├") for each in worktrees)
+
+
+def counts(summaries: Iterable[Summary]) -> list[tuple[Condition, str]]:
+    """How many projects are in each condition, in words."""
+    found = Counter(summary.condition for summary in summaries)
+    return [(each, f"{found[each]} {each.name.lower()}") for each in Condition if found[each]]
+
+
+def _roughly(seconds: float) -> str:
+    for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f}{unit}"
+    return "<1m"
