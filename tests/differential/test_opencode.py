@@ -67,7 +67,7 @@ ROWS = [
     ),
     Row("a guarding plugin", RUN, files=GUARD, works=False, says="No shell today"),
     Row("a guarding plugin, and --pure", f"{RUN} --pure", files=GUARD),
-    Row("a bad flag", f"{RUN} --log-level LOUD", works=False, says="refused its arguments"),
+    Row("a bad flag", f"{RUN} --log-level LOUD", works=False, says="refuses a flag"),
     Row("three identical checks", RUN, copies=3),
     Row("fish as SHELL", RUN, 'test -n "$BASH"', files={"~/fish": "#!/bin/false\n"}, env={"SHELL": "@HOME@/fish"}),
     Row(
@@ -104,7 +104,7 @@ ROWS = [
         f"@HOME@/bin/{RUN}",
         files=script('if [ "$1" = run ]; then shift; set -- run --model local/other "$@"; fi'),
         deliberate=OVERRIDES,
-        says="ended early",
+        says="adds a second --model",
     ),
 ]
 

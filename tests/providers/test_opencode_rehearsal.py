@@ -161,6 +161,13 @@ def test_hopeless_rules_block_before_the_run(agents, permission, reason):
         pass
 
 
+def test_a_plugin_or_a_shell_that_the_configuration_names_is_bound(agents):
+    plugins = ["./guard.js", [f"file://{agents.outside}/my%20own.js", {}], "from-npm"]
+    agents.opencode_config(plugin=plugins, shell="/bin/dash")
+    named = {f"{agents.opencode_home}/guard.js", f"{agents.outside}/my own.js", "/bin/dash"}
+    assert named <= set(rehearsal(agents).files())
+
+
 def test_what_cannot_be_rehearsed_blocks_before_any_start(agents):
     script_around(agents, f"touch {agents.outside}/started")
 

@@ -36,7 +36,8 @@ class OpenCodeAgent(Agent):
         # OpenCode starts no login shell, so the only files that count are those that every shell reads.
         read = [name for name in start_up_files(shell, environment) if name.endswith("zshenv")]
         read += filter(os.path.isabs, [environment.get("BASH_ENV", "")])
-        return [*binaries(self._worker, root, environment, NATIVE), *map(str, self._config.files), shell, *read]
+        configured = map(str, [*self._config.files, *self._config.plugin_files(root)])
+        return [*binaries(self._worker, root, environment, NATIVE), *configured, shell, *read]
 
     def missing_credential(self) -> None:
         """Plugins and OpenCode's catalogue have a say in this, so the script asks OpenCode."""

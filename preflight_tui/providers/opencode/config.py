@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
@@ -100,6 +101,16 @@ class Configuration:
     def inline(self) -> dict[str, Any]:
         """What the launch's own OPENCODE_CONFIG_CONTENT says."""
         return self._inline
+
+    def plugin_files(self, root: Path) -> Iterator[Path]:
+        """The plugins that are named by a path. An entry may be a pair of that and the plugin's options."""
+        for layer, content in self.layers():
+            for entry in dig(content, list, "plugin") or ():
+                name = str(entry[0] if isinstance(entry, list) and entry else entry)
+                if name.startswith("file://"):
+                    yield Path(unquote(name.removeprefix("file://")))
+                elif name.startswith((".", "/")):
+                    yield (layer.parent if layer else root) / name
 
     def inline_with_model(self, model: str, *, for_agent: bool = True) -> str:
         """`debug agent` has no model flag, and the model decides which tools there are."""

@@ -110,10 +110,14 @@ class OpenCodeScript(Script):
         return self._survey.faults
 
     def start_failure(self, output: str) -> str:
+        """OpenCode gives no usable reason for a fault in its arguments, so one is added in brackets."""
         if re.search(r"^Options:", output, re.MULTILINE):
-            return "it refused its arguments, and printed its usage"
+            return "[only its usage, as when it refuses a flag or a flag's value]"
         error = re.search(r"^Error: .*", output, re.MULTILINE | re.DOTALL)
-        return error[0] if error else Script.start_failure(self, output)
+        words = error[0] if error else Script.start_failure(self, output)
+        if ".split is not a function" in words:
+            return f"{words} [as when a script around it adds a second --model]"
+        return words
 
     def _require_workable_policy(self) -> None:
         policy = self._survey.policy
