@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.admission.launch import Admission
+from preflight_tui.admission.admitter import Admission
 from preflight_tui.admission.launch import launch as launch_worker
 from preflight_tui.admission.launch_request import LaunchRequest
 from preflight_tui.admission.refusal import Refusal
@@ -56,6 +56,7 @@ def launch(
     env: Mapping[str, str] | None = None,
     wait: bool = False,
     wait_timeout: float | None = None,
+    retry: float | None = None,
     **popen: Any,
 ) -> "subprocess.Popen[Any]":
     """Admit the phase for this worker and start it, as `preflight exec` does, or raise `RefusedError`.
@@ -68,7 +69,10 @@ def launch(
         raise TypeError("command and args must be lists of words, not shell lines")
     if unprobed := sorted({"cwd", "executable", "shell"} & popen.keys()):
         raise TypeError(f"{unprobed[0]} would start something other than what was probed")
-    request = LaunchRequest(phase, role, tuple(command), tuple(args), wait or wait_timeout is not None, wait_timeout)
+    if retry is not None and not retry > 0:
+        raise ValueError("retry must be a number of seconds above 0")
+    wait = wait or wait_timeout is not None or retry is not None
+    request = LaunchRequest(phase, role, tuple(command), tuple(args), wait, wait_timeout, retry=retry)
     checking = AttemptRequest("launch", environment=dict(os.environ if env is None else env), on_note=_LOG.info)
 
     def start(admission: Admission) -> "subprocess.Popen[Any]":

@@ -59,6 +59,7 @@ def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) 
 
     def on_wait(holder: str) -> None:
         holders.append(holder)
+        request.on_lock_wait()
         request.on_note(f"Waiting for {holder}.")
 
     def gives_up() -> bool:
@@ -102,7 +103,10 @@ class _Attempt:
         self._identities = load_identities(run.store)
         self._snapshot = Snapshot(run.project, definition, self._identities, partial(read_outputs, run.store))
         self._before, self._workers = before, workers
+        if request.repeats:  # on a full disk, no attempt gets as far as pruning at its end
+            retention.prune(run.store, before, launches, request.repeats)
         self._recorder = Recorder(run.store, opening, request.on_result)
+        request.on_begin(opening.attempt)
         self._has_run_a_step = False
 
     def close(self) -> None:
@@ -183,5 +187,5 @@ class _Attempt:
         for phase in self._workers:
             self._recorder.write_phase_receipt(verdict.phase(phase))
         journal.append(ended)
-        retention.prune(store, evidence.state, evidence.launches)
+        retention.prune(store, evidence.state, evidence.launches, self._request.repeats)
         return verdict

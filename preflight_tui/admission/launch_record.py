@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from preflight_tui.admission.decisions import remember_checkout
 from preflight_tui.common.errors import BlockedError, UnusableError
@@ -15,13 +16,14 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.binary import locate
 from preflight_tui.providers.worker import Worker
 from preflight_tui.providers.wrappers import secrets_in
-from preflight_tui.state.launches import Cause, Launch, Recording, birth, is_cancelled, write_launch
+from preflight_tui.state.launches import Cause, Launch, Recording, birth, is_cancelled, read_launches, write_launch
 from preflight_tui.state.retention import cited_attempts, prune_launch_logs, prune_launches
 from preflight_tui.state.run_state import RunState
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
 _SHORTEST_KEY = 8
+_MOST_WARNINGS = 5
 
 
 class LaunchRecord:
@@ -36,13 +38,26 @@ class LaunchRecord:
     def exists(self) -> bool:
         return self._stored is not None
 
+    @property
+    def stored(self) -> Launch | None:
+        return self._stored
+
+    def all_launches(self) -> list[Launch]:
+        """The project's launches, with this one as it is even if that could not be stored."""
+        others = []
+        with suppress(OSError):
+            others = [launch for launch in read_launches(self._run.store) if launch.id != self.id]
+        return sorted(filter(None, [*others, self._stored]), key=lambda launch: launch.at)
+
     def is_cancelled(self) -> bool:
         return is_cancelled(self._run.store, self.id)
 
-    def mark_checking(self, worker: Worker, settings: Settings, inherited: Mapping[str, str]) -> str | None:
+    def mark_checking(
+        self, worker: Worker, settings: Settings, inherited: Mapping[str, str], *, is_retry: bool = False
+    ) -> str | None:
         """Returns the program that would be launched, or None if a setup step may yet install it.
 
-        Raises `UnusableError` if there is none.
+        Raises `UnusableError` if there is none. During a retry the launch stays held, as it most likely will be after.
         """
         environment = scrub(inherited, settings.pass_env, worker.env)
         try:
@@ -56,7 +71,7 @@ class LaunchRecord:
         assigned = secrets_in(worker.wrapper, worker.program, settings.pass_env)
         masked = _masked(worker, Redactor([*environment.secrets, *withheld, *assigned]))
         if self._stored:
-            self._store(self._stored.but(worker=masked, state="checking"))
+            self._store(self._stored.but(worker=masked, state="held" if is_retry else "checking"))
         else:
             remember_checkout(self._run)
             prune_launches(self._run.store, scratch.handoffs(self._run.root))
@@ -85,6 +100,10 @@ class LaunchRecord:
     def mark_ended(self, recording: Recording) -> None:
         assert self._stored
         self._store(self._stored.but(state="ended", recording=recording))
+
+    def add_warning(self, warning: str) -> None:
+        if self._stored and warning not in self._stored.warnings:
+            self._store(self._stored.but(warnings=(*self._stored.warnings, warning)[-_MOST_WARNINGS:]))
 
     def _program(self, worker: Worker, environment: Mapping[str, str]) -> str:
         try:

@@ -20,6 +20,8 @@ class LaunchRequest(Record):
     arguments: tuple[str, ...] = ()
     wait: bool = False
     wait_timeout: float | None = None
+    retry: float | None = None
+    """The seconds between the attempts of a held launch, if it is not to wait for the operator."""
 
     def resolve(self, definition: Definition) -> tuple[Worker, tuple[str, ...]]:
         """The worker and its whole command line."""

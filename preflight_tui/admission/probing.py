@@ -58,7 +58,7 @@ def probe_all(
         detector = ChangeDetector(snapshot, recorder.store)
         if to_probe := [planned for planned in to_probe if planned.result.worker not in adapters.refusals]:
             jobs = request.jobs or snapshot.definition.settings.jobs
-            probing = _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped, request.on_note)
+            probing = _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped, request)
             probing.carry_out(to_probe)
     asked = [check for check in snapshot.definition.manifest.checks if planner.scope.selects(check)]
     if blocker := detector.workspace_blocker([*asked, *(planned.check for planned in to_probe)]):
@@ -92,13 +92,13 @@ class _Probing:
     detector: ChangeDetector
     jobs: int
     stopped: Callable[[], bool]
-    on_note: Callable[[str], object]
+    request: AttemptRequest
 
     def carry_out(self, to_probe: Sequence[PlannedCheck]) -> None:
         # A task is one check for all its workers. Those run one after another, since they may want the same port.
         tasks = [list(group) for _, group in groupby(to_probe, lambda each: (each.result.phase, each.result.name))]
         side_by_side(tasks, self._in_workspace, self.jobs, self._runs_alone)
-        tasks = [task for task in tasks if task[0].needs_copy]
+        tasks = [task for task in tasks if self._needs_copy(task[0])]
         if not tasks:
             return
         with ExitStack() as stack:
@@ -116,7 +116,11 @@ class _Probing:
         """A probe that is cut short has no result that could name them."""
         written = written_through(copy, self.snapshot.project.root)
         if written and written != self.detector.copy_blocker:
-            self.on_note(f"The {written.reason}. {written.recovery}")
+            self.request.on_note(f"The {written.reason}. {written.recovery}")
+
+    def _needs_copy(self, planned: PlannedCheck) -> bool:
+        has_failed = any(probe.status is Status.BLOCKED for probe in planned.result.probes)
+        return planned.needs_copy and not (self.request.is_retry and has_failed)
 
     def _runs_alone(self, task: list[PlannedCheck]) -> bool:
         if any(planned.adapter and planned.adapter.must_run_alone for planned in task):
@@ -128,7 +132,7 @@ class _Probing:
         for planned in task:
             with planned.prober.turn():
                 self._probe(planned, None)
-            if not planned.needs_copy:
+            if not self._needs_copy(planned):
                 self._conclude(planned, None)
             elif planned.check and (changed := self.detector.source_blockers(planned.check, None)):
                 self._report(planned, _with(planned.result, changed))

@@ -26,9 +26,16 @@ class AttemptRequest(Record):
     may_approve_first_use: bool = False
     by_operator: bool = False
     """Whether the operator asked for this very attempt. Only then may a step run files that an agent could edit."""
+    is_retry: bool = False
+    """A retry only asks whether a block has cleared, so what fails in the workspace is not tried in the copy."""
+    repeats: frozenset[int] = frozenset()
+    """Earlier attempts that only repeated a failure, and need not be kept."""
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     lock_timeout: float | None = None
     """How long to wait for another executor's attempt to end."""
+    on_lock_wait: Callable[[], object] = lambda: None
+    on_begin: Callable[[int], object] = lambda _: None
+    """It is given the attempt's number."""
     on_note: Callable[[str], object] = lambda _: None
     on_result: Callable[[Result], object] = lambda _: None
 

@@ -30,14 +30,14 @@ def unpinned_scripts(snapshot: Snapshot) -> dict[str, list[str]]:
 
 def _scripts(argv: Sequence[str], root: Path, folder: Path) -> Iterator[str]:
     previous = ""
-    for word in _words(argv):
+    for word in words_in(argv):
         path = os.path.join(folder, word.replace("{workspace}", str(root)))
         if os.path.isfile(path) and (os.path.basename(previous) in _SHELLS or _looks_like_a_script(path)):
             yield os.path.realpath(path)
         previous = word
 
 
-def _words(argv: Sequence[str]) -> Iterator[str]:
+def words_in(argv: Sequence[str]) -> Iterator[str]:
     """Each argument, and then the words and option values in it, since it may be a shell line."""
     for argument in argv:
         yield argument

@@ -1,17 +1,21 @@
 """What `validate` and `approve` find when they compare a definition with the project's files."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from preflight_tui.admission.check_places import cwd_blockers, paths_blockers
 from preflight_tui.admission.fixtures import pin_command
+from preflight_tui.admission.notify_command import NotifyCommand
 from preflight_tui.admission.scripts import unpinned_scripts
+from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.state.hashes import load_identities
+from preflight_tui.workspace.programs import resolve
 
 
 def look_at_project(run: Run, definition: Definition) -> Snapshot:
@@ -28,7 +32,22 @@ def place_faults(snapshot: Snapshot) -> Iterator[str]:
             yield f"{definition.manifest_path}: checks[{check.id}]: {blocker.reason}. {blocker.recovery}"
 
 
+def notifier_notice(run: Run, definition: Definition) -> Iterator[str]:
+    """Nobody would learn of these faults until the night on which the notifier was needed."""
+    if not definition.settings.notify:
+        return
+    command = NotifyCommand(run, definition, os.environ)
+    try:
+        command.require_pinned()
+    except BlockedError as error:
+        yield f"The notifier will not run: {error.blocker.reason}. {error.blocker.recovery}"
+    else:
+        if not resolve(command.argv[0], command.folder, command.environment):
+            yield f"The notifier will not run: {shown(command.argv[0])} is not found. Install it, or correct `notify`."
+
+
 def script_notice(run: Run, snapshot: Snapshot) -> Iterator[str]:
+    yield from notifier_notice(run, snapshot.definition)
     if scripts := unpinned_scripts(snapshot):
         for name, ids in scripts.items():
             yield f"Not pinned: {shown(name)} (used by {listed(ids)}). An agent could edit it without your approval."

@@ -5,14 +5,15 @@ import signal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from preflight_tui.admission.launch import Admission
+from preflight_tui.admission.admitter import Admission
+from preflight_tui.admission.launch_events import LaunchEvents
 from preflight_tui.admission.launch_record import LaunchRecord
-from preflight_tui.cli.streams import as_json, note, write_output
+from preflight_tui.cli.streams import as_json, may_be_rewritten, note, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.record import Record
 from preflight_tui.common.signals import Signals
 from preflight_tui.observe.verdict import Verdict
-from preflight_tui.observe.view import view_of
+from preflight_tui.observe.view import view_with_launches
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.outputs import finish_outputs, writing_to
@@ -48,13 +49,13 @@ class Starter(Record):
             signal.signal(number, signal.SIG_DFL)
         return os.execve(command.executable, command.argv, command.environment)
 
-    def attend(self, recorded: "RecordedLaunch", record: LaunchRecord) -> None:
+    def attend(self, recorded: "RecordedLaunch", record: LaunchRecord, events: LaunchEvents) -> None:
         recorded.see_through(record)
         if recorded.ending.timed_out:
             note(f"The launch timed out after {self.timeout:g}s, and was ended.")
         run = recorded.verdict.evidence.run
-        # A pipe's reader expects one report, and /dev/stdout is the command's.
-        if (path := self.report_path) and os.path.isfile(path) and not path.is_relative_to("/dev"):
+        events.ended()
+        if (path := self.report_path) and may_be_rewritten(path):
             try:
                 with writing_to(run.store, own_outputs([], also=path), run.project):
                     _write_report(path, recorded.verdict)
@@ -64,5 +65,5 @@ class Starter(Record):
 
 def _write_report(path: Path, verdict: Verdict) -> None:
     """The verdict that admitted the launch, with the launches as they stand now."""
-    evidence = verdict.evidence.but(launches=read_launches(verdict.evidence.run.store))
-    write_output(path, as_json(launch_report(view_of(verdict.but(evidence=evidence)), None)))
+    view = view_with_launches(verdict, read_launches(verdict.evidence.run.store))
+    write_output(path, as_json(launch_report(view, None)))

@@ -53,6 +53,11 @@ def as_json(data: object) -> str:
     return json.dumps(data, indent=2) + "\n"
 
 
+def may_be_rewritten(path: Path) -> bool:
+    """A pipe's reader expects one report, and /dev/stdout is the launched command's."""
+    return os.path.isfile(path) and not path.is_relative_to("/dev")
+
+
 def write_output(path: Path, text: str) -> None:
     """In place, since the path may be a pipe or a device."""
     with naming(path):

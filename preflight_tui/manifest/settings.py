@@ -107,6 +107,7 @@ class Settings(Document):
     design_manifest: Word | None = None
     figma: Annotated[Word, After(_figma_url)] | None = None
     setup: Annotated[list[Step], After(_with_distinct_ids)] = []
+    notify: Argv | None = None
 
     @property
     def binding(self) -> dict[str, object]:

@@ -82,6 +82,10 @@ class Run(Record):
         """The checkout whose pause holds this run."""
         return next((checkout.root for checkout in self.checkouts if checkout.is_paused()), None)
 
+    def is_gone(self) -> bool:
+        """Whether the checkout has been deleted or moved since the run was found."""
+        return self.project.repository.is_gone()
+
     def manifest_path(self, approved: Definition | None = None) -> str | None:
         """A caller that has read the approval can pass it, to save reading it again."""
         if self.named_manifest:

@@ -94,6 +94,8 @@ class Item(Record):
 
     @property
     def warnings(self) -> list[str]:
+        if self.kind == "launch" and self.launch:
+            return list(self.launch.warnings)
         if len(self.results) == 1:
             return list(self.results[0].warnings)
         return [f"{result.role}: {warning}" for result in self.results for warning in result.warnings]

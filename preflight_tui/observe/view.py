@@ -1,6 +1,6 @@
 """A verdict with all that the console, the commands and the reports show beside it. It decides nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -93,6 +93,11 @@ def view_of(verdict: Verdict) -> RunView:
         facts=evidence.state.workers,
         launches=tuple(evidence.launches),
     )
+
+
+def view_with_launches(verdict: Verdict, launches: Sequence[Launch]) -> RunView:
+    """The verdict's view, beside the launches as they have become since."""
+    return view_of(verdict.but(evidence=verdict.evidence.but(launches=launches)))
 
 
 def launch_status(launch: Launch) -> Status:

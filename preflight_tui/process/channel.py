@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 _HEADER_BYTES = 4
 _DESCRIPTOR = struct.Struct("i")
-_ROOM_FOR_DESCRIPTORS = CMSG_SPACE(2 * _DESCRIPTOR.size)
+_ROOM_FOR_DESCRIPTORS = CMSG_SPACE(3 * _DESCRIPTOR.size)
 
 
 def send(connection: socket, message: "Any", descriptors: list[int] | None = None) -> None:
-    """Send a value made of built-in types, along with copies of up to two open descriptors."""
+    """Send a value made of built-in types, along with copies of up to three open descriptors."""
     body = marshal.dumps(message)
     header = len(body).to_bytes(_HEADER_BYTES)
     if descriptors:

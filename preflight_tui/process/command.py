@@ -21,6 +21,7 @@ class Command(Record):
     """A named pipe that carries the probe's output, in place of the standard streams."""
     is_unwanted: Callable[[], bool] = bool
     """Once this is true, the command is ended as at its deadline."""
+    stdin: IO[bytes] | None = None
 
 
 class Exit(Record):

@@ -143,8 +143,11 @@ class Reaper:
 
 
 def _spawn(argv: list[bytes], folder: bytes, environment: dict[bytes, bytes], streams: list[int]) -> int:
-    """Start a command in a session of its own, with no input and every signal at its default. Closes `streams`."""
-    stdout, stderr = streams
+    """Start a command in a session of its own, with every signal at its default.
+
+    `streams` are its output, its error and, if it has any, its input. They are closed here.
+    """
+    stdout, stderr, *stdin = streams
     try:
         os.chdir(folder)
         os.putenv(b"PATH", environment.get(b"PATH", os.defpath))  # `posix_spawnp` searches the caller's PATH.
@@ -155,12 +158,12 @@ def _spawn(argv: list[bytes], folder: bytes, environment: dict[bytes, bytes], st
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, stdout, 1),
                 (os.POSIX_SPAWN_DUP2, stderr, 2),
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+                (os.POSIX_SPAWN_DUP2, stdin[0], 0) if stdin else (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
             ],
             setsid=True,
             setsigdef=_SETTABLE_SIGNALS,
         )
     finally:
         os.chdir("/")
-        os.close(stdout)
-        os.close(stderr)
+        for descriptor in streams:
+            os.close(descriptor)

@@ -18,12 +18,12 @@ _START_KEEPER = "import sys; sys.path += sys.argv[1:]; from preflight_tui.proces
 class Reapers:
     """Starts the keeper without waiting for it, and lends each reaper to one thread at a time."""
 
-    def __init__(self, lock: int) -> None:
+    def __init__(self, lock: int | None) -> None:
         self._guard = threading.Lock()
         self._idle: list[socket.socket] = []
         self._keeper, theirs = _connection()
         try:
-            send(self._keeper, "lock", [lock])
+            send(self._keeper, "lock", [] if lock is None else [lock])
             # It is isolated from Python's variables and from site-packages, and is told where its imports are.
             self._process = start_process(
                 [sys.executable, "-I", "-S", "-c", _START_KEEPER, *_import_folders()],

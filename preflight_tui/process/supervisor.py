@@ -22,7 +22,8 @@ _TICK_SECONDS = 0.05
 class Supervisor:
     """Any number of threads may call `run` at once. Call `close` after they have all returned."""
 
-    def __init__(self, lock: int, stopped: Callable[[], bool]) -> None:
+    def __init__(self, lock: int | None, stopped: Callable[[], bool]) -> None:
+        """`lock` is the attempt lock, if the commands are part of an attempt."""
         self._stopped = stopped
         self._reapers = Reapers(lock)
 
@@ -105,6 +106,8 @@ class _Running:
             "marker": self._marker,
         }
         streams = [file.fileno() if file else self._output.writer for file in (command.stdout, command.stderr)]
+        if command.stdin:
+            streams.append(command.stdin.fileno())
         send(self._reaper, request, streams)
 
     def _await_answers(self) -> None:

@@ -41,6 +41,7 @@ def report(view: RunView) -> dict[str, Any]:
                 "status": launch.state,
                 "cause": launch.cause,
                 "errors": [blocker.reason for blocker in launch.blockers],
+                "warnings": list(launch.warnings),
                 "checks": [_item(i, view) for i in view.rows if i.launch == launch and i.kind != "launch"],
                 **_launch_result(launch, view),
             }
@@ -55,12 +56,16 @@ def report_of_all(views: Iterable[RunView]) -> dict[str, Any]:
 
 def unusable_view(problems: tuple[str, ...]) -> RunView:
     """For a request that failed before there was a run to look at."""
-    return RunView(Path.cwd(), Path(), Status.BLOCKED, errors=problems)
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:  # it has been deleted
+        here = Path()
+    return RunView(here, Path(), Status.BLOCKED, errors=problems)
 
 
-def launch_report(view: RunView, cause: str | None) -> dict[str, Any]:
+def launch_report(view: RunView, cause: str | None, *, is_held: bool = False) -> dict[str, Any]:
     """`cause` says why nothing was launched."""
-    return report(view) | {"launched": not cause, "cause": cause}
+    return report(view) | {"launched": not cause, "held": is_held, "cause": cause}
 
 
 def _launch_result(launch: Launch, view: RunView) -> dict[str, Any]:

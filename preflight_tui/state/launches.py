@@ -58,6 +58,8 @@ class Launch(Record):
     """The attempts that its hand-off rests on, once it is admitted. 0.2.0 did not store them."""
     started: float | None = None
     recording: Recording | None = None
+    warnings: tuple[str, ...] = ()
+    """How its notifier failed."""
 
     @property
     def is_live(self) -> bool:

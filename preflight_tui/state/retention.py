@@ -24,10 +24,15 @@ def cited_attempts(state: RunState) -> set[int]:
     return cited | {progress.attempt for progress in state.phases.values()}
 
 
-def prune(store: Store, state: RunState, launches: Sequence[Launch]) -> None:
-    """Keep the newest attempts and those that a current result or a running launch cites, with their receipts."""
+def prune(store: Store, state: RunState, launches: Sequence[Launch], repeats: frozenset[int]) -> None:
+    """Keep the newest attempts and those that a current result or a running launch cites, with their receipts.
+
+    `repeats` don't count among the newest.
+    """
     _remove((store.folder / "attempts").glob(".*.draft"))
-    old = set(attempt_numbers(store)[:-KEPT]) - cited_attempts(state)
+    numbers = attempt_numbers(store)
+    newest = [number for number in numbers if number not in repeats][-KEPT:]
+    old = set(numbers) - set(newest) - cited_attempts(state)
     for launch in launches:
         if launch.state == "running":
             if launch.attempts is None:

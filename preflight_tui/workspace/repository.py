@@ -1,5 +1,6 @@
 """A Git repository's folders, and the files that it keeps and ignores."""
 
+import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +46,14 @@ class Repository(Record):
             return digest(["made", (self.common_dir / "description").stat().st_mtime_ns])
         except FileNotFoundError:
             return digest(["inode", self.common_dir.stat().st_ino])
+
+    def is_gone(self) -> bool:
+        """A new worktree in the same place is not this one."""
+        try:
+            is_replaced = self.git_dir != self.common_dir and _worktree_identity(self.git_dir) != self.identity
+        except OSError:
+            return True
+        return is_replaced or not os.path.isdir(self.top)
 
     def linked_worktrees(self) -> tuple[str, ...]:
         """The identities of the worktrees that were made from this checkout."""

@@ -25,6 +25,7 @@ def prepare(root: Path) -> Path:
     folder = root / NAME
     if folder.is_symlink() or folder.is_file():
         raise UnusableError(f"{folder} must be a plain folder, for the source copy. Remove or rename it.")
+    folder.mkdir(exist_ok=True)  # without its parents, so that a project that was deleted stays so
     ignore = folder / ".gitignore"
     if not ignore.is_file() or ignore.read_bytes() != b"*\n":
         write_atomically(ignore, b"*\n", mode=0o644)

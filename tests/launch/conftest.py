@@ -1,6 +1,7 @@
 import pytest
 
 from tests.agents import agents, install_wrapper  # noqa: F401
+from tests.launch.night import Night
 from tests.providers.helpers import in_worker, role
 
 
@@ -13,3 +14,8 @@ def codex(agents):  # noqa: F811
     agents.settings(workers={"builder": role("codex exec -s workspace-write")})
     assert agents.run("approve").code == 0
     return install_wrapper(agents, "codex")
+
+
+@pytest.fixture
+def night(project):
+    return Night(project)

@@ -1,8 +1,11 @@
 """`preflight exec`. Standard input and output belong to the launched command, so this uses neither."""
 
+import os
 from argparse import Namespace
 from contextlib import ExitStack
+from pathlib import Path
 
+from preflight_tui.admission.hold import HoldWatcher
 from preflight_tui.admission.launch import launch
 from preflight_tui.admission.launch_request import LaunchRequest
 from preflight_tui.admission.refusal import Refusal
@@ -10,10 +13,11 @@ from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.cli.arguments import NOT_LAUNCHED
 from preflight_tui.cli.conclusion import run_of
 from preflight_tui.cli.starting import Starter
-from preflight_tui.cli.streams import as_json, note, show_progress, write_output
+from preflight_tui.cli.streams import as_json, may_be_rewritten, note, show_progress, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Phase, Status
+from preflight_tui.observe.run import Run
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.text import explanations
@@ -26,41 +30,62 @@ def main(options: Namespace) -> int:
     """Returns only if nothing was launched, or the launch was recorded."""
     signals = Signals()
     report_path = options.report.absolute() if options.report else None  # not resolved: /dev/fd/3 may be a pipe
-    wait = options.wait or options.wait_timeout is not None
+    wait = options.wait or options.wait_timeout is not None or options.retry is not None
     request = LaunchRequest(
-        options.phase, options.role, tuple(options.command), tuple(options.arg), wait, options.wait_timeout
+        options.phase,
+        options.role,
+        tuple(options.command),
+        tuple(options.arg),
+        wait,
+        options.wait_timeout,
+        retry=options.retry,
     )
     checking = AttemptRequest("exec", on_note=note, on_result=show_progress)
     starter = Starter(signals, report_path, options.record, options.timeout)
-    explained: list[RunView] = []
+    explained: list[Refusal] = []
+    run = None
 
     def on_hold(refusal: Refusal) -> None:
         _explain(refusal.view, request.phase)
-        explained.append(refusal.view)
-        note("The launch is held. Fix the cause, then press r in the console or run `preflight resume`.")
+        explained[:] = [refusal]
+        if request.retry:
+            note(f"The launch is held, and checks again every {request.retry:g}s. `preflight resume` checks at once.")
+        else:
+            note("The launch is held. Fix the cause, then press r in the console or run `preflight resume`.")
 
+    def on_change(refusal: Refusal) -> None:
+        if report_path and (may_be_rewritten(report_path) or not os.path.exists(report_path)):
+            _report_refusal(report_path, refusal, run, is_held=True)
+
+    watcher = HoldWatcher(on_hold, on_change)
     with ExitStack() as stack:
         try:
             run = run_of(options)
             # Standard output is the command's, and what it writes there may well be source.
             stack.enter_context(writing_to(run.store, own_outputs([2], also=report_path), run.project))
             outcome = launch(
-                run, request, checking, starter.start, interrupted=signals, on_hold=on_hold, attend=starter.attend
+                run, request, checking, starter.start, interrupted=signals, watcher=watcher, attend=starter.attend
             )
             if not isinstance(outcome, Refusal):
                 return outcome.exit_likewise()
             refusal = outcome
         except (UnusableError, OSError) as error:
             refusal = Refusal.of_error(error)
-        if refusal.view not in explained:
+        if not any(refusal.blockers == each.blockers for each in explained):
             _explain(refusal.view, request.phase)
         note(f"Nothing was launched: {refusal.cause}.")
         if report_path:
-            try:
-                write_output(report_path, as_json(launch_report(refusal.view, refusal.cause)))
-            except OSError as error:
-                note(*problems_of(error))
+            _report_refusal(report_path, refusal, run, is_held=False)
     return signals.or_else(NOT_LAUNCHED)
+
+
+def _report_refusal(path: Path, refusal: Refusal, run: Run | None, *, is_held: bool) -> None:
+    if run and run.is_gone() and path.resolve().is_relative_to(run.project.repository.top):
+        return  # writing it would bring the folder back
+    try:
+        write_output(path, as_json(launch_report(refusal.view, refusal.cause, is_held=is_held)))
+    except OSError as error:
+        note(*problems_of(error))
 
 
 def _explain(view: RunView, phase: Phase) -> None:
