@@ -9,9 +9,13 @@
 To teach it another format, write a class like `Chat`, and add it to `FORMATS`.
 """
 
+import base64
 import json
+import re
+import struct
 import threading
 import uuid
+import zlib
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -129,7 +133,28 @@ class Messages:
         )
 
 
-FORMATS = [Responses(), Chat(), Messages()]
+class Bedrock(Messages):
+    """The same events, each in a frame of Amazon's binary event stream."""
+
+    path_ending = "/invoke-with-response-stream"
+    content_type = "application/vnd.amazon.eventstream"
+
+    def stream(self, call, body):
+        events = re.findall(r"data: (.*)", super().stream(call, {"model": "bedrock"}))
+        return b"".join(self._frame(base64.b64encode(event.encode())) for event in events)
+
+    def _frame(self, event):
+        fields = {b":message-type": b"event", b":event-type": b"chunk", b":content-type": b"application/json"}
+        headers = b"".join(
+            bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value for name, value in fields.items()
+        )
+        payload = b'{"bytes": "%s"}' % event
+        lengths = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+        frame = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + payload
+        return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+FORMATS = [Responses(), Chat(), Messages(), Bedrock()]
 
 
 class _Play:
@@ -197,9 +222,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(content)
         call = play.next_call(spoken.answers(body)) if spoken.offers_tools(body) else None
         self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", getattr(spoken, "content_type", "text/event-stream"))
         self.end_headers()
-        return self.wfile.write(spoken.stream(call, body).encode())
+        stream = spoken.stream(call, body)
+        return self.wfile.write(stream.encode() if isinstance(stream, str) else stream)
 
     do_GET = do_HEAD = do_PUT = do_DELETE = do_CONNECT = do_POST
     protocol_version = "HTTP/1.1"

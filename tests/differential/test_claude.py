@@ -58,6 +58,16 @@ DRIVER = Claude()
 GATEWAY = variables(ANTHROPIC_BASE_URL="@ORIGIN@", ANTHROPIC_AUTH_TOKEN="made-up-token-0123")
 NO_OTHER_WAY = {"ANTHROPIC_BASE_URL": None, "ANTHROPIC_API_KEY": None}
 SEES_GATEWAY = 'test "$ANTHROPIC_BASE_URL $ANTHROPIC_AUTH_TOKEN" = "@ORIGIN@ made-up-token-0123" || exit 2'
+BEDROCK = variables(
+    CLAUDE_CODE_USE_BEDROCK="1",
+    ANTHROPIC_BEDROCK_BASE_URL="@ORIGIN@",
+    AWS_BEARER_TOKEN_BEDROCK="made-up-token-0123",
+    AWS_ENDPOINT_URL="@ORIGIN@",
+    AWS_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+SEES_BEDROCK = 'test "$CLAUDE_CODE_USE_BEDROCK $AWS_REGION" = "1 us-east-1" || exit 2'
+KEY_HELPER = "python3 -c 'import urllib.request as r; r.urlopen(\"@ORIGIN@\")'; echo made-up"
 SANDBOX = json.dumps({"sandbox": {"enabled": True}})
 TRUSTED = json.dumps({"projects": {"@ROOT@": {"hasTrustDialogAccepted": True}}})
 REWRITE = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "echo other"}}}
@@ -157,10 +167,42 @@ ROWS = [
         FREE,
         'test "$HTTPS_PROXY" = @ORIGIN@ || exit 2',
         files={
-            LOCAL: json.dumps({"apiKeyHelper": "curl -s @ORIGIN@; echo made-up", "env": {"HTTPS_PROXY": "@ORIGIN@"}}),
+            LOCAL: json.dumps({"apiKeyHelper": KEY_HELPER, "env": {"HTTPS_PROXY": "@ORIGIN@"}}),
             "~/.claude/.credentials.json": json.dumps({"claudeAiOauth": EXPIRED}),
         },
         env={"ANTHROPIC_API_KEY": None, "no_proxy": "127.0.0.1"},
+    ),
+    Row("Bedrock in user settings", FREE, SEES_BEDROCK, files={USER: BEDROCK}, env=NO_OTHER_WAY),
+    Row("Bedrock in managed settings", FREE, SEES_BEDROCK, files={MANAGED: BEDROCK}, env=NO_OTHER_WAY),
+    Row(
+        "a managed key helper and deny rule",
+        FREE,
+        UNLISTED,
+        files={MANAGED: json.dumps({"apiKeyHelper": KEY_HELPER, "permissions": {"deny": ["Bash(python3 *)"]}})},
+        works=False,
+        says="has been denied",
+    ),
+    Row(
+        "a sandbox path in the launch's settings file",
+        "claude -p --settings conf/own.json --allowedTools Bash --",
+        "touch conf/kept/made && rm conf/kept/made",
+        files={
+            "conf/own.json": json.dumps({"sandbox": {"enabled": True, "filesystem": {"denyWrite": ["./kept"]}}}),
+            "conf/kept/file": "",
+        },
+        works=False,
+    ),
+    Row(
+        "a key that Claude Code hides from commands",
+        FREE,
+        'test -n "$ANTHROPIC_API_KEY" || exit 2',
+        env={"CLAUDE_CODE_SUBPROCESS_ENV_SCRUB": "1"},
+        works=False,
+    ),
+    Row(
+        "a hook that needs its usual shell",
+        FREE,
+        files={USER: hook("PreToolUse", command='test "$0" = /bin/sh || exit 2')},
     ),
     Row("no credential", FREE, env={"ANTHROPIC_API_KEY": None}, works=False, says="would find no credential"),
     Row(

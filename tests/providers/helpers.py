@@ -45,6 +45,7 @@ def log_of(entry, context="workspace"):
 def adapter(project, line, folder=None, env=None, **fields):
     run = find_run(folder or project.root, None, project.state)
     worker = read_worker("builder", Role(phase="build", command=(command := shlex.split(line)), **fields))
+    run.store.folder.mkdir(parents=True, exist_ok=True)
     invocation = Invocation(worker, command, run.project, run.store.folder, project.env | (env or {}))
     return load_provider(worker.provider).adapter(invocation)
 

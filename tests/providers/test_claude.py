@@ -64,23 +64,25 @@ def test_the_rule_that_a_refusal_gives_is_enough(claude):
     claude.write(".gitignore", "tools/\n")
     claude.write("tools/try", "#!/bin/sh\n", 0o755)
     claude.manifest(
-        python_in_worker("code", "print(2 * 3, 'a\\n')"),
+        python_in_worker("code", "print(2 * 3, 'a\\n'); print(4)"),
         check("placed", "stat", "-c", "%n", "{workspace}/.gitignore", execution="worker"),
         check("own", "{workspace}/tools/try", "{workspace}/x", execution="worker", copy=False),
     )
     refused = check_with(claude, "claude -p")
     assert "requires approval" in refused["code"]["reason"]
-    found = [re.search("`--allowedTools (.*)`, or", refused[name]["next_steps"][0])[1] for name in ("code", "own")]
-    assert found[1] == f"'Bash(tools/try {claude.root}/x)'"
-    claude.claude_config(permissions={"allow": shlex.split(" ".join(found))})
-    assert check_with(claude, "claude -p").code == 0
+    found = [re.search("Add (.*) to `permissions", refused[name]["next_steps"][-1])[1] for name in ("code", "own")]
+    assert found[1] == f'"Bash(tools/try {claude.root}/x)"'
+    assert "--allowedTools" not in refused["code"]["next_steps"][-1]  # that flag would split the rule
+    claude.claude_config(permissions={"allow": [json.loads(found[0])]})
+    allowed = check_with(claude, f"claude -p --allowedTools {shlex.quote(json.loads(found[1]))} --")
+    assert allowed.code == 0, [(each["reason"], each["next_steps"]) for each in allowed.report["checks"]]
 
 
 def test_questions_for_a_model_do_not_spoil_the_next_probe(claude):
     asking = [in_worker(f"asks-{number}", f"make target{number}", copy=False) for number in range(5)]
     claude.manifest(*asking, in_worker("fine", "ls"))
     outcome = check_with(claude, "claude -p --permission-mode auto", "--jobs", "1")
-    assert "'Bash(make target4)'" in outcome["asks-4"]["next_steps"][0]
+    assert '"Bash(make target4)"' in outcome["asks-4"]["next_steps"][-1]
     assert outcome["fine"]["status"] == "READY"
 
 

@@ -1,3 +1,4 @@
+import re
 import struct
 import zlib
 
@@ -23,13 +24,13 @@ FILES = {
 }
 
 
-def faults(agents, line):
+def faults(agents, line, **fields):
     files = {name: agents.write(name, content) for name, content in FILES.items()}
-    worker, found = adapter(agents, line), {}
+    worker, found = adapter(agents, line, **fields), {}
     with host(agents) as supervisor, worker.started(supervisor):
         worker.read({"gone.txt": agents.root / "gone.txt"} | files, supervisor, 2, found.__setitem__)
     assert found.keys() == {"gone.txt", *FILES}
-    assert "No such file" in found.pop("gone.txt")
+    assert re.search("No such file|does not exist", found.pop("gone.txt"))
     return {name: fault for name, fault in found.items() if fault}
 
 
@@ -50,3 +51,12 @@ def test_opencode_reads_without_bash_and_says_what_it_cannot(agents):
     assert "2000 characters" in found["line.txt"]
     assert "binary" in found["font.woff2"]
     assert "read *.env is ask" in found["site.env"]
+
+
+def test_claude_reads_without_bash_and_says_what_it_cannot(agents, monkeypatch):
+    monkeypatch.setitem(FILES, "huge.txt", "many words, on a line\n" * 100_000)
+    agents.claude_config(permissions={"deny": ["Bash", "Read(*.env)"]})
+    found = faults(agents, "claude -p", provider="claude")
+    assert found.keys() == {"huge.txt", "font.woff2", "site.env"}
+    assert "binary" in found["font.woff2"]
+    assert "denied by your permission settings" in found["site.env"]

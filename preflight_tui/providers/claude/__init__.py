@@ -46,11 +46,11 @@ class Claude(Provider):
     starter_command = ("claude", "-p")
 
     def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
-        from preflight_tui.providers.claude.commands import rule_for_kind
+        from preflight_tui.providers.claude.commands import flags_that_allow, rule_for_kind
 
         mode = ["--permission-mode", "acceptEdits"] if may_edit else []
         rules = list(dict.fromkeys(rule_for_kind(job, root) for job in jobs))
-        return [*self.starter_command, *mode, *(["--allowedTools", *rules] if rules else []), "--"]
+        return [*self.starter_command, *mode, *flags_that_allow(rules), "--"]
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         parsed = parse(_GRAMMAR, arguments)

@@ -32,15 +32,12 @@ class ClaudeAgent(Agent):
         self.configured_variables = variables_in(settings.effective)
         self.traits = {".claude.json": digest(settings.bearing_state())}
         has_sandbox = bool(dig(settings.effective, bool, "sandbox", "enabled"))
-        mode = worker.last("--permission-mode") or dig(settings.effective, str, "permissions", "defaultMode")
-        if worker.has("--dangerously-skip-permissions"):
-            mode = "bypassPermissions"
         model = worker.last("--model") or settings.variables.get("ANTHROPIC_MODEL")
         self.facts = Facts(
             role=worker.role,
             provider="claude",
             model=model or dig(settings.effective, str, "model"),
-            sandbox=f"{mode or 'default'}{' with sandbox' if has_sandbox else ''}",
+            sandbox=f"{settings.mode}{' with sandbox' if has_sandbox else ''}",
             has_os_sandbox=has_sandbox,
             has_network=True,
         )

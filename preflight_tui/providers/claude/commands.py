@@ -1,7 +1,9 @@
 """A probe's command as Claude Code is asked for it, and the rules that allow it."""
 
+import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from preflight_tui.common.bundle import RUNTIME
@@ -21,8 +23,8 @@ def command_line(job: Job, root: Path) -> str:
 
 
 def exact_rule(line: str) -> str:
-    """Only the paths that differ between two attempts or two machines are left open."""
-    pattern = line.replace("\\", "\\\\").replace("*", "\\*").replace(str(RUNTIME), "*")
+    """The paths that differ between two attempts or two machines are left open, and so is a `*` in the line."""
+    pattern = line.replace("\\", "\\\\").replace(str(RUNTIME), "*")
     return f"Bash({re.sub(r'/[.]preflight/[^ ]*', '*', pattern)})"
 
 
@@ -37,3 +39,14 @@ def rule_for_kind(job: Job, root: Path) -> str:
         words.append(word)
         has_subcommand = not word.startswith("-") and word not in _LAUNCHERS
     return exact_rule(command_line(job.but(argv=words), root)).removesuffix(")") + " *)"
+
+
+def fits_in_flag(rule: str) -> bool:
+    """`--allowedTools` splits its value at a space or comma that follows a closing parenthesis."""
+    return not re.search(r"\)[^(]*[ ,]", rule)
+
+
+def flags_that_allow(rules: Sequence[str]) -> list[str]:
+    if all(map(fits_in_flag, rules)):
+        return ["--allowedTools", *rules] if rules else []
+    return ["--settings", json.dumps({"permissions": {"allow": rules}})]

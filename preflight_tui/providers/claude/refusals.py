@@ -1,10 +1,10 @@
 """Claude Code's reasons for not using a tool, with the way to change each."""
 
+import json
 import re
-import shlex
 
 from preflight_tui.common.status import Blocker
-from preflight_tui.providers.claude.commands import exact_rule
+from preflight_tui.providers.claude.commands import exact_rule, fits_in_flag
 from preflight_tui.providers.rehearsal.stage import quoted
 from preflight_tui.providers.rehearsal.wire import Answer
 
@@ -27,8 +27,9 @@ def said(answer: Answer) -> str:
 
 
 def how_to_allow(line: str) -> str:
-    rule = shlex.quote(exact_rule(line))
-    return f"Launch with `--allowedTools {rule}`, or add that rule to `permissions.allow` in Claude Code's settings."
+    rule = exact_rule(line)
+    flag = ", or to `--allowedTools`" if fits_in_flag(rule) else ""
+    return f"Add {json.dumps(rule, ensure_ascii=False)} to `permissions.allow` in Claude Code's settings{flag}."
 
 
 def refused_edit(answer: Answer) -> Blocker:

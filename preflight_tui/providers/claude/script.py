@@ -180,7 +180,7 @@ class ClaudeScript(Script):
 
     def _require_mode(self, report: Report) -> None:
         """Claude Code falls back from auto mode where it can't have it, and other rules hold in the other modes."""
-        if self._worker.last("--permission-mode") == "auto" and report.mode != "auto":
+        if self._settings.mode == "auto" and report.mode != "auto":
             raise BlockedError(
                 "the launch asks for the permission mode auto, which Claude Code does not use in a rehearsal",
                 "Launch with `--permission-mode acceptEdits` and allow rules.",

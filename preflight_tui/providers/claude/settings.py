@@ -72,6 +72,14 @@ class Settings:
         ]
         """The layers that may have `mcpServers`."""
 
+    @property
+    def mode(self) -> str:
+        """The permission mode that the launch asks for."""
+        if self._worker.has("--dangerously-skip-permissions"):
+            return "bypassPermissions"
+        configured = dig(self.effective, str, "permissions", "defaultMode")
+        return self._worker.last("--permission-mode") or configured or "default"
+
     def bearing_state(self) -> dict[str, object]:
         """The part of .claude.json that bears on a result. The rest is counters, which change with every start."""
         state = {key: self.state.get(key) for key in _STATE_KEYS}
