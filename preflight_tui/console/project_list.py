@@ -37,7 +37,7 @@ class Columns(Record):
     @classmethod
     def fitting(cls, summaries: Sequence[Summary], width: int) -> "Columns":
         has_words = width >= _WIDE
-        phases = (11, 11, 11) if has_words else (4, 5, 5)
+        phases = (11, 11, 11) if has_words else (4, 5, 8)
         room = width - 1 - sum(phases) - 5 * _GAP
         names = max((_name(each).cell_length for each in summaries), default=0)
         branches = max((text(shown(each.branch)).cell_length for each in summaries), default=0)
@@ -46,14 +46,17 @@ class Columns(Record):
         branch = min(max(branches, 6), shared - name)
         return cls(max(name, 1), max(branch, 1), phases, max(room - name - branch, 1), has_words)
 
-    def line(self, *cells: Content) -> Content:
-        widths = (self.name, self.branch, *self.phases, self.launches)
-        fitted = (cell.truncate(width, ellipsis=True, pad=True) for cell, width in zip(cells, widths, strict=False))
-        return Content(" " * _GAP).join(fitted).rstrip()
+    def line(self, name: Content, branch: Content, phases: Sequence[Content], launches: Content) -> Content:
+        """A single cell for the phases spans all three."""
+        phase_widths = self.phases if phases[1:] else (sum(self.phases) + 2 * _GAP,)
+        cells = zip(
+            (name, branch, *phases, launches), (self.name, self.branch, *phase_widths, self.launches), strict=True
+        )
+        return Content(" " * _GAP).join(cell.truncate(width, ellipsis=True, pad=True) for cell, width in cells).rstrip()
 
     def headings(self) -> Content:
-        phases = [phase.capitalize() for phase in PHASES] if self.has_words else ["Plan", "Build", "Valid"]
-        return " " + self.line(*(text(each, MUTED) for each in ("  Project", "Branch", *phases, "Launches")))
+        phases = [phase.capitalize() for phase in PHASES] if self.has_words else ["Plan", "Build", "Validate"]
+        return " " + self.line(text("  Project"), text("Branch"), [*map(text, phases)], text("Launches")).stylize(MUTED)
 
 
 class Line(Record):
@@ -175,13 +178,14 @@ def _name(summary: Summary) -> Content:
 
 
 def _project_line(summary: Summary, columns: Columns) -> Content:
+    phases = [_phase(status, has_word=columns.has_words) for status in summary.phases]
     if summary.condition is Condition.GONE:
-        name = _name(summary).truncate(columns.name, ellipsis=True, pad=True)
-        return name + text(" " * _GAP + summary.concerns[0].reason, f"italic {MUTED}")
-    phases = [_phase(status, has_word=columns.has_words) for status in summary.phases] or [Content()] * len(PHASES)
-    *_, briefest = forms = list(_launches(summary))
-    launches = next((form for form in forms if form.cell_length <= columns.launches), briefest)
-    return columns.line(_name(summary), text(shown(summary.branch), MUTED), *phases, launches)
+        phases = [text(summary.concerns[0].reason, f"italic {MUTED}")]
+    elif not phases:
+        phases = [text("damaged", f"italic {colour(Condition.DAMAGED.status)}")]
+    forms = list(_launches(summary))
+    launches = next((form for form in forms if form.cell_length <= columns.launches), forms[-1])
+    return columns.line(_name(summary), text(shown(summary.branch), MUTED), phases, launches)
 
 
 def _phase(status: Status | None, *, has_word: bool) -> Content:

@@ -9,6 +9,7 @@ from textual.widget import Widget
 from preflight_tui.common.status import PHASES, Status
 from preflight_tui.common.text import listed, plain, shown
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text
+from preflight_tui.reporting.launches import changes_sentence
 from preflight_tui.reporting.overview import Concern, Condition, LaunchSummary, Summary
 from preflight_tui.reporting.wording import log_tail
 
@@ -71,12 +72,14 @@ def _paragraphs(summary: Summary) -> Iterator[Content]:
 
 
 def _about_launch(summary: LaunchSummary) -> Iterator[Content]:
-    condition, recording = summary.condition, summary.launch.recording
-    words = text(f"{condition.symbol} {summary.result or summary.label}", f"bold {colour(condition.status)}")
+    condition, launch = summary.condition, summary.launch
+    words = text(f"{condition.symbol} {summary.result.removesuffix('.')}", f"bold {colour(condition.status)}")
     yield words + text(f" · {summary.when}" if summary.when else "", MUTED)
-    if recording and recording.changed_files:
-        yield Content.assemble(text("Changed ", "bold"), text(listed(recording.changed_files, 4)))
-    if not recording and summary.launch.state == "running":
+    if changes := changes_sentence(launch):
+        yield text(changes)
+    if launch.recording:
+        yield from (text(note, "$text-warning") for note in launch.recording.notes)
+    elif launch.state == "running":
         yield text("It was started without --record, so its output and its result are not kept.", MUTED)
 
 
@@ -84,9 +87,9 @@ def _about_concern(concern: Concern) -> Iterator[Content]:
     style = f"bold {colour(concern.condition.status)}"
     yield text(f"{concern.condition.symbol} {concern.reason}", style)
     if concern.recovery:
-        yield Content.assemble(text("Recovery ", "bold"), text(" ".join(concern.recovery.split())))
+        yield Content.assemble(text("Recovery: ", "bold"), text(" ".join(concern.recovery.split())))
     for hint in concern.hints[:1]:
-        yield Content.assemble(text("Likely ", "bold"), text(str(hint)))
+        yield Content.assemble(text("Likely: ", "bold"), text(str(hint)))
 
 
 def _about_phases(summary: Summary) -> str:

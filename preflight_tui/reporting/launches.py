@@ -33,20 +33,20 @@ def duration(launch: Launch) -> str:
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
-def result_sentence(launch: Launch) -> str:
+def result_sentence(launch: Launch, subject: str = "It") -> str:
     """How a launch that has ended did so."""
     recording = launch.recording
     if not recording:
-        return "It has ended with an unknown status. `exec --record` keeps the status and the output."
+        return f"{subject} has ended with an unknown status. `exec --record` keeps the status and the output."
     match launch.outcome:
         case "succeeded":
-            return f"It exited 0 after {duration(launch)}."
+            return f"{subject} exited 0 after {duration(launch)}."
         case "timed out":
-            return f"It timed out after {duration(launch)}, and was ended."
+            return f"{subject} timed out after {duration(launch)}, and was ended."
         case "failed":
             how = f"was killed by {recording.signal}" if recording.signal else f"exited {recording.exit_code}"
-            return f"It {how} after {duration(launch)}."
-    return "It has ended with an unknown status: Preflight was killed, or could not store the result."
+            return f"{subject} {how} after {duration(launch)}."
+    return f"{subject} has ended with an unknown status: Preflight was killed, or could not store the result."
 
 
 def changes_sentence(launch: Launch) -> str:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Hint, Status
-from preflight_tui.common.text import counted, plain, shown
+from preflight_tui.common.text import plain, shown
 from preflight_tui.observe.known_projects import KnownProject
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
-from preflight_tui.reporting.launches import duration, launch_detail, launch_word
+from preflight_tui.reporting.launches import launch_word, result_sentence
 from preflight_tui.reporting.wording import blocked_items, how_to_resume, log_tail
 from preflight_tui.state.launches import Launch, current_launches
 
@@ -73,7 +73,7 @@ class Concern(Record):
 
     @property
     def first_line(self) -> str:
-        return plain(self.reason).strip().partition("\n")[0]
+        return plain(self.reason).strip().partition("\n")[0].removesuffix(".")
 
 
 _LAUNCH_CONDITIONS = {
@@ -116,17 +116,8 @@ class LaunchSummary(Record):
 
     @property
     def result(self) -> str:
-        """How it ended and what it changed, or nothing if no recorder saw it end."""
-        launch, recording = self.launch, self.launch.recording
-        if not (recording and launch.outcome):
-            return ""
-        if launch.outcome == "lost":
-            return f"{shown(launch.worker.role)} lost its recorder, so how it ended is unknown"
-        why = f" with {launch_detail(launch)}" if launch.outcome == "failed" else ""
-        after = f" after {duration(launch)}" if duration(launch) else ""
-        files = recording.changed_files
-        changed = "" if files is None else f", and changed {counted(len(files), 'file') if files else 'nothing'}"
-        return f"{self.label}{why}{after}{changed}"
+        """How it ended, or how it stands if it has not."""
+        return result_sentence(self.launch, shown(self.launch.worker.role)) if self.launch.outcome else self.label
 
 
 class Summary(Record):
