@@ -13,6 +13,7 @@ from preflight_tui.contracts.artifacts import EXPORT_AGAIN, inspect_frame
 from preflight_tui.contracts.frames import Frame, frames, is_visual
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import read_export
+from preflight_tui.manifest.design_v2 import ExportV2
 from preflight_tui.manifest.difference import compare
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.observe.review import gate
@@ -125,9 +126,13 @@ def design_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result
         else:
             rows.append(Row(cells=(*cells, "intact")))
     table = Table(columns=("case", "viewport", "parts", "export"), rows=tuple(rows))
+    warnings = (
+        tuple(definition.export.missing_resources())[:_MOST_BLOCKERS] if isinstance(definition.export, ExportV2) else ()
+    )
     for phase in phases:
         faults = (*blockers, *design.browser_blockers(definition, phase))[:_MOST_BLOCKERS]
-        yield gate("design", phase, faults, counted(len(cases), "case")).but(design=tuple(cases), table=table)
+        result = gate("design", phase, faults, counted(len(cases), "case"))
+        yield result.but(design=tuple(cases), table=table, warnings=warnings)
 
 
 def _unlike_their_pins(frame: Frame, pins: Mapping[str, Input], snapshot: Snapshot) -> Iterator[Blocker]:
@@ -165,3 +170,7 @@ def _export_blockers(snapshot: Snapshot) -> Iterator[Blocker]:
         reason = f"{path}: {change.place} is not as in the approved export"
         yield Blocker(reason=reason, recovery=recovery, file=path)
     yield from design.coverage_blockers(definition, definition.export)
+    if isinstance(definition.export, ExportV2):
+        from preflight_tui.contracts.export_v2 import export_blockers  # only this version needs an XML parser
+
+        yield from export_blockers(definition.export, snapshot.project.root, path, definition.settings.figma)

@@ -9,7 +9,7 @@ from preflight_tui.authoring.saving import save_text
 from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import shown
-from preflight_tui.contracts.frames import frames
+from preflight_tui.contracts.frames import file_artifacts, frames
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.manifest import Input
@@ -85,6 +85,7 @@ def _design_files(disk: OnDisk) -> list[str]:
         raise UnusableError(*disk.export_problems)
     return [
         design.manifest,
+        *file_artifacts(disk.definition),
         *(p for frame in frames(disk.definition) for paths in frame.to_pin.values() for p in paths),
     ]
 

@@ -79,12 +79,11 @@ def _artifact_blocker(frame: Frame, field: str, path: str, data: bytes | None) -
 
 
 def _image_blockers(frame: Frame, image: bytes) -> Iterator[Blocker]:
-    viewport, scale = frame.exported.viewport, frame.exported.export_scale
     if not image.startswith(_PNG_START) or b"IEND" not in image[24:]:
         yield frame.blocker("screenshot", f"{frame.screenshot} is not a whole PNG", EXPORT_AGAIN)
         return
     width, height = struct.unpack(">II", image[16:24])
-    exact = viewport.width * scale, viewport.height * scale
+    exact = frame.pixels
     # Some exporters round half a pixel up, and others down.
     if abs(width - exact[0]) > 0.5 or abs(height - exact[1]) > 0.5:
         fault = f"expected {exact[0]:.0f}×{exact[1]:.0f} pixels, found {width}×{height}"

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from preflight_tui.common.status import Blocker, Phase
 from preflight_tui.common.text import listed
-from preflight_tui.contracts.frames import frames
+from preflight_tui.contracts.frames import file_artifacts, frames
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.manifest.design import Export
+from preflight_tui.manifest.design import ExportV1
+from preflight_tui.manifest.design_v2 import Export
 from preflight_tui.manifest.settings import figma_target
 
 
 def coverage_blockers(definition: Definition, export: Export) -> Iterator[Blocker]:
     """Checks that the export has the frame that the task names, and that the manifest lists each case once."""
-    if definition.settings.figma:
+    if definition.settings.figma and isinstance(export, ExportV1):  # version 2 has its nodes in its XML
         key, node = figma_target(definition.settings.figma)
         if not any(file.key == key and node in (None, *file.nodes) for file in export.files):
             wanted = f"node {node} of file {key}" if node else f"file {key}"
@@ -39,6 +40,8 @@ def pin_blockers(definition: Definition) -> Iterator[Blocker]:
     recovery = "Run `preflight pin --design`, then approve."
     if (design := definition.manifest.design) and design.manifest not in pinned:
         yield Blocker(reason=f"design.manifest: {design.manifest} is not in inputs", recovery=recovery)
+    if loose := [path for path in file_artifacts(definition) if path not in pinned]:
+        yield Blocker(reason=f"design.manifest: files: not in inputs: {listed(loose)}", recovery=recovery)
     for frame in frames(definition):
         for field, paths in frame.to_pin.items():
             if loose := [path for path in paths if path not in pinned]:

@@ -7,6 +7,7 @@ from preflight_tui.common.status import Blocker
 from preflight_tui.manifest.contract import BrowserContract
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.design import DesignCase, ExportedCase
+from preflight_tui.manifest.design_v2 import CaseV2, ExportV2
 from preflight_tui.manifest.manifest import Check
 
 
@@ -24,6 +25,12 @@ class Frame(Record):
     @property
     def raw_context(self) -> str:
         return posixpath.join(self.folder, self.exported.artifacts.design_context.path)
+
+    @property
+    def pixels(self) -> tuple[float, float]:
+        """The screenshot's width and height, before rounding."""
+        size = self.exported.native_size if isinstance(self.exported, CaseV2) else self.exported.viewport
+        return size.width * self.exported.export_scale, size.height * self.exported.export_scale
 
     @property
     def to_read(self) -> dict[str, list[str]]:
@@ -63,6 +70,15 @@ def frames(definition: Definition) -> list[Frame]:
     exported = {case.id: case for case in definition.export.cases}
     folder = posixpath.dirname(design.manifest)
     return [Frame(case, exported[case.id], folder) for case in design.cases if case.id in exported]
+
+
+def file_artifacts(definition: Definition) -> list[str]:
+    """The paths that a version 2 export names outside its cases. They must be pinned, but no worker must read them."""
+    design, export = definition.manifest.design, definition.export
+    if not design or not isinstance(export, ExportV2):
+        return []
+    folder = posixpath.dirname(design.manifest)
+    return [posixpath.join(folder, each.path) for file in export.files for each in file.artifacts.values()]
 
 
 def cases_served_by(definition: Definition, check: Check) -> list[DesignCase]:

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from preflight_tui.manifest.contract import Canvas, Viewport
 from preflight_tui.manifest.fields import (
-    After,
     Document,
     Limits,
     Names,
@@ -62,14 +61,7 @@ class ExportedCase(Document):
     artifacts: Artifacts
 
 
-def _known_version(version: int) -> int:
-    if version != 1:
-        raise ValueError(f"export manifest version {version} is not supported. Export version 1.")
-    return version
-
-
-class Export(Document):
-    version: Annotated[int, After(_known_version)]
+class ExportV1(Document, tag_field="version", tag=1):
     files: Annotated[list[ExportedFile], Limits(min_length=1)]
     cases: Annotated[list[ExportedCase], Limits(min_length=1)]
 

@@ -5,7 +5,8 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.manifest.design import Export
+from preflight_tui.manifest.design import ExportV1
+from preflight_tui.manifest.design_v2 import Export, ExportV2
 from preflight_tui.manifest.fields import Document
 from preflight_tui.manifest.limits import MAX_FAULT_LENGTH, MAX_FAULTS
 from preflight_tui.manifest.manifest import Manifest, faults_across_fields
@@ -27,8 +28,12 @@ def parse_settings(text: str, name: str) -> Settings:
 
 def parse_export(text: str, name: str) -> Export:
     data, problems = parse_data(text, name)
-    _refuse_unknown_version(Export, name, data, known=("1",))
-    return _valid(Export, name, data, problems)
+    version = data.get("version", 1) if isinstance(data, dict) else 1
+    if str(version) not in ("1", "2"):
+        raise _refusal(
+            name, [], [f"version: export manifest version {version} is not supported. Export version 1 or 2."]
+        )
+    return _valid(ExportV2, name, data, problems) if str(version) == "2" else _valid(ExportV1, name, data, problems)
 
 
 def parse_plan(text: str, name: str) -> dict[str, Any]:

@@ -183,9 +183,9 @@ def test_a_visual_task_with_no_design(task, settings):
 
 
 def test_an_export_of_another_version(task):
-    edit(task, EXPORT, lambda export: export.update(version=2))
+    edit(task, EXPORT, lambda export: export.update(version=3))
     pin(task)
-    assert "version 2 is not supported" in blocked(refusal(task))
+    assert "version 3 is not supported" in blocked(refusal(task))
 
 
 def test_a_command_provider_cannot_show_that_it_reads(task):
