@@ -11,8 +11,9 @@ from tests.visual.example import EXPORT, MANIFEST, blocked, edit, edit_check, ga
 FOLDER = EXPORT.rpartition("/")[0]
 PAGE = (
     '<CANVAS id="1:0" name="Shop"><section id="1:1" name="Carts">'
-    '<node type="FRAME" id="1:2" name="Cart" width="479.6" height="320"><FRAME id="1:3"><INSTANCE id="I1:3;2:1"/></FRAME>'
-    '</node></section><COMPONENT_SET id="2:0"><COMPONENT id="2:1"><FRAME id="2:2"/></COMPONENT></COMPONENT_SET></CANVAS>'
+    '<node type="FRAME" id="1:2" name="Cart" width="479.6" height="320">'
+    '<FRAME id="1:3"><INSTANCE id="I1:3;2:1"/></FRAME></node></section>'
+    '<COMPONENT_SET id="2:0"><COMPONENT id="2:1"><FRAME id="2:2"/></COMPONENT></COMPONENT_SET></CANVAS>'
 )
 DOCUMENT = '<DOCUMENT id="0:0"><CANVAS id="1:0" name="Shop"/></DOCUMENT>'
 CATALOGUES = ("components", "variables", "fonts", "assets", "transitions")
