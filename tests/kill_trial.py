@@ -1,14 +1,17 @@
-"""Kills an executor at a seeded moment of its attempt, and checks what it leaves."""
+"""Kills an executor or a recorder at a seeded moment of its work, and checks what it leaves."""
 
 import random
 import subprocess
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
+from tests.agents import agent_project
 from tests.in_process import Shop, contents
+from tests.providers.helpers import role
 from tests.support import is_alive, shell, wait_for
 
 WORK = "sleep 900 & sleep 0.05"
@@ -26,47 +29,55 @@ class Trial:
 
 
 class Trials:
+    """An attempt at three runner checks."""
+
     def __init__(self, folder):
         self._folder = folder
-        with closing(self._shop("timing")) as shop:
+        with self._shop("timing") as shop:
             executor = self._begin(shop)
             began = time.monotonic()
             shop.finish(executor)
             self._length = time.monotonic() - began
 
     def run(self, seed):
-        with closing(self._shop(seed)) as shop:
+        with self._shop(seed) as shop:
             if seed % 2:  # the killed attempt then has receipts to withdraw
                 shop.check()
             before = _operators_files(shop)
-            executor = self._begin(shop)
-            with suppress(subprocess.TimeoutExpired):
-                executor.wait(random.Random(seed).uniform(0, self._length))
-            executor.kill()
+            self._kill(self._begin(shop), seed)
             killed = time.monotonic()
-            executor.wait()
             orphans, status = _processes_of(shop), shop.status()
             wait_for(lambda: not _processes_of(shop))
-            trial = Trial(status.report["status"], len(orphans), time.monotonic() - killed, bool(shop.copies()))
+            trial = Trial(status.report["status"], len(orphans), time.monotonic() - killed, bool(_copies(shop)))
 
             assert trial.status in ("PENDING", "INTERRUPTED", "BLOCKED"), status
             assert "RUNNING" not in status.out, status
             assert status["unclean"]["status"] != "READY", status
             after = shop.check()
             assert [entry["status"] for entry in after.report["checks"]] == ["READY", "BLOCKED", "READY"], after
-            assert shop.copies() == []
+            assert _copies(shop) == []
             assert _operators_files(shop) == before
             assert shop.git("--no-optional-locks", "status", "--porcelain") == " M src/0.py\n"
             return trial
 
+    def _kill(self, process, seed):
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(random.Random(seed).uniform(0, self._length))
+        process.kill()
+        process.wait()
+
     def _shop(self, name):
         shop = Shop(self._folder / f"{name}/shop", self._folder / f"{name}/outside")
         shop.git("init", "-q", "-b", "main")
+        return closing(self._filled(shop))
+
+    def _filled(self, shop, **fields):
         for number in range(100):
             shop.write(f"src/{number}.py", str(number))
         shop.write(".gitignore", "local\n")
         shop.write("local")
-        shop.manifest(shell("first", WORK), shell("unclean", f"{WORK}; test -e local"), shell("last", WORK))
+        scripts = {"first": WORK, "unclean": f"{WORK}; test -e local", "last": WORK}
+        shop.manifest(*(shell(name, script, **fields) for name, script in scripts.items()))
         shop.commit()
         shop.write("src/0.py", "edited")
         return shop
@@ -76,6 +87,52 @@ class Trials:
         executor = shop.start("check", "--force", "--jobs", "2")
         wait_for(lambda: any(f" {executor.pid})" in lock.read_text() for lock in shop.state.glob("*/lock")))
         return executor
+
+
+class RehearsedTrials(Trials):
+    """The same checks inside a rehearsed Codex. It needs a private network."""
+
+    @contextmanager
+    def _shop(self, name):
+        with agent_project() as shop:
+            shop.env["LOCAL_API_KEY"] = "made-up-key-0123"
+            shop.settings(probe="rehearsal", workers={"builder": role("codex exec -s workspace-write")})
+            yield self._filled(shop, execution="worker")
+
+
+class RecordedTrials(Trials):
+    """A recorded launch, from when its agent starts. The agent must finish, with all its output."""
+
+    LINES = 20
+
+    def run(self, seed):
+        with self._shop(seed) as shop:
+            recorder = self._begin(shop)
+            self._kill(recorder, seed)
+            had_finished = (shop.root / "finished").exists()
+            assert shop.finish(recorder).out.split() == [str(number + 1) for number in range(self.LINES)]
+            ended, orphans = time.monotonic(), _processes_of(shop)
+            wait_for(lambda: not _processes_of(shop))
+            seconds = time.monotonic() - ended
+            [launch] = shop.status().report["launches"]
+            assert launch["status"] == "ended", launch
+            assert launch["outcome"] in ("lost", "unknown", "succeeded" if had_finished else "lost"), launch
+            assert (launch["exit_code"] is None) == (launch["outcome"] != "succeeded"), launch
+            if launch["log"]:
+                assert len(Path(launch["log"]).read_text().split()) == self.LINES
+            return Trial(launch["outcome"], len(orphans), seconds, bool(_copies(shop)))
+
+    def _begin(self, shop):
+        shop.manifest(shell("first", "true"))
+        shop.run("approve")
+        script = f"touch started; for n in $(seq {self.LINES}); do echo $n; sleep 0.01; done; touch finished"
+        recorder = shop.start("exec", "--phase", "build", "--record", "--", "sh", "-c", script)
+        wait_for((shop.root / "started").exists)
+        return recorder
+
+
+def _copies(shop):
+    return Shop.copies(shop)
 
 
 def _operators_files(shop):

@@ -11,12 +11,13 @@ from preflight_tui.admission.launch_command import HANDOFF_VARIABLE, LaunchComma
 from preflight_tui.admission.launch_record import LaunchRecord
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.files import write_atomically
+from preflight_tui.common.text import listed
 from preflight_tui.observe.own_edits import EDITABLE_BINDINGS
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.observe.verdict import Verdict
 from preflight_tui.process.parent import Ending, Parent, die_by
 from preflight_tui.state.hashes import load_identities
-from preflight_tui.state.launches import Recording, birth, log_name
+from preflight_tui.state.launches import Recording, alongside, birth, log_name, read_launches
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.workspace.source import differing
 
@@ -69,7 +70,7 @@ class RecordedLaunch:
             timed_out=ending.timed_out,
         )
         try:
-            self._find_changes()
+            self._find_changes(record.id)
         except (UnusableError, OSError) as error:
             self._note(f"What it changed is unknown: {' '.join(problems_of(error))}")
         try:
@@ -87,11 +88,15 @@ class RecordedLaunch:
             die_by(-self.ending.code)
         return self.ending.status
 
-    def _find_changes(self) -> None:
+    def _find_changes(self, launch_id: str) -> None:
         after, prefix = self._before.again(), self._before.project.prefix
         paths = differing(self._before.source.files, after.source.files)
         if len(paths) > _MOST_FILES:
             self._note(f"It changed {len(paths)} files, of which the first {_MOST_FILES} are listed.")
+        launches = {launch.id: launch for launch in read_launches(self.verdict.evidence.run.store)}
+        if paths and launch_id in launches and (others := alongside(launches[launch_id], launches.values())):
+            roles = listed(dict.fromkeys(other.worker.role for other in others))
+            self._note(f"Some of the changes may be those of {roles}, which ran here at the same time.")
         self._recording = self._recording.but(
             head_after=_head(after),
             changed_files=tuple(os.path.relpath(f"/{path}", f"/{prefix}") for path in paths[:_MOST_FILES]),

@@ -3,7 +3,7 @@
 from preflight_tui.common.status import Status
 from preflight_tui.observe.snapshot import GIT_BINDINGS
 from preflight_tui.observe.verdict import Evidence, PhaseVerdict
-from preflight_tui.state.launches import Launch
+from preflight_tui.state.launches import Launch, alongside
 
 EDITABLE_BINDINGS = ("source", *GIT_BINDINGS)
 """The bindings that change when an agent edits, stages and commits."""
@@ -18,6 +18,8 @@ def staled_by(phase: PhaseVerdict, evidence: Evidence) -> Launch | None:
         return None
     launch = launches[-1]
     assert launch.recording
+    if alongside(launch, evidence.launches):  # the edits may be another agent's
+        return None
     stale = [item for item in phase.items if item.status is Status.STALE]
     if not all(change.startswith(_EDITS) for item in stale for change in item.changed):
         return None

@@ -1,7 +1,8 @@
 """A record for each launch. Only its own process writes it; others may leave a request to cancel."""
 
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -133,6 +134,20 @@ def as_it_stands(launch: Launch) -> Launch:
     if not launch.is_live or any(each.born and birth(each.pid) == each.born for each in processes):
         return launch
     return launch.but(state="ended") if launch.state == "running" else launch.but(state="refused", cause="cancelled")
+
+
+def alongside(launch: Launch, launches: Iterable[Launch]) -> list[Launch]:
+    """The others that are known to have run at some moment when this one did."""
+    start, end = _span(launch)
+    others = (other for other in launches if other.id != launch.id and other.started)
+    return [other for other in others if _span(other)[0] <= end and _span(other)[1] >= start]
+
+
+def _span(launch: Launch) -> tuple[float, float]:
+    start = launch.started or launch.at
+    if launch.state == "running":
+        return start, math.inf
+    return start, (launch.recording and launch.recording.ended) or start
 
 
 def request_cancel(store: Store, launch_id: str) -> None:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.kill_trial import Trials
+from tests.kill_trial import RecordedTrials, RehearsedTrials, Trials
 from tests.support import PREFLIGHT, is_alive, shell, wait_for
 
 
@@ -48,7 +48,8 @@ def test_a_killed_executors_stubborn_probe_is_ended(shop):
     wait_for(lambda: not is_alive(probe))
 
 
-def test_sigkill_at_seeded_moments(tmp_path):
-    trials = Trials(tmp_path)
-    for seed in range(4):
+@pytest.mark.parametrize(("kind", "count"), [(Trials, 4), (RecordedTrials, 3), (RehearsedTrials, 1)])
+def test_sigkill_at_seeded_moments(tmp_path, kind, count):
+    trials = kind(tmp_path)
+    for seed in range(count):
         trials.run(seed)

@@ -78,6 +78,18 @@ def test_it_keeps_the_output_the_status_and_the_changes(project):
     assert project.status().report["phases"]["build"]["staled_by"] is None
 
 
+def test_another_agents_edits_are_not_taken_for_its_own(project):
+    idle = begin(project, f"echo ready; {until('go')}", "--record")
+    idle.stdout.readline()
+    editing = project.run(*EXEC, "--role", "editor", "--record", "--", "touch", "new")
+    assert "may be those of build" in editing.err
+    (project.outside / "go").touch()
+    idle.wait()
+    report = project.status().report
+    assert "may be those of editor" in report["launches"][0]["notes"][0]
+    assert report["phases"]["build"]["staled_by"] is None
+
+
 def test_only_a_success_that_was_seen_gets_a_tick(project):
     assert project.run(*EXEC, "--", "true").code == 0
     launch = latest(project)
