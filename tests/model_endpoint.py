@@ -158,14 +158,16 @@ FORMATS = [Responses(), Chat(), Messages(), Bedrock()]
 
 
 class _Play:
-    """A script moves on only when its last call is answered, so a request that is repeated gets the same call."""
+    """A script starts at the first request, and moves on when its call is answered. A repeat gets the same call."""
 
     def __init__(self, script):
         self.answers = []
-        self._script, self._call = script, next(script, None)
+        self._script, self._call, self._has_begun = script, None, False
 
     def next_call(self, answers):
-        if self._call and self._call.id in answers:
+        if not self._has_begun:
+            self._has_begun, self._call = True, next(self._script, None)
+        elif self._call and self._call.id in answers:
             self.answers.append(answers[self._call.id])
             try:
                 self._call = self._script.send(self.answers[-1])

@@ -181,3 +181,36 @@ def test_an_old_release_probes_under_the_launchs_mode_or_says_to_upgrade(agents,
     outcome = check_with(agents, f"{OLD_CODEX} exec {flags}")
     assert [entry["status"] for entry in outcome.report["checks"]] == statuses
     assert ("Upgrade Codex" in str(outcome["run"]["next_steps"])) == ("danger" in flags)
+
+
+def test_a_probe_goes_through_the_login_shell_whose_files_bind_it(agents):
+    agents.write_etc("profile", "export PATH=/usr/bin:/bin; echo Welcome\n")
+    agents.write(agents.bin / "tool", "#!/bin/sh\necho ran\n", 0o755)
+    agents.manifest(check("tool", "tool", execution="worker"))
+    assert "allow_login_shell=false" in str(check_with(agents, WRITING)["tool"]["hints"])
+    assert check_with(agents, f"{WRITING} -c allow_login_shell=false").code == 0
+    assert check_with(agents, f"{WRITING} -c shell_environment_policy.set.PATH={agents.bin}").code == 0
+    agents.write(agents.home / ".bashrc", f"PATH={agents.bin}:$PATH\n")
+    assert log_of(check_with(agents, WRITING)["tool"]) == "ran\n"
+    agents.write(agents.home / ".bashrc")
+    assert agents.check().code == 1
+
+
+def test_an_untrusted_project_blocks_unless_the_launch_never_asks(agents):
+    agents.codex_config(f'[projects."{agents.root}"]\ntrust_level = "untrusted"\n')
+    agents.manifest(in_worker("ok", "true"))
+    assert "marked `untrusted`" in check_with(agents, WRITING)["ok"]["reason"]
+    assert check_with(agents, f"{WRITING} -c approval_policy=never").code == 0
+
+
+def test_flags_that_exec_rejects_block_in_its_own_words(agents):
+    agents.manifest(in_worker("ok", "true"))
+    assert check_with(agents, WRITING).code == 0
+    for flags, words in {
+        "--search": "unexpected argument '--search'",
+        "--full-auto": "unexpected argument '--full-auto'",
+        "--approve-for-me": "cannot be used with",
+        "-s read-only": "multiple times",
+    }.items():
+        assert words in check_with(agents, f"{WRITING} {flags}")["ok"]["reason"]
+    assert check_with(agents, "codex -a never --search exec 'a prompt'").code == 0

@@ -141,6 +141,7 @@ def test_the_advice_for_a_denied_cache_works(agents, manager, command):
     write_workspace(agents, manager, "node")
     if manager == "yarn pnp":
         remove(agents.root.parent, WHERE_PRICES_IS[manager])
+    agents.settle_in()
     agents.manifest(shell("fetch", command, execution="worker", copy=False))
     role = {"phase": "build", "command": ["codex", "exec", "--sandbox", "workspace-write"]}
     agents.settings(workers={"builder": role})

@@ -32,6 +32,7 @@ def install(project):
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
     (project.root / "node_modules").symlink_to(ROOT / "node_modules")
     _confine_chromium(project)
+    project.settle_in()
     return project
 
 

@@ -5,8 +5,11 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.agents import install_wrapper
-from tests.visual.example import ASSET, CONTEXT, FONT, MANIFEST, PARTS, SCREENSHOT, gate, set_workers, survivors
+from tests.support import SETTINGS
+from tests.visual.example import ASSET, CONTEXT, FONT, MANIFEST, PARTS, SCREENSHOT, edit, gate, set_workers, survivors
 
 PHASES = ("planning", "build", "validate")
 
@@ -31,8 +34,10 @@ def contexts(entry):
     return [(probe["context"], probe["role"], probe["status"]) for probe in entry["probes"]]
 
 
-def test_every_phase_is_ready_in_codex(task):
-    outcome = task.check()
+@pytest.mark.parametrize("method", ["helper", "rehearsal"])
+def test_every_phase_is_ready_in_codex(task, method):
+    edit(task, SETTINGS, lambda settings: settings.update(probe=method))
+    outcome = task.check(env={"LOCAL_API_KEY": "made-up-key-0123"})
 
     assert outcome.code == 0, outcome
     assert {name: phase["status"] for name, phase in outcome.report["phases"].items()} == dict.fromkeys(PHASES, "READY")

@@ -29,6 +29,14 @@ _GRAMMAR = Grammar(
 )
 THREAD_COMMANDS = ("resume", "fork", "review")
 """Subcommands of `exec` that start no fresh thread from a prompt."""
+MAY_BE_REJECTED = "exec"
+"""An option that marks a launch whose flags `codex exec` takes in some releases or places only, or not together."""
+_NOT_ALWAYS_TAKEN = """
+    --full-auto --approve-for-me --ask-for-approval -a --search --no-alt-screen --no-daemon --strict-config
+    --dangerously-bypass-hook-trust --thread-source --cyber-access-program --last --all --uncommitted --base --commit
+    --title
+"""
+_REPEATABLE = ("--config", "--enable", "--disable", "--add-dir")
 
 
 NETWORK_FIX = (
@@ -53,6 +61,8 @@ class Codex(Provider):
             parsed.kept += subcommand
         elif len(parsed.words[1:]) + len(parsed.literal) > 1:
             parsed.prompt_fault = "Codex takes one prompt, and this command has several. Quote them as one argument."
+        if _may_be_rejected(parsed):
+            parsed.options.insert(0, (MAY_BE_REJECTED, ""))
         return parsed
 
     def adapter(self, invocation: Invocation) -> Adapter:
@@ -74,6 +84,14 @@ class Codex(Provider):
         from preflight_tui.providers.codex.hints import RULES
 
         return RULES
+
+
+def _may_be_rejected(parsed: Parsed) -> bool:
+    if parsed.words[:1] not in (["exec"], ["e"]) or set(THREAD_COMMANDS) & set(parsed.words[1:2]):
+        return False
+    single = [name for name, _ in parsed.options if name not in _REPEATABLE]
+    spellings = {word.partition("=")[0] if word.startswith("--") else word[:2] for word in parsed.kept}
+    return len(set(single)) < len(single) or not spellings.isdisjoint(_NOT_ALWAYS_TAKEN.split())
 
 
 PROVIDER = Codex()

@@ -1,16 +1,14 @@
 """Codex as a rehearsed launch would find it."""
 
-import os
-import pwd
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
-from preflight_tui.common.text import shown
 from preflight_tui.process.command import Command
 from preflight_tui.providers.binary import binaries
+from preflight_tui.providers.codex.login import missing_login
 from preflight_tui.providers.codex.policy import NATIVE, Policy
+from preflight_tui.providers.codex.shell import login_shell
 from preflight_tui.providers.protocol import Invocation, Job
 from preflight_tui.providers.rehearsal.agent import Agent, Script
 from preflight_tui.providers.rehearsal.shells import start_up_files
@@ -45,27 +43,7 @@ class CodexAgent(Agent):
         ]
 
     def missing_credential(self) -> Blocker | None:
-        config = self._policy.config
-        name = dig(config, str, "model_provider") or "openai"
-        provider = dig(config, dict, "model_providers", name) or {}
-        if variable := dig(provider, str, "env_key"):
-            if self._has(variable):
-                return None
-            return Blocker(
-                reason=f"Codex would find no key for its provider {shown(name)}: {shown(variable)} is not set",
-                recovery=f"Export {shown(variable)} where you run Preflight.",
-            )
-        if name != "openai" and not provider.get("requires_openai_auth"):
-            return None
-        # A keyring can't be looked into without unlocking it, so it is taken to hold a login.
-        has_keyring = dig(config, str, "cli_auth_credentials_store") in ("keyring", "auto")
-        has_login = has_keyring or (self._policy.home / "auth.json").is_file()
-        if has_login or self._has("CODEX_API_KEY") or self._has("CODEX_ACCESS_TOKEN"):
-            return None
-        return Blocker(
-            reason="Codex would find no credential",
-            recovery="Run `codex login`, or export CODEX_API_KEY where you run Preflight.",
-        )
+        return missing_login(self._policy, self._environment)
 
     def script(self, stage: "Stage") -> Script:
         from preflight_tui.providers.codex.script import CodexScript
@@ -76,15 +54,3 @@ class CodexAgent(Agent):
         from preflight_tui.providers.codex.helper import CodexHelper
 
         return CodexHelper(self._invocation.but(worker=self._worker.but(wrapper=()))).by_hand(job)
-
-    def _has(self, variable: str) -> bool:
-        return bool(self._environment.get(variable, "").strip())
-
-
-def login_shell() -> str:
-    """Codex runs commands in the account's shell, whatever SHELL says, and in bash if it does not know that one."""
-    try:
-        shell = pwd.getpwuid(os.getuid()).pw_shell
-    except KeyError:
-        shell = ""
-    return shell if os.path.basename(shell) in ("bash", "zsh", "sh") else "/bin/bash"

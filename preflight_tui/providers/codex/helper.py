@@ -12,13 +12,18 @@ from preflight_tui.common.files import token
 from preflight_tui.common.text import plain, shown
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.binary import binaries, locate_agent
-from preflight_tui.providers.codex.policy import NATIVE, Policy
+from preflight_tui.providers.codex import MAY_BE_REJECTED, PROVIDER
+from preflight_tui.providers.codex.policy import NATIVE, TRUST_FIX, Policy
 from preflight_tui.providers.codex.rules import require_allowed
+from preflight_tui.providers.codex.shell import in_login_shell, login_shell
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
+from preflight_tui.providers.rehearsal.shells import start_up_files
 from preflight_tui.providers.requirements import require_fit_for_helper, require_started_in
 from preflight_tui.providers.worker import Facts
+from preflight_tui.providers.wrappers import unwrap
 
 _STARTED = b"preflight: inside the sandbox\n"
+_USAGE_ERROR = 2
 
 _READ_EACH = 'mark=$1; shift; for file; do cat -- "$file"; printf %s "$mark"; done'
 
@@ -26,7 +31,7 @@ _READ_EACH = 'mark=$1; shift; for file; do cat -- "$file"; printf %s "$mark"; do
 class CodexHelper(Adapter):
     def __init__(self, invocation: Invocation) -> None:
         self.worker = worker = invocation.worker
-        self._root = invocation.project.root
+        self._root, self._command = invocation.project.root, invocation.command
         require_started_in(self._root, worker, "--cd")
         self._policy = Policy(worker, invocation.project, invocation.unscrubbed)
         self.environment = invocation.scrubbed(self._policy.credentials)
@@ -42,7 +47,11 @@ class CodexHelper(Adapter):
         self._old_form: list[str] = []
 
     def files(self) -> list[str]:
-        return [*binaries(self.worker, self._root, self.environment.values, NATIVE), *map(str, self._policy.files)]
+        return [
+            *binaries(self.worker, self._root, self.environment.values, NATIVE),
+            *map(str, self._policy.files),
+            *start_up_files(login_shell(), self.environment.values),
+        ]
 
     @contextmanager
     def started(self, host: Host) -> Iterator[None]:
@@ -58,7 +67,22 @@ class CodexHelper(Adapter):
             platform = "linux" if sys.platform == "linux" else "macos"
             is_mode_a_flag = "--full-auto" in self._usage(host, platform)
             self._old_form = [platform, *(self._mode_flags() if is_mode_a_flag else ())]
+        elif self._policy.asks_about_everything:  # The older releases don't.
+            raise BlockedError("the project is marked `untrusted`, so Codex would refuse every command", TRUST_FIX)
+        if self.worker.has(MAY_BE_REJECTED):
+            self._require_accepted(host)
         yield
+
+    def _require_accepted(self, host: Host) -> None:
+        """Have Codex parse the launch's flags. It gets no prompt, and a malformed override stops it right after."""
+        flags = PROVIDER.read_arguments(unwrap(self._command).arguments).kept
+        output, argv = bytearray(), [self._sandbox()[0], *flags, "-c", "malformed"]
+        if host.run(Command(argv, self._root, self.environment.values, 60), output.extend).code == _USAGE_ERROR:
+            raise BlockedError(
+                f"`codex exec` rejects the launch's flags: {_cause(bytes(output))}",
+                "Mend the launch command: `codex exec --help` lists its flags. "
+                "In newer releases, `--sandbox workspace-write` takes the place of `--full-auto`.",
+            )
 
     def _usage(self, host: Host, *subcommand: str) -> str:
         usage, argv = bytearray(), [self._sandbox()[0], "sandbox", *subcommand, "--help"]
@@ -77,22 +101,22 @@ class CodexHelper(Adapter):
         return flags[self._policy.name]
 
     def by_hand(self, job: Job) -> Command:
-        argv = job.argv
-        if job.folder != self._root or job.variables.as_shell():
-            argv = ["/bin/sh", "-c", f'cd "$0" || exit; {job.variables.as_shell()}exec "$@"', str(job.folder), *argv]
-        return Command([*self._sandbox(), *argv], self._root, self.environment.values, job.timeout)
+        return self._command_for(job, 'exec "$@"')
+
+    def _command_for(self, job: Job, last_step: str) -> Command:
+        # The variables are set inside the sandbox, after Codex's environment policy and the shell's start-up files.
+        script = f'cd "$1" || exit; shift; {job.variables.as_shell()}{last_step}'
+        inside = [*in_login_shell(script, self._policy.config), str(job.folder), *job.argv]
+        return Command([*self._sandbox(), *inside], self._root, self.environment.values, job.timeout)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
         require_allowed(self._policy.rule_folders, job.argv)
         return self._run(job, host, sink)
 
     def _run(self, job: Job, host: Host, sink: Sink) -> Exit:
-        # The variables are set inside the sandbox, after Codex's environment policy, which could drop them.
-        announce = f'echo "{_STARTED.decode().strip()}" >&2'
-        script = f'cd "$1" || exit; shift; {job.variables.as_shell()}{announce}; exec "$@" 2>&1'
-        inside = ["/bin/sh", "-c", script, "preflight", str(job.folder), *job.argv]
+        command = self._command_for(job, f'echo "{_STARTED.decode().strip()}" >&2; exec "$@" 2>&1')
         with tempfile.TemporaryFile() as own_output:
-            ending = host.run(self.by_hand(Job(inside, self._root, job.timeout)).but(stderr=own_output), sink)
+            ending = host.run(command.but(stderr=own_output), sink)
             own_output.seek(0)
             before, started, after = own_output.read().partition(_STARTED)
         sink(after if started else before)
@@ -130,10 +154,14 @@ def _read_fault(path: Path, received: bytes) -> str | None:
     return plain(received.decode(errors="replace")).strip() if received.startswith(b"cat: ") else "it got other content"
 
 
-def _did_not_start(output: bytes) -> BlockedError:
+def _cause(output: bytes) -> str:
     lines = [line for line in plain(output.decode(errors="replace")).splitlines() if not line.startswith("WARNING")]
-    cause = next(filter(str.strip, lines), "it gave no reason")
+    return next(filter(str.strip, lines), "it gave no reason")[:300]
+
+
+def _did_not_start(output: bytes) -> BlockedError:
     return BlockedError(
-        f"the Codex sandbox did not start: {cause[:300]}",
-        "The check itself did not run. Make `codex sandbox -- true` work with the launch's flags.",
+        f"the Codex sandbox did not start: {_cause(output)}",
+        "The check itself did not run. Make `codex sandbox -- true` work with the launch's flags, "
+        "and see that no start-up file of your login shell calls `exit` or `exec`.",
     )

@@ -1,9 +1,10 @@
 """Advice for what Codex's sandbox denies."""
 
+import shutil
 from pathlib import Path
 
 from preflight_tui.advice.failure import Failure
-from preflight_tui.advice.rule import Rule
+from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule
 from preflight_tui.providers.codex import NETWORK_FIX
 
 _READ_ONLY = r"(?:Read-only file system|EROFS)"
@@ -14,7 +15,17 @@ def _is_cache(failure: Failure, path: str) -> bool:
     return bool(failure.sandbox) and is_outside and "/." in path and ".git" not in Path(path).parts
 
 
+def _is_lost(failure: Failure, program: str) -> bool:
+    return not failure.is_only_in_copy and "/" not in program and bool(shutil.which(program))
+
+
 RULES = (
+    Rule(
+        PROGRAM_NOT_FOUND,
+        "{0} is on your PATH but not on Codex's, which runs commands in a login shell that may set PATH anew.",
+        "Launch with `-c allow_login_shell=false` to keep your PATH, or add the folder to PATH in your profile.",
+        _is_lost,
+    ),
     Rule(
         r"did not start: bwrap:",
         "Codex can't make its sandbox here, usually because user namespaces are off.",

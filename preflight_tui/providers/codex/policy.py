@@ -21,6 +21,7 @@ from preflight_tui.workspace.project import Project
 SYSTEM = Path("/etc/codex")
 NATIVE = ("codex-*/vendor/*/*/codex", "node_modules/@openai/codex-*/vendor/*/*/codex", "vendor/*/*/codex")
 """Where its npm package keeps the binary."""
+TRUST_FIX = "Set the project's `trust_level` to `trusted` in Codex's config.toml, or remove that entry."
 _MODE_FLAGS = {
     "--dangerously-bypass-approvals-and-sandbox": "danger-full-access",
     "--approve-for-me": "workspace-write",
@@ -36,7 +37,7 @@ class Policy:
         profiles = [home / f"{name}.config.toml" for name in worker.values("--profile")[-1:]]
         personal = [SYSTEM / "config.toml", home / "config.toml", *profiles]
         layers = [_read(path) for path in personal]
-        overrides = merged(map(_override, worker.values("--config")))
+        overrides = merged([*map(_override, worker.values("--config")), _features(worker)])
         own = merged([*layers, overrides])
         folders, main = _folders(own, project), project.repository.main_checkout or project.repository.top
         local = {folder: folder / ".codex/config.toml" for folder in folders}
@@ -53,6 +54,7 @@ class Policy:
         # Older releases keep profiles in a table. Newer ones refuse to start with one.
         legacy = dig(own, dict, "profiles", worker.last("--profile") or dig(own, str, "profile") or "") or {}
         self.managed = _read(SYSTEM / "managed_config.toml")
+        self.requirements = _read(SYSTEM / "requirements.toml")
         layers += [overrides, legacy, self.managed]
         self.config = merged(layers)
         sources = [*personal, *trusted, None, home / "config.toml", SYSTEM / "managed_config.toml"]
@@ -60,8 +62,8 @@ class Policy:
 
         flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
         self._is_explicit = bool(flag or {"sandbox_mode", "default_permissions"} & overrides.keys())
-        is_known = _trust(own, project.root, folders[0], project.repository.top, main)
-        default = {"sandbox_mode": "workspace-write" if is_known else "read-only"}
+        self._trust = _trust(own, project.root, folders[0], project.repository.top, main)
+        default = {"sandbox_mode": "workspace-write" if self._trust else "read-only"}
         deciding = next(
             layer
             for layer in ({"sandbox_mode": flag}, *reversed(layers), default)
@@ -74,6 +76,12 @@ class Policy:
     @property
     def model(self) -> str | None:
         return self._worker.last("--model") or dig(self.config, str, "model")
+
+    @property
+    def asks_about_everything(self) -> bool:
+        """An untrusted project has that effect, unless the launch has an approval policy of its own."""
+        has_own = self._worker.has("--dangerously-bypass-approvals-and-sandbox", "--approve-for-me")
+        return self._trust == "untrusted" and not has_own and "approval_policy" not in self.config
 
     @property
     def has_os_sandbox(self) -> bool:
@@ -129,6 +137,11 @@ def _override(text: str) -> dict[str, Any]:
     for part in reversed(key.strip().split(".")):
         value = layer = {part: value}
     return layer
+
+
+def _features(worker: Worker) -> dict[str, Any]:
+    switches = dict.fromkeys(worker.values("--enable"), True) | dict.fromkeys(worker.values("--disable"), False)
+    return {"features": switches}
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,26 +12,24 @@ from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import plain, shown
-from preflight_tui.providers.codex import THREAD_COMMANDS
-from preflight_tui.providers.codex.policy import SYSTEM, Policy
-from preflight_tui.providers.codex.shell_hook import install_hook
+from preflight_tui.providers.codex.policy import Policy
+from preflight_tui.providers.codex.redirect import hidden_tokens, overrides, require_redirectable
+from preflight_tui.providers.codex.refusals import OUTPUT, USE_HELPER, explain_command, explain_edit
+from preflight_tui.providers.codex.shell import takes_snapshot
+from preflight_tui.providers.codex.shell_hook import install_hook, require_hookable_shell
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.agent import Script, Start
 from preflight_tui.providers.rehearsal.responses import Responses
 from preflight_tui.providers.rehearsal.stage import Stage, quoted
+from preflight_tui.providers.rehearsal.starting import PATIENCE_SECONDS
 from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
 from preflight_tui.providers.worker import Worker
 
-_USE_HELPER = "Or set `probe: helper` on the role."
+_BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtime", "gcp")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _A_DAY_IN_MS = 86_400_000
-_REFUSALS = {
-    r"blocked by \w+ hook": "Change that hook, in Codex's hooks.json or config.toml, or change the check.",
-    r"approval|policy|rejected by user": "Nobody can approve it in an unattended run. Codex asks for a "
-    "`prompt` rule in its `.rules` files, for a command such as `rm -rf`, and in a project that is marked `untrusted`.",
-    r"rejected: ": "Remove or narrow the `forbidden` rule in Codex's `.rules` files, or launch with `--ignore-rules`.",
-    r"unsupported call": "Turn Codex's shell tool on: `features.shell_tool` and `features.unified_exec`.",
-}
+_SNAPSHOT_SECONDS = 12
+"""A little more than Codex gives a login shell to start."""
 
 
 class CodexScript(Script):
@@ -42,35 +41,37 @@ class CodexScript(Script):
         self._arguments = worker.rehearsed.arguments
 
     def start(self) -> Start:
-        self._require_rehearsable()
+        require_redirectable(self._worker, self._policy, self._stage.environment)
         # The name is new each time, so no configuration can add a key or a header to this provider.
         name = f"preflight-{token()}"
-        settings = self._settings(name)
-        self._require_pin(name, settings)
+        hook = install_hook(self._stage, self._policy.config)
+        settings = {**overrides(name, self._policy), **hook.settings}
+        variables = {**hidden_tokens(self._stage.environment), **hook.variables}
+        self._require_pin(name, Start(self._arguments_with(settings, "-"), variables))
         settings[f"model_providers.{name}.name"] = "Preflight"
         settings[f"model_providers.{name}.base_url"] = self._stage.url
         settings[f"model_providers.{name}.stream_idle_timeout_ms"] = _A_DAY_IN_MS
-        return Start([*self._arguments, *_flags(settings), "--", self._stage.prompt])
+        return Start(self._arguments_with(settings, self._stage.prompt), variables)
 
     def begin(self, request: Request) -> None:
         if found := re.search(r"/(\d\S*)", request.headers.get("user-agent", "")):
             self.version = shown(found[1])
+        turn = None
         with suppress(ValueError):
-            sandbox = dig(json.loads(request.headers.get("x-codex-turn-metadata", "")), str, "sandbox")
-            if self._policy.has_os_sandbox and sandbox == "none":
-                raise BlockedError(
-                    f"the launch asks for the sandbox {shown(self._policy.name)}, but Codex runs with none",
-                    "Look for what overrides it, such as a script around Codex or its managed configuration.",
-                )
+            turn = json.loads(request.headers.get("x-codex-turn-metadata", ""))
+        if self._policy.has_os_sandbox and dig(turn, str, "sandbox") == "none":
+            raise BlockedError(
+                f"the launch asks for the sandbox {shown(self._policy.name)}, but Codex runs with none",
+                "Look for what overrides it, such as a script around Codex or its managed configuration.",
+            )
+        # A command that comes before the snapshot is ready goes without the shell's rc file. No model is that quick.
+        if takes_snapshot(self._policy.config) and (thread := dig(turn, str, "session_id")):
+            snapshots = self._policy.home / "shell_snapshots"
+            self._stage.wait_until(lambda: any(snapshots.glob(f"{thread}*.sh")), _SNAPSHOT_SECONDS)
 
     def run(self, line: str, seconds: float) -> Answer:
-        (answer,) = self._stage.ask(Call("exec_command", {"cmd": line, "yield_time_ms": 30_000}))
-        text = answer.text
-        while running := re.search(r"running with session ID (\d+)", answer.text.partition("\nOutput:")[0]):
-            poll = {"session_id": int(running[1]), "chars": "", "yield_time_ms": 30_000}
-            (answer,) = self._stage.ask(Call("write_stdin", poll))
-            text += answer.text.partition("\nOutput:\n")[2]
-        return answer.but(text=text)
+        require_hookable_shell()
+        return self._execute(line, seconds)
 
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
         """Codex has a tool for images, and reads all else through its shell."""
@@ -83,27 +84,23 @@ class CodexScript(Script):
     def create(self, path: Path, content: str) -> Answer:
         """Codex takes this command for a call of its editing tool, also with a model that is not offered one."""
         patch = f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch"
-        return self.run(f"apply_patch <<'END'\n{patch}\nEND", 0)
+        return self._execute(f"apply_patch <<'END'\n{patch}\nEND", PATIENCE_SECONDS)
 
     def refusal(self, answer: Answer, line: str | None) -> Blocker:
-        header, has_run, output = answer.text.partition("Output:\n")
-        if line is None:
-            return Blocker(
-                reason=f"Codex said {quoted(output or header)}",
-                recovery="Launch with `--sandbox workspace-write`, in a project that is not marked `untrusted`. "
-                "Codex never edits in .git or .codex.",
+        return explain_command(answer, self._policy) if line else explain_edit(answer, self._policy)
+
+    def launch_faults(self) -> Sequence[Blocker]:
+        """The rehearsal's own provider hides a mistake in the name of the launch's."""
+        name = dig(self._policy.config, str, "model_provider") or "openai"
+        defined = dig(self._policy.config, dict, "model_providers") or {}
+        if name in (*_BUILT_IN_PROVIDERS, *defined):
+            return ()
+        return [
+            Blocker(
+                reason=f"Codex's configuration selects the provider {shown(name)}, but does not define it",
+                recovery=f"Correct `model_provider`, or add it to `model_providers`. {USE_HELPER}",
             )
-        if has_run and "exited with code 0" in header:
-            return Blocker(
-                reason="Codex ran the command without Preflight's start-up hook, so nothing shows where or how it ran",
-                recovery="A rehearsal needs bash as the account's login shell, start-up files that don't `exec` "
-                f"another shell, and a sandbox that can read the state folder. {_USE_HELPER}",
-            )
-        advice = next((text for pattern, text in _REFUSALS.items() if re.search(pattern, header)), "")
-        return Blocker(
-            reason=f"Codex did not run it, and said {quoted(output or header)}",
-            recovery=advice or "Make `codex sandbox -- true` work with the launch's flags.",
-        )
+        ]
 
     def start_failure(self, output: str) -> str:
         errors = [line for line in output.splitlines() if re.match(r"(?i)error\b", line)]
@@ -112,45 +109,39 @@ class CodexScript(Script):
     def is_aside(self, request: Request) -> bool:
         return "x-openai-subagent" in request.headers
 
-    def _require_rehearsable(self) -> None:
-        if not {"exec", "e"} & set(self._arguments) or set(THREAD_COMMANDS) & set(self._arguments):
-            raise BlockedError(
-                "only a fresh, unattended run of Codex can be rehearsed", f"Launch `codex exec PROMPT`. {_USE_HELPER}"
-            )
-        if self._worker.has("--oss", "--local-provider"):
-            raise BlockedError(
-                "--oss overrides the provider that a rehearsal sets, so it could reach a model",
-                f"Name the local provider with `-c model_provider=NAME` instead. {_USE_HELPER}",
-            )
-        if "model_provider" in self._policy.managed:
-            raise BlockedError(
-                f"{SYSTEM}/managed_config.toml overrides the provider that a rehearsal sets, so it could reach a model",
-                f"Have `model_provider` moved to {SYSTEM}/config.toml. {_USE_HELPER}",
-            )
+    def _arguments_with(self, settings: Mapping[str, object], prompt: str) -> list[str]:
+        # These values are the same in JSON and in TOML.
+        ours = [f"--config={key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
+        # In older releases, one override after `exec` discards all those before it.
+        place = next(index for index, word in enumerate(self._arguments) if word in ("exec", "e"))
+        if any(word.startswith(("-c", "--config")) for word in self._arguments[place:]):
+            place = len(self._arguments)
+        return [*self._arguments[:place], *ours, *self._arguments[place:], "--ephemeral", prompt]
 
-    def _settings(self, provider: str) -> dict[str, object]:
-        settings: dict[str, object] = {
-            "model_provider": provider,
-            # Without these two, Codex refreshes a saved login and fetches plugins with it.
-            "cli_auth_credentials_store": "ephemeral",
-            "features.plugins": False,
-            "notify": [],
-            "analytics.enabled": False,
-        }
-        for name, server in (dig(self._policy.config, dict, "mcp_servers") or {}).items():
-            if dig(server, str, "command"):  # a server gets only the variables that its entry names
-                settings[f"mcp_servers.{name}.env.PREFLIGHT_REHEARSAL"] = "1"
-        return settings | install_hook(self._stage, self._policy.config)
+    def _execute(self, line: str, seconds: float) -> Answer:
+        """The answer has the last call's header, which says how the command ended, and the output of all calls."""
+        call, output = Call("exec_command", {"cmd": line, "yield_time_ms": 1000}), ""
+        deadline = time.monotonic() + seconds
+        while True:
+            (answer,) = self._stage.ask(call)
+            header, separator, more = answer.text.partition(OUTPUT)
+            output += more
+            running = re.search(r"running with session ID (\d+)", header)
+            # The relay ends a probe at its own deadline, so only a command that missed the hook gets as far as this.
+            if not running or time.monotonic() > deadline:
+                return answer.but(text=header + separator + output)
+            call = Call("write_stdin", {"session_id": int(running[1]), "chars": "", "yield_time_ms": 30_000})
 
-    def _require_pin(self, provider: str, settings: Mapping[str, object]) -> None:
-        """Start Codex with our provider selected but not defined, and with no prompt. It must miss that provider."""
-        ended = self._stage.consult(Start([*self._arguments, *_flags(settings)]))
+    def _require_pin(self, provider: str, start: Start) -> None:
+        """Start Codex with our provider selected but not defined, and an empty prompt. It must miss that provider."""
+        ended = self._stage.consult(start)
         if re.search(rf"provider `?{provider}`? not found", ended.errors):
             return
         if "No prompt provided" in ended.errors:
             raise BlockedError(
                 "something overrides the provider that a rehearsal sets, so it could reach a model",
-                f"Look for `model_provider` in a script around Codex, or in its managed configuration. {_USE_HELPER}",
+                "Look for `model_provider` in a script around Codex, in a `[profiles]` table, "
+                f"or in its managed configuration. {USE_HELPER}",
             )
         what_it_did = "did not start in time" if ended.exit.timed_out else "did not start"
         raise self._stage.blocked(what_it_did, self.start_failure(ended.errors))
@@ -165,9 +156,3 @@ class CodexScript(Script):
         if ending.code != 0:
             return plain(received.decode(errors="replace")).strip()[-300:] or "the read did not finish"
         return None if received.endswith(path.read_bytes()) else "it got other content"
-
-
-def _flags(settings: Mapping[str, object]) -> list[str]:
-    """These values are the same in JSON and in TOML."""
-    pairs = (("-c", f"{key}={json.dumps(value, ensure_ascii=False)}") for key, value in settings.items())
-    return ["--ephemeral", *(word for pair in pairs for word in pair)]

@@ -39,6 +39,12 @@ class Conversation:
             self._await(lambda: self._answers is not None, seconds, "did not answer a tool call in time")
             return self._answers or []
 
+    def idle(self, seconds: float) -> None:
+        """Let the time pass, unless the agent breaks off."""
+        with self._changed:
+            if self._changed.wait_for(lambda: self._fault, seconds):
+                raise BrokenError(self._fault)
+
     def end(self) -> None:
         """Have the agent finish its run."""
         with self._changed:

@@ -33,6 +33,7 @@ _TICK_SECONDS = 0.1
 
 # Where the sandbox forbids the pipe, the output stays in the tool's answer.
 # The innermost `sh` stays, so that the command has a marked parent even if it clears its own environment.
+# If bash runs this script, that parent is bash too, because `sh` would drop exported functions.
 _RELAY = """\
 #!/bin/sh
 . {current}
@@ -43,6 +44,7 @@ exec 9>&1
         printf {begun}
     fi
     export "$preflight_marker=1"
+    if [ -n "${{BASH_VERSION-}}" ]; then exec "$BASH" --norc -c '"$@"; exit' sh "$@"; fi
     exec /bin/sh -c '"$@"; exit' sh "$@"
 ) </dev/null
 preflight_status=$?

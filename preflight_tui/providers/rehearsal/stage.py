@@ -4,7 +4,7 @@ import math
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -130,6 +130,13 @@ class Stage:
                 "Allow it with a rule, or launch without the setting or hook that has a model review tool calls.",
             )
         return answers
+
+    def wait_until(self, condition: Callable[[], bool], seconds: float) -> None:
+        """Give the agent up to that long for work that it would finish while a model thinks."""
+        deadline = time.monotonic() + seconds
+        with self._explaining():
+            while not condition() and time.monotonic() < deadline:
+                self._conversation.idle(0.01)
 
     def run(self, job: Job, sink: Sink) -> Exit:
         """Have the agent's shell tool run the job. Raises `BlockedError` without evidence of how it ended."""
