@@ -71,7 +71,7 @@ def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) 
                 if holders:
                     reviewed = review(run)  # the files may have changed during the wait
                 remember_review(run, reviewed)
-                with closing(_Attempt(run, request, reviewed, stop, lock)) as locked:
+                with request.meanwhile(), closing(_Attempt(run, request, reviewed, stop, lock)) as locked:
                     return locked.carry_out()
     verdict = judge_run(Observer(run).evidence(), stop.status or Status.INTERRUPTED)
     return AttemptOutcome(verdict, lock_holder=None if stop.status else holders[-1])

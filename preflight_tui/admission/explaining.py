@@ -7,10 +7,12 @@ from pathlib import Path
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.advice.diagnostics import named_file
 from preflight_tui.advice.failure import Failure
-from preflight_tui.advice.general import hints_for
+from preflight_tui.advice.general import hints_for, unknown_cause
+from preflight_tui.advice.key_line import key_line
 from preflight_tui.advice.rule import Rule
 from preflight_tui.common.status import PLACES, Blocker, Hint, Status
 from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.process.log import Log
 from preflight_tui.providers.table import load_provider
 from preflight_tui.state.results import Result
 from preflight_tui.toolchains.protocol import Toolchain
@@ -19,14 +21,17 @@ from preflight_tui.toolchains.protocol import Toolchain
 def explained(
     planned: PlannedCheck,
     faults: Sequence[Blocker],
-    output: str,
+    log: Log,
     folder: Path,
     snapshot: Snapshot,
     toolchains: Sequence[Toolchain],
 ) -> Result:
     """The check's result after its latest probe, which ran in `folder`, has failed."""
-    result = planned.result
-    failure = failure_of(planned, faults, output, folder, snapshot, toolchains)
+    result, output = planned.result, log.recent_text
+    *earlier, probe = result.probes
+    if probe.exit_code or probe.timed_out:  # a command that succeeded and broke its contract printed no error
+        probe = probe.but(key_line=key_line(log.tail_text, folder, (each.error_patterns() for each in toolchains)))
+    failure = failure_of(planned, faults, output, folder, snapshot, toolchains).but(key_line=probe.key_line)
     prefix, source = snapshot.project.prefix, snapshot.source.files
     cwd = planned.check.cwd if planned.check else "."
     file, line = named_file(output, folder, lambda path: os.path.normpath(prefix + path) in source, cwd)
@@ -39,10 +44,22 @@ def explained(
         elif fault.recovery:  # it is about the worker, and not about the place
             blockers.append(fault)
         else:
-            reason = f"{fault.reason} in {PLACES[result.probes[-1].context]}"
+            reason = f"{fault.reason} in {PLACES[probe.context]}"
             blockers.append(Blocker(reason=reason, file=file, line=line))
-    hints = result.hints or hints_about(failure, planned, [r for each in toolchains for r in each.hint_rules(snapshot)])
-    return result.but(blockers=tuple(dict.fromkeys(blockers)), hints=hints)
+    # A cause that either probe reveals replaces the hint that knows of none.
+    last_resort = _last_resort(planned)
+    hints = tuple(hint for hint in result.hints if hint not in last_resort)
+    hints = hints or hints_about(failure, planned, [rule for each in toolchains for rule in each.hint_rules(snapshot)])
+    if not hints and any(each.has_run for each in result.probes) and not any(each.recovery for each in blockers):
+        hints = last_resort
+    return result.but(blockers=tuple(dict.fromkeys(blockers)), hints=hints, probes=(*earlier, probe))
+
+
+def _last_resort(planned: PlannedCheck) -> tuple[Hint, ...]:
+    if not (planned.check and planned.adapter):
+        return ()
+    facts = planned.prober.facts
+    return (unknown_cause(planned.check.id, load_provider(facts.provider).denials(facts)),)
 
 
 def failure_of(

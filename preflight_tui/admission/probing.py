@@ -175,6 +175,7 @@ class _Probing:
             log=self._log_name(planned, context),
             started=time.time(),
             timeout=job.timeout if job else None,
+            folder=str(job.folder) if job else "",
         )
         began = time.monotonic()
         log = Log(self.recorder.store.folder / probe.log, redactor)
@@ -194,8 +195,7 @@ class _Probing:
         planned.result = planned.result.but(probes=(*earlier, probe))
         result = planned.result = planned.result if copy else with_reinstall_warnings(planned, project.root)
         if outcome.blockers:
-            output = log.recent_text
-            result = explained(planned, outcome.blockers, output, folder, self.snapshot, self.probers.toolchains)
+            result = explained(planned, outcome.blockers, log, folder, self.snapshot, self.probers.toolchains)
         self._report(planned, result)
 
     def _log_name(self, planned: PlannedCheck, context: Context) -> str:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 from msgspec import field
 
@@ -38,6 +39,8 @@ class AttemptRequest(Record):
     """It is given the attempt's number."""
     on_note: Callable[[str], object] = lambda _: None
     on_result: Callable[[Result], object] = lambda _: None
+    meanwhile: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Gives a context that lasts as long as the attempt holds the lock."""
 
 
 class Stop:

@@ -60,7 +60,8 @@ class StepRun(Record):
         redactor = Redactor(runner.environment.secrets)
         job = probers.step_job(self.step)
         log_name = f"{attempt_folder(self.recorder.attempt)}/{self.step.id}.setup.log"
-        probe = Probe("workspace", tuple(map(redactor.text, job.argv)), log_name, time.time(), job.timeout)
+        argv = tuple(map(redactor.text, job.argv))
+        probe = Probe("workspace", argv, log_name, time.time(), job.timeout, folder=str(job.folder))
         began = time.monotonic()
         with closing(Log(self.recorder.store.folder / log_name, redactor)) as log:
             self.recorder.report(result.but(status=Status.RUNNING, probes=(probe,)))
@@ -70,7 +71,7 @@ class StepRun(Record):
         result = result.but(status=probe.status, probes=(probe,))
         if outcome.blockers:
             planned = PlannedCheck(result, None, runner, None)
-            result = explained(planned, outcome.blockers, log.recent_text, job.folder, self.after, probers.toolchains)
+            result = explained(planned, outcome.blockers, log, job.folder, self.after, probers.toolchains)
         recovery = f"Mend what stopped it, and check again. The step is under `setup` in {definition.settings_path}."
         failures = (each.but(recovery=each.recovery or recovery) for each in result.blockers)
         return result.but(blockers=(*failures, *faults))

@@ -44,6 +44,8 @@ class Failure(Record):
     reason: str
     project: Project
     output: str = ""
+    key_line: str = ""
+    """The line of the output that says the most."""
     argv: Sequence[str] = ()
     workspace_argv: Sequence[str] = ()
     """For a fix, the command as it runs in the workspace. `argv` may be the copy's, which has other paths."""

@@ -3,14 +3,19 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable
 
 from preflight_tui.advice import only_in_copy
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule, first_hint
 from preflight_tui.common.status import Hint
-from preflight_tui.common.text import shown
-from preflight_tui.workspace.git import LOCATION_VARIABLES
+from preflight_tui.common.text import listed, shown
+from preflight_tui.workspace.environment import secrets_among
+
+_ABOUT_A_CREDENTIAL = (
+    r"(?i)\b(?:password|passphrase|credentials?|authenticat\w+|unauthori[sz]ed|publickey|private key|agent socket)\b"
+)
 
 
 def hints_for(failure: Failure, provider_rules: Iterable[Rule], toolchain_rules: Iterable[Rule]) -> tuple[Hint, ...]:
@@ -19,6 +24,14 @@ def hints_for(failure: Failure, provider_rules: Iterable[Rule], toolchain_rules:
         (*provider_rules, *_CAUSED_BY_PREFLIGHT, *toolchain_rules, *_GENERAL), failure
     )
     return (hint,) if hint else ()
+
+
+def unknown_cause(check_id: str, denials: str) -> Hint:
+    """For a worker's check that no rule explains. `denials` is the provider's sentence on what the worker can't do."""
+    return Hint(
+        cause=f"No known cause. {denials}",
+        fix=f"Run `preflight fix {shlex.quote(check_id)}` to learn whether a change of settings helps.",
+    )
 
 
 def _denied_cache(failure: Failure) -> Hint | None:
@@ -39,8 +52,15 @@ def _denied_cache(failure: Failure) -> Hint | None:
 
 
 def _withheld_name(failure: Failure, _: str) -> str | None:
-    secrets = (name for name in failure.withheld if name not in LOCATION_VARIABLES)
+    secrets = secrets_among(failure.withheld)
     return next((name for name in secrets if re.search(rf"\b{re.escape(name)}\b", failure.text)), None)
+
+
+def _withheld_credentials(failure: Failure, _: str) -> str | None:
+    """Only the key line counts, since the source in a traceback may well mention a password."""
+    if failure.is_only_in_copy or not re.search(_ABOUT_A_CREDENTIAL, failure.key_line):
+        return None
+    return listed(secrets_among(failure.withheld), 10)
 
 
 def _missing_interpreter(failure: Failure, script: str) -> str | None:
@@ -104,6 +124,12 @@ _GENERAL = (
         "It printed nothing before its deadline, so it is probably waiting for a lock or the network.",
         "Try it in the console's shell (s). If it is only slow, raise timeout_seconds.",
         lambda failure, _: not failure.output.strip(),
+    ),
+    Rule(
+        "",
+        "The error is about a credential, and Preflight withheld {0}.",
+        "If it needs one and may see it, add the name to `pass_env` in the settings and approve.",
+        _withheld_credentials,
     ),
     only_in_copy.WITHOUT_EVIDENCE,
 )

@@ -61,7 +61,7 @@ WITH_EVIDENCE = (
     ),
     Rule(
         "",
-        "It works only thanks to {0}, which Git ignores and a clean checkout lacks.",
+        "It seems to need {0}, which Git ignores and a clean checkout lacks.",
         "Run `git add -f {0}`, have the check generate it, or list it under `link` in the settings.",
         _ignored_file,
     ),
@@ -70,8 +70,8 @@ WITH_EVIDENCE = (
 
 WITHOUT_EVIDENCE = Rule(
     "",
-    "It passes in the workspace, so it needs either an ignored file, which the source copy lacks, or the workspace's "
-    "own path.",
+    "It passes in the workspace, so it probably needs an ignored file, which the source copy lacks, or the "
+    "workspace's own path.",
     "Look for the file with `git status --ignored`, and add it to Git or to `link` in the settings. If it is the path, "
     f"{_SKIP_THE_COPY}.",
     lambda failure, _: failure.is_only_in_copy and failure.reason.startswith(("exit", "could not")),

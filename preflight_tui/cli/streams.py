@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from preflight_tui.common.files import naming
-from preflight_tui.reporting.text import Pen, progress_line
-from preflight_tui.state.results import Result
+from preflight_tui.reporting.text import Pen
 
 
 @contextmanager
@@ -42,11 +41,6 @@ def say(*lines: str) -> None:
 def note(*lines: str) -> None:
     with suppress(OSError), _writing(sys.stderr):  # a terminal that has gone must not prevent the clean-up
         Pen(sys.stderr).write(*lines)
-
-
-def show_progress(result: Result) -> None:
-    if line := progress_line(result):
-        note(line)
 
 
 def as_json(data: object) -> str:

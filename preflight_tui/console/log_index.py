@@ -9,8 +9,10 @@ from typing import NamedTuple
 from rich.cells import cell_len, chop_cells
 
 from preflight_tui.common.text import coloured, plain
+from preflight_tui.contracts.collection import starts_with_result, without_result
 
 BLOCK_BYTES = 16_384
+_LONGEST_RESULT = 16 << 20
 
 
 class Row(NamedTuple):
@@ -43,12 +45,15 @@ class LogIndex:
         """Index at most one more block, and return whether there was anything new. The last block may still grow."""
         start = self._offsets[-1]
         data = self._read(start, start + BLOCK_BYTES)
-        if start + len(data) <= self._size:
-            return False
         is_full = len(data) == BLOCK_BYTES
-        if is_full:
+        if is_full and starts_with_result(data):  # the line is shown as a note, so it must not be cut in two
+            data, newline, _ = self._read(start, start + _LONGEST_RESULT).partition(b"\n")
+            data, is_full = data + newline, bool(newline) or len(data) == _LONGEST_RESULT
+        elif is_full:
             data = data[: data.rfind(b"\n") + 1 or _last_character(data)]
-        lines = _lines(plain(data.decode(errors="replace")).expandtabs())
+        if not is_full and start + len(data) <= self._size:
+            return False
+        lines = _lines(plain(_decoded(data)).expandtabs())
         widest = max(map(len if data.isascii() else cell_len, lines), default=0)
         fits = not self.width or widest <= self.width
         self.rows = self._first_rows[-1] + (len(lines) if fits else sum(len(self._breaks(line)) for line in lines))
@@ -73,7 +78,7 @@ class LogIndex:
     def matches(self, block: int, pattern: re.Pattern[str]) -> list[int]:
         """The rows of one block on which a match starts."""
         span = self._span(block)
-        if not pattern.search(plain(self._read(*span).decode(errors="replace")).expandtabs()):
+        if not pattern.search(plain(_decoded(self._read(*span))).expandtabs()):
             return []
         return [
             self._first_rows[block] + index
@@ -85,7 +90,7 @@ class LogIndex:
         return self._offsets[block], self._offsets[block + 1] if block + 1 < self.blocks else self._size
 
     def _layout(self, start: int, end: int) -> list[Row]:
-        content = self._read(start, end).decode(errors="replace")
+        content = _decoded(self._read(start, end))
         rows = []
         for line, text in zip(coloured(content).split("\n"), _lines(plain(content).expandtabs()), strict=False):
             starts = self._breaks(text)
@@ -109,6 +114,10 @@ class LogIndex:
                 return file.read(end - start)
         except OSError:
             return b""  # removed by `clean`
+
+
+def _decoded(data: bytes) -> str:
+    return without_result(data.decode(errors="replace"))
 
 
 def _lines(text: str) -> list[str]:

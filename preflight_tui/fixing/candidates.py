@@ -26,7 +26,7 @@ from preflight_tui.observe.view import view_of
 from preflight_tui.providers.reading import configured_workers
 from preflight_tui.providers.table import load_provider
 from preflight_tui.providers.worker import Worker
-from preflight_tui.reporting.wording import log_tail
+from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.state.results import Result
 from preflight_tui.workspace.git import LOCATION_VARIABLES
 

@@ -123,6 +123,11 @@ class Item(Record):
         return [(result, probe) for result in self.results for probe in result.probes]
 
     @property
+    def key_line(self) -> str:
+        """The line of output that says the most about why it blocks."""
+        return next((probe.key_line for _, probe in self.probes if probe.key_line), "")
+
+    @property
     def telling_probe(self) -> tuple[Result, Probe] | None:
         """The probe to look at first: one that failed, else one that is running, else the last."""
         for status in (Status.BLOCKED, Status.RUNNING):

@@ -29,6 +29,11 @@ class Log:
         """As much of the end of the masked output as hints are drawn from."""
         return self.tail[-_OUTPUT_FOR_HINTS:].decode(errors="replace")
 
+    @property
+    def tail_text(self) -> str:
+        """Far more of it, since a compiler's first error may come long before its last."""
+        return self.tail.decode(errors="replace")
+
     def results(self) -> list[bytes]:
         """Once the probe has ended, its first few structured results, before truncation and redaction."""
         self._find_results(b"\n")

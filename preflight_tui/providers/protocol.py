@@ -174,3 +174,9 @@ class Provider(Protocol):
     def hint_rules(self) -> Sequence["Rule"]:
         """Advice for the failures that this agent causes."""
         return ()
+
+    def denials(self, facts: Facts) -> str:
+        """A sentence on what this worker's commands can't do, for a failure that no rule explains."""
+        if facts.has_os_sandbox:
+            return f"{self.title}'s sandbox limits writes{'' if facts.has_network else ' and the network'}."
+        return f"This {self.title} worker has no OS sandbox, but its shell and environment may differ from yours."

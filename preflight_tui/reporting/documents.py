@@ -17,12 +17,12 @@ from preflight_tui.reporting.launches import (
     own_edits_sentence,
     result_sentence,
 )
+from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import (
     SYMBOLS,
     blocked_items,
     detail,
     launch_symbol,
-    log_tail,
     reach,
     tally,
     warnings_of,

@@ -13,7 +13,8 @@ from preflight_tui.observe.known_projects import KnownProject
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.launches import launch_word, result_sentence
-from preflight_tui.reporting.wording import blocked_items, how_to_resume, log_tail
+from preflight_tui.reporting.log_tail import log_tail
+from preflight_tui.reporting.wording import blocked_items, how_to_resume
 from preflight_tui.state.launches import Launch, current_launches
 
 NO_PROJECTS = "No project has used {}. One appears here once it is checked, approved or launched."

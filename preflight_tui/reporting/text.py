@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from preflight_tui.common.status import PLACES, Status
+from preflight_tui.common.status import Status
 from preflight_tui.common.text import coloured, plain, shown
 from preflight_tui.manifest.difference import Change
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
 from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
+from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import (
     SYMBOLS,
     WARNING_SYMBOL,
@@ -18,17 +19,17 @@ from preflight_tui.reporting.wording import (
     detail,
     helper_notice,
     how_to_resume,
-    log_tail,
+    in_brief,
     reach,
     state_word,
     symbol_of,
     tally,
     warnings_of,
+    withheld_notice,
 )
-from preflight_tui.state.results import Result
 
 _COLOURS = {Status.READY: "32", Status.BLOCKED: "1;31", Status.RUNNING: "36", Status.PENDING: "2"}
-_BOLD, _DIM, _YELLOW = "1", "2", "33"
+_BOLD, DIM, _YELLOW = "1", "2", "33"
 
 
 class Pen:
@@ -52,17 +53,6 @@ def marked(status: Status, text: str) -> str:
     return styled(text, _COLOURS.get(status, _YELLOW))
 
 
-def progress_line(result: Result) -> str | None:
-    name = f"{result.name} ({result.role})" if result.role else result.name
-    if result.kind == "step":
-        name = f"setup {name}"
-    probe = result.probes[-1] if result.probes else None
-    if probe and probe.status is Status.RUNNING and not probe.table:
-        why = f": {'; '.join(result.ran_because)}" if probe.context == "workspace" else ""
-        return styled(f"{SYMBOLS[Status.RUNNING]} {name} in {PLACES[probe.context]}{why}", _DIM)
-    return None
-
-
 def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
     for phase in view.phases:
         if phases is None or phase.phase in phases:
@@ -72,7 +62,7 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
         yield f"{styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {plain(warning)}"
     if notice := helper_notice((item for item in view.rows if phases is None or item.phase in phases), view):
         yield ""
-        yield styled(notice, _DIM)
+        yield styled(notice, DIM)
     yield from _failed_launches(view, phases)
     yield from explanations(view, phases)
     yield ""
@@ -85,7 +75,7 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
 
 def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
     workers = "".join(f"  {view.facts[w.id]}" for w in phase.workers if w.id in view.facts)
-    note = styled("  no checks" * (not phase.checks) + workers, _DIM)
+    note = styled("  no checks" * (not phase.checks) + workers, DIM)
     yield f"{styled(phase.phase.capitalize(), _BOLD)}  {marked(phase.status, phase.status)}{note}"
     items = [
         i for i in (*phase.items, *phase.launches) if (i.kind, i.name, i.status) != ("gate", "approval", Status.READY)
@@ -96,8 +86,10 @@ def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
         words = "not run" * (item.status is Status.PENDING)
         if item.kind == "launch" and item.launch:
             words = f"launch {item.launch.id}" if item.launch.recording else "launch"
-        why = item.changed or (item.ran_because if item.status is not Status.PENDING else ())
-        notes = styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), _DIM)
+        # Why a step ran, such as that its folder is missing, is no longer so once it is done.
+        is_outdated = item.status is Status.PENDING or (item.step and item.status is Status.READY)
+        why = item.changed or [in_brief(() if is_outdated else item.ran_because)]
+        notes = styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), DIM)
         yield f"{indent}{marked(item.status, symbol_of(item))} {item.label:{width}}  {state_word(item):8} {notes}"
     if phase.staled_by:
         yield f"  {own_edits_sentence(phase.staled_by)}"
@@ -125,17 +117,19 @@ def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator
         yield from _labelled("RECOVERY", "\n".join(item.recoveries))
         for hint in item.hints:
             yield from _labelled("Likely", f"{hint.cause}\n{hint.fix}")
+        yield from _labelled("Withheld", withheld_notice(item, view))
 
 
 def _evidence(item: Item, view: RunView) -> Iterator[str]:
     if (found := item.telling_probe) and found[1].status is Status.BLOCKED:
-        yield from _log_end(view.folder / found[1].log)
+        yield from _log_end(view.folder / found[1].log, item.key_line)
 
 
-def _log_end(path: Path) -> Iterator[str]:
+def _log_end(path: Path, key_line: str = "") -> Iterator[str]:
     if tail := log_tail(path, 20):
-        yield from (f"  {styled('│', _DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
+        yield from (f"  {styled('│', DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
     yield from _labelled("Log", str(path))
+    yield from _labelled("Key line", "" if tail.endswith(key_line) else key_line)
 
 
 def _labelled(label: str, text: str) -> Iterator[str]:

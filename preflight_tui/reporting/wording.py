@@ -1,10 +1,8 @@
 """How statuses and items are put in words, for the console and plain output alike."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, seconds
@@ -12,6 +10,7 @@ from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView, launch_status
 from preflight_tui.reporting.launches import launch_detail, launch_word
 from preflight_tui.state.launches import Launch
+from preflight_tui.workspace.environment import secrets_among
 
 SYMBOLS = {
     Status.READY: "✓",
@@ -23,6 +22,7 @@ SYMBOLS = {
     Status.PENDING: "·",
 }
 WARNING_SYMBOL = "▲"
+_LONGEST_REASON = 40
 _LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
 
@@ -89,13 +89,19 @@ def warnings_of(items: Iterable[Item]) -> list[str]:
     return list(dict.fromkeys(warning for item in items for warning in item.warnings))
 
 
-def log_tail(path: Path, lines: int) -> str:
-    try:
-        with path.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 16_384, 0))
-            return "\n".join(file.read().decode(errors="replace").rstrip().split("\n")[-lines:])
-    except OSError:
+def in_brief(reasons: Sequence[str]) -> str:
+    """Why something ran, in a few words: the first reason, without its list of files if that is long."""
+    if not reasons:
         return ""
+    first = reasons[0] if len(reasons[0]) <= _LONGEST_REASON else reasons[0].partition(": ")[0]
+    return first + (f" (+{len(reasons) - 1} more)" if reasons[1:] else "")
+
+
+def withheld_notice(item: Item, view: RunView) -> str:
+    """The secrets that a failed command went without."""
+    has_failed = any(probe.status is Status.BLOCKED and probe.has_run for _, probe in item.probes)
+    names = secrets_among(view.withheld(item)) if item.command and has_failed else []
+    return f"{listed(names, 20)} (`pass_env` lets a name through)" if names else ""
 
 
 def helper_notice(items: Iterable[Item], view: RunView) -> str:

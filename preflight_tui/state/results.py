@@ -24,6 +24,10 @@ class Probe(Record):
     table: Table | None = None
     was_sandboxed: bool | None = None
     """Whether it found itself in an operating-system sandbox. Only a rehearsal looks."""
+    folder: str = ""
+    """Where its command started."""
+    key_line: str = ""
+    """If its command failed, the line of output that says the most."""
 
     @property
     def has_run(self) -> bool:

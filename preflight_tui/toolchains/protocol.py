@@ -119,3 +119,10 @@ class Toolchain(Protocol):
     def hint_rules(self, layout: Layout) -> Sequence["Rule"]:
         """Advice for this toolchain's errors."""
         return ()
+
+    def error_patterns(self) -> Sequence[str]:
+        """How its tools word the line that says why they failed, with the most telling pattern first.
+
+        `^` and `$` match at each line. If a pattern has groups, only their text is shown.
+        """
+        return ()

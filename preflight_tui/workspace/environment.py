@@ -1,7 +1,7 @@
 """The scrubbed environment, and the secrets that were let through it."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from preflight_tui.common.files import digest
@@ -70,6 +70,11 @@ def scrub(
     credentials = (name for name, value in values.items() if name not in git_config and _is_secret(name, value))
     withheld = inherited.keys() - values.keys()
     return Environment(values, tuple(sorted(withheld)), frozenset(secrets), tuple(sorted(credentials)))
+
+
+def secrets_among(withheld: Iterable[str]) -> list[str]:
+    """The withheld names that an operator may want in `pass_env`. Git's own would only lead a probe astray."""
+    return [name for name in withheld if name not in LOCATION_VARIABLES and not CONFIG_VARIABLE.fullmatch(name)]
 
 
 def _is_secret(name: str, value: str) -> bool:

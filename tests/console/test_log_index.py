@@ -1,10 +1,14 @@
+import json
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from preflight_tui.console.log_index import BLOCK_BYTES, LogIndex
+from preflight_tui.contracts.collection import NOTE
+from preflight_tui.reporting.log_tail import log_tail
 
 
 def read_all(index):
@@ -40,3 +44,15 @@ def test_a_match_is_found_through_colour_and_on_its_own_wrapped_row(tmp_path):
     index = LogIndex(tmp_path / "log", 20)
     read_all(index)
     assert index.matches(0, re.compile("needle")) == [2]
+
+
+@pytest.mark.parametrize("count", [1, 5000])
+def test_the_collection_helpers_result_takes_one_row_however_it_arrives(tmp_path, count):
+    result = json.dumps({"status": "BLOCKED", "tests_executed": False, "collections": ["needle"] * count})
+    raw, path = f"before\n{result}\nneedle\n".encode(), tmp_path / "log"
+    index = LogIndex(path, 40)
+    for end in (20, len(raw) // 2, len(raw) - 8, len(raw)):
+        path.write_bytes(raw[:end])
+        rows = read_all(index)
+    assert [row.text for row in rows] == ["before", NOTE, "needle"] == log_tail(path, 20).split("\n")
+    assert [row for block in range(index.blocks) for row in index.matches(block, re.compile("needle"))] == [2]

@@ -62,7 +62,33 @@ def test_sockets_but_only_where_they_are_denied(shop):
     shop.manifest(python_in_worker("port", BIND))
     assert NETWORK in hints(check_with(shop, WRITING))["port"]
     shop.manifest(in_worker("other", "echo 'bind: Operation not permitted'; exit 1"))
-    assert hints(check_with(shop, f"{WRITING} {NETWORK}")) == {"other": ""}
+    hint = hints(check_with(shop, f"{WRITING} {NETWORK}"))["other"]
+    assert hint.startswith("No known cause.") and "sockets" not in hint
+
+
+def test_staging_in_a_linked_worktree_needs_both_of_gits_folders(shop):
+    shop.manifest(check("stage", "git", "add", "-A", execution="worker"))
+    shop.commit()
+    shop.git("worktree", "add", "-q", "../task")
+    common, own = shop.root / ".git", shop.root / ".git/worktrees/task"
+    shop.root = shop.root.with_name("task")
+    shop.write("new.txt", "new")
+    flags = f"--add-dir {common} --add-dir {own}"
+    for opened in ("", f"--add-dir {common}", f"--add-dir {own}"):
+        hint = hints(check_with(shop, f"{WRITING} {opened}"))["stage"]
+        assert f"`{flags}`" in hint and "hook" in hint
+    assert check_with(shop, f"{WRITING} {flags}").code == 0
+
+
+@pytest.mark.parametrize("probe", ["helper", "rehearsal"])
+def test_with_no_known_cause_it_says_what_the_sandbox_denies(shop, probe):
+    shop.env["LOCAL_API_KEY"] = "made-up"
+    late = "case $PWD in */.preflight/*) absent;; *) exit 1;; esac"
+    shop.manifest(in_worker("mute", "exit 3"), in_worker("late", late.replace("absent", "mkdir ~/.tool")))
+    found = hints(check_with(shop, WRITING, probe=probe))
+    assert "Codex's sandbox denies sockets and any write to .git" in found["mute"]
+    assert "`preflight fix mute`" in found["mute"]
+    assert "read-only" in found["late"] and "No known cause" not in found["late"]
 
 
 def test_what_a_clean_checkout_lacks(project):
@@ -193,7 +219,8 @@ def test_a_program_that_does_not_start(shop, execution):
     assert found["in-bash"] == found["missing"]
     assert "chmod +x ./plain.sh" in found["mode"]
     assert "names /bin/sh\\r, which does not exist" in found["interpreter"]
-    assert (found["folder"], found["prose"]) == ("", "")
+    for name in ("folder", "prose"):
+        assert found[name].startswith("No known cause.") if execution == "worker" else found[name] == ""
 
 
 def test_a_port_in_use(project):

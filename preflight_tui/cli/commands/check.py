@@ -6,7 +6,8 @@ from preflight_tui.admission.attempt import attempt, require_known_ids
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.cli.commands.approve import approve_files
 from preflight_tui.cli.conclusion import conclude, guarded, run_of
-from preflight_tui.cli.streams import note, show_progress
+from preflight_tui.cli.progress import with_progress
+from preflight_tui.cli.streams import note
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import PHASES
 from preflight_tui.observe.review import review
@@ -26,15 +27,13 @@ def main(options: Namespace) -> int:
         jobs=options.jobs,
         may_approve_first_use=True,
         by_operator=True,
-        on_note=note,
-        on_result=show_progress,
     )
 
     def check_and_report(_: Namespace) -> int:
         if options.approve:
             require_known_ids(review(run), request.scope)  # bad usage must approve nothing
             note(*approve_files(run))
-        return conclude(view_of(attempt(run, request, signals).verdict), options, phases)
+        return conclude(view_of(attempt(run, with_progress(request), signals).verdict), options, phases)
 
     with writing_to(run.store, own_outputs(also=options.junit), run.project):
         # It is guarded here, since a hang-up that sent a signal also makes the report fail.

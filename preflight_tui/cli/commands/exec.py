@@ -12,8 +12,9 @@ from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.cli.arguments import NOT_LAUNCHED
 from preflight_tui.cli.conclusion import run_of
+from preflight_tui.cli.progress import with_progress
 from preflight_tui.cli.starting import Starter
-from preflight_tui.cli.streams import as_json, may_be_rewritten, note, show_progress, write_output
+from preflight_tui.cli.streams import as_json, may_be_rewritten, note, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Phase, Status
@@ -40,7 +41,7 @@ def main(options: Namespace) -> int:
         options.wait_timeout,
         retry=options.retry,
     )
-    checking = AttemptRequest("exec", on_note=note, on_result=show_progress)
+    checking = with_progress(AttemptRequest("exec"))
     starter = Starter(signals, report_path, options.record, options.timeout)
     explained: list[Refusal] = []
     run = None

@@ -10,7 +10,8 @@ from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.resuming import check_again
 from preflight_tui.cli import fix_text
 from preflight_tui.cli.conclusion import conclude, exit_code, run_of
-from preflight_tui.cli.streams import as_json, emit, note, say, show_progress
+from preflight_tui.cli.progress import with_progress
+from preflight_tui.cli.streams import as_json, emit, note, say
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
@@ -41,7 +42,7 @@ class _Fix:
         self._run, self._options = run, options
         self._tell = note if options.json else say
         self._may_ask = not options.yes and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        self._check = AttemptRequest("fix", by_operator=True, on_note=note, on_result=show_progress)
+        self._check = with_progress(AttemptRequest("fix", by_operator=True))
 
     def carry_out(self) -> int:
         proposal, view = propose(self._run, self._options.id, os.environ), Observer(self._run).view()

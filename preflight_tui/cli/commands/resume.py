@@ -5,7 +5,8 @@ from argparse import Namespace
 from preflight_tui.admission import resuming
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.cli.conclusion import conclude, guarded, run_of
-from preflight_tui.cli.streams import note, say, show_progress
+from preflight_tui.cli.progress import with_progress
+from preflight_tui.cli.streams import note, say
 from preflight_tui.common.signals import Signals
 from preflight_tui.observe.known_projects import held_in_worktrees
 from preflight_tui.observe.review import review
@@ -21,7 +22,7 @@ def main(options: Namespace) -> int:
     with writing_to(run.store, own_outputs(), run.project):
         woken = held_in_worktrees(run)
         resuming.lift_pause(run)
-        verdict = resuming.check_again(run, AttemptRequest("resume", on_note=note, on_result=show_progress), signals)
+        verdict = resuming.check_again(run, with_progress(AttemptRequest("resume")), signals)
         code = guarded(lambda _: conclude(view_of(verdict), options), options)
         (note if options.json else say)(*held_elsewhere("Held in its worktrees, and now woken to check again:", woken))
         return signals.or_else(code)

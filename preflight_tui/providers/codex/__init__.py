@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from preflight_tui.providers.flags import Grammar, Parsed, parse
 from preflight_tui.providers.protocol import Adapter, Invocation, Provider
+from preflight_tui.providers.worker import Facts
 
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Failure
@@ -84,6 +85,13 @@ class Codex(Provider):
         from preflight_tui.providers.codex.hints import RULES
 
         return RULES
+
+    def denials(self, facts: Facts) -> str:
+        from preflight_tui.providers.codex.hints import DENIED_WRITES
+
+        if not facts.has_os_sandbox or facts.sandbox not in DENIED_WRITES:
+            return super().denials(facts)
+        return f"Codex's sandbox denies {'' if facts.has_network else 'sockets and '}{DENIED_WRITES[facts.sandbox]}."
 
 
 def _may_be_rejected(parsed: Parsed) -> bool:

@@ -1,5 +1,6 @@
 """Advice for what Codex's sandbox denies."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,24 @@ from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule
 from preflight_tui.providers.codex import NETWORK_FIX
 
 _READ_ONLY = r"(?:Read-only file system|EROFS)"
+
+_OUTSIDE = "any write to .git or outside the project, temporary and added folders"
+DENIED_WRITES = {
+    "read-only": "every write",
+    ":read-only": "every write",
+    "workspace-write": _OUTSIDE,
+    ":workspace": _OUTSIDE,
+}
+"""By the sandbox's name. What a profile of the operator's own denies is not known."""
+
+
+def _git_folders(failure: Failure, _: str) -> str | None:
+    """The flags that let Git write. A linked worktree has two folders, and opening either one alone is not enough."""
+    if failure.sandbox != "workspace-write" or failure.is_only_in_copy:
+        return None
+    repository = failure.project.repository
+    folders = dict.fromkeys([repository.common_dir, repository.git_dir])
+    return shlex.join(word for folder in folders for word in ("--add-dir", str(folder)))
 
 
 def _is_cache(failure: Failure, path: str) -> bool:
@@ -38,8 +57,14 @@ RULES = (
         lambda failure, _: failure.sandbox in ("read-only", ":read-only"),
     ),
     Rule(
+        rf"(?:Unable to create '.*\.lock'|unable to create temporary file): {_READ_ONLY}",
+        "The sandbox keeps Git's own folders read-only.",
+        "Launch with `{0}`. Beware that a hook written there later runs outside the sandbox.",
+        _git_folders,
+    ),
+    Rule(
         rf"{_READ_ONLY}[^\n'\"]*['\"](/[^'\"\n]+)|['‘ ](/[^\s'’]+)['’]?: {_READ_ONLY}",
-        "The sandbox keeps {0} read-only, and a tool wants it for a cache.",
+        "The sandbox keeps {0} read-only, and a tool tried to write there, perhaps for a cache.",
         "Point the cache at /tmp or the project in the role's `env` (often XDG_CACHE_HOME), or use `--add-dir`.",
         _is_cache,
     ),

@@ -48,6 +48,11 @@ class C(Toolchain):
 
         return RULES
 
+    def error_patterns(self) -> Sequence[str]:
+        from preflight_tui.toolchains.c.hints import ERROR_PATTERNS
+
+        return ERROR_PATTERNS
+
 
 def _build_files(source: Source) -> list[str]:
     """Projects in any language have Makefiles, so those count only beside C or C++."""

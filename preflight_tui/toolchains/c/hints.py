@@ -55,3 +55,11 @@ RULES = (
         "Remove the build folder, and keep it out of Git and out of `link`. Give it in the check as a relative path.",
     ),
 )
+
+
+ERROR_PATTERNS = (
+    r"^\S+:\d+:\d+: (?:fatal )?error: .+",
+    r"(?:undefined reference to|multiple definition of|undefined symbol:|\bld: cannot find) .+",
+    r"^(CMake Error at .+:)\n +(.+)",
+    r"^CMake Error: .+",
+)

@@ -53,5 +53,10 @@ class Go(Toolchain):
 
         return RULES
 
+    def error_patterns(self) -> Sequence[str]:
+        from preflight_tui.toolchains.go.hints import ERROR_PATTERNS
+
+        return ERROR_PATTERNS
+
 
 TOOLCHAIN = Go

@@ -49,3 +49,12 @@ RULES = (
         "Run `go mod download` where the module proxy can be reached.",
     ),
 )
+
+
+ERROR_PATTERNS = (
+    r"^(?:vet: )?\S+\.go:\d+:\d+: .+",
+    r"^panic: .+",
+    r"^ *--- (FAIL: \S+) .*\n +(\S+\.go:\d+: .+)",
+    r"^ *--- (FAIL: \S+)",
+    r"^go: (?!downloading |finding |found |warning: ).+",
+)

@@ -47,6 +47,11 @@ class Jvm(Toolchain):
 
         return RULES
 
+    def error_patterns(self) -> Sequence[str]:
+        from preflight_tui.toolchains.jvm.hints import ERROR_PATTERNS
+
+        return ERROR_PATTERNS
+
 
 def _is_used(source: Source) -> bool:
     return any(map(source.named, BUILD_FILES))

@@ -58,3 +58,19 @@ RULES = (
         "Install one, and point JAVA_HOME at it.",
     ),
 )
+
+
+ERROR_PATTERNS = (
+    # The compiler's first error, as Maven words it, and as javac and Kotlin do.
+    r"^\[ERROR\] (\S+\.(?:java|kt):\s?[\[(]\d+.+)",
+    r"^(?::[\w:-]+)?(\S+\.java:\d+: error: .+)",  # an older Gradle leaves the task's name before it
+    r"^e: (\S+\.kts?:.+)",
+    # A failed test with its exception, under Maven and under Gradle.
+    r"^(?:\[ERROR\] )?(\S+) .*<<< (?:FAILURE|ERROR)!\n([\w.$]+(?:Error|Exception|Failure)\b.*)",
+    r"^(\S.* > .+ FAILED)\n +(.+)",
+    r'^Exception in thread ".*?" (.+)',
+    # Gradle lists causes from the outermost to the innermost.
+    r"^\* What went wrong:\n(?:.+\n){1,9} *> (.+)",
+    r"^\* What went wrong:\n(.+)",
+    r"^\[(?:ERROR|FATAL)\] (?:Failed to execute goal .*?on project \S+: )?(\w.*[^:\n])$",
+)

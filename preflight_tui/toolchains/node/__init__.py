@@ -71,5 +71,10 @@ class Node(Toolchain):
 
         return RULES
 
+    def error_patterns(self) -> Sequence[str]:
+        from preflight_tui.toolchains.node.hints import ERROR_PATTERNS
+
+        return ERROR_PATTERNS
+
 
 TOOLCHAIN = Node

@@ -97,3 +97,16 @@ RULES = (
         lambda failure, _: failure.is_only_in_copy,
     ),
 )
+
+
+ERROR_PATTERNS = (
+    r"^.*\berror TS\d+: .+",
+    # Node's own test runner, when its output is not a terminal.
+    r"^ *(not ok \d+ - .+)\n(?: .*\n){1,8}? +(error: )(?:\|-\n)?(.+)",
+    # Jest heads each failure with a dot.
+    r"^ +● (?!Console$)(.+)\n\n +(.+)",
+    # An exception has a stack under it, whose lines Vitest starts with an arrow.
+    r"^ *(\w*Error(?: \[\w+\])?: .+)(?=(?:\n.*){0,20}?\n +(?:at|❯) )",
+    r"^npm (?:error|ERR!) (?!code |syscall |path |errno |Lifecycle ).+",
+    r"^.*\bERR_PNPM_\w+.*",
+)

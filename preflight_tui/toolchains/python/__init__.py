@@ -135,6 +135,11 @@ class Python(Toolchain):
 
         return rules(self._python, self.project.root, python_folders(layout.source))
 
+    def error_patterns(self) -> Sequence[str]:
+        from preflight_tui.toolchains.python.hints import ERROR_PATTERNS
+
+        return ERROR_PATTERNS
+
     def _as_meant(self, call: Call) -> Call:
         """Poetry prefers an activated environment to its own, so it must not see one that only the runner activated."""
         is_activated = call.environment.get("VIRTUAL_ENV") == str(Path(self._python).parent.parent)

@@ -115,3 +115,14 @@ def _is_other_python(failure: Failure, python: str) -> bool:
 
 def _names_own_venv(failure: Failure) -> bool:
     return not os.path.isabs(failure.program) and failure.program.endswith("venv/bin/python")
+
+
+ERROR_PATTERNS = (
+    # pytest marks the exception with an E, and under a syntax error also the lines that lead up to it.
+    r"^E {3,}((?:[\w.]+(?:Error|Exception)\b|assert |Failed: |fixture ').*)",
+    r"^E {3,}(\S.*)",
+    # The line that ends a traceback, which is the last if one exception led to another.
+    r'^ +File ".*", line \d+.*\n(?: .*\n){0,9}([A-Za-z_][\w.]*(?:: .*)?)$'
+    r"(?!(?s:.*?)\nTraceback \(most recent call last\))",
+    r"^\S+: (No module named .+)",
+)

@@ -56,5 +56,10 @@ class Rust(Toolchain):
 
         return RULES
 
+    def error_patterns(self) -> Sequence[str]:
+        from preflight_tui.toolchains.rust.hints import ERROR_PATTERNS
+
+        return ERROR_PATTERNS
+
 
 TOOLCHAIN = Rust

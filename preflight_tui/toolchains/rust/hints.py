@@ -43,3 +43,10 @@ RULES = (
         "Run `rustup toolchain install` in the project, or `rustup default stable`.",
     ),
 )
+
+
+ERROR_PATTERNS = (
+    r"^(error(?:\[E\d+\])?: .+)\n +(--> .+)",
+    r"^(thread '.*panicked at .+:)\n(.+)",
+    r"^thread '.*panicked at .+",
+)
