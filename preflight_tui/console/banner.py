@@ -1,12 +1,16 @@
-"""The top line, and the page that replaces the panes when the manifest can't be used."""
+"""The top lines, and the page that replaces the panes when the manifest can't be used."""
 
 from textual.content import Content
+from textual.geometry import Size
 from textual.widget import Widget
+from textual.widgets import Static
 
 from preflight_tui.common.text import shown
 from preflight_tui.console.styling import MUTED, keys, spread, text, tone
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS, tally
+
+_LEAST_SIZE = Size(80, 24)
 
 
 class Banner(Widget):
@@ -28,6 +32,16 @@ class Banner(Widget):
         if left.cell_length + path.cell_length + right.cell_length < self.size.width:
             left += path
         return spread(left, right, self.size.width)
+
+
+class SizeNotice(Static):
+    """Says that the terminal is too small. The panes stay, and show what they can."""
+
+    def show(self, size: Size) -> None:
+        self.display = size.width < _LEAST_SIZE.width or size.height < _LEAST_SIZE.height
+        if self.display:
+            needed = f"{_LEAST_SIZE.width}×{_LEAST_SIZE.height}"
+            self.update(text(f"Terminal too small: {size.width}×{size.height}, needs {needed}"))
 
 
 def problems(view: RunView, *, has_manifest: bool, can_act: bool) -> Content:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from textual import events, on
 from textual.binding import Binding
 from textual.screen import Screen
 
 from preflight_tui.common.errors import BlockedError, UnusableError, problems_of
 from preflight_tui.common.text import plain
+from preflight_tui.console.banner import SizeNotice
 from preflight_tui.console.key_bar import KeyBar
 
 
@@ -18,7 +20,11 @@ class BaseScreen(Screen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.key_bar = KeyBar()
+        self.key_bar, self.size_notice = KeyBar(), SizeNotice()
+
+    @on(events.Resize)
+    def _show_size_notice(self, event: events.Resize) -> None:
+        self.size_notice.show(event.size)
 
     def warning_before_quitting(self) -> str | None:
         """What the operator would lose by quitting now, if anything."""

@@ -17,9 +17,11 @@ from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS
 from preflight_tui.state.journal import JournalReader, attempt_numbers
+from preflight_tui.state.results import Probe
 from preflight_tui.state.store import Store
 
-Entry = tuple[Content, str, Path | None]
+Entry = tuple[Content, str, tuple[Path, Probe] | None]
+"""A line, the name of the tab that it opens, and the log and probe of that tab."""
 
 
 class History(OptionList):
@@ -31,9 +33,9 @@ class History(OptionList):
     ]
 
     class Opened(Message):
-        def __init__(self, label: str, log: Path) -> None:
+        def __init__(self, label: str, log: Path, probe: Probe) -> None:
             super().__init__()
-            self.label, self.log = label, log
+            self.label, self.log, self.probe = label, log, probe
 
     class _Loaded(Message):
         def __init__(self, entries: list[Entry]) -> None:
@@ -62,9 +64,9 @@ class History(OptionList):
         self.highlighted = 0
 
     def on_option_list_option_selected(self, message: OptionList.OptionSelected) -> None:
-        _, label, log = self._entries[message.option_index]
-        if log:
-            self.post_message(self.Opened(label, log))
+        _, label, opened = self._entries[message.option_index]
+        if opened:
+            self.post_message(self.Opened(label, *opened))
 
 
 def _verdict(status: Status) -> Content:
@@ -88,5 +90,5 @@ def _entries(item: Item, store: Store) -> Iterator[Entry]:
                 yield (
                     Content.assemble(lead, _verdict(probe.status), text(notes)),
                     f"#{number}",
-                    store.folder / probe.log,
+                    (store.folder / probe.log, probe),
                 )

@@ -21,6 +21,7 @@ from preflight_tui.console.styling import MUTED, colour, text, update
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS
+from preflight_tui.state.results import Probe
 
 DETAILS, HISTORY = "Details", "History"
 
@@ -29,6 +30,7 @@ class Tab(Record):
     name: str
     log: Path | None = None
     status: Status | None = None
+    probe: Probe | None = None
 
     def label(self, *, is_current: bool = False) -> Content:
         mark = text(f"{SYMBOLS[self.status]} ", colour(self.status)) if self.status else ""
@@ -108,7 +110,7 @@ class Inspector(Vertical):
         self.draw_modes()
 
     def on_history_opened(self, message: History.Opened) -> None:
-        self._earlier = Tab(message.label, message.log)
+        self._earlier = Tab(message.label, message.log, probe=message.probe)
         self._choose(self._earlier)
 
     def draw_modes(self) -> None:
@@ -136,7 +138,12 @@ class Inspector(Vertical):
         had_focus = self.body.has_focus
         is_shared = len(item.results) > 1
         probes = [
-            Tab(f"{result.role} {probe.context}" if is_shared else probe.context, view.folder / probe.log, probe.status)
+            Tab(
+                f"{result.role} {probe.context}" if is_shared else probe.context,
+                view.folder / probe.log,
+                probe.status,
+                probe,
+            )
             for result, probe in item.probes
         ]
         output = _output_tabs(item, view)

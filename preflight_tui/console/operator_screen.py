@@ -8,8 +8,10 @@ from preflight_tui.console.dialogs import ApprovalDialog
 from preflight_tui.console.hand_over import hand_over
 from preflight_tui.console.watch_screen import WatchScreen, key
 from preflight_tui.manifest.definition import settings_beside
+from preflight_tui.observe.verdict import Item
 from preflight_tui.open_project.project import OpenProject
 from preflight_tui.process.command import Command
+from preflight_tui.state.results import Probe
 
 PROBES_RUNNING = "This console's probes are still running. Quitting ends them, with no verdict."
 
@@ -141,20 +143,27 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
 
     def action_shell(self) -> None:
         with self._showing_errors():
-            if command := self._probe_command(shell=True):
+            if command := self._probe_command(self.selected, shell=True):
                 greeting = "This shell has the probe's environment. Exit it to go back to Preflight."
                 hand_over(self.app, command.argv, command.folder, command.environment, greeting)
             else:
                 self.tell("Select a check to open a shell where it runs.")
         self.project.refresh()
 
-    def command_line(self) -> str | None:
+    def command_line(self, probe: Probe | None) -> str | None:
+        """A probe of the workspace comes with its sandbox and environment, unless it is from History."""
+        item = self.selected
+        if item and probe:
+            results = tuple(result for result, each in item.probes if each == probe)
+            if probe.context == "copy" or not results:
+                return super().command_line(probe)
+            item = item.but(results=results)
         with self._showing_errors():
-            if command := self._probe_command(shell=False):
+            if command := self._probe_command(item, shell=False):
                 return pasteable(command)
         return None
 
-    def _probe_command(self, *, shell: bool) -> Command | None:
-        if self.selected and self.view and self.view.review:
-            return self.project.probe_command(self.view.review.definition, self.selected, shell=shell)
+    def _probe_command(self, item: Item | None, *, shell: bool) -> Command | None:
+        if item and self.view and self.view.review:
+            return self.project.probe_command(self.view.review.definition, item, shell=shell)
         return None

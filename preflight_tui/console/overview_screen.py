@@ -71,7 +71,7 @@ class OverviewScreen(BaseScreen):
         )
 
     def compose(self) -> ComposeResult:
-        yield from (self._banner, self._list, self._preview, self._notice, self.key_bar)
+        yield from (self._banner, self.size_notice, self._list, self._preview, self._notice, self.key_bar)
 
     def on_mount(self) -> None:
         self.set_interval(0.5, self._follow_output)

@@ -43,6 +43,7 @@ class ProjectScreen(BaseScreen):
 
     def compose(self) -> ComposeResult:
         yield self.banner
+        yield self.size_notice
         yield Horizontal(self.phases, Vertical(self.recovery, self.inspector, id="side"), id="panes")
         yield Page(self.problems, id="problems")
         yield self.key_bar
@@ -50,6 +51,9 @@ class ProjectScreen(BaseScreen):
     def on_mount(self) -> None:
         self._clock = self.set_interval(0.5, self._tick, pause=True)
         self.project.follow(lambda view: self.post_message(self.ViewChanged(view)))
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.recovery.on_resize)  # its own size may be the same, though it has more room
 
     def on_unmount(self) -> None:
         self.project.stop_following()

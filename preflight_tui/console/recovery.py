@@ -4,22 +4,23 @@ from collections.abc import Iterator
 
 from textual.app import ComposeResult
 from textual.content import Content
+from textual.widget import Widget
 from textual.widgets import Static
 
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import listed, seconds
+from preflight_tui.console.entries import Entry, fitted, wrapped
 from preflight_tui.console.page import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.observe.items import AGENT
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
-from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail
-
-Entry = tuple[Content | None, Content]
+from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail, in_brief, withheld_notice
 
 _MOST_REASONS = 3
-_LABEL_WIDTH = 11
+_MOST_OF_THE_HEIGHT = 0.75
+"""As `max-height` in the style sheet."""
 
 
 class Recovery(Page):
@@ -48,11 +49,30 @@ class Recovery(Page):
         self.on_resize()
 
     def on_resize(self) -> None:
-        pairs = self._keys
-        if keys(*pairs).cell_length > self.outer_size.width - 6:
+        rows, is_cut = self._rows()
+        update(self._body, Content("\n").join(rows))
+        pairs = [*self._keys, ("tab", "more")] if is_cut else self._keys
+        room = self.outer_size.width - 6
+        if keys(*pairs).cell_length > room:
             pairs = [(key, what.partition(" ")[0]) for key, what in pairs]
+        while pairs and keys(*pairs).cell_length > room:
+            pairs = pairs[:-1]
         self.border_subtitle = keys(*pairs) if pairs else None
-        update(self._body, Content("\n").join(_lay_out(self._entries, self.size.width - 1)))
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self.scroll_home(animate=False)
+        self.on_resize()
+
+    def _rows(self) -> tuple[list[Content], bool]:
+        """The text, and whether it was cut to fit. With the focus it is whole, and scrolls."""
+        assert isinstance(self.parent, Widget)
+        width = max(self.size.width - 1, 20)
+        height = max(int(self.parent.size.height * _MOST_OF_THE_HEIGHT) - self.gutter.height, 1)
+        whole = [row for entry in self._entries for row in wrapped(entry, width)]
+        if self.has_focus or len(whole) <= height:
+            return whole, False
+        return fitted(self._entries, width, height), True
 
 
 def _title(item: Item, view: RunView) -> Content:
@@ -61,18 +81,6 @@ def _title(item: Item, view: RunView) -> Content:
     where = " · ".join(workers) or (item.check.execution if item.check else kind)
     name = "launch" if item.kind == "launch" else item.name
     return Content.assemble(text(name, "bold $foreground"), text(f" · {where}", MUTED))
-
-
-def _lay_out(entries: list[Entry], width: int) -> Iterator[Content]:
-    """Where there is room, the labels get a column of their own."""
-    for label, body in entries:
-        if not label:
-            yield body
-        elif width < 60:
-            yield Content.assemble(label, " ", body)
-        else:
-            for index, line in enumerate(body.wrap(width - _LABEL_WIDTH)):
-                yield (Content() if index else label).truncate(_LABEL_WIDTH, pad=True) + line.rstrip()
 
 
 def _with_code(sentence: str) -> Content:
@@ -84,33 +92,46 @@ def _with_code(sentence: str) -> Content:
 def _entries(item: Item, view: RunView) -> Iterator[Entry]:
     if view.paused_in:
         elsewhere = "" if view.paused_in == view.root else f" It was paused in the main checkout, {view.paused_in}."
-        yield (
+        yield Entry(
             text(" PAUSED ", "bold reverse $text-warning"),
             text(f"Nothing runs or launches until a resume.{elsewhere}"),
         )
-    blockers = item.blockers
-    for blocker in blockers[:_MOST_REASONS]:
-        yield None, text(f"{SYMBOLS[Status.BLOCKED]} {blocker.reason}", "bold $text-error")
-    if len(blockers) > _MOST_REASONS:
-        yield None, text(f"  and {len(blockers) - _MOST_REASONS} more, under Details", "$text-error")
-    if blockers:
-        yield text(" RECOVERY ", "bold reverse $text-error"), text("\n".join(item.recoveries).strip(), "bold")
-        for hint in item.hints:
-            yield text("Likely", "bold $text-warning"), text(hint.cause)
-            yield text("Fix", "bold $text-warning"), _with_code(hint.fix)
-    style = "" if blockers or item.status is Status.PENDING else colour(item.status)
+    if item.blockers:
+        yield from _block(item)
+    style = "" if item.blockers or item.status is Status.PENDING else colour(item.status)
     if item.kind == "launch":
-        yield None, text(_launch_sentence(item), f"bold {style}" if item.has_failed else style)
+        yield Entry(None, text(_launch_sentence(item), f"bold {style}" if item.has_failed else style))
         yield from _recording_entries(item)
-    elif not blockers:
-        yield None, text(_sentence(item, view), style)
+    elif not item.blockers:
+        yield Entry(None, text(_sentence(item, view), style))
+        if item.status is Status.RUNNING and item.ran_because:
+            yield Entry(None, text(f"Why: {in_brief(item.ran_because)}", MUTED))
     if (launch := view.phase(item.phase).staled_by) and (item.status is Status.STALE or item.launch == launch):
-        yield None, text(f"The phase is {own_edits_sentence(launch)}", MUTED)
+        yield Entry(None, text(f"The phase is {own_edits_sentence(launch)}", MUTED))
     if item.changed:
         changes = "; ".join(change.removeprefix("source changed: ") for change in item.changed)
-        yield None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes))
+        yield Entry(None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes)))
     for warning in item.warnings:
-        yield text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(warning)
+        yield Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(warning))
+    if notice := withheld_notice(item, view):
+        yield Entry(text("Withheld", f"bold {MUTED}"), _with_code(notice).stylize_before(MUTED), least_rows=0)
+
+
+def _block(item: Item) -> Iterator[Entry]:
+    """What is wrong, and the way forward. A fix that is cut short is of no use, so it gives way last."""
+    blockers = item.blockers
+    least_rows = 2 if len(blockers) == 1 else 1
+    for blocker in blockers[:_MOST_REASONS]:
+        yield Entry(None, text(f"{SYMBOLS[Status.BLOCKED]} {blocker.reason}", "bold $text-error"), least_rows)
+    if len(blockers) > _MOST_REASONS:
+        yield Entry(None, text(f"  and {len(blockers) - _MOST_REASONS} more, under Details", "$text-error"))
+    if item.key_line:
+        yield Entry(text("Output", "bold $text-error"), text(item.key_line), least_rows=2)
+    recovery = text("\n".join(item.recoveries).strip(), "bold")
+    yield Entry(text(" RECOVERY ", "bold reverse $text-error"), recovery, least_rows=2)
+    for hint in item.hints:
+        yield Entry(text("Likely", "bold $text-warning"), text(hint.cause))
+        yield Entry(text("Fix", "bold $text-warning"), _with_code(hint.fix), least_rows=6)
 
 
 def _sentence(item: Item, view: RunView) -> str:
@@ -140,7 +161,7 @@ def _sentence(item: Item, view: RunView) -> str:
             places = [PLACES[probe.context] for probe in probes if probe.status is Status.RUNNING]
             between = "Passed in the workspace" + ("" if item.is_workspace_only else "; the copy is next")
             now = f"Running in {places[0]}, {detail(item)}" if places else between
-            return f"{symbol} {now}. Why: {'; '.join(item.ran_because)}."
+            return f"{symbol} {now}."
         case Status.STALE:
             return f"{symbol} It was READY, but that is out of date."
         case Status.INTERRUPTED:
@@ -167,9 +188,9 @@ def _launch_sentence(item: Item) -> str:
 def _recording_entries(item: Item) -> Iterator[Entry]:
     if item.launch and item.launch.recording:
         if changes := changes_sentence(item.launch):
-            yield None, text(changes)
+            yield Entry(None, text(changes))
         for note in item.launch.recording.notes:
-            yield text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(note)
+            yield Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(note))
 
 
 def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from preflight_tui.common.status import Phase
 from preflight_tui.console.phases import PhasePane
 from preflight_tui.console.project_screen import ProjectScreen
 from preflight_tui.console.selection import neighbour, next_blocked
+from preflight_tui.state.results import Probe
 
 
 def key(keys: str, action: str, label: str, tooltip: str, *, show: bool = False, display: str | None = None) -> Binding:
@@ -40,7 +41,7 @@ class WatchScreen(ProjectScreen):
         key("z", "zoom", "Zoom", "Give the output or the recovery the whole screen"),
         key("g", "top", "", "Top or bottom of the output", display="g G"),
         Binding("G", "bottom", show=False),
-        key("y", "copy", "Copy", "Copy the selection, else the probe's command line"),
+        key("y", "copy", "Copy", "Copy the selection, else this tab's command line"),
         key("question_mark", "app.help", "Help", "Show the keys", show=True, display="?"),
         key("q", "app.quit", "Quit", "Quit", show=True),
     ]
@@ -173,19 +174,28 @@ class WatchScreen(ProjectScreen):
         self.remove_class("zoom-output", "zoom-recovery")
 
     def action_copy(self) -> None:
+        probe = self.inspector.current.probe
         if selection := self.get_selected_text():
             self.app.copy_to_clipboard(selection)
             self.tell("Copied the selection.")
-        elif line := self.command_line():
+        elif line := self.command_line(probe):
             self.app.copy_to_clipboard(line)
-            self.tell("Copied the probe's command line.")
+            if probe and probe.context == "copy":
+                self.tell("Copied the command as it ran in the source copy, which lasts only for its attempt.")
+            else:
+                self.tell("Copied the probe's command line.")
         else:
             self.tell("Select a check, or some text with the mouse, to copy.")
 
-    def command_line(self) -> str | None:
-        """The selected probe's command as the journal recorded it, without its sandbox and environment."""
+    def command_line(self, probe: Probe | None) -> str | None:
+        """The command as the journal recorded it, without its sandbox and environment.
+
+        With no probe, as under Details, it is that of the selection's first.
+        """
         if not (item := self.selected):
             return None
-        probe = next((probe for _, probe in item.probes if probe.argv), None)
-        folder = self.run.root / item.command.cwd if item.command and item.command.cwd else self.run.root
-        return f"cd {shlex.quote(str(folder))} && {shlex.join(probe.argv)}" if probe else None
+        probe = probe or next((each for _, each in item.probes), None)
+        if not (probe and probe.argv and item.command):
+            return None
+        folder = probe.folder or self.run.root / (item.command.cwd or "")  # 0.2.0 recorded none
+        return f"cd {shlex.quote(str(folder))} && {shlex.join(probe.argv)}"

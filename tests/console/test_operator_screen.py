@@ -117,6 +117,8 @@ async def test_the_copied_command_reproduces_the_probe(project):
     async with console(project) as operator:
         await operator.settles("READY")
         await operator.press("y")
+        assert operator.app.clipboard.startswith(f"cd {project.root}/.preflight/0")  # the copy's tab is shown
+        await operator.press("left_square_bracket", "y")
         line = operator.app.clipboard
     assert "hunter22" not in line
     assert subprocess.check_output(["sh", "-c", line], env=project.env, text=True) == f"1//{project.root}\n"
