@@ -21,6 +21,18 @@ def adding(*pairs: tuple[str, str], takes_several: bool = False) -> RoleChange:
     return change
 
 
+def leading(change: RoleChange) -> RoleChange:
+    """Put the flags that a change adds first, for a command that ends in the flag which takes the prompt."""
+
+    def moved(role: Role) -> Role:
+        count = len(_parts(role.command)[1])
+        changed = change(role)
+        lead, flags, rest = _parts(changed.command)
+        return changed.but(command=[*lead, *flags[count:], *flags[:count], *rest])
+
+    return moved
+
+
 def replacing(aliases: Sequence[str], value: str) -> RoleChange:
     """Give a flag another value where it stands, or else add it under the first of its names."""
 

@@ -11,7 +11,6 @@ from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.claude import PROMPT_FILES
-from preflight_tui.providers.claude.commands import command_line
 from preflight_tui.providers.claude.credentials import uses_cloud
 from preflight_tui.providers.claude.pin import PREFIX, Pin
 from preflight_tui.providers.claude.refusals import how_to_allow, refused_command, refused_edit, said
@@ -20,6 +19,7 @@ from preflight_tui.providers.claude.settings import Settings, variables_in
 from preflight_tui.providers.claude.shell_prefix import ShellPrefix
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.agent import Script, Start
+from preflight_tui.providers.rehearsal.lines import command_line
 from preflight_tui.providers.rehearsal.messages import Messages, blocks
 from preflight_tui.providers.rehearsal.stage import LeftToModelError, Stage, quoted
 from preflight_tui.providers.rehearsal.wire import Answer, Call, Request

@@ -1,12 +1,9 @@
 """Claude Code's configuration files, for what must be known without starting it."""
 
 import json
-import os
-import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +11,7 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.configuration import read_layer
 from preflight_tui.providers.credentials import Layer
+from preflight_tui.providers.rehearsal.hooks import hooks_in, scripts_named
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
@@ -28,7 +26,6 @@ _PROJECT_STATE_KEYS = (
     "disabledMcpjsonServers",
     "disabledMcpServers",
 )
-_SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jq")
 
 
 class Settings:
@@ -106,19 +103,13 @@ class Settings:
         return [*map(str, paths), *self._scripts()]
 
     def _scripts(self) -> Iterator[str]:
-        """The programs that hooks and the shell prefix name. Another file that they name may be a log."""
+        """The programs that hooks and the shell prefix name."""
         lines = [self.variables.get("CLAUDE_CODE_SHELL_PREFIX", "")]
         for _, content in self.layers:
             for hook in hooks_in(content):
                 lines += [dig(hook, str, "command") or "", shlex.join(map(str, dig(hook, list, "args") or ()))]
         known = {**self.variables, "CLAUDE_PROJECT_DIR": str(self.root)}
-        for line in lines:
-            with suppress(ValueError):
-                for word in shlex.split(line):
-                    name = re.sub(r"\$\{?(\w+)\}?", lambda found: known.get(found[1], ""), word.rstrip(";"))
-                    path = str(self.user_home / name[2:] if name.startswith("~/") else self.root / name)
-                    if name.endswith(_SCRIPT_SUFFIXES) or (os.path.isfile(path) and os.access(path, os.X_OK)):
-                        yield path
+        return scripts_named(lines, known, self.root, self.user_home)
 
     def _project_states(self) -> dict[Path, dict[str, Any]]:
         """Trust in a folder extends to those below it, and to its worktrees."""
@@ -145,13 +136,6 @@ class Settings:
 def variables_in(settings: object) -> dict[str, str]:
     entries = (dig(settings, dict, "env") or {}).items()
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in entries}
-
-
-def hooks_in(settings: object) -> Iterator[object]:
-    events = dig(settings, dict, "hooks") or {}
-    for event in events:
-        for group in dig(events, list, event) or ():
-            yield from dig(group, list, "hooks") or ()
 
 
 def is_on(value: str | None) -> bool:
