@@ -12,9 +12,9 @@ from unittest.mock import patch
 
 from preflight_tui.authoring.demo import FILES
 from tests.agents import agent_project
-from tests.console.driving import console, release
+from tests.console.driving import console, overview, release, until_released
 from tests.network import enter_private_network
-from tests.support import check
+from tests.support import check, shell, wait_for
 from tests.visual.example import install
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -114,7 +114,53 @@ async def proof():
                 save(operator, "proof")
 
 
+def leave_a_night(project):
+    """Short scripts stand in for the agents, since a real one would need a model."""
+    shop = project.beside(project.home / "shop")
+    write_shop(shop)
+    shop.git("init", "-q", "-b", "main")
+    (shop.root / "qualification/preflight.yaml").unlink()
+    shop.write("shop/cart.py", FILES["shop/cart.py"].replace("shop.price ", "shop.prices "))
+    shop.write(
+        "shop/database.py",
+        "import os, socket\n\nif os.path.exists('orders.sql'):\n    socket.create_connection(('127.0.0.1', 5432))\n",
+    )
+    shop.manifest(
+        check("prices-load", "{python}", "-m", "shop.prices", phase="planning"),
+        check("db-is-up", "{python}", "-m", "shop.database", copy=False, recovery="Start the database."),
+        check("cart-tests", "{python}", "-m", "unittest", phase="validate"),
+    )
+    shop.commit()
+    shop.run("check")
+
+    def launch(place, role, phase, script):
+        return place.start("exec", "--phase", phase, "--role", role, "--record", "--retry", "600", "--", "sh", "-c", script)
+
+    cart, orders, prices, search = (shop.worktree(name, f"night/{name}") for name in ("cart", "orders", "prices", "search"))
+    orders.write("orders.sql")
+    launch(orders, "builder", "build", "true")
+    launch(search, "builder", "build", until_released(project, "echo Reading shop/catalogue.py"))
+    shop.finish(launch(prices, "builder", "build", "echo 'CENTS[\"cup\"] = 4' >> shop/prices.py"))
+    shop.finish(launch(prices, "tester", "validate", "python3 -m unittest"))
+    shop.finish(launch(cart, "builder", "build", "echo 'from shop.tax import RATE' >> shop/cart.py; python3 -m unittest"))
+    for name, script in (("blog", "true"), ("billing", "cat rates.csv")):
+        other = shop.beside(name)
+        other.git("init", "-q", "-b", "main")
+        other.manifest(shell("data-loads", script, recovery="Export the rates again."))
+        other.run("check")
+    wait_for(lambda: all(word in shop.run("status", "--all").out for word in ("builder held", "builder running")))
+
+
+async def morning():
+    with stage() as project:
+        leave_a_night(project)
+        async with overview(project, (120, 32)) as operator:
+            await operator.has_compared()
+            save(operator, "overview")
+        release(project)
+
+
 if __name__ == "__main__":
     enter_private_network()
-    for scene in (small, held_launch, live, proof):
+    for scene in (small, held_launch, live, proof, morning):
         asyncio.run(scene())

@@ -133,6 +133,17 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-qm", "work", "--allow-empty")
 
+    def beside(self, name):
+        """Another project with the same state directory and environment. Closing this one ends its processes too."""
+        other = Project(self.root.parent / name, self.outside)
+        other.env, other.started = self.env, self.started
+        return other
+
+    def worktree(self, name, branch=None):
+        other = self.beside(name)
+        self.git("worktree", "add", "-q", "-b", branch or name, str(other.root))
+        return other
+
     def run(self, *arguments, env=None, cwd=None, input=""):
         process = subprocess.run(
             [*self.prefix, PREFLIGHT, *map(str, arguments)],

@@ -9,15 +9,38 @@ from unittest.mock import patch
 from preflight_tui.console.app import Console
 from preflight_tui.console.operator_screen import OperatorScreen
 from preflight_tui.console.watch_screen import WatchScreen
+from preflight_tui.console.operator_overview import OperatorOverviewScreen
+from preflight_tui.console.overview_screen import OverviewScreen
+from preflight_tui.open_project.open_overview import OpenOverview
+from preflight_tui.open_project.overview import WatchedOverview
 from preflight_tui.observe.run import find_run
 from preflight_tui.open_project.project import OpenProject
 from preflight_tui.open_project.watched import WatchedProject
 
 
-class Operator:
+class Viewer:
     def __init__(self, app, pilot):
-        self.app, self.pilot, self.main_screen, self.opened = app, pilot, app.main_screen, app.main_screen.project
-        self.press = pilot.press
+        self.app, self.pilot, self.main_screen, self.press = app, pilot, app.main_screen, pilot.press
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert time.monotonic() < deadline, self.screen
+            await asyncio.sleep(0.02)
+        await self.pilot.pause()
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.screen)
+
+
+class Operator(Viewer):
+    def __init__(self, app, pilot):
+        super().__init__(app, pilot)
+        self.opened = self.main_screen.project
 
     @property
     def view(self):
@@ -27,22 +50,11 @@ class Operator:
     def log(self):
         return self.main_screen.inspector.log_view
 
-    @property
-    def screen(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
-
     def item(self, name):
         return next(item for item in self.view.rows if item.name == name)
 
     async def until(self, condition):
-        deadline = time.monotonic() + 90
-        while not (self.view and condition()):
-            assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.02)
-        await self.pilot.pause()
-
-    async def sees(self, text):
-        await self.until(lambda: text in self.screen)
+        await super().until(lambda: self.view and condition())
 
     async def settles(self, status, attempt=1):
         await self.until(
@@ -65,6 +77,34 @@ async def console(project, size=(140, 40), *, watch=False, checks_automatically=
                 operator = Operator(app, pilot)
                 await operator.until(lambda: True)
                 yield operator
+
+
+class OverviewOperator(Viewer):
+    @property
+    def rows(self):
+        return {summary.name: summary for summary in self.main_screen.summaries}
+
+    @property
+    def selected(self):
+        return self.main_screen.selected.name
+
+    async def select(self, name):
+        await self.press("g", *"j" * list(self.rows).index(name))
+
+    async def has_compared(self):
+        await self.until(lambda: self.rows and all(None not in row.phases for row in self.rows.values()))
+
+
+@asynccontextmanager
+async def overview(project, size=(140, 40), *, watch=False):
+    """The overview of all that shares the project's state directory."""
+    with (
+        patch.dict(os.environ, project.env, clear=True),
+        closing((WatchedOverview if watch else OpenOverview)(project.state)) as projects,
+    ):
+        app = Console(lambda: (OverviewScreen if watch else OperatorOverviewScreen)(projects))
+        async with app.run_test(size=size, notifications=True) as pilot:
+            yield OverviewOperator(app, pilot)
 
 
 def until_released(project, before=""):
