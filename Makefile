@@ -58,6 +58,7 @@ node_modules/.old/.installed: node_modules/.installed
 system-tools:
 	@scripts/need chromium chromium chromium-browser google-chrome
 	@scripts/need tmux tmux
+	@scripts/need curl curl
 	@scripts/need zsh zsh
 	@scripts/need direnv direnv
 	@scripts/need bubblewrap bwrap

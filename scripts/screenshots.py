@@ -134,15 +134,21 @@ def leave_a_night(project):
     shop.run("check")
 
     def launch(place, role, phase, script):
-        return place.start("exec", "--phase", phase, "--role", role, "--record", "--retry", "600", "--", "sh", "-c", script)
+        return place.start(
+            "exec", "--phase", phase, "--role", role, "--record", "--retry", "600", "--", "sh", "-c", script
+        )
 
-    cart, orders, prices, search = (shop.worktree(name, f"night/{name}") for name in ("cart", "orders", "prices", "search"))
+    cart, orders, prices, search = (
+        shop.worktree(name, f"night/{name}") for name in ("cart", "orders", "prices", "search")
+    )
     orders.write("orders.sql")
     launch(orders, "builder", "build", "true")
     launch(search, "builder", "build", until_released(project, "echo Reading shop/catalogue.py"))
     shop.finish(launch(prices, "builder", "build", "echo 'CENTS[\"cup\"] = 4' >> shop/prices.py"))
     shop.finish(launch(prices, "tester", "validate", "python3 -m unittest"))
-    shop.finish(launch(cart, "builder", "build", "echo 'from shop.tax import RATE' >> shop/cart.py; python3 -m unittest"))
+    shop.finish(
+        launch(cart, "builder", "build", "echo 'from shop.tax import RATE' >> shop/cart.py; python3 -m unittest")
+    )
     for name, script in (("blog", "true"), ("billing", "cat rates.csv")):
         other = shop.beside(name)
         other.git("init", "-q", "-b", "main")

@@ -11,8 +11,8 @@ class OperatorOverviewScreen(OverviewScreen, inherit_bindings=False):
     CAN_ACT = True
     BINDINGS = [
         *OverviewScreen.BINDINGS[:2],
-        key("r", "resume", "Resume", "Resume it: check what is not READY, and wake held launches", show=True),
-        key("p", "pause", "Pause", "Pause it, and a checkout's worktrees with it", show=True),
+        key("r", "resume", "Resume", "Check what is not READY, and wake held launches", show=True),
+        key("p", "pause", "Pause", "Pause the project; a checkout pauses its worktrees too", show=True),
         *OverviewScreen.BINDINGS[2:],
     ]
 

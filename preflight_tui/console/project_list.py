@@ -21,6 +21,7 @@ from preflight_tui.reporting.wording import SYMBOLS
 
 _LINE = "$foreground 35%"
 _GAP = 2
+_MOST_ROWS_KEPT_FOR_PREVIEW = 18
 _WIDE = 110
 """From this width on, a phase has a word beside its symbol."""
 
@@ -86,6 +87,7 @@ class ProjectList(ScrollView, can_focus=False):
         """None is a blank line between checkouts."""
         self._selected: str | None = None
         self._columns = Columns()
+        self._terminal_size = Size()
         self._strips: LRUCache[object, Strip] = LRUCache(256)
 
     def show(self, summaries: Sequence[Summary], selected: str | None) -> None:
@@ -100,7 +102,12 @@ class ProjectList(ScrollView, can_focus=False):
 
     def on_resize(self) -> None:
         self._lay_out()
-        self._reveal()
+        self.call_after_refresh(self._reveal)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._terminal_size != self.app.size:  # no resize event comes if only the terminal's height changed
+            self.call_later(self.on_resize)
+        return super().render_lines(crop)
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -112,7 +119,8 @@ class ProjectList(ScrollView, can_focus=False):
         is_selected = bool(line and line.summary.key == self._selected)
         if line:
             pointer = text("›" if is_selected and not line.concern else " ", "bold $text-accent")
-            content = pointer + (_concern_line(line) if line.concern else _project_line(line.summary, self._columns))
+            words = _concern_line(line, width - 1) if line.concern else _project_line(line.summary, self._columns)
+            content = pointer + words
         else:
             content = Content() if y or not self._lines else self._columns.headings()
         key = content.plain, tuple(content.spans), is_selected, width
@@ -127,12 +135,15 @@ class ProjectList(ScrollView, can_focus=False):
         self._strips.clear()
 
     def _lay_out(self) -> None:
-        """Checkouts are set apart by blank lines, if all of them still fit."""
+        """It is only as tall as its lines need. Checkouts are set apart by blank lines, if all of them still fit."""
+        width, height = self._terminal_size = self.app.size
+        room = max(height - 2 - min(height // 3, _MOST_ROWS_KEPT_FOR_PREVIEW), 2)  # the banner and the keys take two
         self._lines = list(_lines(self._summaries))
-        if len(self._lines) >= self.size.height:
+        if len(self._lines) >= room:
             self._lines = list(filter(None, self._lines))
         self.virtual_size = Size(0, len(self._lines) + 1)
-        self._columns = Columns.fitting(self._summaries, self.size.width - 1)  # the last is the scroll bar's
+        self.styles.height = min(len(self._lines) + 2, room)
+        self._columns = Columns.fitting(self._summaries, width - 1)  # the last is the scroll bar's
 
     def _line_at(self, y: int) -> Line | None:
         index = y - 1 + self.scroll_offset.y
@@ -157,14 +168,14 @@ def _lines(summaries: Sequence[Summary]) -> Iterator[Line | None]:
             yield None
 
 
-def _concern_line(line: Line) -> Content:
-    assert line.concern
-    return Content.assemble(
-        text("│ " if line.has_stem else "  ", _LINE),
-        "  " if line.summary.tree_mark else "",
-        text(line.concern.first_line, colour(line.concern.condition.status)),
-        text(f" · {line.concern.last_output}" if line.concern.last_output else "", MUTED),
-    )
+def _concern_line(line: Line, width: int) -> Content:
+    concern = line.concern
+    assert concern
+    indent = text("│ " if line.has_stem else "  ", _LINE) + ("  " if line.summary.tree_mark else "")
+    output = text(f" · {concern.last_output}" if concern.last_output else "", MUTED)
+    style = colour(concern.condition.status)
+    full = indent + text(concern.first_line, style) + output
+    return indent + text(concern.brief, style) + output if full.cell_length > width and concern.brief else full
 
 
 def _name(summary: Summary) -> Content:

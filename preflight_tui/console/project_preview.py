@@ -14,7 +14,7 @@ from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.overview import Concern, Condition, LaunchSummary, Summary
 
 _LEAST_OUTPUT_LINES = 2
-_MOST_OUTPUT_LINES = 40
+_MOST_OUTPUT_LINES = 100
 
 
 class ProjectPreview(Widget):
@@ -43,7 +43,7 @@ class ProjectPreview(Widget):
         if not self._summary or width < 3:
             return Content()
         lines = [line for paragraph in _paragraphs(self._summary) for line in paragraph.wrap(width)]
-        output = self._output.splitlines()
+        output = [line for line in self._output.splitlines() if line.strip()]
         room = height - min(len(output), _LEAST_OUTPUT_LINES)
         if len(lines) > room > 0:
             lines[room - 1 :] = [lines[room - 1].rstrip().truncate(width - 2) + text(" …", MUTED)]

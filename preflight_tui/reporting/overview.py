@@ -71,6 +71,8 @@ class Concern(Record):
     log: Path | None = None
     last_output: str = ""
     """The log's last line, which often says more than an exit status does."""
+    brief: str = ""
+    """A shorter reason, if there is one, that leaves more of a narrow row to the output."""
 
     @property
     def first_line(self) -> str:
@@ -205,7 +207,7 @@ def _block(view: RunView, launches: Sequence[LaunchSummary]) -> Concern | None:
         return _concern_of(blocked[0], view, condition)
     if stopped and stopped.launch.blockers:
         blocker = stopped.launch.blockers[0]
-        way = "It checks again after a resume." if stopped.launch.is_live else "It is not waiting. Start it again."
+        way = "A resume checks again at once." if stopped.launch.is_live else "It is not waiting. Start it again."
         return Concern(condition, blocker.reason, f"{blocker.recovery}\n{way}".strip())
     return _concern_of(blocked[0], view, Condition.BLOCKED) if (blocked := blocked_items(view)) else None
 
@@ -214,7 +216,8 @@ def _concern_of(item: Item, view: RunView, condition: Condition) -> Concern:
     probe = item.telling_probe[1] if item.telling_probe else None
     log = view.folder / probe.log if probe and probe.status is Status.BLOCKED else None
     reason = f"{item.label}: {item.blockers[0].reason}"
-    return Concern(condition, reason, "\n".join(item.recoveries), tuple(item.hints), log)
+    brief = f"{item.label}: exit {probe.exit_code}" if probe and log and probe.exit_code and not probe.timed_out else ""
+    return Concern(condition, reason, "\n".join(item.recoveries), tuple(item.hints), log, brief=brief)
 
 
 def arranged(summaries: Iterable[Summary]) -> tuple[Summary, ...]:

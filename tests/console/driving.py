@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager, closing
 from unittest.mock import patch
 
 from preflight_tui.console.app import Console
-from preflight_tui.console.operator_screen import OperatorScreen
-from preflight_tui.console.watch_screen import WatchScreen
 from preflight_tui.console.operator_overview import OperatorOverviewScreen
+from preflight_tui.console.operator_screen import OperatorScreen
 from preflight_tui.console.overview_screen import OverviewScreen
+from preflight_tui.console.watch_screen import WatchScreen
+from preflight_tui.observe.run import find_run
 from preflight_tui.open_project.open_overview import OpenOverview
 from preflight_tui.open_project.overview import WatchedOverview
-from preflight_tui.observe.run import find_run
 from preflight_tui.open_project.project import OpenProject
 from preflight_tui.open_project.watched import WatchedProject
 
