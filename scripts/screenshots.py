@@ -160,7 +160,7 @@ def leave_a_night(project):
 async def morning():
     with stage() as project:
         leave_a_night(project)
-        async with overview(project, (120, 32)) as operator:
+        async with overview(project, (120, 25)) as operator:
             await operator.has_compared()
             save(operator, "overview")
         release(project)

@@ -57,7 +57,7 @@ def known_project(store: Store) -> KnownProject | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (DamagedError, OSError) as error:
-        damage = f"Its state can't be read. Run `preflight check` in the project, or remove this folder.\n{error}"
+        damage = f"Its state can't be read. Run `preflight check` in the project, or remove {store.folder}.\n{error}"
         return KnownProject(store, store.folder, damage=damage)
     if not location or Store.of(Path(location.root), store.folder.parent) != store:  # a copy of a store is not used
         return None

@@ -70,7 +70,7 @@ class Concern(Record):
     hints: tuple[Hint, ...] = ()
     log: Path | None = None
     last_output: str = ""
-    """The log's last line, which often says more than an exit status does."""
+    """A probe's key line, or an agent's last, which often says more than an exit status does."""
     brief: str = ""
     """A shorter reason, if there is one, that leaves more of a narrow row to the output."""
 
@@ -173,11 +173,9 @@ def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
         )
         gone = Concern(Condition.GONE, "its folder has gone", recovery)
         return Summary(project, Condition.GONE, launches=launches, concerns=(gone,))
-    failures = [
-        Concern(each.condition, each.result, log=each.log) for each in launches if each.condition is Condition.FAILED
-    ]
+    failure = next((_failure(each) for each in launches if each.condition is Condition.FAILED), None)
     block = Concern(Condition.DAMAGED, view.errors[0]) if view.errors else _block(view, launches)
-    concerns = tuple(map(_with_last_output, filter(None, (*failures[:1], block))))
+    concerns = tuple(filter(None, (failure, block)))
     condition = min(
         [Condition.RUNNING if view.is_running else Condition.IDLE]
         + [concern.condition for concern in concerns]
@@ -191,10 +189,12 @@ def _summarise_launch(launch: Launch, view: RunView) -> LaunchSummary:
     return LaunchSummary(launch, view.folder / log if log else None)
 
 
-def _with_last_output(concern: Concern) -> Concern:
-    return (
-        concern.but(last_output=plain(log_tail(concern.log, 1)).strip()[:_LONGEST_OUTPUT]) if concern.log else concern
-    )
+def _failure(launch: LaunchSummary) -> Concern:
+    return Concern(Condition.FAILED, launch.result, log=launch.log, last_output=_last_line(launch.log))
+
+
+def _last_line(log: Path | None) -> str:
+    return plain(log_tail(log, 1)).strip()[:_LONGEST_OUTPUT] if log else ""
 
 
 def _block(view: RunView, launches: Sequence[LaunchSummary]) -> Concern | None:
@@ -216,8 +216,9 @@ def _concern_of(item: Item, view: RunView, condition: Condition) -> Concern:
     probe = item.telling_probe[1] if item.telling_probe else None
     log = view.folder / probe.log if probe and probe.status is Status.BLOCKED else None
     reason = f"{item.label}: {item.blockers[0].reason}"
+    output = (item.key_line or _last_line(log))[:_LONGEST_OUTPUT]  # results stored by 0.2.0 have no key line
     brief = f"{item.label}: exit {probe.exit_code}" if probe and log and probe.exit_code and not probe.timed_out else ""
-    return Concern(condition, reason, "\n".join(item.recoveries), tuple(item.hints), log, brief=brief)
+    return Concern(condition, reason, "\n".join(item.recoveries), tuple(item.hints), log, output, brief)
 
 
 def arranged(summaries: Iterable[Summary]) -> tuple[Summary, ...]:

@@ -2,6 +2,7 @@
 
 import shutil
 
+from preflight_tui.state.checkout import Location
 from preflight_tui.state.store import Store
 from tests.console.driving import overview
 from tests.support import MANIFEST, shell, wait_for
@@ -28,7 +29,7 @@ def files_under(folder):
 
 
 async def test_what_needs_the_operator_comes_first_and_the_selection_keeps_its_project(project):
-    checked(project, "test ! -e down || { echo '[bold]no database'; exit 1; }")
+    checked(project, "test ! -e down || { echo 'error: [bold]no database'; echo bye; exit 1; }")
     checked(project.beside("archive"))
     checked(project.beside("billing"), "false")
     done, waiting, failing = (project.worktree(name, f"night/{name}") for name in ("cart", "orders", "search"))
@@ -38,7 +39,7 @@ async def test_what_needs_the_operator_comes_first_and_the_selection_keeps_its_p
     async with overview(project) as operator:
         await operator.has_compared()
         assert (list(operator.rows), operator.selected) == (["shop", "orders", "cart", "billing", "archive"], "orders")
-        await operator.sees("db: exit 1 in the workspace · [bold]no database")
+        await operator.sees("db: exit 1 in the workspace · error: [bold]no database")
         assert all(words in operator.screen for words in ("2 need you", "night/orders", "Recovery: Mend db."))
 
         failing.run(*LAUNCH, "--record", "--", "sh", "-c", "echo gave up; exit 7")
@@ -151,3 +152,19 @@ async def test_a_project_that_goes_or_is_damaged_is_one_row_and_the_others_go_on
         assert unreadable.run("check").code == 0
         await operator.until(lambda: list(operator.rows) == ["blog", "docs", "shop"])
         await operator.sees("Nothing needs you")
+
+
+async def test_the_selection_stays_in_sight_in_a_long_list_whatever_the_size(project):
+    for number in range(30):
+        root = project.root.with_name(f"old{number:02}")
+        Store.of(root, project.state).write("checkouts/note.json", Location(str(root), "", 0))
+    async with overview(project, (120, 60)) as operator:
+        await operator.sees("old29")
+        await operator.press("G")
+        for size, heading in (((120, 24), "Planning"), ((80, 24), "Plan  Build")):
+            await operator.pilot.resize_terminal(*size)
+            await operator.until(lambda: "old00" not in operator.screen)
+            await operator.sees("›- old29")
+            await operator.sees(heading)
+        await operator.press("g")
+        await operator.sees("›- old00")

@@ -20,6 +20,7 @@ for file in pathlib.Path().glob("database.port"):
     socket.create_connection(("127.0.0.1", int(file.read_text()))).close()
 """
 BUILDER = """
+[ -z "$SECRET_ALERT_URL" ] || exit 1
 echo "$1" > work.txt
 case $1 in *search*) echo "I could not find the index"; exit 7 ;; esac
 """
@@ -61,7 +62,7 @@ def webhook(project):
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        project.env["ALERT_URL"] = f"http://127.0.0.1:{server.server_port}/"
+        project.env["SECRET_ALERT_URL"] = f"http://127.0.0.1:{server.server_port}/"
         threading.Thread(target=server.serve_forever).start()
         try:
             yield events
