@@ -17,6 +17,7 @@ from preflight_tui.observe.run import Run
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.wrappers import secrets_in
 from preflight_tui.reporting.launches import changes_sentence, result_sentence
+from preflight_tui.state.launches import log_name
 from preflight_tui.workspace.environment import scrub
 
 Event = Literal["held", "released", "refused", "succeeded", "failed"]
@@ -61,7 +62,9 @@ class LaunchEvents:
         """Call this once the launch's recorder has seen its end."""
         launch = self._record.stored
         assert launch and launch.recording
-        where = f"For its output, run `preflight logs {launch.id}` in the project." if launch.recording.log else ""
+        where = f"For its output, run `preflight logs {launch.id}` in the project."
+        if self._run.is_gone():
+            where = f"Its folder was deleted or moved. Its output is in {self._run.store.folder / log_name(launch.id)}"
         event: Event = "succeeded" if launch.outcome == "succeeded" else "failed"
         self._send(event, event, [result_sentence(launch), changes_sentence(launch), where])
 

@@ -3,7 +3,6 @@
 import os
 import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -31,9 +30,9 @@ class RecordedLaunch:
     pid: int
     ending: Ending
 
-    def __init__(self, verdict: Verdict, command: LaunchCommand, on_note: Callable[[str], object]) -> None:
+    def __init__(self, verdict: Verdict, command: LaunchCommand) -> None:
         self.verdict, run = verdict, verdict.evidence.run
-        self._command, self._on_note = command, on_note
+        self._command = command
         self._record: LaunchRecord | None = None
         definition = verdict.evidence.review.definition
         self._before = Snapshot(run.project, definition, load_identities(run.store), partial(read_outputs, run.store))
@@ -72,15 +71,20 @@ class RecordedLaunch:
         try:
             self._find_changes(record.id)
         except (UnusableError, OSError) as error:
-            self._note(f"What it changed is unknown: {' '.join(problems_of(error))}")
+            is_gone = self.verdict.evidence.run.is_gone()
+            why = "its folder was deleted or moved." if is_gone else " ".join(problems_of(error))
+            self._note(f"What it changed is unknown: {why}")
         try:
             with suppress(OSError):
                 self._reserve.unlink()
             record.mark_ended(self._recording)
         except OSError as error:
             self._note(f"Its result could not be stored: {error.strerror}.")
-        for note in self._recording.notes:  # not earlier, since the streams were the agent's
-            self._on_note(f"The record of this launch: {note}")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What is missing from the record, and why."""
+        return self._recording.notes
 
     def exit_likewise(self) -> int:
         """Die by the signal that ended the agent, or else return the status to exit with."""

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +42,7 @@ class Starter(Record):
         if self.record or self.timeout is not None or evidence.review.definition.settings.record:
             from preflight_tui.admission.recorded_launch import RecordedLaunch
 
-            recorded = RecordedLaunch(admission.verdict, command, note)
+            recorded = RecordedLaunch(admission.verdict, command)
             recorded.start(self.timeout)
             return recorded
         os.chdir(command.folder)
@@ -51,16 +52,22 @@ class Starter(Record):
 
     def attend(self, recorded: "RecordedLaunch", record: LaunchRecord, events: LaunchEvents) -> None:
         recorded.see_through(record)
-        if recorded.ending.timed_out:
-            note(f"The launch timed out after {self.timeout:g}s, and was ended.")
         run = recorded.verdict.evidence.run
-        events.ended()
-        if (path := self.report_path) and may_be_rewritten(path):
-            try:
-                with writing_to(run.store, own_outputs([], also=path), run.project):
+        path = self.report_path if self.report_path and may_be_rewritten(self.report_path) else None
+        with ExitStack() as stack:
+            # What is added to a file in the project from here on must not look like an edit after the agent's.
+            with suppress(UnusableError, OSError):
+                stack.enter_context(writing_to(run.store, own_outputs([2], also=path), run.project))
+            events.ended()
+            if path:
+                try:
                     _write_report(path, recorded.verdict)
-            except (UnusableError, OSError) as error:
-                note(*problems_of(error))
+                except (UnusableError, OSError) as error:
+                    note(*problems_of(error))
+            # These come last, since a reader who has stalled would hold up whatever followed them.
+            note(*(f"The record of this launch: {each}" for each in recorded.notes))
+            if recorded.ending.timed_out:
+                note(f"The launch timed out after {self.timeout:g}s, and was ended.")
 
 
 def _write_report(path: Path, verdict: Verdict) -> None:

@@ -11,7 +11,7 @@ from preflight_tui.observe.observer import Observer
 from preflight_tui.observe.run import Run, find_run
 from preflight_tui.observe.view import RunView, view_of
 from preflight_tui.state.checkout import last_location
-from preflight_tui.state.launches import Launch, read_launches
+from preflight_tui.state.launches import Launch, launches_if_readable
 from preflight_tui.state.store import DamagedError, Store
 
 
@@ -79,15 +79,8 @@ def view_now(project: KnownProject) -> RunView:
 def unreadable(project: KnownProject, error: Exception) -> RunView:
     """The view of a project that can't be judged, for whatever reason. Its launches are known all the same."""
     problems = problems_of(error) if isinstance(error, UnusableError | OSError) else (f"It can't be read: {error!r}",)
-    launches = tuple(_launches_if_readable(project.store))
+    launches = launches_if_readable(project.store)
     return RunView(project.root, project.store.folder, Status.BLOCKED, errors=problems, launches=launches)
-
-
-def _launches_if_readable(store: Store) -> list[Launch]:
-    try:
-        return read_launches(store)
-    except OSError:
-        return []
 
 
 def held_in_worktrees(run: Run) -> list[tuple[Path, Launch]]:
@@ -98,6 +91,6 @@ def held_in_worktrees(run: Run) -> list[tuple[Path, Launch]]:
         (known.root, launch)
         for known in known_projects(run.state_dir)
         if known.main_root == run.root
-        for launch in _launches_if_readable(known.store)
+        for launch in launches_if_readable(known.store)
         if launch.state == "held"
     ]

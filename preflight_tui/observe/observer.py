@@ -15,7 +15,7 @@ from preflight_tui.observe.verdict import Evidence
 from preflight_tui.observe.view import RunView, view_of
 from preflight_tui.state.hashes import load_identities
 from preflight_tui.state.journal import JournalReader
-from preflight_tui.state.launches import read_launches
+from preflight_tui.state.launches import launches_if_readable, read_launches
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
@@ -75,7 +75,8 @@ class Observer:
         try:
             return view_of(judge_run(self.evidence(look_again=look_again)))
         except (UnusableError, OSError) as error:
-            return RunView(self._run.root, self._run.store.folder, Status.BLOCKED, errors=problems_of(error))
+            run, launches = self._run, launches_if_readable(self._run.store)  # one of them may have broken the files
+            return RunView(run.root, run.store.folder, Status.BLOCKED, errors=problems_of(error), launches=launches)
 
     @property
     def snapshot(self) -> Snapshot | None:

@@ -81,6 +81,7 @@ def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
         i for i in (*phase.items, *phase.launches) if (i.kind, i.name, i.status) != ("gate", "approval", Status.READY)
     ]
     width = max((len(item.label) for item in items), default=0)
+    state_width = max([8, *(len(state_word(item)) for item in items)])
     for item in items:
         indent = "    " if item.launch and item.kind != "launch" else "  "
         words = "not run" * (item.status is Status.PENDING)
@@ -90,7 +91,8 @@ def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
         is_outdated = item.status is Status.PENDING or (item.step and item.status is Status.READY)
         why = item.changed or [in_brief(() if is_outdated else item.ran_because)]
         notes = styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), DIM)
-        yield f"{indent}{marked(item.status, symbol_of(item))} {item.label:{width}}  {state_word(item):8} {notes}"
+        columns = f"{item.label:{width}}  {state_word(item):{state_width}} {notes}"
+        yield f"{indent}{marked(item.status, symbol_of(item))} {columns}"
     if phase.staled_by:
         yield f"  {own_edits_sentence(phase.staled_by)}"
 

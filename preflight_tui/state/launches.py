@@ -110,6 +110,13 @@ def read_launches(store: Store) -> list[Launch]:
     return sorted((_settled(store, launch) for launch in records if launch), key=lambda launch: launch.at)
 
 
+def launches_if_readable(store: Store) -> tuple[Launch, ...]:
+    try:
+        return tuple(read_launches(store))
+    except OSError:
+        return ()
+
+
 def reread(store: Store, launch: Launch) -> Launch:
     return _settled(store, store.read_if_intact(f"launches/{launch.id}.json", Launch) or launch)
 

@@ -36,7 +36,9 @@ def test_it_says_when_nothing_builds_or_tests_the_project(project, name):
 @pytest.mark.parametrize(("flags", "agent"), [((), "codex"), (("--agent", "opencode"), "opencode")])
 def test_each_phase_gets_a_worker(agents, flags, agent):  # noqa: F811
     assert "--agent NAME" in agents.run("init", *flags).out
-    roles = yaml.safe_load((agents.root / SETTINGS).read_text())["workers"].values()
+    settings = yaml.safe_load((agents.root / SETTINGS).read_text())
+    assert settings["record"] is True
+    roles = settings["workers"].values()
     assert [(role["phase"], role["command"][0]) for role in roles] == [
         (phase, agent) for phase in ("planning", "build", "validate")
     ]

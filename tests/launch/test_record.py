@@ -6,16 +6,19 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
-from preflight_tui.state.launches import log_name
+import preflight_tui
+from preflight_tui.process.log import HEAD_BYTES, TAIL_BYTES
+from preflight_tui.state.launches import log_name, read_launches
 from preflight_tui.state.retention import prune_launch_logs
 from preflight_tui.state.store import Store
 from tests.end_to_end.terminal import terminal
-from tests.support import PREFLIGHT, Project, check, is_alive, wait_for
+from tests.support import MANIFEST, PREFLIGHT, Project, check, is_alive, wait_for
 
 EXEC = ("exec", "--phase", "build")
 RECORD = (*EXEC, "--record", "--")
@@ -155,6 +158,85 @@ def test_a_timeout_ends_the_whole_tree_though_nobody_reads(project):
     launch = latest(project)
     assert (launch["timed_out"], launch["exit_code"], launch["outcome"]) == (True, 124, "timed out")
     assert not is_alive(launch["pid"]) and not is_alive(int((project.outside / "daemon").read_text()))
+
+
+def test_the_last_words_of_preflight_are_not_taken_for_a_later_edit(project):
+    with (project.root / "agent.log").open("w") as log:
+        assert begin(project, "echo work; exec sleep 600", "--timeout", "1", stdout=log, stderr=log).wait(60) == 124
+    assert (project.root / "agent.log").read_text().endswith("work\nThe launch timed out after 1s, and was ended.\n")
+    report = project.status().report
+    assert report["phases"]["build"]["staled_by"] == report["launches"][0]["id"]
+
+
+def test_a_stalled_reader_does_not_hold_up_the_notification(project, night):
+    night.approve(check("ok", "true"))
+    begin(project, "exec yes", "--timeout", "0.5", stderr=subprocess.STDOUT)
+    assert "It timed out" in night.event(1)["text"]
+
+
+def test_a_flood_reaches_its_stream_whole_and_its_log_keeps_both_ends(project):
+    size = HEAD_BYTES + 2 * TAIL_BYTES
+    process = begin(project, f"echo first; head -c {size} /dev/zero; echo last", "--record")
+    assert int(subprocess.check_output(["wc", "-c"], stdin=process.stdout)) == size + len("first\nlast\n")
+    assert process.wait() == 0
+    log = Path(latest(project)["log"])
+    with log.open("rb") as file:
+        assert file.readline() == b"first\n"
+        file.seek(HEAD_BYTES)
+        assert file.read() == b"\n[%d bytes left out]\n" % (TAIL_BYTES + 11) + bytes(TAIL_BYTES - 5) + b"last\n"
+    log.unlink()
+
+
+def test_logs_prints_a_line_that_spans_several_reads(project):
+    project.run(*RECORD, sys.executable, "-c", "print('a' + 'é' * 1_500_000); print('end', end='')")
+    assert project.run("logs", "build").out == f"a{'é' * 1_500_000}\nend\n"
+
+
+def test_a_disk_that_fills_costs_the_agent_nothing_and_the_result_is_kept(project):
+    script = """mount -t tmpfs -o size=1m small "$PREFLIGHT_STATE_DIR" && preflight approve >&2 || exit
+        preflight exec --phase build --record -- sh -c 'yes | head -c 5000000; exit 7' | wc -c
+        preflight status --json"""
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script]
+    ended = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True, check=False)
+    count, _, report = ended.stdout.partition("\n")
+    assert count == "5000000", ended.stderr
+    [launch] = json.loads(report)["launches"]
+    assert (launch["exit_code"], launch["notes"]) == (7, ["Its log is incomplete: No space left on device."])
+
+
+def test_a_worktree_that_is_deleted_under_its_agent_keeps_the_result_and_stays_deleted(project, night):
+    night.approve(check("ok", "true"))
+    project.commit()
+    folder = project.root.with_name("cart")
+    project.git("worktree", "add", "-q", str(folder))
+    with closing(Project(folder, project.outside)) as worktree:
+        worktree.env = project.env
+        process = begin(worktree, f"echo first; {until('go')}; echo second; exit 3", "--record", "--report", "out/r")
+        assert process.stdout.readline() == "first\n"
+        project.git("worktree", "remove", "--force", str(folder))
+        (project.outside / "go").touch()
+        assert (process.stdout.read(), process.wait(), folder.exists()) == ("second\n", 3, False)
+    text = night.event(1)["text"]
+    assert "It exited 3" in text and Path(text.rpartition("Its output is in ")[2]).read_text() == "first\nsecond\n"
+    [launch] = read_launches(Store.of(folder, project.state))
+    assert launch.recording.notes == ("What it changed is unknown: its folder was deleted or moved.",)
+
+
+def test_an_agent_that_breaks_the_manifest_is_still_reported(project):
+    project.run(*RECORD, "sh", "-c", f"echo [ >> {MANIFEST}; exit 7")
+    status = project.status()
+    [launch] = status.report["launches"]
+    assert (status.code, launch["exit_code"], launch["changed_files"]) == (2, 7, [MANIFEST])
+    assert "✗ failed · exit 7" in project.run("report").out
+
+
+def test_the_python_api_starts_its_own_child_whatever_the_settings_say(project):
+    project.settings(record=True)
+    project.run("approve")
+    places = {"project": project.root, "state_dir": project.state, "env": project.env}
+    assert preflight_tui.launch("build", ["sh", "-c", "exit 7"], **places).wait() == 7
+    launch = latest(project)
+    assert (launch["outcome"], launch["log"]) == ("unknown", None)
 
 
 def test_a_child_that_floods_does_not_hold_the_recorder(project):

@@ -1,6 +1,5 @@
 """`preflight logs`."""
 
-import codecs
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -94,16 +93,18 @@ def _named(view: RunView, name: str) -> Item:
 
 def _print_log(folder: Path, log: str, is_running: Callable[[str], bool]) -> None:
     """Whole lines at a time, so that no escape sequence is split past the filter."""
-    decoder, rest = codecs.getincrementaldecoder("utf-8")("replace"), ""
+    unfinished = bytearray()
     with (folder / log).open("rb") as file:
         while True:
             may_grow = is_running(log)
             while chunk := file.read(1 << 20):
-                lines, newline, rest = (rest + decoder.decode(chunk)).rpartition("\n")
+                lines, newline, rest = chunk.rpartition(b"\n")
                 if newline:
-                    say(lines)
+                    say((unfinished + lines).decode(errors="replace"))
+                    unfinished.clear()
+                unfinished += rest
             if not may_grow:
                 break
             time.sleep(0.05)
-    if rest := rest + decoder.decode(b"", final=True):
-        say(rest)
+    if unfinished:
+        say(unfinished.decode(errors="replace"))
