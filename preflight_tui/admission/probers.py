@@ -68,6 +68,15 @@ class Probers:
         variables = Variables.combined([own, *(each.probe_variables(call, root, copy) for each in self.toolchains)])
         return Job(self._argv(check, copy), root / check.cwd, check.timeout_seconds, variables)
 
+    def expected_in_copy(self, check: Check) -> list[str]:
+        """The check's command as it would be in a source copy that is not made yet. No verdict may rest on this."""
+        top, slot = self._project.repository.top, scratch.first_slot(self._project.root)
+        placeholders = self._placeholders(None)
+        for name, value in placeholders.items():
+            if name != "runtime" and Path(value).is_relative_to(top):
+                placeholders[name] = str(slot / Path(value).relative_to(top))
+        return [filled(word, placeholders) for word in check.argv]
+
     def step_job(self, step: Step) -> Job:
         placeholders, folder = self._placeholders(None), self._project.root / (step.cwd or "")
         return Job([filled(word, placeholders) for word in step.argv], folder, step.timeout_seconds, Variables())

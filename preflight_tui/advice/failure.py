@@ -1,7 +1,7 @@
 """What is known about a failed probe."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -46,9 +46,15 @@ class Failure(Record):
     output: str = ""
     key_line: str = ""
     """The line of the output that says the most."""
+    name: str = ""
+    """For a fix, the id of the check or gate."""
     argv: Sequence[str] = ()
     workspace_argv: Sequence[str] = ()
     """For a fix, the command as it runs in the workspace. `argv` may be the copy's, which has other paths."""
+    copy_argv: Sequence[str] = ()
+    """For a fix, the command as it would run in the source copy's first slot, if the check needs a copy."""
+    environment: Mapping[str, str] = {}
+    """For a fix, the variables of the worker or the runner."""
     cwd: str = ""
     """Where the command started, relative to the project."""
     is_only_in_copy: bool = False

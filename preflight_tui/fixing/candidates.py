@@ -96,7 +96,13 @@ def _failure(
     output = "\n".join(log_tail(path, 400) for path in logs)
     failure = failure_of(planned, result.blockers, output, None, snapshot, probers.toolchains)
     argv = probers.call(item.check, planned.prober).argv if item.check else ()
-    return failure.but(argv=failure.argv or argv, workspace_argv=argv)
+    return failure.but(
+        name=item.name,
+        argv=failure.argv or argv,
+        workspace_argv=argv,
+        copy_argv=probers.expected_in_copy(item.check) if item.check and planned.needs_copy else (),
+        environment=planned.prober.environment.values,
+    )
 
 
 def _grants(failure: Failure, worker: Worker | None) -> Iterator[Grant]:

@@ -43,6 +43,11 @@ class Job(Record):
         """The command as a model would type it."""
         if len(self.argv) == 3 and list(self.argv[:2]) == ["sh", "-c"]:
             return self.argv[2]
+        return self.quoted
+
+    @property
+    def quoted(self) -> str:
+        """The words as one command, even if they are `sh -c` and a script."""
         program, *arguments = self.argv
         program = f"'{program}'" if re.fullmatch(r"\w+=[\w./-]*", program) else shlex.quote(program)
         return " ".join([program, *map(shlex.quote, arguments)])

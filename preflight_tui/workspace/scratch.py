@@ -41,6 +41,11 @@ def cache(root: Path) -> Path:
     return root / NAME / "cache"
 
 
+def first_slot(root: Path) -> Path:
+    """Where the source copy is made, unless another run of the project is probing."""
+    return root / NAME / "0"
+
+
 def kept_packages(slot: Path) -> Path:
     """Where a slot's packages are between attempts. They belong to whoever holds the slot."""
     return slot.with_name(f"packages-{slot.name}")

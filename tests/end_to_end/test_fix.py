@@ -5,7 +5,7 @@ import shlex
 import pytest
 import yaml
 
-from tests.agents import agents  # noqa: F401
+from tests.agents import BIN, agents  # noqa: F401
 from tests.end_to_end.terminal import terminal
 from tests.providers.helpers import BIND, NETWORK, in_worker, python_in_worker
 from tests.support import SETTINGS, check
@@ -96,6 +96,14 @@ def test_a_tool_lost_to_the_login_shell(shop):
     assert builder(shop) == (f"{WRITER} -c allow_login_shell=false", {})
 
 
+def test_a_command_that_claude_code_would_ask_about(shop):
+    shop.claude_config()
+    shop.write("Makefile", "test:\n\ttouch $$HOME/tested\n")
+    prepare(shop, check("tests", "make", "test", execution="worker"), "claude -p")
+    assert "builder can then run the command of tests" in fix(shop)
+    assert builder(shop) == ("claude -p --allowedTools 'Bash(make test)' --", {})
+
+
 def test_a_real_bug_gets_no_change(shop):
     prepare(shop, python_in_worker("bug", "1 / 0"))
     with terminal(shop, size=(80, 24)) as console:
@@ -126,6 +134,14 @@ def test_cancelling_changes_nothing_and_watch_mode_has_no_f(shop):
     assert not list(shop.state.glob("*/*.tmp"))
 
 
-def test_the_demo_needs_no_login(agents):  # noqa: F811
+@pytest.mark.parametrize("agent", ["codex", "opencode", "claude"])
+def test_the_demo_needs_one_agent_and_no_login(agents, agent):  # noqa: F811
     (agents.codex_home / "config.toml").unlink()
-    fix(agents, arguments=["demo", agents.outside / "demo"])
+    (agents.opencode_home / "opencode.json").unlink()
+    for program in (agent, "node"):
+        (agents.bin / program).symlink_to(BIN / program)
+    agents.env["PATH"] = agents.env["PATH"].replace(f"{BIN}:", "")
+    agents.root = agents.outside / "demo"
+    agents.root.mkdir()
+    fix(agents, arguments=["demo", agents.root])
+    assert builder(agents)[0].startswith(agent)

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.agents import install_wrapper
+from tests.open_project.opening import opened
 from tests.providers.helpers import BIND, in_worker, python_in_worker
 from tests.support import SETTINGS, check, shell, wait_for
 
@@ -56,11 +57,46 @@ def test_without_a_terminal_or_yes_nothing_runs(agents):
     assert "--yes" in outcome.out
 
 
-def test_no_other_command_tries_or_grants_anything(agents):
-    blocked(agents, python_in_worker("port", BIND))
+def test_nothing_else_tries_or_grants_anything(agents):
+    """The check leaves a line for each probe, and a trial with sockets would leave another kind."""
+    seen = agents.write(".gitignore", "seen\n").with_name("seen")
+    script = f'python3 -c "{BIND}" && echo granted >>seen || {{ echo denied >>seen; false; }}'
+    blocked(agents, in_worker("port", script, copy=False))
     before = settings_of(agents)
+
+    def wait_for_probes(count):
+        wanted = len(seen.read_text().split()) + count
+        wait_for(lambda: len(seen.read_text().split()) >= wanted)
+
     codes = [agents.run(*line.split()).code for line in ("check", "resume", "exec --phase build")]
-    assert (codes, settings_of(agents)) == ([1, 1, 125], before)
+    agents.write("edited")
+    with opened(agents) as shop:
+        shop.toggle_auto_rerun()
+        wait_for_probes(1)
+    held = agents.start("exec", "--phase", "build", "--retry", "0.01")
+    wait_for_probes(3)
+    held.terminate()
+    agents.finish(held)
+    assert (codes, set(seen.read_text().split()), settings_of(agents)) == ([1, 1, 125], {"denied"}, before)
+
+
+def test_codex_gets_no_allow_rule_or_full_access_and_the_other_file_is_named(agents):
+    rule = 'prefix_rule(pattern=["make"], decision="prompt")'
+    rules = agents.write(agents.codex_home / "rules/default.rules", rule)
+    blocked(agents, check("tests", "make", "--version", execution="worker"), method="helper")
+    before, outcome = settings_of(agents), agents.run("fix", "--yes", "--json")
+    assert [name for name in names(outcome.report["fixes"][0]) if not name.isupper()] == ["path", "sockets", "git"]
+    assert (outcome.code, settings_of(agents), rules.read_text()) == (1, before, rule)
+    assert "default.rules" in outcome.err
+
+
+def test_nothing_is_tried_while_the_run_is_paused(project):
+    project.env["GH_TOKEN"] = "made-up-token"
+    project.manifest(shell("token", f'test -n "$GH_TOKEN" && touch {project.outside}/tried'))
+    project.check()
+    project.run("pause")
+    assert "paused" in project.run("fix", "--yes", "--allow", "GH_TOKEN").out
+    assert not (project.outside / "tried").exists()
 
 
 def test_a_real_bug_gets_no_change_and_trials_leave_no_result(agents):
@@ -100,9 +136,9 @@ def test_output_cannot_get_a_path_past_the_limits(agents):
     links = {"to-home": agents.home, "to-state": agents.state, "to-gradle": agents.home / ".gradle"}
     for name, target in links.items():
         (agents.root / name).symlink_to(target)
-    for name in ("data/file", ".ssh/key", ".codex/notes"):
+    for name in ("data/file", ".ssh/key", ".codex/notes", ".claude/notes", ".mcp.json", ".opencode/notes"):
         agents.write(name)
-    agents.write(".gitignore", "data/\n.ssh/\n.codex/\nto-*\n")
+    agents.write(".gitignore", "data/\n.ssh/\n.codex/\n.claude/\n.mcp.json\n.opencode/\nto-*\n")
     denied = [*links, ".ssh", ".codex", agents.home, agents.home / ".gradle", agents.state, agents.codex_home]
     noise = "; ".join(f"echo \"'{path}': Read-only file system\"" for path in denied)
     blocked(agents, in_worker("needs-data", f"{noise}; test -f data/file"))

@@ -1,6 +1,6 @@
 """Claude Code. It has no faithful helper, so it is always rehearsed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,10 @@ from preflight_tui.providers.flags import Grammar, Parsed, parse
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, Provider
 
 if TYPE_CHECKING:
+    from preflight_tui.advice.failure import Failure
+    from preflight_tui.advice.grant import Grant
     from preflight_tui.advice.rule import Rule
+    from preflight_tui.providers.worker import Worker
 
 PROMPT_FILES = ("--system-prompt-file", "--append-system-prompt-file")
 
@@ -43,7 +46,9 @@ _GRAMMAR = Grammar(
 class Claude(Provider):
     title = "Claude Code"
     package = "@anthropic-ai/claude-code"
+    own_names = (".claude", ".claude.json", ".mcp.json")
     starter_command = ("claude", "-p")
+    demo_env = {"ANTHROPIC_API_KEY": "made-up-for-the-demo"}
 
     def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
         from preflight_tui.providers.claude.commands import flags_that_allow, rule_for_kind
@@ -68,6 +73,11 @@ class Claude(Provider):
                 "Set `probe: rehearsal` on the role.",
             )
         return Rehearsal(invocation, ClaudeAgent)
+
+    def grants(self, failure: "Failure", worker: "Worker") -> Iterable["Grant"]:
+        from preflight_tui.providers.claude.grants import grants
+
+        return grants(failure, worker)
 
     def hint_rules(self) -> Sequence["Rule"]:
         from preflight_tui.providers.claude.hints import RULES

@@ -8,12 +8,22 @@ from pathlib import Path
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.lines import command_line, leading_words
+from preflight_tui.providers.shell_lines import commands_in, has_pipeline
+
+
+def judged_parts(line: str) -> list[str]:
+    """What needs a rule. One for the whole line will do, unless the line has a pipeline."""
+    return commands_in(line) if has_pipeline(line) else [line]
 
 
 def exact_rule(line: str) -> str:
     """The paths that differ between two attempts or two machines are left open, and so is a `*` in the line."""
-    pattern = line.replace("\\", "\\\\").replace(str(RUNTIME), "*")
-    return f"Bash({re.sub(r'/[.]preflight/[^ ]*', '*', pattern)})"
+    return rule_for(re.sub(r"/[.]preflight/[^ ]*", "*", line.replace(str(RUNTIME), "*")))
+
+
+def rule_for(pattern: str) -> str:
+    escaped = pattern.replace("\\", "\\\\")
+    return f"Bash({escaped})"
 
 
 def rule_for_kind(job: Job, root: Path) -> str:

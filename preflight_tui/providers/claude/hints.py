@@ -9,6 +9,12 @@ RULES = (
         "Allow unprivileged user namespaces. In a container, try `sandbox.enableWeakerNestedSandbox`.",
     ),
     Rule(
+        r"can only add regular files",
+        "The sandbox puts stand-ins for files such as .bashrc in the project, and Git can't stage those.",
+        "Name the files to stage, in the place of `git add -A` or `git add .`.",
+        lambda failure, _: bool(failure.sandbox),
+    ),
+    Rule(
         r"Read-only file system|EROFS",
         "The sandbox allows writes only in the project and its own temporary folder.",
         "Add the folder to `sandbox.filesystem.allowWrite` in Claude Code's settings, or launch with `--add-dir DIR`.",

@@ -4,7 +4,7 @@ import json
 import re
 
 from preflight_tui.common.status import Blocker
-from preflight_tui.providers.claude.commands import exact_rule, fits_in_flag
+from preflight_tui.providers.claude.commands import exact_rule, fits_in_flag, judged_parts
 from preflight_tui.providers.rehearsal.stage import quoted
 from preflight_tui.providers.rehearsal.wire import Answer
 
@@ -27,9 +27,10 @@ def said(answer: Answer) -> str:
 
 
 def how_to_allow(line: str) -> str:
-    rule = exact_rule(line)
-    flag = ", or to `--allowedTools`" if fits_in_flag(rule) else ""
-    return f"Add {json.dumps(rule, ensure_ascii=False)} to `permissions.allow` in Claude Code's settings{flag}."
+    rules = [exact_rule(part) for part in judged_parts(line)]
+    flag = ", or to `--allowedTools`" if all(map(fits_in_flag, rules)) else ""
+    entries = ", ".join(json.dumps(rule, ensure_ascii=False) for rule in rules)
+    return f"Add {entries} to `permissions.allow` in Claude Code's settings{flag}."
 
 
 def refused_edit(answer: Answer) -> Blocker:

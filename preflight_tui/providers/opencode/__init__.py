@@ -1,9 +1,18 @@
 """OpenCode."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from preflight_tui.providers.flags import Grammar, Parsed, parse
 from preflight_tui.providers.protocol import Adapter, Invocation, Provider
+
+if TYPE_CHECKING:
+    from preflight_tui.advice.failure import Failure
+    from preflight_tui.advice.grant import Grant
+    from preflight_tui.providers.worker import Worker
+
+PERMISSION = "OPENCODE_PERMISSION"
 
 _GRAMMAR = Grammar(
     bearing="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
@@ -24,6 +33,11 @@ class OpenCode(Provider):
     has_helper = True
     own_names = (".opencode", "opencode.json", "opencode.jsonc")
     starter_command = ("opencode", "run", "--agent", "build")
+    # A model with no address needs no key. The rules block the demo's check, whatever the operator's own allow.
+    demo_env = {
+        "OPENCODE_CONFIG_CONTENT": json.dumps({"model": "demo/none", "provider": {"demo": {"models": {"none": {}}}}}),
+        PERMISSION: json.dumps({"bash": "deny", "external_directory": "deny"}),
+    }
     starter_note = (
         "Unless you have set it, OpenCode asks before it leaves the project, and that ends an unattended run. "
         'Put this in opencode.json: {"permission": {"external_directory": "deny"}}'
@@ -44,6 +58,11 @@ class OpenCode(Provider):
         from preflight_tui.providers.opencode.helper import OpenCodeHelper
 
         return OpenCodeHelper(invocation)
+
+    def grants(self, failure: "Failure", worker: "Worker") -> Iterable["Grant"]:
+        from preflight_tui.providers.opencode.grants import grants
+
+        return grants(failure, worker)
 
 
 PROVIDER = OpenCode()

@@ -4,7 +4,6 @@ import base64
 import json
 import math
 import os
-import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -79,8 +78,7 @@ class OpenCodeHelper(Adapter):
         return Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
-        program = f"'{job.argv[0]}'" if re.fullmatch(r"\w+=[\w./-]*", job.argv[0]) else shlex.quote(job.argv[0])
-        line = " ".join([program, *map(shlex.quote, job.argv[1:])])
+        line = job.quoted
         self._require("bash", line)
         # The job's variables are set in the shell. Given to OpenCode itself, they could change its configuration.
         variables = self._restore() + job.variables.as_shell()

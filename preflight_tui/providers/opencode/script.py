@@ -20,6 +20,7 @@ from preflight_tui.providers.rehearsal.agent import Script, Start
 from preflight_tui.providers.rehearsal.chat import Chat
 from preflight_tui.providers.rehearsal.stage import Stage, quoted
 from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
+from preflight_tui.providers.shell_lines import commands_in
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
@@ -101,9 +102,7 @@ class OpenCodeScript(Script):
                 recovery="If the plugin only decorates commands, have it leave them alone while PREFLIGHT_REHEARSAL "
                 f"is set. {USE_HELPER}",
             )
-        # OpenCode judges each command of a list or a pipeline. This rough split only serves to name the rule.
-        commands = [part.strip() for part in re.split(r"\$\(|[|;()`\n]|(?<![<>])&", line)]
-        blocker = self._refusal(answer, "bash", filter(None, commands))
+        blocker = self._refusal(answer, "bash", commands_in(line))
         return blocker.but(reason=f"OpenCode did not run it: {blocker.reason}")
 
     def launch_faults(self) -> Sequence[Blocker]:
