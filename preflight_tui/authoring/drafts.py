@@ -66,13 +66,14 @@ class Drafts:
         )
 
     def _add_write_check(self) -> None:
+        # An empty folder is not source, so this disturbs no other check. Some agents' rules can't allow `$(mktemp)`.
+        folders = (".preflight-$$", '"${TMPDIR:-/tmp}/preflight-$$"')
         self.checks.append(
             {
                 "id": "can-write",
                 "phase": "build",
                 "execution": "worker" if self._has_worker else "runner",
-                # An empty folder is not source, so this disturbs no other check.
-                "argv": ["sh", "-c", 'mkdir .preflight-$$ && rmdir .preflight-$$ && rm "$(mktemp)"'],
+                "argv": ["sh", "-c", " && ".join(f"mkdir {folder} && rmdir {folder}" for folder in folders)],
                 "recovery": "Let the builder write to the project and to the temporary folder.",
             }
         )

@@ -61,7 +61,7 @@ def _starter(root: Path, name: str, files: list[str], others: list[str], environ
     if untested:
         is_installed = manager != "pip" or any(marker in files for marker in ("pyproject.toml", "setup.py"))
         env = {} if is_installed or not (folder / "src").is_dir() else {"PYTHONPATH": "src"}
-        argv = [*python, "-c", f"import {', '.join(untested)}"]
+        argv = [*python, "-c", "; ".join(f"import {name}" for name in untested)]  # a comma can split an allow rule
         checks.append(StarterCheck("python-imports", argv, recovery, env=env))
     step = install_step(folder, needs_pytest=any("pytest" in check.argv for check in checks))
     if manager == "poetry" and Poetry(folder, environment).keeps_packages_outside:
