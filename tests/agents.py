@@ -82,6 +82,14 @@ class Agents(Project):
         self.env |= {"ANTHROPIC_BASE_URL": self.endpoint.origin, "ANTHROPIC_API_KEY": "made-up-key-0123"}
         self.write(self.home / ".claude/settings.json", json.dumps(fields))
 
+    def gemini_config(self, **fields):
+        """Replace the user's settings, trust the project, and give Gemini CLI the endpoint and a made-up key."""
+        self.env |= {"GOOGLE_GEMINI_BASE_URL": self.endpoint.origin, "GEMINI_API_KEY": "made-up-key-0123"}
+        security = {"auth": {"selectedType": "gemini-api-key"}} | fields.pop("security", {})
+        settings = {"security": security, "privacy": {"usageStatisticsEnabled": False}} | fields
+        self.write(self.home / ".gemini/settings.json", json.dumps(settings))
+        self.write(self.home / ".gemini/trustedFolders.json", json.dumps({str(self.root): "TRUST_FOLDER"}))
+
     def opencode_config(self, **fields):
         """Replace the user's configuration, but for what keeps OpenCode on loopback."""
         local = {

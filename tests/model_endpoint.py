@@ -154,7 +154,29 @@ class Bedrock(Messages):
         return frame + struct.pack(">I", zlib.crc32(frame))
 
 
-FORMATS = [Responses(), Chat(), Messages(), Bedrock()]
+class GenerateContent:
+    path_ending = ":streamGenerateContent"
+
+    def offers_tools(self, body):
+        return bool(body.get("tools"))
+
+    def answers(self, body):
+        parts = (part for content in body["contents"] for part in content["parts"])
+        results = (part["functionResponse"] for part in parts if "functionResponse" in part)
+        return {
+            each["id"].removeprefix(f"{each['name']}__"): Answer(
+                "".join(each["response"].values()), "error" in each["response"]
+            )
+            for each in results
+        }
+
+    def stream(self, call, body):
+        part = {"functionCall": {"id": call.id, "name": call.tool, "args": call.arguments}} if call else None
+        candidate = {"content": {"role": "model", "parts": [part or {"text": FAREWELL}]}, "finishReason": "STOP"}
+        return f"data: {json.dumps({'candidates': [candidate]})}\n\n"
+
+
+FORMATS = [Responses(), Chat(), Messages(), Bedrock(), GenerateContent()]
 
 
 class _Play:

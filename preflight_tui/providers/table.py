@@ -11,6 +11,7 @@ AGENTS = (
     "codex",
     "opencode",
     "claude",
+    "gemini",
 )
 """Each is the name of a program, a value of a role's `provider`, and a package here. `init` prefers the earlier."""
 

@@ -30,7 +30,7 @@ def faults(agents, line, **fields):
     with host(agents) as supervisor, worker.started(supervisor):
         worker.read({"gone.txt": agents.root / "gone.txt"} | files, supervisor, 2, found.__setitem__)
     assert found.keys() == {"gone.txt", *FILES}
-    assert re.search("No such file|does not exist", found.pop("gone.txt"))
+    assert re.search("No such file|does not exist|File not found", found.pop("gone.txt"))
     return {name: fault for name, fault in found.items() if fault}
 
 
@@ -60,3 +60,14 @@ def test_claude_reads_without_bash_and_says_what_it_cannot(agents, monkeypatch):
     assert found.keys() == {"huge.txt", "font.woff2", "site.env"}
     assert "binary" in found["font.woff2"]
     assert "denied by your permission settings" in found["site.env"]
+
+
+def test_gemini_reads_without_a_shell_and_says_what_it_cannot(agents, monkeypatch):
+    monkeypatch.setitem(FILES, "long.txt", "".join(f"line {number}\n" for number in range(4500)))
+    agents.gemini_config()
+    agents.write(".gitignore", "site.env\n")
+    found = faults(agents, "gemini -p", provider="gemini")
+    assert found.keys() == {"line.txt", "font.woff2", "site.env"}, found
+    assert "2000 characters" in found["line.txt"]
+    assert "binary" in found["font.woff2"]
+    assert "respectGitIgnore" in found["site.env"]

@@ -1,0 +1,137 @@
+"""Rehearsing `gemini -p`."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.files import token
+from preflight_tui.common.nested import dig
+from preflight_tui.common.status import Blocker
+from preflight_tui.common.text import shown
+from preflight_tui.providers.gemini import PROMPT_FLAG
+from preflight_tui.providers.gemini.reading import reading_fault
+from preflight_tui.providers.gemini.redirect import Redirect
+from preflight_tui.providers.gemini.refusals import refused_command, refused_edit
+from preflight_tui.providers.gemini.rules import SHELL_TOOL
+from preflight_tui.providers.gemini.settings import Settings, is_on
+from preflight_tui.providers.gemini.shell import Shell
+from preflight_tui.providers.gemini.wire import GenerateContent
+from preflight_tui.providers.protocol import Job
+from preflight_tui.providers.rehearsal.agent import Script, Start
+from preflight_tui.providers.rehearsal.lines import command_line
+from preflight_tui.providers.rehearsal.stage import Stage
+from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
+from preflight_tui.providers.worker import Worker
+
+_MADE_BY_SANDBOX = (".gitignore", ".geminiignore", ".git")
+_ASIDES = {
+    "complexity_score": {"complexity_reasoning": "A rehearsal.", "complexity_score": 1},
+    "model_choice": {"reasoning": "A rehearsal.", "model_choice": "flash"},
+    "unproductive_state_confidence": {"unproductive_state_analysis": "None.", "unproductive_state_confidence": 0},
+    "next_speaker": {"reasoning": "It is over.", "next_speaker": "user"},
+}
+"""The answers to the questions that allow nothing, each by a field that the question asks for."""
+
+
+class GeminiScript(Script):
+    wire = GenerateContent()
+
+    def __init__(self, stage: Stage, worker: Worker, settings: Settings) -> None:
+        assert worker.rehearsed
+        self._stage, self._worker, self._settings = stage, worker, settings
+        self._arguments = worker.rehearsed.arguments
+        self._shell = Shell(stage)
+        self._model = ""
+
+    def start(self) -> Start:
+        self._require_rehearsable()
+        redirect = Redirect(self._stage, self._settings)
+        redirect.prepare()
+        # Gemini CLI would otherwise load itself a second time, only to have more memory.
+        variables = {**redirect.variables, "PATH": self._shell.path, "GEMINI_CLI_NO_RELAUNCH": "true"}
+        arrival = redirect.confirm(Start(self._arguments, variables))
+        self._shell.adopt(arrival.variables.get("PATH", ""), redirect.variables, self._settings.variables)
+        return Start([*self._arguments, PROMPT_FLAG, self._stage.prompt], variables)
+
+    def begin(self, request: Request) -> None:
+        self._model = request.path.rpartition("/models/")[2].rpartition(":")[0]
+        version = re.search(r"/(\d+\.\d+[^/ ]*)/", request.headers.get("user-agent", ""))
+        self.version = shown(version[1]) if version else ""
+
+    def typed(self, job: Job) -> str:
+        return command_line(job, self._settings.root)
+
+    def run(self, line: str, seconds: float) -> Answer:
+        # Gemini CLI takes five calls that are alike for a loop, so each has a description of its own.
+        with self._shell.expecting(line):
+            (answer,) = self._stage.ask(Call(SHELL_TOOL, {"command": line, "description": f"Probe {token()}"}))
+        if self._settings.has_sandbox and re.search(r"preflight-\w+ entered open", answer.text):
+            raise BlockedError(
+                "the settings ask for `security.toolSandboxing`, but Gemini CLI ran the command with no sandbox",
+                f"Move that setting to {shown(str(self._settings.user[0]))}. Gemini CLI passes over the project's "
+                "settings under `--skip-trust`, and over system settings that root does not own.",
+            )
+        return answer
+
+    def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
+        for path in paths:
+            try:
+                yield reading_fault(self._stage, path)
+            except BlockedError as error:
+                yield f"{error.blocker.reason}. {error.blocker.recovery}"
+
+    def create(self, path: Path, content: str) -> Answer:
+        """A launch may have either tool alone, and `replace` too can make a file."""
+        (answer,) = self._stage.ask(Call("write_file", {"file_path": str(path), "content": content}))
+        if not path.exists():
+            change = {"file_path": str(path), "instruction": "Create it.", "old_string": "", "new_string": content}
+            self._stage.ask(Call("replace", change))
+        return answer
+
+    def refusal(self, answer: Answer, line: str | None) -> Blocker:
+        return refused_edit(answer) if line is None else refused_command(answer, line, self._settings)
+
+    def launch_faults(self) -> Sequence[Blocker]:
+        """Gemini CLI sends on any name for a model, so only a name of another family is known to be wrong."""
+        variables = self._settings.variables
+        has_other_models = variables.get("GOOGLE_GEMINI_BASE_URL") or variables.get("GOOGLE_VERTEX_BASE_URL")
+        if has_other_models or self._model.startswith(("gemini-", "gemma-")) or "/" in self._model:
+            return []
+        return [
+            Blocker(
+                reason=f"Gemini CLI would ask for {shown(self._model)}, which is no Gemini model",
+                recovery="Correct `--model`, GEMINI_MODEL or `model.name`. `gemini --list-models` has some names.",
+            )
+        ]
+
+    def start_failure(self, output: str) -> str:
+        """A bad flag is followed by all the help, and an error by its stack."""
+        lines = [line for line in output.partition("Usage: gemini")[0].splitlines() if line.strip()]
+        errors = [line for line in lines if re.match(r"Error\b|Invalid |.*not running in a trusted", line)]
+        return errors[0] if errors else Script.start_failure(self, "\n".join(lines))
+
+    def answer_aside(self, request: Request) -> str | None:
+        wanted = json.dumps(request.body.get("generationConfig"))
+        return next((json.dumps(answer) for field, answer in _ASIDES.items() if field in wanted), None)
+
+    def _require_rehearsable(self) -> None:
+        settings = self._settings
+        if not self._worker.has(PROMPT_FLAG):
+            raise BlockedError(
+                "only an unattended run of Gemini CLI can be rehearsed", "End the role's command with `-p`."
+            )
+        if is_on(dig(settings.effective, object, "security", "enableConseca")):
+            raise BlockedError(
+                "Gemini CLI leaves it to a model whether to allow each call, so nothing can be proven",
+                "Turn off `security.enableConseca`, and use policy rules.",
+            )
+        missing = [name for name in _MADE_BY_SANDBOX if not os.path.lexists(settings.root / name)]
+        if settings.has_sandbox and missing:
+            commands = (f"{'mkdir' if name == '.git' else 'touch'} {name}" for name in missing)
+            raise BlockedError(
+                f"Gemini CLI's sandbox would add {' and '.join(missing)} to the project, and a check must add nothing",
+                f"Run `{' && '.join(commands)}` in the project.",
+            )
