@@ -26,8 +26,11 @@ def files_with(pattern, flags=0):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_only_its_own_package_and_the_table_name_an_agent(agent):
-    outside = {name for name in files_with(agent, re.IGNORECASE) if not name.startswith(f"providers/{agent}/")}
-    assert outside == {"providers/table.py"}
+    """One agent may read another's files, so its package may have a path such as `.NAME/settings.json`."""
+    others = tuple(f"providers/{name}/" for name in AGENTS)
+    found = {name for name in files_with(agent, re.IGNORECASE) if not name.startswith(others)}
+    found |= files_with(rf"(?<!\.){agent}|{agent}(?!/)", re.IGNORECASE)
+    assert {name for name in found if not name.startswith(f"providers/{agent}/")} == {"providers/table.py"}
 
 
 def test_only_the_toolchains_name_their_tools():

@@ -1,10 +1,21 @@
 """Reading an agent's configuration files. Their shape is for the agent to check."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.errors import BlockedError
+
+
+def parse_jsonc(text: str) -> Any:
+    """JSON that may have comments and trailing commas. Most files have neither, and `json5` is far slower."""
+    try:
+        return json.loads(text.strip() or "{}")
+    except ValueError:
+        import json5
+
+        return json5.loads(text)
 
 
 def read_layer(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:

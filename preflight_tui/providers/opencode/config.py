@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
-from preflight_tui.providers.configuration import read_layer
+from preflight_tui.providers.configuration import parse_jsonc, read_layer
 from preflight_tui.providers.credentials import Layer
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
@@ -21,16 +21,6 @@ _FOLDERS = ("agent", "agents", "mode", "modes", "plugin", "plugins", "tool", "to
 _MANAGED = (Path("/etc/opencode"), Path("/Library/Application Support/opencode"))
 VARIABLE = r"\{env:(\w+)\}"
 _STRING = r'("(?:\\.|[^"\\\n])*")'
-
-
-def parse_jsonc(text: str) -> Any:
-    """JSON that may have comments and trailing commas. Most files have neither, and `json5` is far slower."""
-    try:
-        return json.loads(text.strip() or "{}")
-    except ValueError:
-        import json5
-
-        return json5.loads(text)
 
 
 def _parse_file(text: str) -> Any:

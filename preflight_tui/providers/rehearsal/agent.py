@@ -58,6 +58,8 @@ class Start(Record):
     input: bytes = b""
     originals: Mapping[str, str] = {}
     """Variables that a probe gets back although the agent drops them, or whose values come from its settings."""
+    hidden: Sequence[str] = ()
+    """Those of `variables` that the agent keeps from its commands in any case. A probe does not get them back."""
 
 
 class Script(Protocol):

@@ -69,7 +69,8 @@ class Stage:
             self.script = self._agent.script(self)
             self._endpoint.serve(self.script)
             start = self._as_rehearsal(self.script.start())
-            self._restore = restoring(start.variables, {**self.environment, **start.originals})
+            visible = {name: value for name, value in start.variables.items() if name not in start.hidden}
+            self._restore = restoring(visible, {**self.environment, **start.originals})
             self._restore += restoring(dict.fromkeys(start.originals), start.originals)
             command = self._starter.command(start, math.inf)
             self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted, self._errors)
