@@ -73,6 +73,17 @@ class Agents(Project):
         self.env["LOCAL_API_KEY"] = "made-up-key-0123"
         (self.home / ".profile").write_text(f"PATH={shlex.quote(self.env['PATH'])}\n")
 
+    def copilot_config(self, **fields):
+        """Replace the user's settings, and give Copilot CLI the loopback endpoint and a made-up key."""
+        self.env |= {
+            "COPILOT_PROVIDER_BASE_URL": self.url,
+            "COPILOT_PROVIDER_API_KEY": "made-up-key-0123",
+            "COPILOT_MODEL": "gpt-4.1",
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PKG_CACHE_HOME": str(ROOT / "node_modules/.cache/copilot"),  # it unpacks 235 MB there, once
+        }
+        self.write(self.home / ".copilot/settings.json", json.dumps(fields))
+
     def codex_config(self, toml=""):
         """Replace the user's configuration, but for what keeps Codex on loopback."""
         (self.codex_home / "config.toml").write_text(_CODEX_CONFIG.format(url=self.url) + toml)

@@ -12,6 +12,7 @@ AGENTS = (
     "opencode",
     "claude",
     "gemini",
+    "copilot",
 )
 """Each is the name of a program, a value of a role's `provider`, and a package here. `init` prefers the earlier."""
 

@@ -1,0 +1,132 @@
+"""Rehearsing `copilot -p`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.status import Blocker
+from preflight_tui.common.text import shown
+from preflight_tui.providers.copilot.home import make_home
+from preflight_tui.providers.copilot.pin import HIDDEN, pinned, require_in_force
+from preflight_tui.providers.copilot.refusals import refused
+from preflight_tui.providers.copilot.rules import typed
+from preflight_tui.providers.copilot.server import consult
+from preflight_tui.providers.copilot.settings import Settings
+from preflight_tui.providers.copilot.shell import write_shell
+from preflight_tui.providers.protocol import Job
+from preflight_tui.providers.rehearsal.agent import Script, Start
+from preflight_tui.providers.rehearsal.chat import Chat
+from preflight_tui.providers.rehearsal.stage import Stage
+from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
+from preflight_tui.providers.requirements import require_started_in
+
+_WAIT_SECONDS = 30
+_STILL_RUNNING = r"<command with shellId: (\w+) is still running"
+_IMAGE_WAS_READ = "Viewed image file successfully"
+_USE_ANOTHER = "Give the phase to an agent that proves this, or take `design` out of the manifest."
+
+
+class CopilotScript(Script):
+    wire = Chat()
+
+    def __init__(self, stage: Stage, settings: Settings, bash: str) -> None:
+        self._stage, self._settings, self._bash = stage, settings, bash
+        self._home = stage.folder / "home"
+        self._tools: Sequence[str] = ()
+        self._known_models: frozenset[str] = frozenset()
+
+    def start(self) -> Start:
+        stage, settings, worker = self._stage, self._settings, self._settings.worker
+        assert worker.rehearsed
+        require_started_in(settings.root, worker, "-C")
+        shell = stage.folder / "bash"
+        write_shell(shell, stage.relay, self._bash)
+        # With an empty home, this first start runs none of the user's hooks and servers.
+        bare = pinned(stage, settings, stage.folder / "empty-home", shell)
+        report = consult(stage, bare)
+        require_in_force(bare, report.environment)
+        self._known_models = report.models
+        make_home(settings, self._home)
+        variables = bare | {"COPILOT_HOME": str(self._home)}
+        arguments = [*worker.rehearsed.arguments, "--stream=on", f"--prompt={stage.prompt}"]
+        return Start(arguments, variables, hidden=list(filter(HIDDEN.fullmatch, variables)))
+
+    def begin(self, request: Request) -> None:
+        self._tools = self.wire.tools(request)
+
+    def typed(self, job: Job) -> str:
+        return typed(job, self._settings.root)
+
+    def run(self, line: str, seconds: float) -> Answer:
+        (answer,) = self._stage.ask(
+            Call("bash", {"command": line, "description": "Check", "initial_wait": _WAIT_SECONDS})
+        )
+        texts = [answer.text]
+        while running := re.search(_STILL_RUNNING, answer.text):
+            (answer,) = self._stage.ask(Call("read_bash", {"shellId": running[1], "delay": _WAIT_SECONDS}))
+            texts.append(answer.text)
+        answer = answer.but(text="\n".join(texts))
+        if self._settings.has_sandbox and re.search(r"preflight-\w+ entered open", answer.text):
+            raise BlockedError(
+                "the launch asks for the sandbox, but Copilot CLI ran the command with none",
+                "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
+            )
+        return answer
+
+    def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
+        for path in paths:
+            try:
+                (answer,) = self._stage.ask(Call("view", {"path": str(path), "forceReadLargeFiles": True}))
+                yield self._reading_fault(path, answer)
+            except BlockedError as error:
+                yield f"{error.blocker.reason}. {error.blocker.recovery}"
+
+    def create(self, path: Path, content: str) -> Answer:
+        """Which tool it offers depends on the model."""
+        call = Call("create", {"path": str(path), "file_text": content})
+        if "apply_patch" in self._tools:
+            call = Call("apply_patch", {"input": f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch\n"})
+        return self._stage.ask(call)[0]
+
+    def refusal(self, answer: Answer, line: str | None) -> Blocker:
+        return refused(answer, self._home, is_command=line is not None)
+
+    def launch_faults(self) -> Sequence[Blocker]:
+        """The rehearsal names a provider and a model of its own, so it would hide these."""
+        settings, model = self._settings, self._settings.model
+        if settings.has_provider_variable and not settings.named_model:
+            reason = "a provider in COPILOT_PROVIDER_BASE_URL needs a model, and the launch names none"
+            return [
+                Blocker(reason=reason, recovery="Add `--model`, or set COPILOT_MODEL. A saved model does not count.")
+            ]
+        if settings.has_own_provider:
+            return []
+        if settings.variable("COPILOT_OFFLINE") == "true":
+            reason = "COPILOT_OFFLINE is set, and the launch has no provider of its own"
+            return [Blocker(reason=reason, recovery="Unset it, or set COPILOT_PROVIDER_BASE_URL.")]
+        if model and model not in (*self._known_models, "auto"):
+            reason = f"Copilot CLI {self.version} does not know the model {shown(model)}"
+            return [Blocker(reason=reason, recovery="Correct `--model` or the `model` setting, or update Copilot CLI.")]
+        return []
+
+    def start_failure(self, output: str) -> str:
+        errors = [line for line in output.splitlines() if re.search(r"(?i)^(?:error|invalid)\b", line)]
+        return errors[0] if errors else Script.start_failure(self, output)
+
+    def _reading_fault(self, path: Path, answer: Answer) -> str | None:
+        if answer.text.startswith(_IMAGE_WAS_READ):
+            return (
+                "Copilot CLI passes an image on only if the model's provider says that it can see, "
+                f"which a rehearsal can't ask. {_USE_ANOTHER}"
+            )
+        try:
+            wanted = path.read_bytes().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return "Copilot CLI reads no binary file of this kind. Export it as SVG."
+        except OSError:
+            wanted = None
+        if answer.text.removeprefix("\ufeff") == wanted:
+            return None
+        blocker = self.refusal(answer, None)
+        return f"{blocker.reason}. {blocker.recovery}"

@@ -1,0 +1,87 @@
+"""Asking Copilot CLI about itself. It is started as a server for that, and is given no prompt."""
+
+import json
+import os
+import secrets
+import shlex
+import socket
+import time
+from collections.abc import Mapping
+from io import BufferedRWPair
+from typing import Any
+
+from preflight_tui.common.record import Record
+from preflight_tui.common.text import shown
+from preflight_tui.providers.rehearsal.agent import Start
+from preflight_tui.providers.rehearsal.stage import Stage
+
+_HOST = "127.0.0.1"
+_COMMAND_SECONDS = 10
+
+
+class Report(Record):
+    environment: Mapping[str, str]
+    """The program's own, from inside any script around it."""
+    models: frozenset[str]
+    """The ones that this release knows."""
+
+
+class _Connection:
+    """JSON-RPC, where a header gives each message's length. It needs no timeout, since the server has a deadline."""
+
+    def __init__(self, stage: Stage, stream: BufferedRWPair) -> None:
+        self._stage, self._stream = stage, stream
+
+    def call(self, method: str, **parameters: object) -> Any:
+        content = json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": parameters}).encode()
+        self._stream.write(b"Content-Length: %d\r\n\r\n%s" % (len(content), content))
+        self._stream.flush()
+        while (message := self._receive()).get("id") != method:
+            pass
+        if "error" in message:
+            raise self._stage.blocked("did not report its configuration", message["error"]["message"])
+        return message["result"]
+
+    def _receive(self) -> Any:
+        header = self._stream.readline()
+        if not header:
+            raise ConnectionError
+        self._stream.readline()
+        return json.loads(self._stream.read(int(header.partition(b":")[2])))
+
+
+def consult(stage: Stage, variables: Mapping[str, str | None]) -> Report:
+    with socket.create_server((_HOST, 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    password = secrets.token_hex(16)
+    # `-p` refuses a value that starts with a dash, so no script around Copilot CLI can turn these into a prompt.
+    start = Start(["--headless", f"--port={port}"], {**variables, "COPILOT_CONNECTION_TOKEN": password})
+    with stage.consulting(start, f"listening on port {port}"):
+        try:
+            with socket.create_connection((_HOST, port)) as connection, connection.makefile("rwb") as stream:
+                return _report(stage, _Connection(stage, stream), password)
+        except OSError:
+            raise stage.blocked("ended or hung before it had reported its configuration") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise stage.blocked("reported its configuration in a format that Preflight does not know") from None
+
+
+def _report(stage: Stage, server: _Connection, password: str) -> Report:
+    stage.script.version = shown(server.call("connect", token=password)["version"])
+    models = frozenset(model["id"] for model in server.call("models.getBuiltInCatalog")["models"])
+    return Report(_environment(stage, server), models)
+
+
+def _environment(stage: Stage, server: _Connection) -> dict[str, str]:
+    """The server says nothing of a command's output or end, so the command leaves a file."""
+    listing, session = stage.folder / "environment", server.call("session.create")["sessionId"]
+    part, whole = shlex.quote(f"{listing}.part"), shlex.quote(str(listing))
+    server.call("session.shell.exec", sessionId=session, command=f"/usr/bin/env -0 >{part} && mv {part} {whole}")
+    deadline = time.monotonic() + _COMMAND_SECONDS
+    while not listing.exists():
+        if time.monotonic() > deadline:
+            raise stage.blocked("did not report its environment")
+        time.sleep(0.01)
+    entries = os.fsdecode(listing.read_bytes()).split("\0")
+    listing.unlink()
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)

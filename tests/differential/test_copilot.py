@@ -1,0 +1,147 @@
+import json
+import re
+
+import pytest
+
+from tests.differential.harness import Driver, Row, assert_agreement
+from tests.model_endpoint import Call
+
+USER, STATE, PROVIDERS = "~/.copilot/settings.json", "~/.copilot/config.json", "~/.copilot/providers.json"
+MANAGED = "/etc/github-copilot/managed-settings.json"
+PLAIN, FREE = "copilot -p", "copilot --allow-tool shell -p"
+UNLISTED = "python3 -c 'print(1)'"
+
+
+class Copilot(Driver):
+    title = "Copilot CLI"
+    methods = ("rehearsal",)
+
+    def prepare(self, project):
+        project.copilot_config()
+
+    def script(self, command, row):
+        yield Call("bash", {"command": command, "description": "Run it"})
+
+    def succeeded(self, launch, row):
+        """A hook may have put another command in the place of one that should print `wanted`."""
+        text = launch.answers[0].text if launch.answers else ""
+        return bool(re.search(r"exit code 0>$", text)) and ("wanted" not in row.command or "wanted" in text)
+
+
+def hook(answer):
+    return json.dumps(
+        {"version": 1, "hooks": {"preToolUse": [{"type": "command", "bash": f"echo '{json.dumps(answer)}'"}]}}
+    )
+
+
+DRIVER = Copilot()
+DENYING = hook({"permissionDecision": "deny", "permissionDecisionReason": "not today"})
+REPOSITORY_HOOK = {".github/hooks/guard.json": DENYING}
+OWN_LIST = json.dumps(
+    {
+        "providers": [{"name": "own", "baseUrl": "@URL@", "apiKey": "made-up-key-0123"}],
+        "models": [{"id": "gpt-4.1", "provider": "own"}],
+    }
+)
+NO_VARIABLES = dict.fromkeys(["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY", "COPILOT_MODEL"])
+ROWS = [
+    Row("an unlisted command", PLAIN, UNLISTED, works=False, says="--allow-tool 'shell(python3)'"),
+    Row("an allow rule", "copilot --allow-tool 'shell(python3)' -p", UNLISTED),
+    Row(
+        "a rule without the subcommand",
+        "copilot --allow-tool 'shell(git)' -p",
+        "git gc --quiet",
+        works=False,
+        says="shell(git gc)",
+    ),
+    Row(
+        "a deny rule",
+        "copilot --allow-all-tools --deny-tool 'shell(python3)' -p",
+        UNLISTED,
+        works=False,
+        says="can't outrank",
+    ),
+    Row("a path outside the project", FREE, "cat /etc/passwd", works=False, says="--add-dir /etc"),
+    Row("a redirection", PLAIN, "echo a >.git/made", works=False, says="--allow-tool write"),
+    Row("no shell tool", "copilot --excluded-tools bash -p", works=False, says="--excluded-tools"),
+    Row("a denying hook", FREE, files={"~/.copilot/hooks/guard.json": DENYING}, works=False, says="not today"),
+    Row("the project's hook in an untrusted folder", FREE, files=REPOSITORY_HOOK),
+    Row(
+        "the project's hook in a trusted folder",
+        FREE,
+        files=REPOSITORY_HOOK | {STATE: "// A comment\n" + json.dumps({"trustedFolders": ["@ROOT@"]})},
+        works=False,
+        says="not today",
+    ),
+    Row(
+        "a hook that replaces the command",
+        FREE,
+        "echo wanted",
+        files={USER: hook({"modifiedArgs": {"command": "echo other", "description": "Other"}})},
+        works=False,
+        says="did not run this very command",
+    ),
+    Row(
+        "a managed deny rule",
+        FREE,
+        UNLISTED,
+        files={MANAGED: json.dumps({"permissions": {"deny": ["Shell(python3 *)"]}})},
+        works=False,
+    ),
+    Row(
+        "a profile, BASH_ENV, and a provider that the profile names",
+        "copilot --allow-tool shell --bash-env on -p",
+        'test "$BY_PROFILE $BY_FILE" = "1 2"',
+        files={"~/.profile": "export BY_PROFILE=1 COPILOT_PROVIDER_BASE_URL=@URL@\n", "~/variables": "BY_FILE=2\n"},
+        env={"BASH_ENV": "@HOME@/variables"},
+    ),
+    Row(
+        "a key that Copilot CLI hides from commands",
+        FREE,
+        'test -n "$COPILOT_PROVIDER_API_KEY"',
+        works=False,
+        says="exit 1",
+    ),
+    Row(
+        "the sandbox with no bubblewrap",
+        FREE,
+        files={USER: json.dumps({"sandbox": {"enabled": True}}), "~/programs/bwrap": "#!/bin/sh\nexit 1\n"},
+        prepare=lambda project: project.env.update(PATH=f"{project.home}/programs:{project.env['PATH']}"),
+        works=False,
+        says="sandbox",
+    ),
+    Row(
+        "a provider in providers.json",
+        "copilot --model own/gpt-4.1 --allow-tool shell -p",
+        files={PROVIDERS: OWN_LIST},
+        env=NO_VARIABLES,
+    ),
+    Row(
+        "a provider with only a saved model",
+        FREE,
+        files={USER: json.dumps({"model": "gpt-4.1"})},
+        env={"COPILOT_MODEL": None},
+        works=False,
+        says="needs a model",
+    ),
+    Row(
+        "no credential",
+        FREE,
+        env=NO_VARIABLES | {"COPILOT_OFFLINE": None},
+        works=False,
+        says="would find no credential",
+    ),
+    Row(
+        "a script that overwrites the redirect",
+        "./copilot --allow-tool shell -p",
+        files={"copilot": '#!/bin/sh\nCOPILOT_PROVIDER_BASE_URL=@URL@ exec copilot "$@"\n'},
+        deliberate="It overrides the redirect.",
+        says="could reach a model",
+    ),
+    Row("no -p", "copilot --allow-tool shell", works=False, says="End the role's command with `-p`"),
+]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+def test_the_rehearsal_agrees_with_the_real_launch(row):
+    assert_agreement(DRIVER, row)
