@@ -21,6 +21,7 @@ class Reuse:
         self._by_key = before.results
         by_age = sorted(before.results.values(), key=lambda result: result.attempt)
         self._by_name = {(result.kind, result.name): result for result in by_age}
+        self._by_role = {(result.kind, result.name, result.role): result for result in by_age}
         self._load = cache(lambda name: load_fingerprint(self._store, name))
         self._is_free = cache(Room.is_free)
         self._changes: dict[tuple[str, str | None, str], str] = {}
@@ -46,7 +47,7 @@ class Reuse:
             yield "forced"
         if planned.check and not planned.check.reuse:
             yield "reuse is off"
-        last = self._by_key.get(planned.result.key) or self._by_name.get((planned.result.kind, planned.result.name))
+        last = self._last(planned.result)
         if not last:
             yield "first run"
             return
@@ -58,6 +59,14 @@ class Reuse:
                 continue  # the check had `paths` then
             if last.bindings and last.bindings.get(name) != fingerprint.digest:
                 yield self._change(name, last.bindings.get(name), fingerprint)
+
+    def _last(self, result: Result) -> Result | None:
+        """What to compare with. A changed command makes a new key, and then the same role's result is the nearest."""
+        return (
+            self._by_key.get(result.key)
+            or self._by_role.get((result.kind, result.name, result.role))
+            or self._by_name.get((result.kind, result.name))
+        )
 
     def _change(self, name: str, was: str | None, now: Fingerprint) -> str:
         key = name, was, now.digest
