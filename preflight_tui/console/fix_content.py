@@ -17,6 +17,7 @@ from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL
 
 CURSOR = "›"
 _BLANK = Content()
+_LEAST_ROOM_FOR_A_REASON = 12
 _HEADINGS = {False: "Trials keep only what is needed of these:", True: "These are tried only if you allow them:"}
 
 
@@ -57,7 +58,7 @@ def proof(proven: Proof, tried: Sequence[Trial], width: int) -> list[Content]:
         sentence, changes = by_hand(proven)
         lines += [_BLANK, text(sentence, "$text-warning"), difference(changes)]
     elif proven.grants:
-        lines += [_BLANK, text(proven.proposal.definition.settings_path, MUTED), *_changed_lines(proven)]
+        lines += [_BLANK, text(proven.proposal.definition.settings_path, MUTED), *_changed_lines(proven, width)]
     if sentences := [text(line) for finding in proven.findings for line in conclusion(finding)]:
         lines += [_BLANK, *sentences] if lines else sentences
     return [*lines, _BLANK, *_trial_lines(tried, width)]
@@ -78,23 +79,26 @@ def _trial_lines(tried: Sequence[Trial], width: int) -> Iterator[Content]:
         if not index or tried[index - 1].target is not trial.target:
             yield text(f"Trials of {trial.target.label}", MUTED)
         status = {None: Status.RUNNING, True: Status.READY, False: Status.BLOCKED}[trial.passed]
-        line = Content.assemble(text(f" {SYMBOLS[status]} ", f"bold {colour(status)}"), text(trial_title(trial)))
-        reason = text(f"  {shown(trial.reason)}", MUTED)
-        yield (line + reason).truncate(max(width, line.cell_length), ellipsis=bool(trial.reason))
+        mark = text(f" {SYMBOLS[status]} ", f"bold {colour(status)}")
+        *rows, last = _hanging(mark, text(trial_title(trial)), width)
+        if trial.reason and width - last.cell_length >= _LEAST_ROOM_FOR_A_REASON:
+            last = (last + text(f"  {shown(trial.reason)}", MUTED)).truncate(width, ellipsis=True)
+        yield from (*rows, last)
 
 
-def _changed_lines(proven: Proof) -> Iterator[Content]:
+def _changed_lines(proven: Proof, width: int) -> Iterator[Content]:
     """In a line that was edited, the words that are new stand out."""
     removed: list[str] = []
     for line in proven.difference():
-        sign, rest = line[0], shown(line[1:])
+        sign, rest = line[0], shown(line[1:]).lstrip(" ")
+        indent = len(line[1:]) - len(line[1:].lstrip(" "))
+        style = {"+": "$text-success", "-": "$text-error"}.get(sign, MUTED)
         if sign == "+":
-            yield Content.assemble(
-                text("+ ", "$text-success"), _with_new_words(removed.pop(0) if removed else "", rest)
-            )
+            body = _with_new_words(removed.pop(0) if removed else "", rest)
         else:
             removed = [*removed, rest] if sign == "-" else []
-            yield text(f"{sign} {rest}", "$text-error" if sign == "-" else MUTED)
+            body = text(rest, style)
+        yield from _hanging(text(f"{sign} {' ' * indent}", style), body, width)
 
 
 def _with_new_words(old: str, new: str) -> Content:

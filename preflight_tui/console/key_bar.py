@@ -8,6 +8,9 @@ from textual.widget import Widget
 
 from preflight_tui.console.styling import text
 
+_ALWAYS_SHOWN = 2
+"""The last keys are Help and Quit. In a narrow terminal, those before them give way."""
+
 
 class KeyBar(Widget):
     ALLOW_SELECT = False
@@ -24,5 +27,6 @@ class KeyBar(Widget):
             )
             for b in self.offered
         ]
-        has_room = sum(entry.cell_length + 1 for entry in entries) <= self.size.width
-        return Content(" " if has_room else "").join(entries)
+        while len(entries) > _ALWAYS_SHOWN and Content(" ").join(entries).cell_length > self.size.width:
+            del entries[-_ALWAYS_SHOWN - 1]
+        return Content(" ").join(entries)

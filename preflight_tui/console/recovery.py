@@ -19,6 +19,7 @@ from preflight_tui.reporting.launches import changes_sentence, own_edits_sentenc
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail, in_brief, withheld_notice
 
 _MOST_REASONS = 3
+_SHORTEST_NAME = 8
 _MOST_OF_THE_HEIGHT = 0.75
 """As `max-height` in the style sheet."""
 
@@ -29,7 +30,7 @@ class Recovery(Page):
         self._can_act = can_act
         self._body = Static()
         self._keys: list[tuple[str, str]] = []
-        self._key = ""
+        self._key = self._item_name = self._where = ""
         self._entries: list[Entry] = []
 
     def compose(self) -> ComposeResult:
@@ -40,7 +41,7 @@ class Recovery(Page):
             set_tone(self, Status.BLOCKED)
         else:
             set_tone(self, Status.PAUSED if view.paused_in else item.status)
-        self.border_title = _title(item, view)
+        self._item_name, self._where = _title(item, view)
         self._keys = list(_next_keys(item, view)) if self._can_act else []
         self._entries = list(_entries(item, view))
         if self._key != item.key:
@@ -53,6 +54,7 @@ class Recovery(Page):
         update(self._body, Content("\n").join(rows))
         pairs = [*self._keys, ("tab", "more")] if is_cut else self._keys
         room = self.outer_size.width - 6
+        self.border_title = _fitted_title(self._item_name, self._where, room)
         if keys(*pairs).cell_length > room:
             pairs = [(key, what.partition(" ")[0]) for key, what in pairs]
         while pairs and keys(*pairs).cell_length > room:
@@ -75,12 +77,20 @@ class Recovery(Page):
         return fitted(self._entries, width, height), True
 
 
-def _title(item: Item, view: RunView) -> Content:
+def _title(item: Item, view: RunView) -> tuple[str, str]:
+    """The item's name, and where it runs."""
     workers = [str(view.facts.get(worker.id, f"{worker.role}: {worker.provider}")) for worker in item.workers]
     kind = "setup step" if item.step else "gate"
     where = " · ".join(workers) or (item.check.execution if item.check else kind)
-    name = "launch" if item.kind == "launch" else item.name
-    return Content.assemble(text(name, "bold $foreground"), text(f" · {where}", MUTED))
+    return "launch" if item.kind == "launch" else item.name, where
+
+
+def _fitted_title(name: str, where: str, room: int) -> Content:
+    """The worker's method stays in sight. The sandbox gives way first, and then the name, which the list has too."""
+    title, place = text(name, "bold $foreground"), text(f" · {where}", MUTED)
+    if title.cell_length + place.cell_length > room and " · " not in where:
+        place = text(f" · {where.partition(', ')[0]}", MUTED)
+    return title.truncate(max(room - place.cell_length, _SHORTEST_NAME), ellipsis=True) + place
 
 
 def _with_code(sentence: str) -> Content:
@@ -130,7 +140,7 @@ def _block(item: Item) -> Iterator[Entry]:
     recovery = text("\n".join(item.recoveries).strip(), "bold")
     yield Entry(text(" RECOVERY ", "bold reverse $text-error"), recovery, least_rows=2)
     for hint in item.hints:
-        yield Entry(text("Likely", "bold $text-warning"), text(hint.cause))
+        yield Entry(text("Likely", "bold $text-warning"), text(hint.cause), least_rows=2)
         yield Entry(text("Fix", "bold $text-warning"), _with_code(hint.fix), least_rows=6)
 
 

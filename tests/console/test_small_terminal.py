@@ -1,4 +1,6 @@
+from tests.agents import agents  # noqa: F401
 from tests.console.driving import console
+from tests.providers.helpers import in_worker
 from tests.support import check
 
 
@@ -25,3 +27,15 @@ async def test_a_terminal_that_is_too_small_says_so_until_it_grows(project):
         await operator.pilot.resize_terminal(8, 3)
         await operator.pilot.resize_terminal(80, 24)
         await operator.until(lambda: "too small" not in operator.screen and "Mend a." in operator.screen)
+
+
+async def test_a_long_name_hides_neither_the_workers_method_nor_the_last_keys(agents):  # noqa: F811
+    agents.manifest(in_worker("a-check-with-a-name-that-fills-the-title", "false"))
+    agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"]}})
+    async with console(agents, (80, 24)) as operator:
+        await operator.settles("BLOCKED")
+        await operator.sees("… · builder: codex helper ━")
+        await operator.sees("F Fix  r Resume")
+        await operator.sees("? Help  q Quit")
+        await operator.pilot.resize_terminal(170, 45)
+        await operator.sees("fills-the-title · builder: codex helper, workspace-write")
