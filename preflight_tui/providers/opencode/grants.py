@@ -47,7 +47,8 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
             yield Grant(f"no-ask:{tool}", effect, adding(tool, {"*": "deny"}))
     if was_refused:
         allowed = patterns(failure, commands_of)
-        yield allow_grant(failure, allowed, adding(_COMMANDS, dict.fromkeys(allowed, "allow")), wildcards="*?")
+        grant = allow_grant(failure, allowed, adding(_COMMANDS, dict.fromkeys(allowed, "allow")), wildcards="*?")
+        yield grant.but(effect=f"Run the command of {failure.name}, even where OpenCode's rules ask or deny.")
     if is_for_editing and "edit" in broad_rules:
         yield Grant("write", "Create and edit any file in the project.", adding("edit", {"*": "allow"}))
 
