@@ -60,6 +60,9 @@ system-tools:
 	@scripts/need tmux tmux
 	@scripts/need curl curl
 	@scripts/need zsh zsh
+	@scripts/need fish fish
+	@scripts/need openssh-client ssh-agent
+	@scripts/need postgresql /usr/lib/postgresql/*/bin/initdb
 	@scripts/need direnv direnv
 	@scripts/need bubblewrap bwrap
 	@scripts/need socat socat

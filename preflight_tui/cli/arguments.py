@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -134,6 +135,8 @@ def _parsers() -> dict[str, _Parser]:
     add = command("demo", "write a small project and open it").add_argument
     add("folder", nargs="?", metavar="DIR", type=Path, help="by default, a new temporary folder")
     _add_all(command("clean", "remove copies, logs and receipts"), "instead, forget every project that has gone")
+    add = command("completion", "print the script that completes commands in a shell").add_argument
+    add("shell", choices=["bash", "zsh", "fish"])
     return {"": top, **commands.choices}
 
 
@@ -150,6 +153,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         else:
             ours.append(word.replace("--arg=", "--arg==", 1) if word.startswith("--arg=") else word)
     parsers = _parsers()
+    if "_ARGCOMPLETE" in os.environ:  # the script of `preflight completion` sets it
+        from preflight_tui.cli.completion import complete
+
+        complete(parsers[""])
     options, unknown = parsers[""].parse_known_args(ours)
     if unknown or getattr(options, "command", None):
         hint = ". Put `--` before the command." if options.name == "exec" else ""
