@@ -91,7 +91,7 @@ async def test_following_stops_when_the_operator_scrolls_up(project):
 
 async def test_wrap_and_zoom(project):
     project.write("wide.txt", "word " * 14 + "finis\n")
-    project.manifest(shell("wide", "cat wide.txt; false"))
+    project.manifest(shell("wide", "cat wide.txt; echo failed; false"))
     async with console(project, (80, 24)) as operator:
         await operator.settles("BLOCKED")
         await operator.sees("finis")
