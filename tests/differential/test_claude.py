@@ -204,6 +204,13 @@ ROWS = [
         FREE,
         files={USER: hook("PreToolUse", command='test "$0" = /bin/sh || exit 2')},
     ),
+    Row(
+        "variables in which the settings outrank the environment",
+        FREE,
+        'test "$AWS_PROFILE $PIP_CERT $GIT_SSL_CAINFO" = "inner inner inner" || exit 2',
+        files={USER: variables(AWS_PROFILE="inner", PIP_CERT="inner", GIT_SSL_CAINFO="inner")},
+        env={"AWS_PROFILE": "outer", "PIP_CERT": "outer"},
+    ),
     Row("no credential", FREE, env={"ANTHROPIC_API_KEY": None}, works=False, says="would find no credential"),
     Row(
         "a script that overwrites the redirect",

@@ -121,6 +121,14 @@ SHELLS = [
         "an activated environment", WRITER, IN_ENVIRONMENT, works=False, files=RESET_PATH, prepare=activated_environment
     ),
     Row("sh as the login shell", WRITER, files=login_shell("sh"), deliberate="It reads no hook.", says="chsh"),
+    Row(
+        "a start-up file that changes the folder",
+        f"{WRITER} --disable shell_snapshot",
+        "test -f .gitignore",
+        works=False,
+        files={"~/.profile": "cd /usr\n"},
+        says="leaves the project's folder",
+    ),
     Row("no shell tool", f"{WRITER} --disable shell_tool", works=False, says="features.shell_tool"),
 ]
 APPROVALS = [

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
+from preflight_tui.common.text import shown
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.claude import PROMPT_FILES
-from preflight_tui.providers.claude.credentials import credentials, has_credential
+from preflight_tui.providers.claude.credentials import credentials, has_credential, missing_key_helper
 from preflight_tui.providers.claude.settings import Settings, variables_in
 from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.rehearsal.agent import Agent, Script
@@ -48,7 +49,7 @@ class ClaudeAgent(Agent):
         return [
             *binaries(self._worker, self._root, self._environment, ["bin/claude.exe"]),
             *self._settings.files(),
-            *start_up_files(self._shell(), self._environment),
+            *start_up_files(self._shell(), self._settings.variables),
             *filter(None, tools),
             *prompts,
         ]
@@ -56,6 +57,11 @@ class ClaudeAgent(Agent):
     def missing_credential(self) -> Blocker | None:
         if has_credential(self._settings, is_bare=self._worker.has("--bare")):
             return None
+        if helper := missing_key_helper(self._settings):
+            return Blocker(
+                reason=f"Claude Code would find no credential: its `apiKeyHelper`, {shown(helper)}, can't be run",
+                recovery="Install that program and make it executable, or correct the setting.",
+            )
         login = "" if self._worker.has("--bare") else ", or run `claude auth login`"
         return Blocker(
             reason="Claude Code would find no credential",

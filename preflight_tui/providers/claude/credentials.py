@@ -1,9 +1,11 @@
 """The variables that Claude Code needs, and whether it would find a credential."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from preflight_tui.common.nested import dig
 from preflight_tui.providers.claude.settings import Settings, is_on, variables_in
@@ -68,7 +70,7 @@ def uses_cloud(variables: Mapping[str, str]) -> bool:
 def has_credential(settings: Settings, *, is_bare: bool) -> bool:
     """A cloud has many places for a credential, some on the network, so it is taken to have one."""
     variables = settings.variables
-    if uses_cloud(variables) or settings.effective.get("apiKeyHelper"):
+    if uses_cloud(variables) or (settings.effective.get("apiKeyHelper") and not missing_key_helper(settings)):
         return True
     if is_bare:  # such a launch reads no saved login
         return any(variables.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"))
@@ -81,6 +83,16 @@ def has_credential(settings: Settings, *, is_bare: bool) -> bool:
         or any(profiles.glob("*.json"))
         or has_keychain_login
     )
+
+
+def missing_key_helper(settings: Settings) -> str | None:
+    """The program of `apiKeyHelper`, if that begins with a plain path at which there is none. It is never run."""
+    line = dig(settings.effective, str, "apiKeyHelper") or ""
+    found = re.fullmatch(r"(~/|\$HOME/|\.?/)([\w./-]+)(?: [^|;\n]*)?", line.strip())
+    if not found:
+        return None
+    folder = {"/": Path("/"), "./": settings.root}.get(found[1], settings.user_home)
+    return None if os.access(folder / found[2], os.X_OK) else str(folder / found[2])
 
 
 def _of_clouds(variables: Mapping[str, str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.claude.credentials import CLOUDS
-from preflight_tui.providers.claude.settings import is_on
+from preflight_tui.providers.claude.settings import is_on, variables_in
 from preflight_tui.providers.credentials import Layer
 from preflight_tui.providers.rehearsal.stage import Stage
 
@@ -28,6 +28,8 @@ _ROUTING = re.compile(r"ANTHROPIC_\w+|CLAUDE_CODE_\w*(?:OAUTH|_TOKEN(?!S)|_KEY|H
 _MODEL = re.compile(r"ANTHROPIC_(?:\w+_)?MODEL\w*")
 _NETWORK = re.compile(r"(?i:(?:https?|all)_proxy)|NODE_EXTRA_CA_CERTS|SSL_CERT_(?:FILE|DIR)|\w+_CA_BUNDLE")
 _DROPPED_BY_HOST = re.compile(r"(?:ANTHROPIC|AWS|GOOGLE|GCLOUD|CLOUD_ML|VERTEX)_\w+")
+_IGNORED_IN_SETTINGS = re.compile(r"(?ai)[a-z]\w*_(?:CERT|CA_?(?:INFO|FILE|PATH)|SSL|TLS|PROXY|MODEL)\w*")
+"""The pin also has Claude Code ignore what its settings say about other programs' certificates and proxies."""
 _A_DAY_IN_MS = "86400000"
 
 
@@ -72,6 +74,8 @@ class Pin:
         hidden_by_sandbox = dig(settings, dict, "sandbox", "credentials")
         if hidden_by_sandbox or is_on(real.get("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB")):
             names = {name for name in names if not _DROPPED_BY_HOST.fullmatch(name)}
+        else:
+            names |= set(filter(_IGNORED_IN_SETTINGS.fullmatch, variables_in(settings))) & real.keys()
         # Claude Code keeps a login's token to itself.
         return {name: real[name] for name in names if not re.match(r"CLAUDE_CODE_\w*(OAUTH|_TOKEN(?!S))", name)}
 

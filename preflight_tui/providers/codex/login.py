@@ -1,6 +1,7 @@
 """Whether Codex would find a credential, as far as files and variables tell."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +10,10 @@ from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.codex.policy import Policy
+from preflight_tui.workspace.programs import resolve
 
 
-def missing_login(policy: Policy, environment: Mapping[str, str]) -> Blocker | None:
+def missing_login(policy: Policy, root: Path, environment: Mapping[str, str]) -> Blocker | None:
     variables = with_dotenv(policy.home, environment)
     name = dig(policy.config, str, "model_provider") or "openai"
     provider = dig(policy.config, dict, "model_providers", name) or {}
@@ -21,6 +23,13 @@ def missing_login(policy: Policy, environment: Mapping[str, str]) -> Blocker | N
         return Blocker(
             reason=f"Codex would find no key for its provider {shown(name)}: {shown(variable)} is not set",
             recovery=f"Export {shown(variable)} where you run Preflight.",
+        )
+    program, folder = dig(provider, str, "auth", "command"), dig(provider, str, "auth", "cwd")
+    # With a folder of its own, a relative name depends on which file gave that folder.
+    if program and (os.path.isabs(program) or not folder) and not resolve(program, root, variables):
+        return Blocker(
+            reason=f"Codex would get no token for its provider {shown(name)}: {shown(program)} was not found",
+            recovery="Install that program, or correct the provider's `auth.command`.",
         )
     if name != "openai" and not provider.get("requires_openai_auth"):
         return None

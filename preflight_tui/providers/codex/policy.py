@@ -56,7 +56,7 @@ class Policy:
         self.managed = _read(SYSTEM / "managed_config.toml")
         self.requirements = _read(SYSTEM / "requirements.toml")
         layers += [overrides, legacy, self.managed]
-        self.config = merged(layers)
+        self.layers, self.config = layers, merged(layers)
         sources = [*personal, *trusted, None, home / "config.toml", SYSTEM / "managed_config.toml"]
         self.credentials = credentials(self.config, outside_repository(project, zip(sources, layers, strict=True)))
 

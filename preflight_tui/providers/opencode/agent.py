@@ -12,6 +12,7 @@ from preflight_tui.providers.opencode.logins import Logins
 from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.rehearsal.agent import Agent, Script
 from preflight_tui.providers.rehearsal.shells import start_up_files
+from preflight_tui.providers.rehearsal.sourcing import sourced_by
 from preflight_tui.providers.requirements import require_started_in
 from preflight_tui.providers.worker import Facts
 from preflight_tui.workspace.programs import resolve
@@ -36,6 +37,7 @@ class OpenCodeAgent(Agent):
         # OpenCode starts no login shell, so the only files that count are those that every shell reads.
         read = [name for name in start_up_files(shell, environment) if name.endswith("zshenv")]
         read += filter(os.path.isabs, [environment.get("BASH_ENV", "")])
+        read += sourced_by(read, environment)
         configured = map(str, [*self._config.files, *self._config.plugin_files(root)])
         return [*binaries(self._worker, root, environment, NATIVE), *configured, shell, *read]
 

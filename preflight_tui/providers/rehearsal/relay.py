@@ -59,8 +59,8 @@ class Relay:
     It then starts `RELAY SHELL -c '. ENTER; COMMAND'`. Between probes, `$preflight_line` matches nothing.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, root: Path) -> None:
+        self._folder, self._root = folder, root
         self.program, self.enter, self.current = folder / "relay", folder / "enter", folder / "current"
         script = _RELAY.format(current=shlex.quote(str(self.current)), begun=_BEGUN.decode())
         write_atomically(self.program, os.fsencode(script), mode=0o700)
@@ -95,6 +95,7 @@ class Relay:
         return (
             f"{restore}\n"
             f"if {is_open}; then echo {word} entered open; else echo {word} entered sandbox; fi >&9\n"
+            f"[ . -ef {shlex.quote(str(self._root))} ] || {{ echo {word} began elsewhere >&9; exit 1; }}\n"
             "exec 9>&-\n"
             f"cd -- {shlex.quote(str(job.folder))} >/dev/null || exit\n"
             f"{job.variables.as_shell()}\n"
@@ -128,6 +129,10 @@ class Watch:
     @property
     def has_begun(self) -> bool:
         return self._has_begun
+
+    def began_elsewhere(self, answer: str) -> bool:
+        """Whether the shell had left the project. The probe's own `cd` would hide that, so the command was not run."""
+        return f"{self._word} began elsewhere" in answer
 
     def ending(self, answer: str) -> Exit | None:
         """How the command ended, going by the tool's answer. It is None if there is no evidence of that."""

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from preflight_tui.providers.rehearsal.sourcing import sourced_by
+
 
 def start_up_files(shell: str, environment: Mapping[str, str]) -> list[str]:
     home = environment.get("HOME") or str(Path.home())
@@ -14,4 +16,5 @@ def start_up_files(shell: str, environment: Mapping[str, str]) -> list[str]:
         own = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases")
         names = ["/etc/bash.bashrc", "/etc/bashrc", *(f"{home}/{name}" for name in own)]
         names += filter(os.path.isabs, [environment.get("BASH_ENV", "")])
-    return [shell, "/etc/profile", "/etc/profile.d", *names]
+    own_files = [name for name in names if not name.startswith("/etc/")]
+    return [shell, "/etc/profile", "/etc/profile.d", *names, *sourced_by(own_files, environment)]

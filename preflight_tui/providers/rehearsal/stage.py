@@ -47,7 +47,7 @@ class Stage:
         """A private place for hooks and temporary settings. It is removed afterwards, also after a kill."""
         self.environment = starter.environment
         """What the real launch's agent would get."""
-        self.relay = Relay(folder)
+        self.relay = Relay(folder, starter.root)
         self._agent, self._starter, self._host = agent, starter, host
         self._provider = load_provider(agent.facts.provider)
         self._conversation = Conversation()
@@ -72,6 +72,8 @@ class Stage:
             visible = {name: value for name, value in start.variables.items() if name not in start.hidden}
             self._restore = restoring(visible, {**self.environment, **start.originals})
             self._restore += restoring(dict.fromkeys(start.originals), start.originals)
+            inherited = {name: self.environment[name] for name in start.originals if name in self.environment}
+            self._restore += restoring(inherited, start.originals)
             command = self._starter.command(start, math.inf)
             self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted, self._errors)
             self._run.add_done_callback(lambda _: self._conversation.break_off("ended early"))
@@ -148,6 +150,12 @@ class Stage:
                 answer = self.script.run(line, job.timeout + PATIENCE_SECONDS / 2)
         finally:
             self._deadline = None
+        if watch.began_elsewhere(answer.text):
+            raise BlockedError(
+                f"{self._provider.title}'s shell leaves the project's folder before it runs a command",
+                "Look for `cd` in the shell's start-up files, such as ~/.profile or ~/.zshenv, "
+                "and keep it to interactive shells.",
+            )
         if ending := watch.ending(answer.text):
             return ending
         answer = answer.but(text=watch.without_marks(answer.text))

@@ -30,7 +30,7 @@ class Ended(Record):
 
 class Starter:
     def __init__(self, worker: Worker, root: Path, environment: Mapping[str, str], folder: Path, host: Host) -> None:
-        self._worker, self._root, self._outer, self._folder, self._host = worker, root, environment, folder, host
+        self._worker, self.root, self._outer, self._folder, self._host = worker, root, environment, folder, host
         self._wrapper = [locate(worker, root, environment), *worker.wrapper[1:]] if worker.wrapper else []
         self.environment = self._inner_environment() if that_change_the_environment(worker.wrapper) else environment
         """What the agent would get from its wrappers."""
@@ -50,7 +50,7 @@ class Starter:
         write_atomically(given, start.input)
         write_atomically(script, os.fsencode("\n".join(lines)))
         argv = [*self._wrapper, "/bin/sh", str(script), *self._program, *start.arguments]
-        return Command(argv, self._root, self._outer, timeout)
+        return Command(argv, self.root, self._outer, timeout)
 
     def run(self, command: Command, is_unwanted: Callable[[], bool] = bool, errors_to: Path | None = None) -> Ended:
         errors_to = errors_to or self._folder / f"errors-{token()}"
@@ -65,7 +65,7 @@ class Starter:
         """Only the wrappers know what they do, so they are run with a command that prints it."""
         mark = token()
         argv = [*self._wrapper, "/bin/sh", "-c", f"printf {mark}; exec /usr/bin/env -0"]
-        ended = self.run(Command(argv, self._root, self._outer, PATIENCE_SECONDS))
+        ended = self.run(Command(argv, self.root, self._outer, PATIENCE_SECONDS))
         _, found, listing = ended.output.partition(mark)
         wrapper = shown(self._worker.executable)
         if ended.exit.code != 0 or not found:
@@ -75,7 +75,7 @@ class Starter:
                 "Make the launch command's wrapper work in the project, with `true` in the agent's place.",
             )
         inner = dict(entry.split("=", 1) for entry in listing.split("\0") if "=" in entry)
-        if Path(inner.get("PWD", self._root)).resolve() != self._root:
+        if Path(inner.get("PWD", self.root)).resolve() != self.root:
             raise BlockedError(
                 f"{wrapper} starts the agent in {shown(inner['PWD'])}, not in this project",
                 "Leave that out of the launch command, and use `preflight -C` to gate a launch there.",

@@ -1,0 +1,60 @@
+"""The files that a shell's start-up files load in turn, as far as their text tells."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+_WORD = r"""((?:"[^"\n]*"|'[^'\n]*'|[^\s"';&|()<>])+)"""
+_STATEMENT = re.compile(
+    r"(?:^|[;&|{]|\b(?:then|do|else)\b)[ \t]*"
+    rf"(?:(?:\\?\.|source)[ \t]+|(?:export[ \t]+)?(\w+)=|for[ \t]+(\w+)[ \t]+in[ \t]+){_WORD}"
+)
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
+_GENERATED = re.compile(r"/\.?cache/|\.ssh/|ssh[-_.]?(?:agent|env)|\.keychain/|gpg-agent")
+_LONGEST_PATH = 4096
+_LARGEST = 32_000
+"""A larger file is a program, such as nvm.sh. It is bound, but is not searched at every launch."""
+
+
+def sourced_by(files: Iterable[str], environment: Mapping[str, str]) -> list[str]:
+    """Conditions are not weighed, and a name that only a command could work out is passed over."""
+    variables = {"HOME": str(Path.home()), **environment}
+    found = list(dict.fromkeys(files))
+    given = len(found)
+    for path in found:  # the list grows as it is read
+        found += [name for name in dict.fromkeys(_named_in(_text_of(path), variables)) if name not in found]
+    return found[given:]
+
+
+def _named_in(text: str, variables: dict[str, str]) -> Iterator[str]:
+    """Notes each assignment in `variables`. A file that the shell writes anew as it starts could never stay bound."""
+    lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
+    for statement in (statement for line in lines for statement in _STATEMENT.finditer(line)):
+        assigned, looped, word = statement.groups()
+        value = _expanded(word, variables)
+        if name := assigned or looped:
+            variables[name] = value[:_LONGEST_PATH]
+            if name == "ZDOTDIR" and os.path.isdir(value):
+                yield from (f"{value}/{file}" for file in (".zprofile", ".zshrc", ".zlogin"))
+        elif os.path.isabs(value) and not re.search(r"[$`\0]", value):
+            is_written = _GENERATED.search(value) or re.search(rf">[|>!]?[ \t]*{re.escape(word)}", text)
+            paths = sorted(glob.glob(value)) if "*" in value else [value]
+            yield from (os.path.normpath(path) for path in paths if not is_written and not os.path.isdir(path))
+
+
+def _expanded(word: str, variables: Mapping[str, str]) -> str:
+    """A variable that is not known stays as it is."""
+    word = re.sub(r"""["']""", "", word)
+    for _ in range(2):  # a default may name a variable too
+        word = _VARIABLE.sub(lambda found: variables.get(found[1] or found[2]) or found[3] or found[0], word)
+    return variables["HOME"] + word[1:] if word.startswith("~/") else word
+
+
+def _text_of(path: str) -> str:
+    try:
+        is_small = os.path.isfile(path) and os.path.getsize(path) <= _LARGEST
+        return os.fsdecode(Path(path).read_bytes()) if is_small else ""
+    except OSError:
+        return ""
