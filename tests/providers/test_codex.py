@@ -22,6 +22,7 @@ def test_a_write_needs_a_sandbox_that_allows_it(agents):
     assert worker | {"withheld": None} == {
         "role": "builder",
         "provider": "codex",
+        "probe": "helper",
         "model": "gpt-5",
         "sandbox": "workspace-write",
         "permissions_checked": True,
