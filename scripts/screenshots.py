@@ -14,13 +14,19 @@ from preflight_tui.authoring.demo import FILES
 from tests.agents import agent_project
 from tests.console.driving import console, overview, release, until_released
 from tests.network import enter_private_network
-from tests.support import check, shell, wait_for
+from tests.support import SETTINGS, check, shell, wait_for
 from tests.visual.example import install
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "screenshots"
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
-CODEX = ["codex", "exec", "--sandbox", "workspace-write"]
+BUILDER = """\
+probe: rehearsal
+workers:
+  builder:
+    phase: build
+    command: [codex, exec, --sandbox, workspace-write]
+"""
 
 
 def save(operator, name):
@@ -75,7 +81,8 @@ async def held_launch():
             check("server-starts", "{python}", "-m", "shop.server", execution="worker", recovery=recovery),
             check("cart-tests", "{python}", "-m", "unittest", "-v", phase="validate"),
         )
-        project.settings(workers={"builder": {"phase": "build", "command": CODEX}})
+        project.write(SETTINGS, BUILDER)
+        project.settle_in()
         project.run("check")
         project.start("exec", "--phase", "build", "--wait")
         for name, size, theme in (("blocked", (120, 30), "textual-dark"), ("watch", (120, 30), "textual-light")):
@@ -84,6 +91,13 @@ async def held_launch():
                 await operator.until(lambda: [launch.state for launch in operator.view.launches] == ["held"])
                 await operator.sees("PermissionError")
                 save(operator, name)
+        async with console(project, (120, 30)) as operator:
+            await operator.sees("PermissionError")
+            await operator.press("F")
+            await operator.sees("What might help")
+            await operator.press("enter")
+            await operator.sees("The proven change")
+            save(operator, "fix")
 
 
 async def live():
