@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import yaml
 
+from tests.agents import Agents
 from tests.support import ROOT, SETTINGS
 
 EXAMPLE = ROOT / "examples/visual-task"
@@ -32,7 +33,8 @@ def install(project):
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
     (project.root / "node_modules").symlink_to(ROOT / "node_modules")
     _confine_chromium(project)
-    project.settle_in()
+    if isinstance(project, Agents):
+        project.settle_in()
     return project
 
 
