@@ -29,7 +29,7 @@ def check_again(run: Run, request: AttemptRequest, interrupted: Callable[[], boo
     """Attempt the phases that were attempted before, or all if none was, and judge the whole run as `status` does."""
     attempted = JournalReader(run.store).latest().phases
     scope = Scope(tuple(phase for phase in PHASES if phase in attempted) or PHASES)
-    outcome = attempt(run, request.but(scope=scope, by_operator=True), interrupted)
+    outcome = attempt(run, request.but(scope=scope), interrupted)
     own = outcome.verdict
     if own.status in (Status.PAUSED, Status.INTERRUPTED):
         return own

@@ -39,7 +39,7 @@ class Fixing:
         assert self.proof
         if self.proof.grants:
             apply(self._run, self.proof)
-        self._attempts.check_again()
+        self._attempts.check_again(by_operator=False)  # the yes was to the settings, and not to an agent's edits
 
     def _prove(self, request: TrialRequest, interrupted: Callable[[], bool]) -> None:
         why = "The run was paused."

@@ -83,7 +83,7 @@ class OpenProject(WatchedProject):
     def resume(self) -> None:
         with self._refreshing():
             lift_pause(self.run)
-            self._attempts.check_again()
+            self._attempts.check_again(by_operator=True)
 
     def approve(self, shown: Definition) -> None:
         """Approve exactly what the operator was shown, and check again."""

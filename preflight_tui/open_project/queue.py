@@ -39,8 +39,8 @@ class AttemptQueue:
     def rerun(self, scope: Scope) -> None:
         self._enqueue(attempt, self._request.but(scope=scope, force=True, by_operator=True))
 
-    def check_again(self) -> None:
-        self._enqueue(check_again, self._request.but(trigger="resume"))
+    def check_again(self, *, by_operator: bool) -> None:
+        self._enqueue(check_again, self._request.but(trigger="resume", by_operator=by_operator))
 
     def run_alone(self, work: Callable[[Callable[[], bool]], object]) -> None:
         """Queue other work that needs the attempt lock. It is given a way to learn that it must stop."""

@@ -66,11 +66,13 @@ def test_no_step_runs_while_an_agent_does_even_for_the_operator(project):
     assert (project.run(*EXEC, "--", "true").code, runs(project)) == (0, ["packages"] * 2)
 
 
-def test_exec_names_edited_files_until_the_operator_checks(edited):
+def test_exec_and_fix_name_edited_files_until_the_operator_checks(edited):
     for _ in range(2):
         refused = edited.run(*EXEC, "--", "true")
         assert (refused.code, EDITED in refused.err, runs(edited)) == (125, True, ["packages"])
         edited.run("clean")
+    fixed = edited.run("fix", "--yes")
+    assert (fixed.code, EDITED in fixed.out, runs(edited)) == (1, True, ["packages"])
     assert (edited.check().code, runs(edited)) == (0, ["packages"] * 2)
     assert edited.run(*EXEC, "--", "true").code == 0
 

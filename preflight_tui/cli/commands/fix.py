@@ -42,7 +42,7 @@ class _Fix:
         self._run, self._options = run, options
         self._tell = note if options.json else say
         self._may_ask = not options.yes and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        self._check = with_progress(AttemptRequest("fix", by_operator=True))
+        self._check = with_progress(AttemptRequest("fix"))
 
     def carry_out(self) -> int:
         proposal, view = propose(self._run, self._options.id, os.environ), Observer(self._run).view()

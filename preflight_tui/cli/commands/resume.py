@@ -22,7 +22,7 @@ def main(options: Namespace) -> int:
     with writing_to(run.store, own_outputs(), run.project):
         woken = held_in_worktrees(run)
         resuming.lift_pause(run)
-        verdict = resuming.check_again(run, with_progress(AttemptRequest("resume")), signals)
+        verdict = resuming.check_again(run, with_progress(AttemptRequest("resume", by_operator=True)), signals)
         code = guarded(lambda _: conclude(view_of(verdict), options), options)
         (note if options.json else say)(*held_elsewhere("Held in its worktrees, and now woken to check again:", woken))
         return signals.or_else(code)
