@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import real_path
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.providers.table import AGENTS, agent_titles, load_provider
 from preflight_tui.workspace.git import GitCall
@@ -97,7 +98,7 @@ def without_agent_note() -> str:
 
 def write_demo(folder: Path | None, agent: str | None) -> Path:
     """A folder that already holds the demo is opened as it is."""
-    folder = (folder or Path(tempfile.mkdtemp(prefix="preflight-demo-"), "shop")).resolve()
+    folder = real_path(folder or Path(tempfile.mkdtemp(prefix="preflight-demo-"), "shop"))
     manifest = folder / _MANIFEST_PATH
     if manifest.is_file() and manifest.read_bytes().startswith(b"# The Preflight demo."):
         return folder

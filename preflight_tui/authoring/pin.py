@@ -8,6 +8,7 @@ from pathlib import Path
 from preflight_tui.authoring.saving import save_text
 from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import real_path
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.frames import file_artifacts, frames
 from preflight_tui.manifest import lfs
@@ -55,8 +56,8 @@ def pin(run: Run, paths: Sequence[Path], *, design: bool = False) -> list[str]:
 
 def _files(path: Path, root: Path, definition: Definition) -> Iterator[str]:
     documents, plan = (definition.manifest_path, definition.settings_path), definition.settings.plan
-    own = (*documents, *(os.path.relpath((root / name).resolve(), root) for name in documents))
-    place = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    own = (*documents, *(os.path.relpath(real_path(root / name), root) for name in documents))
+    place = real_path(path) if path.is_dir() else real_path(path.parent) / path.name
     if not place.is_relative_to(root):
         raise UnusableError(f"{path} is outside the project. List such a file under runtime_files.")
     name = str(place.relative_to(root))

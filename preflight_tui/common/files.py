@@ -24,6 +24,11 @@ def token() -> str:
     return os.urandom(6).hex()
 
 
+def real_path(path: Path) -> Path:
+    """For a path that may not exist. Before Python 3.13, `Path.resolve` raises `RuntimeError` at a symlink loop."""
+    return Path(os.path.realpath(path))
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Give an error the path that it is about: a failed write, as on a full disk, names none."""

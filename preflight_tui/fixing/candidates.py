@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
 
 from preflight_tui.admission.explaining import failure_of
 from preflight_tui.admission.planned_check import PlannedCheck
@@ -14,7 +16,9 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed
 from preflight_tui.fixing.limits import is_within_limits
 from preflight_tui.fixing.proposal import Proposal, Target
+from preflight_tui.manifest.settings import Settings
 from preflight_tui.manifest.syntax import read_text
+from preflight_tui.manifest.validation import validate
 from preflight_tui.observe.items import AGENT, DESIGN_READS
 from preflight_tui.observe.judge import judge_run
 from preflight_tui.observe.observer import Observer
@@ -28,13 +32,15 @@ from preflight_tui.providers.table import load_provider
 from preflight_tui.providers.worker import Worker
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.state.results import Result
-from preflight_tui.workspace.git import LOCATION_VARIABLES
+from preflight_tui.workspace.environment import secrets_among
 
 _MOST_LINKS = 6
 
 
 def require_nothing_waiting(reviewed: Review) -> None:
     """A fix approves its own change, and must not approve another along with it."""
+    if not reviewed.approved:
+        raise UnusableError(f"{reviewed.blockers[0].reason}, so no fix is tried. {reviewed.blockers[0].recovery}")
     if reviewed.changes or reviewed.blockers:
         raise UnusableError("A change is waiting for approval, so no fix is tried. Approve it or undo it first.")
 
@@ -142,13 +148,17 @@ def _links(failure: Failure) -> Iterator[Grant]:
         and not re.search(r"(?:^|/)(?:\.preflight|__pycache__|\.\w+_cache)(?:/|$)", path)
     ]
     paths.sort(key=lambda path: os.path.basename(path) not in text)
-    for path in filter(None, paths[:_MOST_LINKS]):
+    for path in islice((path for path in paths if _can_be_linked(path, project.root)), _MOST_LINKS):
         effect = f"Find {path} in the source copy, although Git ignores it and a clean checkout lacks it."
         yield Grant(f"link:{path}", effect, link=path, opens=(project.root / path,), may_harm=True)
 
 
+def _can_be_linked(path: str, root: Path) -> bool:
+    """A symlink may lead nowhere, and the settings can't hold every name that a file can have."""
+    return os.path.exists(root / path) and validate(Settings, {"link": [path]})[0] is not None
+
+
 def _secrets(failure: Failure) -> Iterator[Grant]:
-    names = (name for name in failure.withheld if name not in LOCATION_VARIABLES)
-    for name in sorted(names, key=lambda name: name not in failure.text):
+    for name in sorted(secrets_among(failure.withheld), key=lambda name: name not in failure.text):
         effect = f"See the secret {name}. Every check and every worker would get it."
         yield Grant(name, effect, pass_env=name, needs_consent=True)

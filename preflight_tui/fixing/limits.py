@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from preflight_tui.advice.grant import Grant
+from preflight_tui.common.files import real_path
 from preflight_tui.observe.run import Run
 from preflight_tui.providers.table import AGENTS, load_provider
 
@@ -17,8 +18,8 @@ def is_within_limits(grant: Grant, run: Run, environment: Mapping[str, str]) -> 
 
 
 def _may_open(path: Path, run: Run, environment: Mapping[str, str]) -> bool:
-    real, state = path.resolve(), run.store.folder.parent.resolve()
-    home = Path(environment.get("HOME") or Path.home()).resolve()
+    real, state = real_path(path), run.state_dir
+    home = real_path(Path(environment.get("HOME") or Path.home()))
     if home.is_relative_to(real) or state.is_relative_to(real) or real.is_relative_to(state):
         return False
     repository = run.project.repository

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import real_path
 from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.state.approval import Approval, has_approval, read_approval
@@ -104,7 +105,7 @@ class Run(Record):
 
 
 def find_run(directory: Path | None = None, manifest: Path | None = None, state_dir: Path | None = None) -> Run:
-    start = (directory or Path()).resolve()
+    start = real_path(directory or Path())
     if not start.is_dir():
         raise UnusableError(f"{start} is not a folder. Give -C the project's folder.")
     state_dir = find_state_dir(state_dir)
@@ -120,7 +121,8 @@ def find_run(directory: Path | None = None, manifest: Path | None = None, state_
 
 
 def find_state_dir(named: Path | None = None) -> Path:
-    return Path(named or os.environ.get("PREFLIGHT_STATE_DIR") or _user_state_dir()).expanduser().resolve()
+    folder = named or os.environ.get("PREFLIGHT_STATE_DIR") or _user_state_dir()
+    return real_path(Path(os.path.expanduser(folder)))
 
 
 def _user_state_dir() -> str:
@@ -132,7 +134,7 @@ def _user_state_dir() -> str:
 def _name(manifest: Path, root: Path) -> str:
     """A relative path is the project's, as with `git -C`, unless only the current folder has it."""
     path = manifest.absolute() if manifest.exists() and not (root / manifest).exists() else root / manifest
-    path = path.parent.resolve() / path.name
+    path = real_path(path.parent) / path.name
     return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 

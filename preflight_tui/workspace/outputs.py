@@ -10,7 +10,7 @@ from pathlib import Path
 
 def own_outputs(descriptors: Iterable[int] = (1, 2), *, also: Path | None = None) -> frozenset[str]:
     """The files that this process's output is redirected to, and `also` the report that it will write."""
-    found = {str(also.resolve())} if also else set()
+    found = {os.path.realpath(also)} if also else set()
     for descriptor in descriptors:
         with suppress(OSError):
             if stat.S_ISREG(os.fstat(descriptor).st_mode):

@@ -76,6 +76,10 @@ def test_an_invalid_manifest_is_one_json_document_and_changes_nothing(shop, comm
         (["check", "--task-preflight", "nope.json"], "nope.json: does not exist"),
         (["check", "--task-preflight", "qualification"], "is not a regular file"),
         (["check", "-C", "nope"], "is not a folder"),
+        (["check", "-C", "loop"], "is not a folder"),
+        (["check", "--task-preflight", "loop/a.json"], "can't be read"),
+        (["pin", "loop/a"], "loop/a"),
+        (["status", "--all", "--state-dir", "loop"], "symbolic links"),
         (["check", "-C", "../outside"], "git init"),
         (["check", "-C", "empty"], "preflight init"),
         (["pause", "-C", "empty"], "no run or manifest"),
@@ -90,6 +94,7 @@ def test_an_invalid_manifest_is_one_json_document_and_changes_nothing(shop, comm
 def test_bad_input_is_explained_and_stores_nothing(shop, arguments, message):
     shop.manifest(check("a", "true"))
     (shop.root / "empty").mkdir()
+    (shop.root / "loop").symlink_to("loop")
     outcome = shop.run(*arguments)
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err

@@ -194,3 +194,16 @@ def test_the_agent_gate_can_be_fixed(agents):
     agents.run("approve")
     (fix,) = agents.run("fix", "--yes", "--json").report["fixes"]
     assert (fix["check"], names(fix), fix["applied"]) == ("agent", ["write"], True)
+
+
+def test_it_needs_an_approval_and_offers_only_links_that_the_settings_can_hold(project):
+    project.manifest(shell("needs-data", "test -f data/file"))
+    project.write(".gitignore", "da*\n")
+    for name in ("data/file", "da\udce9ta/file", "da\\ta/file"):
+        project.write(name)
+    (project.root / "dangling").symlink_to("dangling")
+    unapproved = project.run("fix", "--yes")
+    assert (unapproved.code, "has not been approved" in unapproved.err) == (2, True)
+    project.run("approve")
+    (fix,) = project.run("fix", "--json").report["fixes"]
+    assert [name for name in names(fix) if not name.isupper()] == ["link:data"]

@@ -16,6 +16,7 @@ from preflight_tui.cli.progress import with_progress
 from preflight_tui.cli.starting import Starter
 from preflight_tui.cli.streams import as_json, may_be_rewritten, note, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.files import real_path
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Phase, Status
 from preflight_tui.observe.run import Run
@@ -81,7 +82,7 @@ def main(options: Namespace) -> int:
 
 
 def _report_refusal(path: Path, refusal: Refusal, run: Run | None, *, is_held: bool) -> None:
-    if run and run.is_gone() and path.resolve().is_relative_to(run.project.repository.top):
+    if run and run.is_gone() and real_path(path).is_relative_to(run.project.repository.top):
         return  # writing it would bring the folder back
     try:
         write_output(path, as_json(launch_report(refusal.view, refusal.cause, is_held=is_held)))
