@@ -181,6 +181,8 @@ def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
         + [concern.condition for concern in concerns]
         + [launch.condition for launch in launches]
     )
+    if condition is Condition.FINISHED and any(each.launch.outcome == "unknown" for each in launches):
+        condition = Condition.IDLE  # one agent's success must not pass for that of another
     return Summary(project, condition, branch, tuple(phase.status for phase in view.phases), launches, concerns)
 
 

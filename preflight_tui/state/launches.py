@@ -129,11 +129,18 @@ def _settled(store: Store, launch: Launch) -> Launch:
 
 
 def current_launches(launches: Sequence[Launch]) -> list[Launch]:
-    """The live ones, and the latest of each role in each phase."""
-    latest = {(launch.worker.phase, launch.worker.role): launch for launch in launches}
-    return [
-        launch for launch in launches if launch.is_live or latest[launch.worker.phase, launch.worker.role] is launch
-    ]
+    """The live ones, the latest of each role in each phase, and any failure that no launch of its role has followed."""
+    return [launch for launch in launches if launch.is_live or not _is_superseded(launch, launches)]
+
+
+def _is_superseded(launch: Launch, launches: Sequence[Launch]) -> bool:
+    role = launch.worker.phase, launch.worker.role
+    of_role = [other for other in launches if (other.worker.phase, other.worker.role) == role]
+    if of_role[-1] is launch:
+        return False
+    if launch.recording and launch.recording.exit_code and (ended := launch.recording.ended):
+        return any((other.started or other.at) >= ended for other in of_role)
+    return True
 
 
 def as_it_stands(launch: Launch) -> Launch:

@@ -105,6 +105,19 @@ def test_only_a_success_that_was_seen_gets_a_tick(project):
     assert "✓ build  succeeded" in project.run("status").out
 
 
+def test_one_agents_success_hides_neither_a_failure_nor_an_unknown_end(project):
+    failing = begin(project, f"echo begun; {until('go')}; exit 7", "--record")
+    assert failing.stdout.readline() == "begun\n"
+    assert project.run(*RECORD, "true").code == 0
+    (project.outside / "go").touch()
+    assert failing.wait() == 7
+    assert "1 failed" in project.run("status", "--all").out
+    assert project.run(*RECORD, "true").code == 0
+    assert "1 finished" in project.run("status", "--all").out
+    assert project.run("exec", "--phase", "validate", "--", "false").code == 1
+    assert "1 idle" in project.run("status", "--all").out
+
+
 @pytest.mark.parametrize(
     ("script", "around"),
     [
