@@ -14,7 +14,6 @@ from preflight_tui.providers.binary import locate
 from preflight_tui.providers.credentials import asked_warnings
 from preflight_tui.providers.protocol import Adapter
 from preflight_tui.providers.worker import Worker
-from preflight_tui.providers.wrappers import secrets_in
 from preflight_tui.reporting.wording import warnings_of
 from preflight_tui.workspace import scratch
 
@@ -62,7 +61,7 @@ def prepare_command(
         environment={**adapter.environment.values, "PWD": str(root), HANDOFF_VARIABLE: str(handoff)},
         folder=root,
         launch_id=launch_id,
-        secrets=adapter.environment.secrets | secrets_in(adapter.worker.wrapper, adapter.worker.program),
+        secrets=adapter.environment.secrets,
     )
 
 

@@ -13,6 +13,7 @@ from preflight_tui.process.command import Command
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, Prober
 from preflight_tui.providers.table import load_provider
 from preflight_tui.providers.worker import Worker
+from preflight_tui.providers.wrappers import secrets_in
 from preflight_tui.toolchains.protocol import Call
 from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.workspace import scratch
@@ -51,7 +52,10 @@ class Probers:
             invocation = Invocation(
                 worker, command, self._project, self._state_folder, self._inherited, self._settings.pass_env
             )
-            self.adapters[worker.id] = load_provider(worker.provider).adapter(invocation)
+            adapter = load_provider(worker.provider).adapter(invocation)
+            assigned = secrets_in(command, (), self._settings.pass_env)
+            adapter.environment = adapter.environment.but(secrets=adapter.environment.secrets | assigned)
+            self.adapters[worker.id] = adapter
         return self.adapters[worker.id]
 
     def call(self, check: Check, prober: Prober) -> Call:

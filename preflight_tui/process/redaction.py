@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 MASK = "[secret]"
 SHORTEST = 4
@@ -14,12 +14,7 @@ class Redactor:
     """Masks a stream, also where a secret is split over two writes."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = {
-            os.fsencode(spelling)
-            for secret in secrets
-            if len(secret) >= SHORTEST
-            for spelling in (secret, json.dumps(secret)[1:-1])
-        }
+        spellings = {os.fsencode(spelling) for secret in secrets for spelling in _spellings(secret)}
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)) or b"(?!)")
         self._held = b""
@@ -47,6 +42,13 @@ class Redactor:
     def flush(self) -> bytes:
         held, self._held = self._held, b""
         return self._pattern.sub(MASK.encode(), held)
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """Programs trim a value, as one from a file with CRLF needs, and a terminal puts a CR before each line end."""
+    for value in (secret, secret.strip()):
+        if len(value) >= SHORTEST:
+            yield from (value, json.dumps(value)[1:-1], value.replace("\n", "\r\n"))
 
 
 def _partial_start(data: bytes, secret: bytes) -> int:

@@ -81,6 +81,13 @@ def test_it_keeps_the_output_the_status_and_the_changes(project):
     assert project.status().report["phases"]["build"]["staled_by"] is None
 
 
+def test_a_passed_variable_is_masked_although_the_command_assigns_it(project):
+    project.settings(pass_env=["DSN"])
+    project.run("approve")
+    assert project.run(*RECORD, "env", f"DSN={SECRET}", "printenv", "DSN").out == f"{SECRET}\n"
+    assert Path(latest(project)["log"]).read_text() == "[secret]\n"
+
+
 def test_another_agents_edits_are_not_taken_for_its_own(project):
     idle = begin(project, f"echo ready; {until('go')}", "--record")
     idle.stdout.readline()

@@ -36,3 +36,7 @@ def test_masking_does_not_depend_on_how_output_is_cut(secrets, chunks):
 
 def test_a_secret_is_masked_as_json_spells_it_too():
     assert Redactor(['a"b\nc']).text('{"key": "a\\"b\\nc"}') == '{"key": "[secret]"}'
+
+
+def test_a_secret_is_masked_when_it_is_trimmed_or_has_passed_through_a_terminal():
+    assert Redactor(["hunter2\r", "first\nsecond\n"]).text("(hunter2) (first\r\nsecond)") == "([secret]) ([secret])"
