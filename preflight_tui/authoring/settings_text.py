@@ -1,7 +1,6 @@
 """Changes the settings in their text, so that comments and layout stay as they were."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -9,23 +8,16 @@ from typing import Any
 
 import yaml
 
+from preflight_tui.authoring.text_edits import Edit, before_on_line, edited, end_of_line
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.parsing import parse_settings
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.manifest.yaml_syntax import Loader
 
-Edit = tuple[int, int, str]
-"""The start and end of a span of the text, and what replaces it."""
-
 
 def with_settings(text: str, name: str, old: Settings, new: Settings) -> str | None:
     """The text of `new`, which may only add to `old` or replace its words. None if it can't be had safely."""
-    edits = sorted(_Editor(text).document(old.data(), new.data()), key=lambda edit: edit[0])
-    pieces, position = [], 0
-    for start, end, replacement in edits:
-        pieces += [text[position:start], replacement.replace("\n", "\r\n") if "\r\n" in text else replacement]
-        position = end
-    changed = "".join([*pieces, text[position:]])
+    changed = edited(text, _Editor(text).document(old.data(), new.data()))
     try:
         # An edit to what an anchor marks would also change the roles that refer to it.
         return changed if parse_settings(changed, name) == new else None
@@ -68,7 +60,7 @@ class _Editor:
         elif node.flow_style:
             yield self._after_in_flow(node.value[-1][0], node.value[-1][1], added)
         else:
-            end, indent = self._end_of_line(node), " " * node.value[0][0].start_mark.column
+            end, indent = end_of_line(self._text, node), " " * node.value[0][0].start_mark.column
             yield end, end, "".join(f"\n{indent}{entry}" for entry in added)
 
     def _sequence(self, node: yaml.SequenceNode, old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
@@ -84,24 +76,13 @@ class _Editor:
 
     def _after_in_flow(self, first: yaml.Node, last: yaml.Node, entries: Sequence[str]) -> Edit:
         """Add entries after the one that runs from `first` to `last`, on lines of their own if it has one."""
-        lead = self._lead(first)
+        lead = before_on_line(self._text, first)
         gap = f"\n{lead}" if not lead.strip() else " "
         return last.end_mark.index, last.end_mark.index, "".join(f",{gap}{entry}" for entry in entries)
 
     def _after(self, item: yaml.Node, words: Sequence[str]) -> Edit:
-        end = self._end_of_line(item)
-        return end, end, "".join(f"\n{self._lead(item)}{word}" for word in words)
-
-    def _lead(self, node: yaml.Node) -> str:
-        """What stands before the node on its line."""
-        return self._text[node.start_mark.index - node.start_mark.column : node.start_mark.index]
-
-    def _end_of_line(self, node: yaml.Node) -> int:
-        """The end of the node's last line. The parser's own end mark would include the comments after it."""
-        while isinstance(node, yaml.CollectionNode) and not node.flow_style:
-            node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-        match = re.compile(r"[\r\n]").search(self._text, len(self._text[: node.end_mark.index].rstrip()))
-        return match.start() if match else len(self._text)
+        end = end_of_line(self._text, item)
+        return end, end, "".join(f"\n{before_on_line(self._text, item)}{word}" for word in words)
 
     def _inline(self, value: object) -> str:
         if self._is_json:

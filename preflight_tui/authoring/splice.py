@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
+from preflight_tui.authoring.text_edits import Edit, before_on_line, edited, end_of_line
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.yaml_syntax import Loader
-
-Edit = tuple[int, int, str]
-"""The start and end of a span of the text, and what replaces it."""
 
 
 def with_inputs(text: str, old: Sequence[Input], new: Sequence[Input], *, as_yaml: bool) -> str:
@@ -23,11 +21,7 @@ def with_inputs(text: str, old: Sequence[Input], new: Sequence[Input], *, as_yam
         edits = [*layout.refreshes(old, new), *layout.additions(new[len(old) :])]
     except (yaml.YAMLError, KeyError) as error:
         raise ValueError(error) from None
-    pieces, position = [], 0
-    for start, end, replacement in sorted(edits, key=lambda edit: edit[0]):
-        pieces += [text[position:start], replacement.replace("\n", "\r\n") if "\r\n" in text else replacement]
-        position = end
-    return "".join([*pieces, text[position:]])
+    return edited(text, edits)
 
 
 class _Layout:
@@ -84,7 +78,7 @@ class _Layout:
     def _after_block(self, inputs: yaml.Node, pins: Sequence[Input]) -> Iterator[Edit]:
         last = inputs.value[-1]
         dashes = re.findall(r"^ *(?=-)", self._text[: last.start_mark.index], re.MULTILINE)
-        end = self._end_of_line(last)
+        end = end_of_line(self._text, last)
         yield end, end, self._block(pins, "".join(dashes[-1:]), is_flow=bool(last.flow_style))
 
     def _first_in_flow(self, key: yaml.Node, inputs: yaml.Node | None, pins: Sequence[Input]) -> Edit:
@@ -104,21 +98,14 @@ class _Layout:
         indent = self._indent(key)
         items = self._block(pins, f"{indent}  ")
         if inputs:
-            end = self._end_of_line(inputs)
+            end = end_of_line(self._text, inputs)
             return key.end_mark.index, end, f":{self._text[inputs.end_mark.index : end]}{items}"
-        end = self._end_of_line(self._keys["version"][1])
+        end = end_of_line(self._text, self._keys["version"][1])
         return end, end, f"\n{indent}inputs:{items}"
 
     def _indent(self, node: yaml.Node) -> str:
-        line = self._text[node.start_mark.index - node.start_mark.column : node.start_mark.index]
+        line = before_on_line(self._text, node)
         return line[: len(line) - len(line.lstrip())]
-
-    def _end_of_line(self, node: yaml.Node) -> int:
-        """Returns the end of the node's last line. The parser's own end mark would include the comments after it."""
-        while isinstance(node, yaml.CollectionNode) and not node.flow_style:
-            node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-        match = re.compile(r"[\r\n]").search(self._text, len(self._text[: node.end_mark.index].rstrip()))
-        return match.start() if match else len(self._text)
 
     def _flow(self, pin: Input, step: str | None = None) -> str:
         if self._as_yaml:
