@@ -16,7 +16,8 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Status
 from preflight_tui.common.text import shown
 from preflight_tui.console.styling import MUTED, colour, text
-from preflight_tui.reporting.overview import Concern, Condition, Summary
+from preflight_tui.reporting.condition import Condition
+from preflight_tui.reporting.overview import Concern, Summary
 from preflight_tui.reporting.wording import SYMBOLS
 
 _LINE = "$foreground 35%"

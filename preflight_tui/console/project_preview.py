@@ -9,9 +9,11 @@ from textual.widget import Widget
 from preflight_tui.common.status import PHASES, Status
 from preflight_tui.common.text import listed, plain, shown
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text
+from preflight_tui.reporting.condition import Condition
+from preflight_tui.reporting.launch_summary import LaunchSummary
 from preflight_tui.reporting.launches import changes_sentence
 from preflight_tui.reporting.log_tail import log_tail
-from preflight_tui.reporting.overview import Concern, Condition, LaunchSummary, Summary
+from preflight_tui.reporting.overview import Concern, Summary
 
 _LEAST_OUTPUT_LINES = 2
 _MOST_OUTPUT_LINES = 100

@@ -1,9 +1,7 @@
 """Each project in a few words, and the order in which the operator should see them."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from enum import IntEnum
 from pathlib import Path
 
 from preflight_tui.common.record import Record
@@ -12,53 +10,14 @@ from preflight_tui.common.text import plain, shown
 from preflight_tui.observe.known_projects import KnownProject
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
-from preflight_tui.reporting.launches import launch_word, result_sentence
+from preflight_tui.reporting.condition import Condition
+from preflight_tui.reporting.launch_summary import LaunchSummary
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import blocked_items, how_to_resume
 from preflight_tui.state.launches import Launch, current_launches
 
 NO_PROJECTS = "No project has used {}. One appears here once it is checked, approved or launched."
 _LONGEST_OUTPUT = 200
-
-
-class Condition(IntEnum):
-    """What there is to know about a project or a launch, with the most pressing first."""
-
-    FAILED = 1
-    HELD = 2
-    BLOCKED = 3
-    DAMAGED = 4
-    PAUSED = 5
-    RUNNING = 6
-    FINISHED = 7
-    IDLE = 8
-    GONE = 9
-
-    @property
-    def needs_attention(self) -> bool:
-        return self <= Condition.DAMAGED
-
-    @property
-    def symbol(self) -> str:
-        return _APPEARANCES[self][0]
-
-    @property
-    def status(self) -> Status:
-        """The status whose colour it is shown in."""
-        return _APPEARANCES[self][1]
-
-
-_APPEARANCES = {
-    Condition.FAILED: ("✗", Status.BLOCKED),
-    Condition.HELD: ("‖", Status.PAUSED),
-    Condition.BLOCKED: ("✗", Status.BLOCKED),
-    Condition.DAMAGED: ("!", Status.INTERRUPTED),
-    Condition.PAUSED: ("‖", Status.PAUSED),
-    Condition.RUNNING: ("▸", Status.RUNNING),
-    Condition.FINISHED: ("✓", Status.READY),
-    Condition.IDLE: ("·", Status.PENDING),
-    Condition.GONE: ("-", Status.PENDING),
-}
 
 
 class Concern(Record):
@@ -77,50 +36,6 @@ class Concern(Record):
     @property
     def first_line(self) -> str:
         return plain(self.reason).strip().partition("\n")[0].removesuffix(".")
-
-
-_LAUNCH_CONDITIONS = {
-    "failed": Condition.FAILED,
-    "timed out": Condition.FAILED,
-    "lost": Condition.FAILED,
-    "held": Condition.HELD,
-    "refused": Condition.BLOCKED,
-    "checking": Condition.RUNNING,
-    "running": Condition.RUNNING,
-    "succeeded": Condition.FINISHED,
-    "unknown": Condition.IDLE,
-}
-
-
-class LaunchSummary(Record):
-    launch: Launch
-    log: Path | None
-
-    @property
-    def condition(self) -> Condition:
-        launch = self.launch
-        if launch.state == "checking" and launch.blockers:  # it is only trying again, so it keeps its place
-            return Condition.HELD
-        return Condition.IDLE if launch.cause == "cancelled" else _LAUNCH_CONDITIONS[launch.outcome or launch.state]
-
-    @property
-    def label(self) -> str:
-        word = "cancelled" if self.launch.cause == "cancelled" else launch_word(self.launch)
-        return f"{shown(self.launch.worker.role)} {'lost' if self.launch.outcome == 'lost' else word}"
-
-    @property
-    def when(self) -> str:
-        """How long it has been as it is, if that is known."""
-        launch = self.launch
-        if launch.is_live:
-            return f"for {_roughly(time.time() - (launch.started or launch.at))}"
-        ended = launch.recording and launch.recording.ended
-        return f"{_roughly(time.time() - ended)} ago" if ended else ""
-
-    @property
-    def result(self) -> str:
-        """How it ended, or how it stands if it has not."""
-        return result_sentence(self.launch, shown(self.launch.worker.role)) if self.launch.outcome else self.label
 
 
 class Summary(Record):
@@ -245,10 +160,3 @@ def counts(summaries: Iterable[Summary]) -> list[tuple[Condition, str]]:
     """How many projects are in each condition, in words."""
     found = Counter(summary.condition for summary in summaries)
     return [(each, f"{found[each]} {each.name.lower()}") for each in Condition if found[each]]
-
-
-def _roughly(seconds: float) -> str:
-    for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):
-        if seconds >= length:
-            return f"{seconds // length:.0f}{unit}"
-    return "<1m"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from preflight_tui.common.status import PHASES, Status
 from preflight_tui.common.text import shown
-from preflight_tui.reporting.overview import Condition, Summary, counts
+from preflight_tui.reporting.condition import Condition
+from preflight_tui.reporting.overview import Summary, counts
 from preflight_tui.reporting.text import marked
 from preflight_tui.state.launches import Launch
 
