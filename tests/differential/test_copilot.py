@@ -107,8 +107,8 @@ ROWS = [
         FREE,
         files={USER: json.dumps({"sandbox": {"enabled": True}}), "~/programs/bwrap": "#!/bin/sh\nexit 1\n"},
         prepare=lambda project: project.env.update(PATH=f"{project.home}/programs:{project.env['PATH']}"),
-        works=False,
-        says="sandbox",
+        deliberate="The sandbox is silently off.",
+        says="runs with none",
     ),
     Row(
         "a provider in providers.json",

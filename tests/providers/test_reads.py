@@ -71,3 +71,13 @@ def test_gemini_reads_without_a_shell_and_says_what_it_cannot(agents, monkeypatc
     assert "2000 characters" in found["line.txt"]
     assert "binary" in found["font.woff2"]
     assert "respectGitIgnore" in found["site.env"]
+
+
+def test_copilot_reads_text_without_bash_and_says_what_it_cannot(agents, monkeypatch):
+    monkeypatch.setitem(FILES, "huge.txt", "many words, on a line\n" * 100_000)
+    monkeypatch.setitem(FILES, "font.woff2", b"wOF2\0\0\xff")
+    agents.copilot_config()
+    found = faults(agents, "copilot --excluded-tools bash -p", provider="copilot")
+    assert found.keys() == {"shot.png", "font.woff2"}
+    assert "Give the phase to an agent that proves this" in found["shot.png"]
+    assert "binary" in found["font.woff2"]

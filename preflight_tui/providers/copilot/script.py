@@ -17,7 +17,7 @@ from preflight_tui.providers.copilot.shell import write_shell
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.agent import Script, Start
 from preflight_tui.providers.rehearsal.chat import Chat
-from preflight_tui.providers.rehearsal.stage import Stage
+from preflight_tui.providers.rehearsal.stage import Stage, quoted
 from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
 from preflight_tui.providers.requirements import require_started_in
 
@@ -54,6 +54,8 @@ class CopilotScript(Script):
 
     def begin(self, request: Request) -> None:
         self._tools = self.wire.tools(request)
+        if warning := re.search(r"Sandboxing is disabled for this session.*", self._stage.errors()):
+            raise _no_sandbox(warning[0])
 
     def typed(self, job: Job) -> str:
         return typed(job, self._settings.root)
@@ -68,10 +70,7 @@ class CopilotScript(Script):
             texts.append(answer.text)
         answer = answer.but(text="\n".join(texts))
         if self._settings.has_sandbox and re.search(r"preflight-\w+ entered open", answer.text):
-            raise BlockedError(
-                "the launch asks for the sandbox, but Copilot CLI ran the command with none",
-                "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
-            )
+            raise _no_sandbox()
         return answer
 
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
@@ -130,3 +129,10 @@ class CopilotScript(Script):
             return None
         blocker = self.refusal(answer, None)
         return f"{blocker.reason}. {blocker.recovery}"
+
+
+def _no_sandbox(words: str = "") -> BlockedError:
+    return BlockedError(
+        f"the launch asks for the sandbox, but Copilot CLI runs with none{words and f': {quoted(words)}'}",
+        "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
+    )
