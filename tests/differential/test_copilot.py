@@ -62,6 +62,14 @@ ROWS = [
         says="can't outrank",
     ),
     Row("a path outside the project", FREE, "cat /etc/passwd", works=False, says="--add-dir /etc"),
+    Row(
+        "a program that is a link out of the project",
+        FREE,
+        "./linked",
+        prepare=lambda project: (project.root / "linked").symlink_to("/usr/bin/true"),
+        works=False,
+        says="--add-dir /usr/bin --deny-tool",
+    ),
     Row("a redirection", PLAIN, "echo a >.git/made", works=False, says="--allow-tool write"),
     Row("no shell tool", "copilot --excluded-tools bash -p", works=False, says="--excluded-tools"),
     Row("a denying hook", FREE, files={"~/.copilot/hooks/guard.json": DENYING}, works=False, says="not today"),
@@ -87,6 +95,7 @@ ROWS = [
         UNLISTED,
         files={MANAGED: json.dumps({"permissions": {"deny": ["Shell(python3 *)"]}})},
         works=False,
+        says="`Shell(python3 *)`",
     ),
     Row(
         "a profile, BASH_ENV, and a provider that the profile names",

@@ -1,6 +1,7 @@
 """Rehearsing the real Copilot CLI. tests/differential compares its verdicts with real launches."""
 
 import json
+from itertools import pairwise
 
 import pytest
 import yaml
@@ -65,15 +66,32 @@ def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(cop
 
 def test_no_login_provider_or_proxy_is_reached_and_the_home_is_untouched(copilot):
     """The user's endpoint stands for every one of them, and the fixture fails if it hears anything."""
-    origin, ran, account = copilot.endpoint.origin, copilot.outside / "ran", {"host": "https://github.com", "login": "a"}
+    origin, ran, account = (
+        copilot.endpoint.origin,
+        copilot.outside / "ran",
+        {"host": "https://github.com", "login": "a"},
+    )
     copilot.copilot_config(proxyUrl=origin, model="own/gpt-4.1")
     home = copilot.home / ".copilot"
-    login = {"loggedInUsers": [account], "lastLoggedInUser": account, "copilotTokens": {"https://github.com:a": "gho_a"}}
+    login = {
+        "loggedInUsers": [account],
+        "lastLoggedInUser": account,
+        "copilotTokens": {"https://github.com:a": "gho_a"},
+    }
     copilot.write(home / "config.json", json.dumps(login))
-    providers = {"providers": [{"name": "own", "baseUrl": copilot.url}], "models": [{"id": "gpt-4.1", "provider": "own"}]}
+    providers = {
+        "providers": [{"name": "own", "baseUrl": copilot.url}],
+        "models": [{"id": "gpt-4.1", "provider": "own"}],
+    }
     copilot.write(home / "providers.json", json.dumps(providers))
     del copilot.env["COPILOT_OFFLINE"]
-    routes = ["HTTP_PROXY", "HTTPS_PROXY", "COPILOT_API_URL", "COPILOT_DEBUG_GITHUB_API_URL", "OTEL_EXPORTER_OTLP_ENDPOINT"]
+    routes = [
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "COPILOT_API_URL",
+        "COPILOT_DEBUG_GITHUB_API_URL",
+        "OTEL_EXPORTER_OTLP_ENDPOINT",
+    ]
     copilot.env |= dict.fromkeys(routes, origin) | {
         "COPILOT_GITHUB_TOKEN": "gho_made_up_0123",
         "COPILOT_PROVIDER_TYPE": "anthropic",
@@ -155,8 +173,9 @@ def test_init_is_ready_as_written(copilot, tmp_path, test):
         copilot.write(name, text)
     copilot.run("init", "--agent", "copilot")
     command = command_of(copilot)
-    assert command[:5] == ["copilot", "--allow-tool", "write", "--allow-tool", "shell(.venv/bin/python)"]
-    assert command[5::2] == (["--add-dir", "--deny-tool", "-p"] if test == UNITTEST else ["-p"])
+    rules = [rule for flag, rule in pairwise(command) if flag == "--allow-tool"]
+    assert rules == ["write", "shell(.venv/bin/python)", "shell(mkdir)", "shell(rmdir)"]
+    assert set(command[1::2]) == {"--allow-tool", "--add-dir", "--deny-tool", "-p"}
     outcome = copilot.check("--approve")
     assert outcome.code == 0, outcome
     assert verdicts(outcome["worker-tests-collect"]) == {"workspace": "READY", "copy": "READY"}

@@ -74,7 +74,7 @@ def test_gemini_reads_without_a_shell_and_says_what_it_cannot(agents, monkeypatc
 
 
 def test_copilot_reads_text_without_bash_and_says_what_it_cannot(agents, monkeypatch):
-    monkeypatch.setitem(FILES, "huge.txt", "many words, on a line\n" * 100_000)
+    monkeypatch.setitem(FILES, "huge.txt", "many words, on a line\n" * 40_000)
     monkeypatch.setitem(FILES, "font.woff2", b"wOF2\0\0\xff")
     agents.copilot_config()
     found = faults(agents, "copilot --excluded-tools bash -p", provider="copilot")

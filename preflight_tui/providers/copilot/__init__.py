@@ -47,6 +47,10 @@ class Copilot(Provider):
     package = "@github/copilot"
     own_names = (".copilot", ".github", ".mcp.json")
     starter_command = ("copilot", "-p")
+    starter_note = (
+        "Copilot CLI's rules allow a program with any arguments. "
+        "Any `--add-dir` in the settings names a folder of this machine."
+    )
 
     def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
         from preflight_tui.providers.copilot.rules import WRITE, flags_for

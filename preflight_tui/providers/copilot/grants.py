@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant
+from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.providers.copilot.refusals import commands_asked_about
-from preflight_tui.providers.copilot.rules import HELPERS, WRITE, allowing, uses_helpers
+from preflight_tui.providers.copilot.rules import WRITE, allowing, reading, uses_helpers
 from preflight_tui.providers.editing import adding, leading
 from preflight_tui.providers.worker import Worker
 
@@ -19,6 +20,6 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
             warning="Copilot CLI's rules don't look at the arguments, so this allows it with any.",
         )
     if uses_helpers(failure.argv):
-        yield Grant("helpers", "Read Preflight's own helper scripts.", leading(adding(*HELPERS)))
+        yield Grant("helpers", "Read Preflight's own helper scripts.", leading(adding(*reading(RUNTIME))))
     if any(">" in word for word in failure.argv) or (not failure.argv and worker.rehearsed and worker.rehearsed.edits):
         yield Grant("write", "Create and edit files in the project without asking.", leading(adding(WRITE)))

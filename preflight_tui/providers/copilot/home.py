@@ -7,8 +7,10 @@ import shutil
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.files import write_atomically
+from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.text import shown
-from preflight_tui.providers.copilot.settings import LOGINS, STATE, Settings
+from preflight_tui.providers.copilot.settings import LOGINS, STATE, Settings, read
 
 _LEFT_OUT = re.compile(r"providers\.json|logs|ide|run|.*(?:session|history|oauth|secret|\.lock|\.db).*")
 
@@ -32,3 +34,13 @@ def make_home(settings: Settings, folder: Path) -> None:
         ) from None
     state = {key: value for key, value in settings.state.items() if not LOGINS.fullmatch(key)}
     (folder / STATE).write_text(json.dumps(state))
+    if settings.has_sandbox:
+        _let_sandbox_read(folder / "settings.json", folder.parent)
+
+
+def _let_sandbox_read(path: Path, folder: Path) -> None:
+    """The sandbox would hide the rehearsal's folder, with the scripts that start a probe."""
+    own = read(path)
+    readable = dig(own, list, "sandbox", "userPolicy", "filesystem", "readonlyPaths") or []
+    added = {"sandbox": {"userPolicy": {"filesystem": {"readonlyPaths": [*readable, str(folder)]}}}}
+    write_atomically(path, json.dumps(merged([own, added])).encode())

@@ -10,7 +10,7 @@ from pathlib import Path
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
-from preflight_tui.providers.copilot.rules import WRITE, allowing, fits_in_rule
+from preflight_tui.providers.copilot.rules import WRITE, allowing, fits_in_rule, reading
 from preflight_tui.providers.flags import Option
 from preflight_tui.providers.rehearsal.stage import quoted
 from preflight_tui.providers.rehearsal.wire import Answer
@@ -18,13 +18,14 @@ from preflight_tui.providers.rehearsal.wire import Answer
 _WOULD_ASK = "no interactive user response"
 _ASKS_ABOUT = "Copilot CLI would ask before it runs "
 _CAUSES = {
-    r"denied due to the following rules": "Remove or narrow that rule, in `--deny-tool` or `--deny-url`. "
-    "An allow rule can't outrank it.",
+    r"denied due to the following rules": "Remove or narrow that rule, in `--deny-tool`, `--deny-url` or the "
+    "managed settings. An allow rule can't outrank it.",
     r"^Tool '\w+' does not exist": "Give it that tool: see `--available-tools`, `--excluded-tools` and `--agent`.",
     r"(?i)\bhook\b": "Change that hook, in Copilot CLI's settings, a `hooks` folder or a plugin.",
     r"(?i)\bplan mode\b": "Launch without `--plan` or `--mode plan`.",
-    r"(?i)\bsandbox": "Install what the sandbox needs, and let it read Preflight's state folder through "
-    "`sandbox.userPolicy.filesystem.readonlyPaths`. Or set `sandbox.enabled` to false.",
+    r"(?i)\bsandbox": "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
+    r"/bash: (?:not found|No such file|Permission denied)": "Its sandbox hides Preflight's state folder. Let it read "
+    "that, in `sandbox.userPolicy.filesystem.readonlyPaths`, or give the check `execution: runner`.",
 }
 
 
@@ -56,8 +57,13 @@ def _unanswered(question: object, said: str) -> Blocker:
     flags: list[Option] = [allowing(name) for name in names if fits_in_rule(name)]
     if dig(request, str, "kind") == "write" or dig(request, bool, "hasWriteFileRedirection"):
         flags.append(WRITE)
-    paths = [str(path) for path in dig(prompt, list, "paths") or ()]
-    flags += [("--add-dir", path if os.path.isdir(path) else os.path.dirname(path)) for path in paths]
+    segments = dig(request, list, "commandSegments") or [None]
+    start = dig(segments[-1], str, "workingDirectory") or "/"
+    named = (os.path.expanduser(str(path)) for path in dig(prompt, list, "paths") or ())
+    paths = [os.path.realpath(os.path.join(start, path)) for path in named]
+    for path in paths:
+        folder = path if os.path.isdir(path) else os.path.dirname(path)
+        flags += [("--add-dir", folder)] if WRITE in flags else reading(folder)
     if url := dig(prompt, str, "url"):
         flags.append(("--allow-url", url))
     reason = _ASKS_ABOUT + ", ".join(f"`{shown(name)}`" for name in names) if names else "Copilot CLI would ask"

@@ -6,19 +6,22 @@ A rule names a program, and for some programs a subcommand too. It can say nothi
 import os
 import re
 import shlex
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.providers.flags import Option
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.lines import command_line
+from preflight_tui.providers.shell_lines import commands_in
 
 WRITE = ("--allow-tool", "write")
-HELPERS = (("--add-dir", str(RUNTIME)), ("--deny-tool", f"write({RUNTIME}/**)"))
-"""A command may name no path outside the project unless its folder is added. These add that of Preflight's helpers."""
 
 _WITH_SUBCOMMANDS = "bundle cargo composer conda dotnet gh git glab go gradle mvn npm npx pip pnpm poetry swift yarn"
+_WORD = r"(?:'[^']*'|\S)+"
+_ASSIGNMENTS = rf"^(?:\w+=(?:{_WORD})?\s+)+"
 
 
 def typed(job: Job, root: Path) -> str:
@@ -31,23 +34,41 @@ def allowing(name: str) -> Option:
     return "--allow-tool", f"shell({name})"
 
 
+def reading(folder: Path | str) -> list[Option]:
+    """A command may name no path outside the project unless its folder is added, which would open it for edits too."""
+    return [("--add-dir", str(folder)), ("--deny-tool", f"write({folder}/**)")]
+
+
 def fits_in_rule(name: str) -> bool:
     """A rule can hold no parenthesis, and a comma would split it. A star would make it a wider one."""
     return not re.search(r"[(),*\n]", name)
 
 
-def flags_for(job: Job, root: Path) -> list[Option]:
+def flags_for(job: Job, root: Path) -> Iterator[Option]:
     """What `init` writes for a job, without asking Copilot CLI."""
-    program, *arguments = job.argv
-    name = command_line(job.but(argv=[program]), root)
-    if name in _WITH_SUBCOMMANDS.split():
-        subcommand = arguments[0] if arguments else "-"
-        name += ":*" if subcommand.startswith("-") else f" {subcommand}"
-    flags = [allowing(name)]
-    if os.path.isabs(name):
-        flags.append(("--add-dir", os.path.dirname(os.path.realpath(program))))
-    return [*flags, *HELPERS] if uses_helpers(job.argv) else flags
+    is_line = len(job.argv) == 3 and list(job.argv[:2]) == ["sh", "-c"]
+    line = command_line(job, root)
+    for command in commands_in(line) if is_line else [line]:
+        program, subcommand, *_ = [*re.findall(_WORD, re.sub(_ASSIGNMENTS, "", command)), "", ""]
+        name = program
+        if program in _WITH_SUBCOMMANDS.split():
+            name += f" {subcommand}" if subcommand[:1].isalpha() else ":*"
+        if name:
+            yield allowing(name)
+    if "/" in job.argv[0] and not (real := _real_program(job.folder / job.argv[0], root)).is_relative_to(root):
+        yield from reading(real.parent)
+    if uses_helpers(job.argv):
+        yield from reading(RUNTIME)
 
 
 def uses_helpers(argv: Sequence[str]) -> bool:
     return any(str(RUNTIME) in word for word in argv)
+
+
+def _real_program(path: Path, root: Path) -> Path:
+    """Copilot CLI follows links. A virtual environment that a step is yet to make will link to `python3`."""
+    if path.name == "python" and not path.exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            asking = ["python3", "-I", "-c", "import sys; print(sys.executable, end='')"]
+            path = Path(os.fsdecode(subprocess.check_output(asking, cwd=root, stdin=subprocess.DEVNULL, timeout=20)))
+    return Path(os.path.realpath(path))
