@@ -8,17 +8,22 @@ from preflight_tui.providers.protocol import Job
 from preflight_tui.workspace import scratch
 
 
+def jobs_of(failure: Failure) -> list[Job]:
+    """The check's command in the workspace and, if it runs there too, in the source copy."""
+    root = failure.project.root
+    jobs = [Job(failure.workspace_argv, root / failure.cwd, timeout=0)]
+    if failure.copy_argv:
+        jobs.append(Job(failure.copy_argv, scratch.first_slot(root) / failure.project.prefix / failure.cwd, timeout=0))
+    return jobs
+
+
 def patterns(failure: Failure, commands_of: Callable[[Job], Iterable[str]]) -> list[str]:
     """What the rules must match, in both contexts. `commands_of` gives the commands that the agent finds in a job.
 
     The source copy's folder has another name while a second run is probing, so a `*` stands for that name.
     """
-    root = failure.project.root
-    slot = scratch.first_slot(root)
-    jobs = [Job(failure.workspace_argv, root / failure.cwd, timeout=0)]
-    if failure.copy_argv:
-        jobs.append(Job(failure.copy_argv, slot / failure.project.prefix / failure.cwd, timeout=0))
-    commands = (command for job in jobs for command in commands_of(job))
+    slot = scratch.first_slot(failure.project.root)
+    commands = (command for job in jobs_of(failure) for command in commands_of(job))
     return list(
         dict.fromkeys(command.replace(f"/{scratch.NAME}/{slot.name}", f"/{scratch.NAME}/*") for command in commands)
     )

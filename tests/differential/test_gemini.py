@@ -49,7 +49,7 @@ ROWS = [
     Row("no rule", PLAIN, PYTHON, works=False, says="--allowed-tools"),
     Row("an allow rule", ALLOWED, PYTHON),
     Row("an allow rule and a redirection", ALLOWED, f"{PYTHON} >/dev/null", works=False, says="allowRedirection"),
-    Row("an allowing policy, and a `bash -c`", PLAIN, "bash -c 'python3 -V'", files={POLICY: policy("allow")}),
+    Row("an allowing policy", PLAIN, PYTHON, files={POLICY: policy("allow")}),
     Row(
         "a denying policy under ~",
         "gemini --yolo --policy '~/rules' -p",

@@ -128,13 +128,27 @@ def test_the_rule_that_a_refusal_gives_is_enough(gemini):
     gemini.manifest(
         python_in_worker("flag", "print(1); print('a b')"),
         in_worker("several", "cd . && seq 3 | sort;uname"),
+        check("wrapped", "bash", "-c", "id -u && id -g", execution="worker"),
         in_worker("policy", 'echo "$(uname)" a,b >/dev/null'),
     )
     refused = check_with(gemini, "gemini -p")
-    flags = [re.search("Add (.*) before", refused[name]["next_steps"][-1])[1] for name in ("flag", "several")]
+    names = ("flag", "several", "wrapped")
+    flags = [re.search("Add (.*) before", refused[name]["next_steps"][-1])[1] for name in names]
     gemini.write(gemini.home / ".gemini/policies/own.toml", refused["policy"]["next_steps"][-1].partition(": ")[2])
     allowed = check_with(gemini, f"gemini {' '.join(flags)} -p")
     assert allowed.code == 0, [(each["reason"], each["next_steps"]) for each in allowed.report["checks"]]
+
+
+def test_fix_allows_the_command_in_both_contexts_and_the_edit(gemini):
+    gemini.write("file")
+    gemini.manifest(check("size", "stat", "{workspace}/file", execution="worker"))
+    assert check_with(gemini, "gemini -p", edits=["."]).code == 1
+    outcome = gemini.run("fix", "--yes", "--json")
+    assert outcome.report["status"] == "READY", outcome
+    assert sorted(fix["proven"] for fix in outcome.report["fixes"]) == [["allow:size"], ["write"]]
+    command = yaml.safe_load((gemini.root / SETTINGS).read_text())["workers"]["builder"]["command"]
+    assert f"run_shell_command(stat {gemini.root}/file)" in command
+    assert command[-1] == "-p"
 
 
 def test_the_sandbox_is_attested_through_a_wrapper(gemini):

@@ -10,6 +10,7 @@ from preflight_tui.providers.gemini.settings import Settings
 from preflight_tui.providers.rehearsal.stage import quoted
 from preflight_tui.providers.rehearsal.wire import Answer
 
+NOT_RUN = "Gemini CLI did not run it"
 _BY_POLICY = r"denied by policy|not found|requires user confirmation|command substitution"
 _BY_HOOK = "Look at the BeforeTool hooks in Gemini CLI's settings and extensions."
 
@@ -22,7 +23,7 @@ def refused_command(answer: Answer, line: str, settings: Settings) -> Blocker:
             "bubblewrap, and hides /tmp, so Preflight's state directory must lie elsewhere.",
         )
     recovery = _how_to_allow(line, settings) if re.search(_BY_POLICY, answer.text) else _BY_HOOK
-    return Blocker(reason=f"Gemini CLI did not run it: {said(answer)}", recovery=recovery)
+    return Blocker(reason=f"{NOT_RUN}: {said(answer)}", recovery=recovery)
 
 
 def refused_edit(answer: Answer) -> Blocker:

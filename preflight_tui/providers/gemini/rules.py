@@ -17,16 +17,28 @@ _SINGLE_QUOTED, _DOUBLE_QUOTED = r"'[^']*'", r'"(?:\\.|[^"\\])*"'
 _COMMAND = rf"(?:{_SINGLE_QUOTED}|{_DOUBLE_QUOTED}|\\.|[<>]&|[^;&|()\n])+"
 _KEYWORDS = r"^(?:(?:if|then|elif|else|fi|while|until|do|done|!|\{|\})(?:\s+|$))+"
 _REDIRECTIONS = r"(?:\s+\d*[<>]+&?\s*[^\s'\"<>]+)+$"
+_WRAPPED = r"(?:[^\s'\"]*/)?(?:sh|bash|zsh)\s+-c\s+(?:'([^']*)'|\"([^\"\\]*)\"|([^'\"].*))"
+
+
+def unwrappings(line: str) -> list[str]:
+    """The line, and what is left each time that Gemini CLI takes a `bash -c` off it."""
+    lines = [line.strip()]
+    while wrapped := re.fullmatch(_WRAPPED, lines[-1], re.DOTALL):
+        lines.append("".join(wrapped.groups("")).strip())
+    return lines
 
 
 def prefixes(line: str) -> list[str]:
-    line = line.strip()
+    return list(dict.fromkeys(prefix for each in unwrappings(line) for prefix in _prefixes(each)))
+
+
+def _prefixes(line: str) -> list[str]:
     substituted = re.findall(r"\$\(([^()]*)\)", re.sub(_SINGLE_QUOTED, "", line))
     parts = (part.strip() for text in (line, *substituted) for part in re.findall(_COMMAND, text, re.DOTALL))
     commands = [re.sub(f"{_KEYWORDS}|{_REDIRECTIONS}", "", part) for part in parts]
     commands = [command for command in commands if command and not command.startswith("for ")]
     is_covered = commands and f"{line} ".startswith(f"{commands[0]} ")
-    return list(dict.fromkeys(commands if is_covered else [line, *commands]))
+    return commands if is_covered else [line, *commands]
 
 
 def flag_rules(line: str) -> list[str]:
@@ -50,6 +62,7 @@ def policy_rule(line: str) -> str:
 
 def _extras(line: str) -> dict[str, bool]:
     """What a rule must allow beyond the commands."""
+    line = unwrappings(line)[-1]
     expanded = re.sub(rf"({_DOUBLE_QUOTED})|{_SINGLE_QUOTED}|\\.", lambda found: found[1] or "", line)
     needs = {
         "allowRedirection": re.search("[<>]", re.sub(_DOUBLE_QUOTED, "", expanded)),

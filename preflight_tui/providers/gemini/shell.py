@@ -4,7 +4,6 @@ BASH_ENV would not do, since Gemini CLI drops that variable when it redacts the 
 """
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from contextlib import contextmanager
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import write_atomically
+from preflight_tui.providers.gemini.rules import unwrappings
 from preflight_tui.providers.rehearsal.relay import restoring
 from preflight_tui.providers.rehearsal.stage import Stage
 
@@ -32,7 +32,6 @@ __code="*)
 done
 exec {bash} "$@"
 """
-_WRAPPED = r"(?:[^\s'\"]*/)?(?:sh|bash|zsh)\s+-c\s+(?:'([^']*)'|\"([^\"\\]*)\"|([^'\"].*))"
 
 
 class Shell:
@@ -60,10 +59,7 @@ class Shell:
     @contextmanager
     def expecting(self, line: str) -> Iterator[None]:
         """Only this very line is taken for the probe, so a hook that puts another in its place proves nothing."""
-        commands = [line.strip()]
-        while wrapped := re.fullmatch(_WRAPPED, commands[-1], re.DOTALL):  # Gemini CLI takes off a `bash -c`
-            commands.append("".join(wrapped.groups("")).strip())
-        self._write(commands)
+        self._write(unwrappings(line))
         try:
             yield
         finally:
