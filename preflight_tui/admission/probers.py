@@ -74,11 +74,12 @@ class Probers:
 
     def expected_in_copy(self, check: Check) -> list[str]:
         """The check's command as it would be in a source copy that is not made yet. No verdict may rest on this."""
-        top, slot = self._project.repository.top, scratch.first_slot(self._project.root)
+        top = self._project.repository.top
+        copy = scratch.expected_copy(self._project.root, top)
         placeholders = self._placeholders(None)
         for name, value in placeholders.items():
             if name != "runtime" and Path(value).is_relative_to(top):
-                placeholders[name] = str(slot / Path(value).relative_to(top))
+                placeholders[name] = str(copy / Path(value).relative_to(top))
         return [filled(word, placeholders) for word in check.argv]
 
     def step_job(self, step: Step) -> Job:

@@ -13,7 +13,8 @@ def jobs_of(failure: Failure) -> list[Job]:
     root = failure.project.root
     jobs = [Job(failure.workspace_argv, root / failure.cwd, timeout=0)]
     if failure.copy_argv:
-        jobs.append(Job(failure.copy_argv, scratch.first_slot(root) / failure.project.prefix / failure.cwd, timeout=0))
+        copy = scratch.expected_copy(root, failure.project.repository.top)
+        jobs.append(Job(failure.copy_argv, copy / failure.project.prefix / failure.cwd, timeout=0))
     return jobs
 
 
@@ -22,11 +23,10 @@ def patterns(failure: Failure, commands_of: Callable[[Job], Iterable[str]]) -> l
 
     The source copy's folder has another name while a second run is probing, so a `*` stands for that name.
     """
-    slot = scratch.first_slot(failure.project.root)
+    root = failure.project.root
+    copy = scratch.expected_copy(root, failure.project.repository.top).relative_to(root)
     commands = (command for job in jobs_of(failure) for command in commands_of(job))
-    return list(
-        dict.fromkeys(command.replace(f"/{scratch.NAME}/{slot.name}", f"/{scratch.NAME}/*") for command in commands)
-    )
+    return list(dict.fromkeys(command.replace(f"/{copy}", f"/{scratch.NAME}/*") for command in commands))
 
 
 def allow_grant(failure: Failure, allowed: Sequence[str], change: RoleChange, wildcards: str = "*") -> Grant:

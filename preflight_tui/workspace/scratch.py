@@ -46,6 +46,11 @@ def first_slot(root: Path) -> Path:
     return root / NAME / "0"
 
 
+def expected_copy(root: Path, top: Path) -> Path:
+    """Where the copy of the repository at `top` is made in the first slot. One with neighbours may lie deeper."""
+    return first_slot(root) / top.name
+
+
 def kept_packages(slot: Path) -> Path:
     """Where a slot's packages are between attempts. They belong to whoever holds the slot."""
     return slot.with_name(f"packages-{slot.name}")
