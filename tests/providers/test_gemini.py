@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 from preflight_tui.providers.table import load_provider
-from tests.providers.helpers import adapter, check_with, in_worker, log_of, python_in_worker, role, verdicts
+from tests.providers.helpers import adapter, check_with, host, in_worker, log_of, python_in_worker, role, verdicts
 from tests.support import SETTINGS, check
 from tests.toolchains.python_projects import TEST, build_wheels, equip
+from tests.visual.example import install
 
 FREE = "gemini --yolo -p"
 GOOGLE_LOGIN = {"auth": {"selectedType": "oauth-personal"}}
@@ -137,6 +138,22 @@ def test_the_rule_that_a_refusal_gives_is_enough(gemini):
     gemini.write(gemini.home / ".gemini/policies/own.toml", refused["policy"]["next_steps"][-1].partition(": ")[2])
     allowed = check_with(gemini, f"gemini {' '.join(flags)} -p")
     assert allowed.code == 0, [(each["reason"], each["next_steps"]) for each in allowed.report["checks"]]
+
+
+def test_a_design_and_a_browser_are_proven_in_both_contexts(gemini):
+    install(gemini)
+    outcome = check_with(gemini, FREE, "--phase", "build")
+    for name in ("design-reads", "cart-page"):
+        (entry,) = (each for each in outcome.report["gates"] + outcome.report["checks"] if each["id"] == name)
+        assert verdicts(entry) == {"workspace": "READY", "copy": "READY"}, outcome
+
+
+def test_a_design_file_that_the_copy_lacks_is_not_read(gemini):
+    gemini.write("part.txt", "text")
+    worker, found = adapter(gemini, FREE, provider="gemini"), {}
+    with host(gemini) as supervisor, worker.started(supervisor):
+        worker.read({"part.txt": gemini.root / ".preflight/0/shop/part.txt"}, supervisor, 1, found.__setitem__)
+    assert found == {"part.txt": "the source copy lacks it, or has other content"}
 
 
 def test_fix_allows_the_command_in_both_contexts_and_the_edit(gemini):

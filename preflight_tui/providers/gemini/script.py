@@ -38,6 +38,7 @@ _ASIDES = {
 
 class GeminiScript(Script):
     wire = GenerateContent()
+    reads_ignored_files = False
 
     def __init__(self, stage: Stage, worker: Worker, settings: Settings) -> None:
         assert worker.rehearsed

@@ -78,8 +78,12 @@ class Rehearsal(Adapter):
         return self._agent.by_hand(job) or plain
 
     def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
-        for name, fault in zip(files, self._stage.script.read(list(files.values())), strict=True):
-            on_read(name, fault)
+        """An agent that can't be asked for a file in the source copy reads the workspace's, which must be the same."""
+        script = self._stage.script
+        asked = [path if script.reads_ignored_files else self._root / name for name, path in files.items()]
+        for (name, path), twin, fault in zip(files.items(), asked, script.read(asked), strict=True):
+            is_same = path == twin or fault or (path.is_file() and path.read_bytes() == twin.read_bytes())
+            on_read(name, fault if is_same else "the source copy lacks it, or has other content")
 
     def launch_traits(self) -> dict[str, str]:
         return {

@@ -71,6 +71,8 @@ class Script(Protocol):
     warnings: Sequence[str] = ()
     must_run_alone: bool = False
     """Whether the agent disturbs the project while a command runs, so that nothing else may be probed meanwhile."""
+    reads_ignored_files: bool = True
+    """Whether its reading tool takes a file that Git ignores, as Git does all of the source copy."""
 
     def start(self) -> Start:
         """Raises `BlockedError` unless the redirect is shown to hold. It may use `stage.consult` once for that."""
