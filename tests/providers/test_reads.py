@@ -76,8 +76,10 @@ def test_gemini_reads_without_a_shell_and_says_what_it_cannot(agents, monkeypatc
 def test_copilot_reads_text_without_bash_and_says_what_it_cannot(agents, monkeypatch):
     monkeypatch.setitem(FILES, "huge.txt", "many words, on a line\n" * 40_000)
     monkeypatch.setitem(FILES, "font.woff2", b"wOF2\0\0\xff")
+    monkeypatch.setitem(FILES, "wide.svg", "x" * 70_000)
     agents.copilot_config()
     found = faults(agents, "copilot --excluded-tools bash -p", provider="copilot")
-    assert found.keys() == {"shot.png", "font.woff2"}
-    assert "Give the phase to an agent that proves this" in found["shot.png"]
+    assert found.keys() == {"shot.png", "font.woff2", "wide.svg"}
+    assert "Break it" in found["wide.svg"]
+    assert "Give this role to an agent that proves images" in found["shot.png"]
     assert "binary" in found["font.woff2"]

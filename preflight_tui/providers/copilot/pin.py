@@ -35,9 +35,8 @@ def pinned(stage: Stage, settings: Settings, home: Path, shell: Path) -> dict[st
         "COPILOT_MODEL": model,
         # The tools on offer follow this name.
         "COPILOT_PROVIDER_MODEL_ID": settings.variable("COPILOT_PROVIDER_MODEL_ID") or model,
-        # Otherwise it would drop a long answer, or ask a model to sum up the conversation.
+        # For a model that it does not know, this spares it from summing up a conversation that has grown long.
         "COPILOT_PROVIDER_MAX_PROMPT_TOKENS": _ROOM_IN_TOKENS,
-        "COPILOT_PROVIDER_MODEL_LIMITS_ID": _ANY_MODEL,
         "COPILOT_HOME": str(home),
         "COPILOT_BASH_PATH": str(shell),
     }

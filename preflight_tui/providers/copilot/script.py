@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
@@ -9,6 +10,7 @@ from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.copilot.home import make_home
 from preflight_tui.providers.copilot.pin import HIDDEN, pinned, require_in_force
+from preflight_tui.providers.copilot.reading import reading_fault
 from preflight_tui.providers.copilot.refusals import refused
 from preflight_tui.providers.copilot.rules import typed
 from preflight_tui.providers.copilot.server import consult
@@ -22,9 +24,8 @@ from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
 from preflight_tui.providers.requirements import require_started_in
 
 _WAIT_SECONDS = 30
+_STATISTICS = r"(?m)^(?:Changes|Duration|Requests|Tokens|Resume) {2,}.*"
 _STILL_RUNNING = r"<command with shellId: (\w+) is still running"
-_IMAGE_WAS_READ = "Viewed image file successfully"
-_USE_ANOTHER = "Give the phase to an agent that proves this, or take `design` out of the manifest."
 
 
 class CopilotScript(Script):
@@ -61,12 +62,10 @@ class CopilotScript(Script):
         return typed(job, self._settings.root)
 
     def run(self, line: str, seconds: float) -> Answer:
-        (answer,) = self._stage.ask(
-            Call("bash", {"command": line, "description": "Check", "initial_wait": _WAIT_SECONDS})
-        )
+        answer = self._call("bash", command=line, initial_wait=_WAIT_SECONDS)
         texts = [answer.text]
         while running := re.search(_STILL_RUNNING, answer.text):
-            (answer,) = self._stage.ask(Call("read_bash", {"shellId": running[1], "delay": _WAIT_SECONDS}))
+            answer = self._call("read_bash", shellId=running[1], delay=_WAIT_SECONDS)
             texts.append(answer.text)
         answer = answer.but(text="\n".join(texts))
         if self._settings.has_sandbox and re.search(r"preflight-\w+ entered open", answer.text):
@@ -76,17 +75,15 @@ class CopilotScript(Script):
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
         for path in paths:
             try:
-                (answer,) = self._stage.ask(Call("view", {"path": str(path), "forceReadLargeFiles": True}))
-                yield self._reading_fault(path, answer)
+                yield reading_fault(path, partial(self._call, "view"), self._refusal_text)
             except BlockedError as error:
                 yield f"{error.blocker.reason}. {error.blocker.recovery}"
 
     def create(self, path: Path, content: str) -> Answer:
         """Which tool it offers depends on the model."""
-        call = Call("create", {"path": str(path), "file_text": content})
         if "apply_patch" in self._tools:
-            call = Call("apply_patch", {"input": f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch\n"})
-        return self._stage.ask(call)[0]
+            return self._call("apply_patch", input=f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch\n")
+        return self._call("create", path=str(path), file_text=content)
 
     def refusal(self, answer: Answer, line: str | None) -> Blocker:
         return refused(answer, self._home, is_command=line is not None)
@@ -111,24 +108,25 @@ class CopilotScript(Script):
 
     def start_failure(self, output: str) -> str:
         errors = [line for line in output.splitlines() if re.search(r"(?i)^(?:error|invalid)\b", line)]
-        return errors[0] if errors else Script.start_failure(self, output)
+        return errors[0] if errors else Script.start_failure(self, re.sub(_STATISTICS, "", output))
 
-    def _reading_fault(self, path: Path, answer: Answer) -> str | None:
-        if answer.text.startswith(_IMAGE_WAS_READ):
-            return (
-                "Copilot CLI passes an image on only if the model's provider says that it can see, "
-                f"which a rehearsal can't ask. {_USE_ANOTHER}"
-            )
-        try:
-            wanted = path.read_bytes().decode("utf-8-sig")
-        except UnicodeDecodeError:
-            return "Copilot CLI reads no binary file of this kind. Export it as SVG."
-        except OSError:
-            wanted = None
-        if answer.text.removeprefix("\ufeff") == wanted:
-            return None
+    def is_aside(self, request: Request) -> bool:
+        return _is_for_summary(request)
+
+    def answer_aside(self, request: Request) -> str | None:
+        return self._stage.prompt if _is_for_summary(request) else None
+
+    def _call(self, tool: str, **arguments: object) -> Answer:
+        """Copilot CLI drops old messages when its model's window is full. So each call has the prompt in it too."""
+        return self._stage.ask(Call(tool, {**arguments, "description": self._stage.prompt}))[0]
+
+    def _refusal_text(self, answer: Answer) -> str:
         blocker = self.refusal(answer, None)
         return f"{blocker.reason}. {blocker.recovery}"
+
+
+def _is_for_summary(request: Request) -> bool:
+    return request.headers.get("x-interaction-type") == "conversation-compaction"
 
 
 def _no_sandbox(words: str = "") -> BlockedError:

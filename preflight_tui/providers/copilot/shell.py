@@ -1,7 +1,7 @@
 """The stand-in for bash by which Copilot CLI hands a probe to the relay. Its rules never see it.
 
-For a command it gets `--norc --noprofile -c LINE`. Any other call, such as the one that reads the login shell's
-variables, goes straight on to the real bash.
+For a command it gets `--norc --noprofile -c LINE`, and in the sandbox an `stty` comes before the line. Any other
+call, such as the one that reads the login shell's variables, goes straight on to the real bash.
 """
 
 import os
@@ -14,8 +14,8 @@ from preflight_tui.providers.rehearsal.relay import Relay
 _SHELL = """\
 #!/bin/sh
 . {current}
-if [ "$#" = 4 ] && [ "$4" = "$preflight_line" ]; then
-    exec /bin/sh {relay} {bash} "$1" "$2" "$3" {enter}"$4"
+if [ "$#" = 4 ] && [ "${{4#"stty raw -echo 2>/dev/null; "}}" = "$preflight_line" ]; then
+    exec /bin/sh {relay} {bash} "$1" "$2" "$3" {enter}"$preflight_line"
 fi
 exec {bash} "$@"
 """
