@@ -8,7 +8,7 @@ demo: .venv/.product
 	$(BIN)/preflight demo
 
 test: test-tools
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 differential: test-tools
 	$(BIN)/python -m tests.differential $(ARGS)

@@ -23,6 +23,8 @@ def both_methods(project, settings, *arguments):
         return run
 
     project.env |= KEY
+    project.use_opencodes_catalogue()
+    del project.env["BUN_JSC_useDFGJIT"]
     return under("rehearsal"), under("helper")
 
 

@@ -34,6 +34,7 @@ _SWITCHES = {
     "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "npm_config_offline": "true",
+    "BUN_JSC_useDFGJIT": "0",  # OpenCode's runs here are too short to gain from its optimising compiler
 }
 _RECORD = """\
 import json, os, sys
@@ -67,6 +68,19 @@ class Agents(Project):
         }
         self.codex_config()
         self.opencode_config()
+        self._shorten_opencodes_start()
+
+    def _shorten_opencodes_start(self):
+        """Half of a first start goes on its catalogue of providers, and on trying to install its package for plugins."""
+        self.env["OPENCODE_MODELS_PATH"] = str(self.write(self.home / "no-providers.json", "{}"))
+        installed = {"dependencies": {"@opencode-ai/plugin": "*"}}
+        self.write(self.opencode_home / "package.json", json.dumps(installed))
+        self.write(self.opencode_home / "package-lock.json", json.dumps({"packages": {"": installed}}))
+        (self.opencode_home / "node_modules").mkdir()
+
+    def use_opencodes_catalogue(self):
+        """Without this, OpenCode knows only the providers in its configuration."""
+        del self.env["OPENCODE_MODELS_PATH"]
 
     def settle_in(self):
         """Be like an operator who has a key, and whose profile puts their tools on the PATH of a login shell."""

@@ -1,3 +1,4 @@
+import os
 from contextlib import closing
 
 import pytest
@@ -18,6 +19,11 @@ def pytest_configure():
         enter_private_network()
     except NoPrivateNetworkError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for an agent or a deadline, so one more worker than cores keeps them all busy."""
+    return os.cpu_count() + 1
 
 
 @pytest.fixture

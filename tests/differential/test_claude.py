@@ -130,7 +130,7 @@ ROWS = [
     Row(
         "a timeout",
         FREE,
-        f"python3 -c 'import time; time.sleep(30)' && echo {WORD}",
+        f"python3 -c 'import time; time.sleep(4)' && echo {WORD}",
         check={"timeout_seconds": 1},
         works=False,
         says="timed out",

@@ -62,6 +62,7 @@ ROWS = [
         "no key",
         f"{RUN} --model anthropic/claude-sonnet-4-6",
         files=config(provider={"anthropic": {"options": {"baseURL": "@URL@"}}}),
+        prepare=lambda project: project.use_opencodes_catalogue(),
         works=False,
         says="export ANTHROPIC_API_KEY",
     ),

@@ -68,6 +68,7 @@ def test_opencode_finds_its_providers_with_the_variables_that_are_kept(agents):
     agents.opencode_config(model=None, enabled_providers=providers)
     path = agents.opencode_home / "opencode.json"
     path.write_text(path.read_text().replace('"model": null, ', ""))
+    agents.use_opencodes_catalogue()
     values = environment_of(agents, "opencode run", names).values
     listing = subprocess.run(
         [BIN / "opencode", "models"], cwd=agents.root, env=values, capture_output=True, text=True, check=True
@@ -76,6 +77,8 @@ def test_opencode_finds_its_providers_with_the_variables_that_are_kept(agents):
 
 
 def test_opencodes_fetched_catalogue_counts_unless_it_is_damaged_or_in_the_repository(agents):
+    agents.use_opencodes_catalogue()
+
     def kept(cache, content):
         (cache / "opencode").mkdir(parents=True, exist_ok=True)
         (cache / "opencode/models.json").write_text(content)

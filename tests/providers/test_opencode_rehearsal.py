@@ -116,6 +116,7 @@ def test_plugins_and_servers_run_and_never_see_the_saved_login(agents):
 
 
 def test_the_agent_gate_follows_the_saved_login_and_names_each_fault(agents):
+    agents.use_opencodes_catalogue()
     agents.opencode_config(permission={"edit": {"docs/*": "deny"}}, model="anthropic/claude-sonnet-4-6")
     agents.write("docs/file")
     saved = agents.write(agents.home / ".local/share/opencode/auth.json", json.dumps({"anthropic": EXPIRED}))
