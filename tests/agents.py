@@ -71,7 +71,7 @@ class Agents(Project):
         self._shorten_opencodes_start()
 
     def _shorten_opencodes_start(self):
-        """Half of a first start goes on its catalogue of providers, and on trying to install its package for plugins."""
+        """Half of a first start goes on its catalogue of providers, and on installing its package for plugins."""
         self.env["OPENCODE_MODELS_PATH"] = str(self.write(self.home / "no-providers.json", "{}"))
         installed = {"dependencies": {"@opencode-ai/plugin": "*"}}
         self.write(self.opencode_home / "package.json", json.dumps(installed))
