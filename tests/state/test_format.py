@@ -11,6 +11,7 @@ from preflight_tui.state.launches import Launch
 from preflight_tui.state.pause import PauseState
 from preflight_tui.state.receipts import PhaseReceipt
 from preflight_tui.state.results import Result
+from preflight_tui.state.steps import StepRecords
 from preflight_tui.state.store import Store
 from tests.in_process import log_of
 from tests.support import ROOT
@@ -18,6 +19,7 @@ from tests.support import ROOT
 STORED = {
     "0.1.0": (2, ["STALE", "BLOCKED", "BLOCKED"], ["refused"]),
     "0.2.0": (3, ["STALE", "STALE", "BLOCKED"], ["ended", "refused"]),
+    "0.3.0": (3, ["STALE", "STALE", "BLOCKED"], ["ended", "refused"]),
 }
 """Each folder's latest attempt, and the statuses of its checks and launches in another project's folder."""
 
@@ -33,7 +35,7 @@ def release(request):
         ("approval.json", Approval),
         ("approvals/*", Approval),
         ("pause.json", PauseState),
-        ("launches/*", Launch),
+        ("launches/*.json", Launch),
         ("receipts/*", Result),
         ("attempts/*/*.receipt.json", PhaseReceipt),
     ],
@@ -49,9 +51,8 @@ def test_the_journals_open_to_their_ends_with_all_that_they_cite(release):
     for number in (1, 2):
         state = JournalReader(store).read(number)
         assert [progress.status for progress in state.phases.values()] == ["READY"] * 3
-        fingerprints = [
-            load_fingerprint(store, name) for result in state.results.values() for name in result.bindings.values()
-        ]
+        bound = [result for result in state.results.values() if result.kind != "step"]  # a step has its own record
+        fingerprints = [load_fingerprint(store, name) for result in bound for name in result.bindings.values()]
         assert fingerprints
         assert all(fingerprints)
 
@@ -68,4 +69,15 @@ def test_the_run_goes_on_from_it(release, shop):
     assert "No module named 'absent'" in log_of(status["broken"])
     resumed = shop.run("resume", "--json")
     assert (resumed.report["attempt"], resumed["runner"]["status"]) == (attempt + 1, "READY")
-    assert resumed.report["errors"] == []
+    assert [error for error in resumed.report["errors"] if "codex was not found" not in error] == []
+
+
+def test_a_recorded_launch_and_a_setup_step_keep_their_records(shop):
+    release = ROOT / "tests/fixtures/0.3.0"
+    shutil.copytree(release / "project", shop.root, dirs_exist_ok=True)
+    shutil.copytree(release / "state", Store.of(shop.root, shop.state).folder)
+    launch = shop.status().report["launches"][0]
+    assert (launch["outcome"], launch["exit_code"], launch["changed_files"]) == ("failed", 7, ["notes.txt"])
+    assert "working" in shop.run("logs", launch["id"]).out
+    (steps,) = (release / "state/setup").glob("*.steps.json")
+    assert Store(steps.parent).read(steps.name, StepRecords)
