@@ -159,7 +159,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         complete(parsers[""])
     options, unknown = parsers[""].parse_known_args(ours)
     if unknown or getattr(options, "command", None):
-        hint = ". Put `--` before the command." if options.name == "exec" else ""
+        hint = ". Give a prompt with --arg, or a whole command after `--`." if options.name == "exec" else ""
         parsers[options.name or ""].error(f"unrecognized arguments: {' '.join(unknown or options.command)}{hint}")
     if options.all and options.name not in (None, "watch", "status", "clean"):
         parsers[options.name].error("--all goes with watch, status, clean, or no command.")

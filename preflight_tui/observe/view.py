@@ -114,6 +114,8 @@ def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
         is_paused = launch.state == "held" and evidence.paused_in
         status = Status.PAUSED if is_paused else launch_status(launch)
         yield Item("launch", worker.role, phase.phase, status, launch=launch, workers=(worker,))
+        if launch.state == "refused" and launch.cause == "unapproved":
+            continue  # no check decided this refusal
         if worker.id not in [other.id for other in phase.workers]:
             own = (*maker.worker_gates([worker]), *maker.checks([worker]))
             yield from (item.but(launch=launch) for item in own if item.workers and item.results)

@@ -74,6 +74,22 @@ def test_blocked(agents, codex):
     assert codex.launches == []
 
 
+def test_a_bare_prompt_is_pointed_to_its_flag(project):
+    outcome = project.run(*BUILD, "Add the cart page")
+    assert outcome.code == 125
+    assert "Give a prompt with --arg" in outcome.err
+
+
+def test_an_unapproved_launch_is_not_shown_with_later_results(agents):
+    agents.manifest(in_worker("can-write", "mkdir made && rmdir made"))
+    agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "read-only"]}})
+    assert refused(agents)[1]["cause"] == "unapproved"
+    assert agents.run("check").code == 1
+    agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"]}})
+    outcome = agents.run("check", "--approve")
+    assert (outcome.code, outcome.out.count("can-write")) == (0, 1), outcome
+
+
 def test_paused(agents, codex):
     agents.run("pause")
     assert (refused(agents)[1]["cause"], codex.calls) == ("paused", [])

@@ -210,6 +210,7 @@ def test_a_flood_reaches_its_stream_whole_and_its_log_keeps_both_ends(project):
 def test_logs_prints_a_line_that_spans_several_reads(project):
     project.run(*RECORD, sys.executable, "-c", "print('a' + 'é' * 1_500_000); print('end', end='')")
     assert project.run("logs", "build").out == f"a{'é' * 1_500_000}\nend\n"
+    assert f"{latest(project)['id']} (build)" in project.run("logs", "mistyped").err
 
 
 def test_a_disk_that_fills_costs_the_agent_nothing_and_the_result_is_kept(project):

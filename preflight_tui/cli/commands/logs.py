@@ -85,7 +85,7 @@ def _named(view: RunView, name: str) -> Item:
     found = [item for item in view.rows if item.name == name and item.kind != "launch"]
     if not found:
         known = dict.fromkeys(item.name for item in view.items if item.command)
-        ids = [launch.id for launch in reversed(view.launches) if launch.recording]
+        ids = [f"{launch.id} ({launch.worker.role})" for launch in reversed(view.launches) if launch.recording]
         launches = f" The recorded launches are: {listed(ids)}." if ids else ""
         raise UnusableError(f"No check has the id {name!r}. There are: {listed(known, 20)}.{launches}")
     return max(found, key=lambda item: max((probe.started for _, probe in item.probes), default=0))
