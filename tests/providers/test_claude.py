@@ -155,24 +155,24 @@ def test_only_configuration_outside_the_repository_keeps_a_variable(claude):
 
 
 @pytest.mark.parametrize(
-    ("test", "rule"),
+    ("test", "rules"),
     [
-        (TEST, "Bash(.venv/bin/python -m pytest *)"),
+        (TEST, ["Bash(.venv/bin/python -m pytest *)"]),
         (
             "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n",
-            "Bash(.venv/bin/python */autocode_preflight_unittest.py *)",
+            ["Bash(.venv/bin/python /*/autocode_preflight_unittest.py *)", "Bash(.venv/bin/python -m unittest *)"],
         ),
     ],
     ids=["pytest", "unittest"],
 )
-def test_init_is_ready_as_written(claude, tmp_path, test, rule):
+def test_init_is_ready_as_written(claude, tmp_path, test, rules):
     build_wheels(tmp_path)
     equip(claude, tmp_path)
     for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": test}.items():
         claude.write(name, text)
     claude.run("init", "--agent", "claude")
     command = yaml.safe_load((claude.root / SETTINGS).read_text())["workers"]["builder"]["command"]
-    assert command[:6] == ["claude", "-p", "--permission-mode", "acceptEdits", "--allowedTools", rule]
+    assert command[: 5 + len(rules)] == ["claude", "-p", "--permission-mode", "acceptEdits", "--allowedTools", *rules]
     assert command[-1] == "--"
     outcome = claude.check("--approve")
     assert outcome.code == 0, outcome

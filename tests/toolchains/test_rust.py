@@ -59,7 +59,7 @@ def test_a_shared_target_folder_does_not_answer_for_the_copy(shop, way):
     shop.manifest(check("tests", "cargo", "test"))
     outcome = shop.check()
     assert [probe["status"] for probe in outcome["tests"]["probes"]] == ["READY", "BLOCKED"]
-    assert "thanks to rates.csv" in hint(outcome, "tests")
+    assert "seems to need rates.csv" in hint(outcome, "tests")
     assert not any(".preflight" in path.read_text() for path in target.glob("debug/deps/*.d"))
 
 

@@ -18,7 +18,7 @@ def judged_parts(line: str) -> list[str]:
 
 def exact_rule(line: str) -> str:
     """The paths that differ between two attempts or two machines are left open, and so is a `*` in the line."""
-    return rule_for(re.sub(r"/[.]preflight/[^ ]*", "*", line.replace(str(RUNTIME), "*")))
+    return rule_for(re.sub(r"/[.]preflight/[^ ]*", "*", line.replace(str(RUNTIME), "/*")))
 
 
 def rule_for(pattern: str) -> str:

@@ -17,6 +17,7 @@ _TEST_FILE = re.compile(r"(?:^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
 _PACKAGE = re.compile(r"(?:src/)?(?!(?:tests?|docs?|examples?|scripts|src)/)([A-Za-z_]\w*)/__init__\.py")
 _PYTEST_CONFIG = ("pyproject.toml", "setup.cfg", "tox.ini")
 _TITLES = {"pip": "Python", "uv": "Python with uv", "poetry": "Python with Poetry"}
+_COLLECTOR = "{runtime}/autocode_preflight_unittest.py"
 _INSTALL = {
     "pip": "install the test dependencies in the project's .venv",
     "uv": "run `uv sync`",
@@ -54,10 +55,15 @@ def _starter(root: Path, name: str, files: list[str], others: list[str], environ
             argv = [*pytest, "--collect-only", "-q", "-p", "no:cacheprovider", *where]
         else:
             paths = [posixpath.join(part, path) for path in tests]
-            argv = [*python, "{runtime}/autocode_preflight_unittest.py", *_discovery(folder, paths)]
+            argv = [*python, _COLLECTOR, *_discovery(folder, paths)]
         suffix = "-" + re.sub(r"[^A-Za-z0-9]+", "-", part) if checks else ""
         checks.append(StarterCheck(f"tests-collect{suffix}", argv, recovery))
     notes = [] if checks else ["No Python tests were found, so no check collects any."]
+    if any(_COLLECTOR in check.argv for check in checks):
+        # The agent won't type the collector's command, so its rules must be tried on the one that it will.
+        allow = "Allow the builder to run the tests with unittest."
+        argv = [*python, "-m", "unittest", "--help"]
+        checks.append(StarterCheck("unittest-starts", argv, allow, is_only_for_worker=True))
     if untested:
         is_installed = manager != "pip" or any(marker in files for marker in ("pyproject.toml", "setup.py"))
         env = {} if is_installed or not (folder / "src").is_dir() else {"PYTHONPATH": "src"}
