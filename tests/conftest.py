@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -15,6 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     """This comes before xdist starts its workers, which inherit the namespace."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     try:
         enter_private_network()
     except NoPrivateNetworkError as error:

@@ -73,7 +73,7 @@ def main(arguments):
         sys.exit("error: unexpected argument '--ephemeral' found")
     if FAULT == "hangs at once":
         hang()
-    settings = dict(word.split("=", 1) for word in arguments if "=" in word)
+    settings = dict(word.removeprefix("--config=").split("=", 1) for word in arguments if "=" in word)
     provider = json.loads(settings["model_provider"])
     if f"model_providers.{provider}.base_url" not in settings:
         sys.exit(f"Error: Model provider `{provider}` not found")

@@ -10,7 +10,8 @@ import pytest
 
 from tests.agents import agent_project
 from tests.providers.helpers import BIND, NETWORK, check_with, in_worker, python_in_worker
-from tests.support import ROOT, check, shell
+from tests.support import check, shell
+from tests.visual.example import link_playwright
 
 WRITING = "codex exec -s workspace-write"
 
@@ -141,7 +142,7 @@ def browser_hint(project, line=f"{WRITING} {NETWORK}", **fields):
 
 def install_playwright(project):
     project.write(".gitignore", "node_modules\n")
-    (project.root / "node_modules").symlink_to(ROOT / "node_modules")
+    link_playwright(project)
 
 
 def test_playwright_is_missing(shop):

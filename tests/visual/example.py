@@ -31,11 +31,17 @@ def install(project):
     leftovers = shutil.ignore_patterns("node_modules", "__pycache__", ".preflight")
     shutil.copytree(EXAMPLE, project.root, ignore=leftovers, dirs_exist_ok=True)
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
-    (project.root / "node_modules").symlink_to(ROOT / "node_modules")
+    link_playwright(project)
     _confine_chromium(project)
     if isinstance(project, Agents):
         project.settle_in()
     return project
+
+
+def link_playwright(project):
+    """Only this package, since the source copy gets all that is in `node_modules`."""
+    (project.root / "node_modules").mkdir()
+    (project.root / "node_modules/playwright").symlink_to(ROOT / "node_modules/playwright")
 
 
 def _confine_chromium(project):
