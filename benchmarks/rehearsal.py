@@ -4,7 +4,7 @@ import yaml
 
 from benchmarks.commands import project_with
 from benchmarks.measure import ratio, timed
-from tests.agents import agent_project
+from tests.agents import BIN, agent_project
 from tests.support import PREFLIGHT, SETTINGS
 from tests.visual import example
 
@@ -38,6 +38,17 @@ def rehearsed_codex():
         yield "10 Codex checks, rehearsed, against the helper", ratio(*methods, count=7), "1.0×"
 
 
+def agent_starts():
+    with project_with(10, "true", execution="worker") as project:
+        starts = project.outside / "starts"
+        project.write(project.bin / "codex", f'#!/bin/sh\necho >>"{starts}"\nexec "{BIN / "codex"}" "$@"\n', 0o755)
+        project.settings(probe="rehearsal", **builder("codex exec -s workspace-write"))
+        for work, target in (("Starts of Codex for 10 rehearsed checks", "2"), ("The same, all reused", "0")):
+            starts.write_text("")
+            assert project.run("check", "--approve", env=KEY).code == 0
+            yield work, str(len(starts.read_text())), target
+
+
 def rehearsed_opencode():
     with project_with(10, "true", execution="worker") as project:
         project.opencode_config(permission={"external_directory": "deny"})
@@ -62,4 +73,4 @@ def rehearsed_reads():
         yield "20 design parts read by OpenCode, rehearsed, against the helper", ratio(*methods, count=3), "0.35×"
 
 
-ALL = (rehearsed_codex, rehearsed_opencode, rehearsed_reads)
+ALL = (agent_starts, rehearsed_codex, rehearsed_opencode, rehearsed_reads)
