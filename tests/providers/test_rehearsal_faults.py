@@ -57,7 +57,6 @@ def has_live_agent(project):
         ("hangs at once", "in time"),
         ("hangs at the start", "in time"),
         ("hangs mid-probe", "in time"),
-        ("never finishes a command", "in time"),
     ],
 )
 def test_a_faulty_agent_blocks_with_its_release_and_a_way_forward(agents, fault, words):
@@ -70,6 +69,17 @@ def test_a_faulty_agent_blocks_with_its_release_and_a_way_forward(agents, fault,
         assert "Codex 9.8.7" in entry["reason"]
         assert words in entry["reason"]
         assert "try another release of Codex, or set `probe: helper`" in " ".join(entry["next_steps"])
+    assert not has_live_agent(agents)
+    assert not leftovers(agents)
+
+
+def test_a_command_that_misses_the_hook_and_never_ends_is_given_up(agents):
+    agents.manifest(in_worker("one", "true", timeout_seconds=1, copy=False))
+    env = install_faulty_agent(agents, "never finishes a command")
+    entry = check_through(agents, [sys.executable, "-c", IMPATIENT], env)["one"]
+    assert entry["status"] == "BLOCKED"
+    assert "did not read Preflight's start-up hook" in entry["reason"]
+    assert "set `probe: helper`" in " ".join(entry["next_steps"])
     assert not has_live_agent(agents)
     assert not leftovers(agents)
 
