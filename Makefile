@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-MAVEN_PLUGINS := /usr/share/maven-repo/org/apache/maven/plugins
 
 .PHONY: demo test differential lint screenshots bench kill-trials test-tools system-tools
 
@@ -42,7 +41,9 @@ node_modules/.installed: package.json
 	npm install --no-package-lock
 	touch $@
 
-test-tools: .venv/.dev .venv/tools/.installed node_modules/.installed node_modules/.old/.installed system-tools
+# pip, npm and apt install side by side.
+test-tools:
+	@$(MAKE) --jobs=3 --no-print-directory .venv/.dev .venv/tools/.installed node_modules/.old/.installed system-tools
 
 # These have an environment of their own, so that what they depend on can't hide a gap in the product's dependencies.
 .venv/tools/.installed: .venv/.product
@@ -56,25 +57,4 @@ node_modules/.old/.installed: node_modules/.installed
 	touch $@
 
 system-tools:
-	@scripts/need chromium chromium chromium-browser google-chrome
-	@scripts/need tmux tmux
-	@scripts/need curl curl
-	@scripts/need zsh zsh
-	@scripts/need fish fish
-	@scripts/need openssh-client ssh-agent
-	@scripts/need postgresql /usr/lib/postgresql/*/bin/initdb
-	@scripts/need direnv direnv
-	@scripts/need bubblewrap bwrap
-	@scripts/need socat socat
-	@scripts/need ripgrep rg
-	@scripts/need build-essential cc
-	@scripts/need cargo cargo
-	@scripts/need cmake cmake
-	@scripts/need golang-go go
-	@scripts/need gradle gradle
-	@scripts/need maven mvn
-	@scripts/need default-jdk-headless javac
-	@scripts/need libmaven-compiler-plugin-java $(MAVEN_PLUGINS)/maven-compiler-plugin
-	@scripts/need libmaven-resources-plugin-java $(MAVEN_PLUGINS)/maven-resources-plugin
-	@scripts/need junit4 /usr/share/java/junit4.jar
-	@scripts/need junit5 /usr/share/maven-repo/org/junit/junit-bom
+	@scripts/system-tools
