@@ -1,15 +1,22 @@
 """Time and memory at ten times the size, and refusals past the limits."""
 
 import json
-import os
 import statistics
 import subprocess
-import time
+import sys
 from contextlib import contextmanager
 
 from benchmarks.commands import add_files, project_with
 from benchmarks.measure import ratio, timed
 from tests.support import MANIFEST, PREFLIGHT, check
+
+MEASURE = """\
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""Linux counts a parent's memory in its child's peak, so a small program starts the command that is measured."""
 
 
 def checks(count):
@@ -36,11 +43,9 @@ def output(lines):
 
 def cost(project):
     """The seconds and the peak memory of an attempt that reuses nothing."""
-    began, quiet = time.perf_counter(), dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    with subprocess.Popen([PREFLIGHT, "check", "--force", "--json"], cwd=project.root, env=project.env, **quiet) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-    assert status == 0
-    return time.perf_counter() - began, usage.ru_maxrss
+    command = [sys.executable, "-IS", "-c", MEASURE, PREFLIGHT, "check", "--force", "--json"]
+    seconds, kilobytes = subprocess.check_output(command, cwd=project.root, env=project.env, input=b"").split()
+    return float(seconds), int(kilobytes)
 
 
 def growth():
