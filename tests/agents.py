@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from preflight_tui.providers.table import AGENTS
+from tests.in_process import run_in_process
 from tests.model_endpoint import ModelEndpoint
 from tests.network import may_start_agents
 from tests.support import ROOT, Project
@@ -69,6 +70,12 @@ class Agents(Project):
         self.codex_config()
         self.opencode_config()
         self._shorten_opencodes_start()
+
+    def run(self, *arguments, env=None, cwd=None, input=""):
+        """Only a launch, or a command with its own input or /etc, is worth a new interpreter here."""
+        if self.prefix or input or "exec" in arguments:
+            return super().run(*arguments, env=env, cwd=cwd, input=input)
+        return run_in_process(self, arguments, env, cwd)
 
     def _shorten_opencodes_start(self):
         """Half of a first start goes on its catalogue of providers, and on installing its package for plugins."""

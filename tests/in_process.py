@@ -15,23 +15,27 @@ from preflight_tui.common.signals import ENDING_SIGNALS
 from tests.support import Outcome, Project, shell, wait_for
 
 
+def run_in_process(project, arguments, env, cwd):
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with ExitStack() as stack:
+        for number in ENDING_SIGNALS:
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.callback(gc.unfreeze)  # the command expects its process to end
+        stack.enter_context(patch.dict(os.environ, project.env | (env or {}), clear=True))
+        stack.enter_context(chdir(cwd or project.root))
+        stack.enter_context(redirect_stdout(out))
+        stack.enter_context(redirect_stderr(err))
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as ending:
+            code = ending.code
+    texts = (stream.buffer.getvalue().decode() for stream in (out, err))
+    return Outcome(subprocess.CompletedProcess(arguments, code, *texts))
+
+
 class Shop(Project):
     def run(self, *arguments, env=None, cwd=None):
-        out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
-        with ExitStack() as stack:
-            for number in ENDING_SIGNALS:
-                stack.callback(signal.signal, number, signal.getsignal(number))
-            stack.callback(gc.unfreeze)  # the command expects its process to end
-            stack.enter_context(patch.dict(os.environ, self.env | (env or {}), clear=True))
-            stack.enter_context(chdir(cwd or self.root))
-            stack.enter_context(redirect_stdout(out))
-            stack.enter_context(redirect_stderr(err))
-            try:
-                code = main(list(map(str, arguments)))
-            except SystemExit as ending:
-                code = ending.code
-        texts = (stream.buffer.getvalue().decode() for stream in (out, err))
-        return Outcome(subprocess.CompletedProcess(arguments, code, *texts))
+        return run_in_process(self, arguments, env, cwd)
 
     def at(self, root):
         """Another folder as the project, with the same home and state directory."""
@@ -98,3 +102,9 @@ def shop(tmp_path):
     with closing(Shop(tmp_path / "shop", tmp_path / "outside")) as shop:
         shop.git("init", "-q", "-b", "main")
         yield shop
+
+
+@pytest.fixture
+def project(shop):
+    """A folder's conftest.py imports this if its tests don't depend on the command having a process of its own."""
+    return shop

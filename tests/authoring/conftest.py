@@ -1,0 +1,1 @@
+from tests.in_process import project, shop  # noqa: F401
