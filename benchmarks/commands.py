@@ -8,13 +8,13 @@ import venv
 from contextlib import contextmanager
 
 from benchmarks.measure import ratio, timed
-from tests.agents import agent_project
+from tests.agents import Agents, agent_project
 from tests.support import PREFLIGHT, check
 
 
 @contextmanager
 def project_with(count, *argv, **fields):
-    with agent_project() as project:
+    with agent_project(Agents) as project:
         venv.create(project.root / ".venv", symlinks=True)
         project.write(".gitignore", ".venv/\n")
         project.manifest(*(check(f"c{number}", *argv, **fields) for number in range(count)))

@@ -4,7 +4,7 @@ import yaml
 
 from benchmarks.commands import project_with
 from benchmarks.measure import ratio, timed
-from tests.agents import BIN, agent_project
+from tests.agents import BIN, Agents, agent_project
 from tests.support import PREFLIGHT, SETTINGS
 from tests.visual import example
 
@@ -24,7 +24,6 @@ def both_methods(project, settings, *arguments):
 
     project.env |= KEY
     project.use_opencodes_catalogue()
-    del project.env["BUN_JSC_useDFGJIT"]
     return under("rehearsal"), under("helper")
 
 
@@ -57,7 +56,7 @@ def rehearsed_opencode():
 
 
 def rehearsed_reads():
-    with agent_project() as project:
+    with agent_project(Agents) as project:
         example.install(project)
         text = b"".join((project.root / part).read_bytes() for part in example.PARTS).decode()
         parts = [f"qualification/readable/part-{number:04}.txt" for number in range(20)]

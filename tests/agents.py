@@ -5,16 +5,18 @@ import os
 import shlex
 import sys
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
 
 from preflight_tui.providers.table import AGENTS
+from preflight_tui.state import hashes
+from preflight_tui.state.store import Store
 from tests.in_process import run_in_process
 from tests.model_endpoint import ModelEndpoint
 from tests.network import may_start_agents
-from tests.support import ROOT, Project
+from tests.support import NODE_COMPILE_CACHE, ROOT, Project
 
 BIN = ROOT / "node_modules/.bin"
 MODEL = "local/test"
@@ -35,8 +37,15 @@ _SWITCHES = {
     "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "npm_config_offline": "true",
-    "BUN_JSC_useDFGJIT": "0",  # OpenCode's runs here are too short to gain from its optimising compiler
 }
+_FOR_SHORT_RUNS = {
+    "NODE_COMPILE_CACHE": NODE_COMPILE_CACHE,
+    "BUN_JSC_useDFGJIT": "0",
+    "BUN_JSC_useConcurrentGC": "0",
+    "BUN_JSC_numberOfGCMarkers": "1",
+    "MIMALLOC_PURGE_DELAY": "-1",
+}
+"""An agent's runs here are too short to gain from optimising its code, or from giving memory back."""
 _RECORD = """\
 import json, os, sys
 folder, *argv = sys.argv[1:]
@@ -70,12 +79,6 @@ class Agents(Project):
         self.codex_config()
         self.opencode_config()
         self._shorten_opencodes_start()
-
-    def run(self, *arguments, env=None, cwd=None, input=""):
-        """Only a launch, or a command with its own input or /etc, is worth a new interpreter here."""
-        if self.prefix or input or "exec" in arguments:
-            return super().run(*arguments, env=env, cwd=cwd, input=input)
-        return run_in_process(self, arguments, env, cwd)
 
     def _shorten_opencodes_start(self):
         """Half of a first start goes on its catalogue of providers, and on installing its package for plugins."""
@@ -133,6 +136,35 @@ class Agents(Project):
         (self.opencode_home / "opencode.json").write_text(json.dumps(config | fields))
 
 
+class QuickAgents(Agents):
+    """Shares what it can with earlier tests, so it is of no use for measuring."""
+
+    _last_hashes = b""
+
+    def __init__(self, root, outside, endpoint):
+        super().__init__(root, outside, endpoint)
+        self.env |= _FOR_SHORT_RUNS
+
+    def run(self, *arguments, env=None, cwd=None, input=""):
+        """Only a launch, or a command with its own input or /etc, is worth a new interpreter here."""
+        with self._sharing_hashes() if arguments[:1] == ("check",) else nullcontext():
+            if self.prefix or input or "exec" in arguments:
+                return super().run(*arguments, env=env, cwd=cwd, input=input)
+            return run_in_process(self, arguments, env, cwd)
+
+    @contextmanager
+    def _sharing_hashes(self):
+        """An agent is hundreds of megabytes, so each project starts with the cache of hashes that the last one left."""
+        store = Store.of(self.root, self.state)
+        path = store.folder / hashes.NAME
+        if QuickAgents._last_hashes and not path.exists():
+            store.create()
+            path.write_bytes(QuickAgents._last_hashes)
+        yield
+        if path.exists():
+            QuickAgents._last_hashes = path.read_bytes()
+
+
 class Wrapper:
     def __init__(self, path, folder):
         self.path, self.folder = path, folder
@@ -171,11 +203,11 @@ def install_wrapper(project, name):
 
 
 @contextmanager
-def agent_project():
+def agent_project(kind=QuickAgents):
     # Not in the temp folder: Codex lets a sandbox write there, and objects to a home there.
     with tempfile.TemporaryDirectory(prefix="preflight-test-", dir="/var/tmp") as name, ModelEndpoint() as endpoint:
         folder = Path(name).resolve()
-        with closing(Agents(folder / "shop", folder / "outside", endpoint)) as project:
+        with closing(kind(folder / "shop", folder / "outside", endpoint)) as project:
             project.git("init", "-q", "-b", "main")
             yield project
     assert not endpoint.unexpected, f"a model was called: {endpoint.unexpected}"

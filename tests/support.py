@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PREFLIGHT = str(Path(sys.executable).with_name("preflight"))
 MANIFEST = "qualification/preflight.json"
 SETTINGS = "qualification/preflight.settings.yaml"
+NODE_COMPILE_CACHE = str(ROOT / "node_modules/.cache/node")
+JAVA_FOR_SHORT_RUNS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 @cache

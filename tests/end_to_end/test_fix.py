@@ -8,7 +8,7 @@ import yaml
 from tests.agents import BIN, agents  # noqa: F401
 from tests.end_to_end.terminal import terminal
 from tests.providers.helpers import BIND, NETWORK, in_worker, python_in_worker
-from tests.support import SETTINGS, check
+from tests.support import JAVA_FOR_SHORT_RUNS, SETTINGS, check
 from tests.toolchains.python_projects import TOOLS
 
 WRITER = "codex exec --sandbox workspace-write"
@@ -72,7 +72,7 @@ def test_uvs_cache(shop):
 
 
 def test_gradle_needs_two_changes(shop):
-    shop.env["JAVA_TOOL_OPTIONS"] = f"-Duser.home={shop.home} -XX:TieredStopAtLevel=1"
+    shop.env["JAVA_TOOL_OPTIONS"] = f"-Duser.home={shop.home} {JAVA_FOR_SHORT_RUNS}"
     shop.write("settings.gradle")
     shop.write(".gitignore", ".gradle/\n")
     prepare(shop, check("gradle", "gradle", "--offline", "--no-daemon", "help", execution="worker", copy=False))

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tarfile
 
-from tests.support import ROOT
+from tests.support import NODE_COMPILE_CACHE, ROOT
 
 MODULES = ROOT / "node_modules"
 TEST_FILE = "packages/app/test/app.test.js"
@@ -36,6 +36,7 @@ def equip(project, manager):
         project.env["YARN_CACHE_FOLDER"] = str(project.home / "yarn")
     project.env |= {
         "PATH": f"{programs}{os.pathsep}{project.env['PATH']}",
+        "NODE_COMPILE_CACHE": NODE_COMPILE_CACHE,
         "npm_config_offline": "true",
         "npm_config_update_notifier": "false",
         "pnpm_config_offline": "true",

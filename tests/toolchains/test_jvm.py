@@ -2,6 +2,7 @@
 
 import shutil
 
+from tests.support import JAVA_FOR_SHORT_RUNS
 from tests.toolchains.compiled import follow_advice, hint, statuses, write_all
 
 REPOSITORY = "file:///usr/share/maven-repo"
@@ -18,7 +19,7 @@ def pom(name, body):
 
 def with_java(project, files):
     """Java takes the home folder from the user database."""
-    project.env["JAVA_TOOL_OPTIONS"] = f"-Duser.home={project.home} -XX:TieredStopAtLevel=1"
+    project.env["JAVA_TOOL_OPTIONS"] = f"-Duser.home={project.home} {JAVA_FOR_SHORT_RUNS}"
     write_all(project, SOURCES | files)
 
 
