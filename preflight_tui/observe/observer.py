@@ -62,13 +62,8 @@ class Observer:
         if look_again or progress != self._progress or not self._seen:
             self._progress, self._seen = progress, None
             reviewed = review(run)
-            self._seen = reviewed, Snapshot(run.project, reviewed.definition, self._identities, self._outputs)
+            self._seen = reviewed, Snapshot(run.project, reviewed.definition, self._identities, lambda: _outputs(run))
         return gather_evidence(run, state, *self._seen)
-
-    def _outputs(self) -> dict[str, str]:
-        """A reader records nothing, so the file for its own output is left out only while it is empty."""
-        empty = [path for path in own_outputs() if os.path.isfile(path) and not os.path.getsize(path)]
-        return read_outputs(self._run.store) | dict.fromkeys(empty, "")
 
     def view(self, *, look_again: bool = True) -> RunView:
         """The run as it stands, or else why it can't be judged."""
@@ -81,3 +76,9 @@ class Observer:
     @property
     def snapshot(self) -> Snapshot | None:
         return self._seen[1] if self._seen else None
+
+
+def _outputs(run: Run) -> dict[str, str]:
+    """A reader records nothing, so the file for its own output is left out only while it is empty."""
+    empty = [path for path in own_outputs() if os.path.isfile(path) and not os.path.getsize(path)]
+    return read_outputs(run.store) | dict.fromkeys(empty, "")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.release import __version__
+from preflight_tui.common.remembering import remembered
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
@@ -65,12 +66,7 @@ class Snapshot:
         self._checks = {check.id: check for check in definition.manifest.checks}
         self._listing = cache(lambda: Listing(project.repository))
         self._list_env_files = cache(_list_env_files)
-        self._taken = cache(self._take)
-        self.of_binding = cache(self._of_binding)
-        self.of_check = cache(self._of_check)
-        self._selection = cache(self._selection_of)
         self._is_free = cache(Room.is_free)
-        self._change = cache(self._change_of)
 
     def again(self) -> "Snapshot":
         return Snapshot(self.project, self.definition, self._identities, self._read_outputs)
@@ -148,7 +144,8 @@ class Snapshot:
         """Whether that binding is particular to the check. A change to any other is worked out once for all checks."""
         return name == "check" or (name == "source" and self._patterns(check_id) is not None)
 
-    def _change_of(self, name: str, old_digest: str, check_id: str, store: Store) -> str | None:
+    @remembered
+    def _change(self, name: str, old_digest: str, check_id: str, store: Store) -> str | None:
         now: Fingerprint | None
         if name == "check":
             now = self.of_check(check_id)
@@ -160,7 +157,8 @@ class Snapshot:
             return None
         return describe_change(name, load_fingerprint(store, old_digest), now, self.project)
 
-    def _take(self, name: str) -> Fingerprint | None:
+    @remembered
+    def _taken(self, name: str) -> Fingerprint | None:
         definition = self.definition
         match name:
             case "source":
@@ -193,7 +191,8 @@ class Snapshot:
                 return self._of_inputs(path for frame in frames(definition) for path in frame.readable)
         return None
 
-    def _of_check(self, check_id: str) -> Fingerprint:
+    @remembered
+    def of_check(self, check_id: str) -> Fingerprint:
         if not (check := self._checks.get(check_id)):
             return Fingerprint({})
         values = check.data()
@@ -210,11 +209,13 @@ class Snapshot:
         patterns = self._patterns(check_id)
         return self.named("source") if patterns is None else self._selection(tuple(patterns))
 
-    def _selection_of(self, patterns: tuple[str, ...]) -> Fingerprint:
+    @remembered
+    def _selection(self, patterns: tuple[str, ...]) -> Fingerprint:
         files = self.named("source").entries
         return Fingerprint({path: files[path] for path in self.selected(patterns, files)}, "selection", patterns)
 
-    def _of_binding(self, binding: Binding) -> Fingerprint:
+    @remembered
+    def of_binding(self, binding: Binding) -> Fingerprint:
         if binding.kind == "files":
             return Fingerprint(self._identities.of_trees(binding.paths), binding.kind, binding.paths)
         packages: dict[str, str] = {}

@@ -14,7 +14,7 @@ from preflight_tui.open_project.watched import WatchedProject
 from preflight_tui.reporting.overview import Summary, arranged
 from preflight_tui.state.store import Store
 
-_POLL_SECONDS = 0.3
+_POLL_SECONDS = 0.5
 _BUSY_SHARE = 0.1
 """The share of one core that scanning may take for a project whose files keep changing."""
 _IDLE_SHARE = 0.005
@@ -37,6 +37,8 @@ class WatchedOverview:
         self.problem = ""
         """Why the projects can't be listed."""
         self._projects: dict[Store, ListedProject] = {}
+        self._as_read: list[Summary] = []
+        self._arranged: tuple[Summary, ...] = ()
         self._on_change: Callable[[], object] = lambda: None
         self._file_watch = FileWatch(self._files_changed)
         self._reader = threading.Thread(target=self._keep_reading, name="overview", daemon=True)
@@ -88,7 +90,10 @@ class WatchedOverview:
             for project in projects.values():
                 project.read()
         self._projects = projects
-        return arranged(project.summary for project in projects.values() if project.summary)
+        summaries = [project.summary for project in projects.values() if project.summary]
+        if summaries != self._as_read:
+            self._as_read, self._arranged = summaries, arranged(summaries)
+        return self._arranged
 
     def _keep_scanning(self) -> None:
         next_renewal = next_idle_scan = time.monotonic()
