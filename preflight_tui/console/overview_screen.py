@@ -18,6 +18,8 @@ from preflight_tui.open_project.overview import WatchedOverview
 from preflight_tui.reporting.condition import Condition
 from preflight_tui.reporting.overview import NO_PROJECTS, Summary, counts
 
+_SECONDS_BETWEEN_CLOCK_UPDATES = 20
+
 
 class OverviewBanner(Static):
     def __init__(self, mode: str) -> None:
@@ -76,7 +78,7 @@ class OverviewScreen(BaseScreen):
 
     def on_mount(self) -> None:
         self.set_interval(0.5, self._follow_output)
-        self.set_interval(20, self._refresh_times)
+        self.set_interval(_SECONDS_BETWEEN_CLOCK_UPDATES, self._refresh_times)
         self.overview.follow(lambda: self.post_message(self.Changed()))
 
     def on_unmount(self) -> None:

@@ -145,6 +145,7 @@ class ProjectList(ScrollView, can_focus=False):
         self.virtual_size = Size(0, len(self._lines) + 1)
         self.styles.height = min(len(self._lines) + 2, room)
         self._columns = Columns.fitting(self._summaries, width - 1)  # the last is the scroll bar's
+        self.refresh()
 
     def _line_at(self, y: int) -> Line | None:
         index = y - 1 + self.scroll_offset.y

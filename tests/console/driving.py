@@ -97,8 +97,12 @@ class OverviewOperator(Viewer):
 
 @asynccontextmanager
 async def overview(project, size=(140, 40), *, watch=False):
-    """The overview of all that shares the project's state directory."""
+    """The overview of all that shares the project's state directory.
+
+    Its clock is stopped, since each tick draws all again and would hide a missed redraw.
+    """
     with (
+        patch("preflight_tui.console.overview_screen._SECONDS_BETWEEN_CLOCK_UPDATES", 3600),
         patch.dict(os.environ, project.env, clear=True),
         closing((WatchedOverview if watch else OpenOverview)(project.state)) as projects,
     ):
