@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund
 
 .PHONY: demo test differential lint screenshots bench kill-trials test-tools system-tools
 
@@ -28,32 +29,35 @@ bench: .venv/.dev node_modules/.installed
 kill-trials: .venv/.dev
 	$(BIN)/python scripts/kill_trials.py
 
-.venv/.product: pyproject.toml
+.venv/.created:
 	$(PYTHON) -m venv .venv
+	touch $@
+
+.venv/.product: .venv/.created pyproject.toml
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.dev: .venv/.product
+.venv/.dev: .venv/.created pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
 node_modules/.installed: package.json
-	npm install --no-package-lock
+	$(NPM_INSTALL)
 	touch $@
 
 # pip, npm and apt install side by side.
 test-tools:
-	@$(MAKE) --jobs=3 --no-print-directory .venv/.dev .venv/tools/.installed node_modules/.old/.installed system-tools
+	@$(MAKE) --jobs=4 --no-print-directory .venv/.dev .venv/tools/.installed node_modules/.old/.installed system-tools
 
 # These have an environment of their own, so that what they depend on can't hide a gap in the product's dependencies.
-.venv/tools/.installed: .venv/.product
+.venv/tools/.installed: .venv/.created pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet uv==0.13.15 poetry==2.5.3
+	$(@D)/bin/pip install --quiet --no-compile uv==0.13.15 poetry==2.5.3
 	touch $@
 
 # Yarn 1, pnpm 10, and a Codex from before `codex sandbox` took its present form. Their commands have the newer ones' names.
 node_modules/.old/.installed: node_modules/.installed
-	npm install --no-package-lock --prefix $(@D) @openai/codex@0.125.0 pnpm@10.34.10 yarn@1.22.22
+	$(NPM_INSTALL) --prefix $(@D) @openai/codex@0.125.0 pnpm@10.34.10 yarn@1.22.22
 	touch $@
 
 system-tools:
