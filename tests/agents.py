@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 import tempfile
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,7 +13,7 @@ import pytest
 from preflight_tui.providers.table import AGENTS
 from preflight_tui.state import hashes
 from preflight_tui.state.store import Store
-from tests.in_process import run_in_process
+from tests.in_process import QuickProject
 from tests.model_endpoint import ModelEndpoint
 from tests.network import may_start_agents
 from tests.support import NODE_COMPILE_CACHE, ROOT, Project
@@ -43,9 +43,12 @@ _FOR_SHORT_RUNS = {
     "BUN_JSC_useDFGJIT": "0",
     "BUN_JSC_useConcurrentGC": "0",
     "BUN_JSC_numberOfGCMarkers": "1",
+    "BUN_JSC_smallHeapSize": "500000000",
+    "BUN_JSC_largeHeapSize": "500000000",
+    "BUN_GC_TIMER_DISABLE": "1",
     "MIMALLOC_PURGE_DELAY": "-1",
 }
-"""An agent's runs here are too short to gain from optimising its code, or from giving memory back."""
+"""An agent's runs here are too short to gain from optimising its code, or from collecting garbage."""
 _RECORD = """\
 import json, os, sys
 folder, *argv = sys.argv[1:]
@@ -136,7 +139,7 @@ class Agents(Project):
         (self.opencode_home / "opencode.json").write_text(json.dumps(config | fields))
 
 
-class QuickAgents(Agents):
+class QuickAgents(Agents, QuickProject):
     """Shares what it can with earlier tests, so it is of no use for measuring."""
 
     _last_hashes = b""
@@ -146,23 +149,31 @@ class QuickAgents(Agents):
         self.env |= _FOR_SHORT_RUNS
 
     def run(self, *arguments, env=None, cwd=None, input=""):
-        """Only a launch, or a command with its own input or /etc, is worth a new interpreter here."""
-        with self._sharing_hashes() if arguments[:1] == ("check",) else nullcontext():
-            if self.prefix or input or "exec" in arguments:
-                return super().run(*arguments, env=env, cwd=cwd, input=input)
-            return run_in_process(self, arguments, env, cwd)
+        self._share_hashes_with(arguments)
+        return super().run(*arguments, env=env, cwd=cwd, input=input)
 
-    @contextmanager
-    def _sharing_hashes(self):
+    def start(self, *arguments, env=None):
+        self._share_hashes_with(arguments)
+        return super().start(*arguments, env=env)
+
+    def close(self):
+        super().close()
+        if self._hashes_path.exists():
+            QuickAgents._last_hashes = self._hashes_path.read_bytes()
+
+    def share_hashes(self):
         """An agent is hundreds of megabytes, so each project starts with the cache of hashes that the last one left."""
-        store = Store.of(self.root, self.state)
-        path = store.folder / hashes.NAME
-        if QuickAgents._last_hashes and not path.exists():
-            store.create()
-            path.write_bytes(QuickAgents._last_hashes)
-        yield
-        if path.exists():
-            QuickAgents._last_hashes = path.read_bytes()
+        if QuickAgents._last_hashes and not self._hashes_path.exists():
+            Store.of(self.root, self.state).create()
+            self._hashes_path.write_bytes(QuickAgents._last_hashes)
+
+    def _share_hashes_with(self, arguments):
+        if arguments[:1] in (("check",), ("exec",), ("fix",), ("resume",)):
+            self.share_hashes()
+
+    @property
+    def _hashes_path(self):
+        return Store.of(self.root, self.state).folder / hashes.NAME
 
 
 class Wrapper:

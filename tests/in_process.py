@@ -33,6 +33,14 @@ def run_in_process(project, arguments, env, cwd):
     return Outcome(subprocess.CompletedProcess(arguments, code, *texts))
 
 
+class QuickProject(Project):
+    def run(self, *arguments, env=None, cwd=None, input=""):
+        """Only a launch, or a command with its own input or /etc, is worth a new interpreter."""
+        if self.prefix or input or "exec" in arguments:
+            return super().run(*arguments, env=env, cwd=cwd, input=input)
+        return run_in_process(self, arguments, env, cwd)
+
+
 class Shop(Project):
     def run(self, *arguments, env=None, cwd=None):
         return run_in_process(self, arguments, env, cwd)

@@ -41,11 +41,16 @@ def path_without_agents():
 
 def wait_for(condition, seconds=60):
     """Poll until the condition is true, and return its value. The deadline only keeps a failure from hanging."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        assert time.monotonic() < start + seconds, "the condition never came true"
+        time.sleep(polling_gap(start))
     return value
+
+
+def polling_gap(start):
+    """A long wait looks less often, since each look takes processor time from what it waits for."""
+    return min(0.02 + (time.monotonic() - start) / 10, 0.25)
 
 
 def is_alive(pid):

@@ -8,7 +8,7 @@ import yaml
 
 from tests.agents import agents  # noqa: F401
 from tests.support import SETTINGS
-from tests.toolchains.python_projects import TEST, build_wheels, equip
+from tests.toolchains.python_projects import write_pip_project
 
 STARTER = "qualification/preflight.yaml"
 COMPOSE = """\
@@ -71,11 +71,8 @@ def test_a_compose_file_that_cannot_be_read_suggests_nothing(project):
     assert list(take_suggestions(project)) == ["can-write", "can-commit"]
 
 
-def test_opencode_is_ready_with_the_one_line_that_init_gives(agents, tmp_path):  # noqa: F811
-    build_wheels(tmp_path)
-    equip(agents, tmp_path)
-    for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": TEST}.items():
-        agents.write(name, text)
+def test_opencode_is_ready_with_the_one_line_that_init_gives(agents):  # noqa: F811
+    write_pip_project(agents)
     line = re.search("Put this in opencode.json: (.*)", agents.run("init", "--agent", "opencode").out)[1]
     agents.write("opencode.json", line)
     outcome = agents.check("--approve")

@@ -16,6 +16,7 @@ from preflight_tui.open_project.open_overview import OpenOverview
 from preflight_tui.open_project.overview import WatchedOverview
 from preflight_tui.open_project.project import OpenProject
 from preflight_tui.open_project.watched import WatchedProject
+from tests.support import polling_gap
 
 
 class Viewer:
@@ -27,10 +28,10 @@ class Viewer:
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     async def until(self, condition):
-        deadline = time.monotonic() + 90
+        start = time.monotonic()
         while not condition():
-            assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.02)
+            assert time.monotonic() < start + 90, self.screen
+            await asyncio.sleep(polling_gap(start))
         await self.pilot.pause()
 
     async def sees(self, text):

@@ -24,6 +24,7 @@ def shop(agents):  # noqa: F811
 def prepare(project, worker_check, line=WRITER):
     project.manifest(worker_check)
     project.settings(probe="rehearsal", workers={"builder": {"phase": "build", "command": shlex.split(line)}})
+    project.share_hashes()
 
 
 def builder(project):
@@ -143,5 +144,6 @@ def test_the_demo_needs_one_agent_and_no_login(agents, agent):  # noqa: F811
     agents.env["PATH"] = agents.env["PATH"].replace(f"{BIN}:", "")
     agents.root = agents.outside / "demo"
     agents.root.mkdir()
+    agents.share_hashes()
     fix(agents, arguments=["demo", agents.root])
     assert builder(agents)[0].startswith(agent)

@@ -49,7 +49,7 @@ def test_a_git_url_installs_what_the_wheel_does(installed, project):
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, project.root)
     project.commit()
-    pip_install("--target", project.outside / "packages", f"git+{project.root.as_uri()}")
+    pip_install("--no-compile", "--target", project.outside / "packages", f"git+{project.root.as_uri()}")
 
     def files(package):
         paths = (path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc")

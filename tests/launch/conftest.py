@@ -1,8 +1,18 @@
+from contextlib import closing
+
 import pytest
 
 from tests.agents import agents, install_wrapper  # noqa: F401
+from tests.in_process import QuickProject
 from tests.launch.night import Night
 from tests.providers.helpers import in_worker, role
+
+
+@pytest.fixture
+def project(tmp_path):
+    with closing(QuickProject(tmp_path / "shop", tmp_path / "outside")) as project:
+        project.git("init", "-q", "-b", "main")
+        yield project
 
 
 @pytest.fixture

@@ -26,17 +26,14 @@ SECRET = "made-up-token-0123"
 
 
 @pytest.fixture
-def project(tmp_path):
-    project = Project(tmp_path / "shop", tmp_path / "outside")
-    project.git("init", "-q", "-b", "main")
+def project(project):
     project.write("kept.txt")
     project.manifest(check("ok", "true"))
     project.settings(pass_env=["SHOP_TOKEN"])
     project.commit()
     project.env |= {"SHOP_TOKEN": SECRET, "OUT": str(project.outside)}
     assert project.run("approve").code == 0
-    yield project
-    project.close()
+    return project
 
 
 def latest(project):

@@ -10,7 +10,7 @@ import yaml
 
 from tests.providers.helpers import adapter, check_with, in_worker, log_of, python_in_worker, verdicts
 from tests.support import SETTINGS, check, is_alive, shell, wait_for
-from tests.toolchains.python_projects import TEST, build_wheels, equip
+from tests.toolchains.python_projects import TEST, write_pip_project
 
 FREE = "claude -p --permission-mode acceptEdits --allowedTools Bash --"
 SANDBOX = {"enabled": True}
@@ -165,11 +165,8 @@ def test_only_configuration_outside_the_repository_keeps_a_variable(claude):
     ],
     ids=["pytest", "unittest"],
 )
-def test_init_is_ready_as_written(claude, tmp_path, test, rules):
-    build_wheels(tmp_path)
-    equip(claude, tmp_path)
-    for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": test}.items():
-        claude.write(name, text)
+def test_init_is_ready_as_written(claude, test, rules):
+    write_pip_project(claude, test)
     claude.run("init", "--agent", "claude")
     command = yaml.safe_load((claude.root / SETTINGS).read_text())["workers"]["builder"]["command"]
     assert command[: 5 + len(rules)] == ["claude", "-p", "--permission-mode", "acceptEdits", "--allowedTools", *rules]

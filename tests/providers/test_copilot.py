@@ -8,7 +8,7 @@ import yaml
 
 from tests.providers.helpers import adapter, check_with, in_worker, log_of, verdicts
 from tests.support import SETTINGS, check
-from tests.toolchains.python_projects import TEST, build_wheels, equip
+from tests.toolchains.python_projects import TEST, write_pip_project
 
 FREE = "copilot --allow-tool shell --allow-tool write -p"
 UNITTEST = "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n"
@@ -166,11 +166,8 @@ def test_fix_allows_just_what_copilot_would_ask_about(copilot):
 
 
 @pytest.mark.parametrize("test", [TEST, UNITTEST], ids=["pytest", "unittest"])
-def test_init_is_ready_as_written(copilot, tmp_path, test):
-    build_wheels(tmp_path)
-    equip(copilot, tmp_path)
-    for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": test}.items():
-        copilot.write(name, text)
+def test_init_is_ready_as_written(copilot, test):
+    write_pip_project(copilot, test)
     copilot.run("init", "--agent", "copilot")
     command = command_of(copilot)
     rules = [rule for flag, rule in pairwise(command) if flag == "--allow-tool"]

@@ -10,7 +10,7 @@ import yaml
 from preflight_tui.providers.table import load_provider
 from tests.providers.helpers import adapter, check_with, host, in_worker, log_of, python_in_worker, role, verdicts
 from tests.support import SETTINGS, check
-from tests.toolchains.python_projects import TEST, build_wheels, equip
+from tests.toolchains.python_projects import write_pip_project
 from tests.visual.example import install
 
 FREE = "gemini --yolo -p"
@@ -232,11 +232,8 @@ def test_only_configuration_outside_the_repository_keeps_a_variable(gemini):
     assert "GEMINI_API_KEY" in adapter(gemini, "gemini -p").environment.withheld  # as release 0.2.0 launched it
 
 
-def test_init_is_ready_as_written(gemini, tmp_path):
-    build_wheels(tmp_path)
-    equip(gemini, tmp_path)
-    for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": TEST}.items():
-        gemini.write(name, text)
+def test_init_is_ready_as_written(gemini):
+    write_pip_project(gemini)
     gemini.run("init", "--agent", "gemini")
     command = yaml.safe_load((gemini.root / SETTINGS).read_text())["workers"]["builder"]["command"]
     rule = "run_shell_command(.venv/bin/python -m pytest)"

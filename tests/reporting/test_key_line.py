@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, Project, shell
+from tests.support import JAVA_FOR_SHORT_RUNS, ROOT, Project, shell
 
 POM = (
     "<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>shop</artifactId><version>1</version>"
@@ -95,7 +95,7 @@ def outcome(tmp_path_factory):
         project.env |= {
             "PATH": f"{ROOT}/node_modules/.bin:{project.env['PATH']}",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
-            "JAVA_TOOL_OPTIONS": f"-Duser.home={project.home} -XX:TieredStopAtLevel=1",
+            "JAVA_TOOL_OPTIONS": f"-Duser.home={project.home} {JAVA_FOR_SHORT_RUNS}",
         }
         project.write(".gitignore", "/*/\n")
         for name, (_, files, _) in CASES.items():

@@ -1,6 +1,7 @@
 """Small projects for the real pip, uv and Poetry, which install from wheels that are built here."""
 
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -79,6 +80,24 @@ def write_project(project, tool, wheels, folder="."):
     project.write(f"{folder}/tests/test_shop.py", TEST)
     if tool != "pip":
         run(project, "env", "POETRY_VIRTUALENVS_CREATE=false", tool, "lock", folder=folder)
+
+
+def write_pip_project(project, test=TEST):
+    """Its environment has pip and pytest already, as copies of ours. The `setup` step installs the one dependency."""
+    wheels = project.outside / "wheels"
+    wheels.mkdir()
+    build_wheels(wheels)
+    equip(project, wheels)
+    for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": test}.items():
+        project.write(name, text)
+    run(project, "python3", "-m", "venv", "--without-pip", ".venv")
+    project.write(".venv/.gitignore", "*\n")
+    (packages,) = project.root.glob(".venv/lib/*/site-packages")
+    setuptools = distributions(name="setuptools")  # it comes with pip before Python 3.12
+    for installed in (*map(distribution, ("pip", *_PYTEST)), *setuptools):
+        for name in {path.parts[0] for path in installed.files} - {"..", "__pycache__"}:
+            source = installed.locate_file(name)
+            (shutil.copytree if source.is_dir() else shutil.copy2)(source, packages / name)
 
 
 def run(project, *argv, folder="."):

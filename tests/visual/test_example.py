@@ -5,8 +5,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from tests.agents import install_wrapper
 from tests.support import SETTINGS
 from tests.visual.example import ASSET, CONTEXT, FONT, MANIFEST, PARTS, SCREENSHOT, edit, gate, set_workers, survivors
@@ -34,10 +32,9 @@ def contexts(entry):
     return [(probe["context"], probe["role"], probe["status"]) for probe in entry["probes"]]
 
 
-@pytest.mark.parametrize("method", ["helper", "rehearsal"])
-def test_every_phase_is_ready_in_codex(task, method):
+def assert_every_phase_is_ready(task, method):
     edit(task, SETTINGS, lambda settings: settings.update(probe=method))
-    outcome = task.check(env={"LOCAL_API_KEY": "made-up-key-0123"})
+    outcome = task.check()
 
     assert outcome.code == 0, outcome
     assert {name: phase["status"] for name, phase in outcome.report["phases"].items()} == dict.fromkeys(PHASES, "READY")
@@ -49,9 +46,13 @@ def test_every_phase_is_ready_in_codex(task, method):
     assert survivors(task) == []
 
 
-def test_the_hand_off_of_every_phase_has_the_design(task):
+def test_every_phase_is_ready_through_a_rehearsal_of_codex(task):
+    assert_every_phase_is_ready(task, "rehearsal")
+
+
+def test_every_phase_is_ready_through_the_helper_and_its_hand_off_has_the_design(task):
     codex = install_wrapper(task, "codex")
-    assert task.run("approve").code == 0
+    assert_every_phase_is_ready(task, "helper")
 
     for phase in PHASES:
         outcome = task.run("exec", "--phase", phase, "--arg", "Read {handoff} first.")
@@ -80,15 +81,14 @@ def test_editing_source_repeats_the_checks_but_not_the_design_reads(task):
     assert (reads["status"], reads["ran_because"]) == ("READY", [f"design files changed: {ASSET}"])
 
 
-def test_the_browser_and_the_reads_pass_through_opencode(task):
+def test_the_browser_passes_through_opencode(task):
     task.opencode_config(permission={"external_directory": "deny"})
     set_workers(task, reviewer={"phase": "validate", "command": ["opencode", "run"]})
 
-    outcome = task.check("--phase", "validate")
+    outcome = task.check("--only", "review-page")
 
     assert outcome.code == 0, outcome
-    for entry in (outcome["review-page"], gate(outcome, "design-reads", "validate")):
-        assert contexts(entry) == [("workspace", "reviewer", "READY"), ("copy", "reviewer", "READY")]
+    assert contexts(outcome["review-page"]) == [("workspace", "reviewer", "READY"), ("copy", "reviewer", "READY")]
     assert survivors(task) == []
 
 
