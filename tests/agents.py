@@ -43,12 +43,9 @@ _FOR_SHORT_RUNS = {
     "BUN_JSC_useDFGJIT": "0",
     "BUN_JSC_useConcurrentGC": "0",
     "BUN_JSC_numberOfGCMarkers": "1",
-    "BUN_JSC_smallHeapSize": "500000000",
-    "BUN_JSC_largeHeapSize": "500000000",
-    "BUN_GC_TIMER_DISABLE": "1",
     "MIMALLOC_PURGE_DELAY": "-1",
 }
-"""An agent's runs here are too short to gain from optimising its code, or from collecting garbage."""
+"""An agent's runs here are too short to gain from optimising its code, or from giving memory back."""
 _RECORD = """\
 import json, os, sys
 folder, *argv = sys.argv[1:]
