@@ -2,6 +2,7 @@
 
 import shutil
 
+from preflight_tui.common.files import write_atomically
 from preflight_tui.state.checkout import Location
 from preflight_tui.state.store import Store
 from tests.console.driving import overview
@@ -141,7 +142,7 @@ async def test_a_project_that_goes_or_is_damaged_is_one_row_and_the_others_go_on
 
         broken.write(MANIFEST, "{")
         [note] = Store.of(unreadable.root, project.state).folder.glob("checkouts/*")
-        note.write_text("{")
+        write_atomically(note, b"{")  # damage in place would wait for a periodic scan
         await operator.sees("2 damaged")
         await operator.sees("Its state can't be read")
         await operator.until(lambda: operator.rows["shop"].phases[1] == "READY")
