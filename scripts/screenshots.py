@@ -116,7 +116,7 @@ async def live():
 
 async def proof():
     with stage() as project:
-        install(project)
+        install(project, whole_browser=True)
         controls = project.root / "qualification/proof"
         shutil.copy(controls / "reference/cart.py", controls / "broken/cart.py")
         project.run("pin")

@@ -39,6 +39,12 @@ def path_without_agents():
     return os.pathsep.join(folders)
 
 
+def find_chromium(*, whole):
+    """The headless shell, which Playwright also prefers, starts in a third of the whole browser's time."""
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, names if whole else ["chromium-headless-shell", *names])))
+
+
 def wait_for(condition, seconds=60):
     """Poll until the condition is true, and return its value. The deadline only keeps a failure from hanging."""
     start = time.monotonic()

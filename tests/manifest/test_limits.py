@@ -70,8 +70,12 @@ def assert_refused(done, message):
     assert len(output.splitlines()) < MAX_FAULTS + 10
 
 
-@pytest.mark.parametrize("suffix", ["json", "yaml"])
-@pytest.mark.parametrize("case", CASES)
+SAME_SHAPE_AS_ANOTHER = ("valid words", "export", "plan")
+"""YAML differs from JSON only until it is parsed, and parsing this much of it is slow."""
+FILES = [(case, "json") for case in CASES] + [(case, "yaml") for case in CASES if case not in SAME_SHAPE_AS_ANOTHER]
+
+
+@pytest.mark.parametrize(("case", "suffix"), FILES)
 def test_a_huge_file_is_refused(project, case, suffix):
     document, message, text = CASES[case]
     assert_refused(validate(project, document, suffix, text()), message)

@@ -115,15 +115,20 @@ def test_plugins_and_servers_run_and_never_see_the_saved_login(agents):
     assert (data / "server/notes").exists()
 
 
-def test_the_agent_gate_follows_the_saved_login_and_names_each_fault(agents):
+def test_the_agent_gate_follows_the_saved_login(agents):
     agents.use_opencodes_catalogue()
-    agents.opencode_config(permission={"edit": {"docs/*": "deny"}}, model="anthropic/claude-sonnet-4-6")
-    agents.write("docs/file")
+    agents.opencode_config(model="anthropic/claude-sonnet-4-6")
     saved = agents.write(agents.home / ".local/share/opencode/auth.json", json.dumps({"anthropic": EXPIRED}))
     agents.manifest(check("runner", "true"))
     assert rehearse(agents, edits=["."]).code == 0
     saved.write_text("{}")
     assert "no credential for its provider anthropic" in agent_gate(agents.check())["reason"]
+
+
+def test_the_agent_gate_names_each_fault(agents):
+    agents.opencode_config(permission={"edit": {"docs/*": "deny"}})
+    agents.write("docs/file")
+    agents.manifest(check("runner", "true"))
     reason = agent_gate(rehearse(agents, "opencode run --agent explore -m local/test -f a", edits=["docs"]))["reason"]
     assert "no primary agent explore" in reason
     assert "the prompt would not reach the agent" in reason

@@ -8,6 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support import find_chromium
+
 REPO = Path(__file__).parents[2]
 MARKER = "AUTOCODE_PREREQUISITE="
 FONT = (REPO / "node_modules/@fontsource/inter/files/inter-latin-400-normal.woff2").read_bytes()
@@ -25,7 +27,7 @@ SHOW = "await page.setContent('<p id=list data-loaded=true>Cart</p>');"
 class Probe:
     def __init__(self, scratch):
         self.scratch = scratch
-        real = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])))
+        real = find_chromium(whole=False)
         # The real browser, behind a script that notes its pid and keeps it on loopback.
         loopback = "--host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'"
         script = f'#!/bin/sh\necho $$ > browser.pid\nexec "{real}" {loopback} "$@"\n'

@@ -22,6 +22,16 @@ def hint(outcome, name):
     return " ".join(outcome[name]["hints"])
 
 
+def probe_only_the_workspace(project):
+    """For the rest of a test whose tool is slow to start, once the source copy has been seen to work."""
+    path = project.root / "qualification/preflight.yaml"
+    manifest = yaml.safe_load(path.read_text())
+    for check in manifest["checks"]:
+        check["copy"] = False
+    path.write_text(yaml.safe_dump(manifest))
+    assert project.run("approve").code == 0
+
+
 def follow_advice(project, advice):
     """Change the builder as the advice says, word for word."""
     path = project.root / SETTINGS

@@ -3,7 +3,7 @@
 import shutil
 
 from tests.support import JAVA_FOR_SHORT_RUNS
-from tests.toolchains.compiled import follow_advice, hint, statuses, write_all
+from tests.toolchains.compiled import follow_advice, hint, probe_only_the_workspace, statuses, write_all
 
 REPOSITORY = "file:///usr/share/maven-repo"
 TEST = "cart/src/test/java/CartTest.java"
@@ -48,6 +48,7 @@ def test_maven(agents):
     follow_advice(agents, hint(agents.check("--force", "--only", worker), worker))
     assert agents.check("--approve", "--only", worker)[worker]["status"] == "READY"
 
+    probe_only_the_workspace(agents)
     agents.write("cart/pom.xml", cart.replace("4.x", "0.1"))
     assert "junit:junit:jar:0.1" in hint(agents.check("--only", name), name)
     write_all(agents, {"cart/pom.xml": cart, TEST: "import org.gone.Test;\nclass CartTest {}\n"})
@@ -75,6 +76,7 @@ def test_gradle_and_its_advice_under_codex(agents):
     follow_advice(agents, sockets)
     assert agents.check("--approve", "--only", worker)[worker]["status"] == "READY"
 
+    probe_only_the_workspace(agents)
     agents.write("cart/build.gradle", script.replace("4.x", "0.1"))
     assert "junit:junit:0.1" in hint(agents.check("--only", name), name)
     write_all(agents, {"cart/build.gradle": script, TEST: "import org.gone.Test;\nclass CartTest {}\n"})

@@ -7,7 +7,19 @@ from pathlib import Path
 
 from tests.agents import install_wrapper
 from tests.support import SETTINGS
-from tests.visual.example import ASSET, CONTEXT, FONT, MANIFEST, PARTS, SCREENSHOT, edit, gate, set_workers, survivors
+from tests.visual.example import (
+    ASSET,
+    CONTEXT,
+    FONT,
+    MANIFEST,
+    PARTS,
+    SCREENSHOT,
+    edit,
+    gate,
+    set_workers,
+    survivors,
+    use_chromium,
+)
 
 PHASES = ("planning", "build", "validate")
 
@@ -46,7 +58,8 @@ def assert_every_phase_is_ready(task, method):
     assert survivors(task) == []
 
 
-def test_every_phase_is_ready_through_a_rehearsal_of_codex(task):
+def test_every_phase_is_ready_through_a_rehearsal_of_codex_with_the_whole_browser(task):
+    use_chromium(task, whole=True)
     assert_every_phase_is_ready(task, "rehearsal")
 
 
