@@ -69,7 +69,7 @@ def rehearsed_opencode():
 
 def rehearsed_reads():
     with agent_project(Agents) as project:
-        example.install(project, whole_browser=True)
+        example.use_whole_chromium(example.install(project))
         text = b"".join((project.root / part).read_bytes() for part in example.PARTS).decode()
         parts = [f"qualification/readable/part-{number:04}.txt" for number in range(20)]
         for number, part in enumerate(parts):

@@ -14,12 +14,12 @@ from preflight_tui.authoring.demo import FILES
 from tests.agents import agent_project
 from tests.console.driving import console, overview, release, until_released
 from tests.network import enter_private_network
-from tests.support import SETTINGS, check, shell, wait_for
-from tests.visual.example import install
+from tests.support import SETTINGS, check, find_chromium, shell, wait_for
+from tests.visual.example import install, use_whole_chromium
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "screenshots"
-BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
+BROWSER = find_chromium(whole=True)
 BUILDER = """\
 probe: rehearsal
 workers:
@@ -116,7 +116,7 @@ async def live():
 
 async def proof():
     with stage() as project:
-        install(project, whole_browser=True)
+        use_whole_chromium(install(project))
         controls = project.root / "qualification/proof"
         shutil.copy(controls / "reference/cart.py", controls / "broken/cart.py")
         project.run("pin")

@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -215,8 +215,7 @@ def agent_project(kind=QuickAgents):
     # Not in the temp folder: Codex lets a sandbox write there, and objects to a home there.
     with tempfile.TemporaryDirectory(prefix="preflight-test-", dir="/var/tmp") as name, ModelEndpoint() as endpoint:
         folder = Path(name).resolve()
-        with closing(kind(folder / "shop", folder / "outside", endpoint)) as project:
-            project.git("init", "-q", "-b", "main")
+        with kind.new_repository(folder, endpoint) as project:
             yield project
     assert not endpoint.unexpected, f"a model was called: {endpoint.unexpected}"
 

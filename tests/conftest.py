@@ -1,6 +1,5 @@
 import os
 import signal
-from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -30,6 +29,5 @@ def pytest_xdist_auto_num_workers():
 
 @pytest.fixture
 def project(tmp_path):
-    with closing(Project(tmp_path / "shop", tmp_path / "outside")) as project:
-        project.git("init", "-q", "-b", "main")
+    with Project.new_repository(tmp_path) as project:
         yield project

@@ -5,7 +5,7 @@ import io
 import os
 import signal
 import subprocess
-from contextlib import ExitStack, chdir, closing, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
 from unittest.mock import patch
 
 import pytest
@@ -107,8 +107,7 @@ def in_copy(shop, script):
 
 @pytest.fixture
 def shop(tmp_path):
-    with closing(Shop(tmp_path / "shop", tmp_path / "outside")) as shop:
-        shop.git("init", "-q", "-b", "main")
+    with Shop.new_repository(tmp_path) as shop:
         yield shop
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -116,6 +117,14 @@ class Project:
             "PREFLIGHT_STATE_DIR": str(self.state),
             "GIT_CONFIG_NOSYSTEM": "1",
         }
+
+    @classmethod
+    @contextmanager
+    def new_repository(cls, folder, *arguments):
+        """An empty repository called shop in the folder, with its `outside` next to it."""
+        with closing(cls(folder / "shop", folder / "outside", *arguments)) as project:
+            project.git("init", "-q", "-b", "main")
+            yield project
 
     def write(self, name, content="", mode=None):
         path = self.root / name

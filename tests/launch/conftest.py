@@ -1,5 +1,3 @@
-from contextlib import closing
-
 import pytest
 
 from tests.agents import agents, install_wrapper  # noqa: F401
@@ -10,8 +8,7 @@ from tests.providers.helpers import in_worker, role
 
 @pytest.fixture
 def project(tmp_path):
-    with closing(QuickProject(tmp_path / "shop", tmp_path / "outside")) as project:
-        project.git("init", "-q", "-b", "main")
+    with QuickProject.new_repository(tmp_path) as project:
         yield project
 
 

@@ -26,13 +26,13 @@ INVENTORY = "qualification/proof/inventory.json"
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12237\n"
 
 
-def install(project, *, whole_browser=False):
+def install(project):
     """The walk-through's set-up, with this repository's packages in place of `npm install`."""
     leftovers = shutil.ignore_patterns("node_modules", "__pycache__", ".preflight")
     shutil.copytree(EXAMPLE, project.root, ignore=leftovers, dirs_exist_ok=True)
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
     link_playwright(project)
-    use_chromium(project, whole=whole_browser)
+    _confine_chromium(project, find_chromium(whole=False))
     if isinstance(project, Agents):
         project.settle_in()
     return project
@@ -44,9 +44,12 @@ def link_playwright(project):
     (project.root / "node_modules/playwright").symlink_to(ROOT / "node_modules/playwright")
 
 
-def use_chromium(project, *, whole):
+def use_whole_chromium(project):
+    _confine_chromium(project, find_chromium(whole=True))
+
+
+def _confine_chromium(project, real):
     """The browser on PATH resolves no name but loopback."""
-    real = find_chromium(whole=whole)
     script = project.outside / "browser/chromium"
     script.parent.mkdir(exist_ok=True)
     script.write_text(f'#!/bin/sh\nexec "{real}" --host-resolver-rules="MAP * ~NOTFOUND, EXCLUDE 127.0.0.1" "$@"\n')

@@ -6,7 +6,18 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT
-from tests.visual.example import CONFIG, FIXTURE, FONT, blocked, edit, edit_check, pin, replace, survivors, use_chromium
+from tests.visual.example import (
+    CONFIG,
+    FIXTURE,
+    FONT,
+    blocked,
+    edit,
+    edit_check,
+    pin,
+    replace,
+    survivors,
+    use_whole_chromium,
+)
 
 BOTH = " in the workspace and the source copy"
 
@@ -30,7 +41,7 @@ def test_exit_0_needs_exactly_one_result(task, lines, found):
 
 
 def test_a_fixture_that_exits_0_gives_no_result_and_leaves_no_browser(task):
-    use_chromium(task, whole=True)
+    use_whole_chromium(task)
     replace(task, FIXTURE, "await page.goto(", "process.reallyExit(0);\n  await page.goto(")
     assert blocked(probe(task)).startswith("result: the probe printed no result")
 

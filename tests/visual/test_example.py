@@ -18,7 +18,7 @@ from tests.visual.example import (
     gate,
     set_workers,
     survivors,
-    use_chromium,
+    use_whole_chromium,
 )
 
 PHASES = ("planning", "build", "validate")
@@ -59,7 +59,7 @@ def assert_every_phase_is_ready(task, method):
 
 
 def test_every_phase_is_ready_through_a_rehearsal_of_codex_with_the_whole_browser(task):
-    use_chromium(task, whole=True)
+    use_whole_chromium(task)
     assert_every_phase_is_ready(task, "rehearsal")
 
 
