@@ -19,6 +19,10 @@ class BlockedError(Exception):
         self.blocker = Blocker(reason=reason, recovery=recovery, file=file)
 
 
+class CannotRehearseError(BlockedError):
+    """The launch may well work, but no rehearsal can show it, as with an interactive start."""
+
+
 def problems_of(error: UnusableError | OSError) -> tuple[str, ...]:
     """What to tell the operator about an error that ended a command."""
     if isinstance(error, UnusableError):

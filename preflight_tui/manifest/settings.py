@@ -62,6 +62,8 @@ class Role(Document):
     probe: Method | None = None
     edits: list[Folder] = []
     """Folders in which the agent's own editing tool must be able to create a file."""
+    accept: list[Word] = []
+    """The hooks that may run during a rehearsal, although they can't change its verdict."""
 
 
 def _not_a_gate(name: str) -> str:
@@ -96,7 +98,7 @@ class Settings(Document):
 
     workers: dict[Name, Role] = {}
     probe: Method | None = None
-    record: bool = False
+    record: bool = True
     """Whether `exec` stays as each launch's parent, to keep its output, its status and what it changed."""
     pass_env: list[Variable] = []
     python: Word | None = None

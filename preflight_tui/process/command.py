@@ -30,6 +30,8 @@ class Exit(Record):
     timed_out: bool = False
     was_sandboxed: bool | None = None
     """Whether the command found itself in an operating-system sandbox. Only a rehearsal looks."""
+    environment: Mapping[str, str] | None = None
+    """The variables that the agent's shell had for the command, before the check's own. Only a rehearsal looks."""
 
 
 class StoppedError(Exception):

@@ -116,6 +116,8 @@ class Adapter(Prober, Protocol):
     """What may still cut the agent's run short, but does not block. It is known once `started` has been entered."""
     must_run_alone: bool = False
     """Whether its probes disturb the project while they run. It is known once `started` has been entered."""
+    hooks: Sequence[str] = ()
+    """The agent's hooks that run during its probes, each by its event and command. They are known like `warnings`."""
     traits: Mapping[str, str] = {}
     """What binds its results, but is only a part of a file."""
 
@@ -127,6 +129,13 @@ class Adapter(Prober, Protocol):
 
         It holds whatever probes share, such as a process. Raises `BlockedError` if no probe can go through.
         """
+
+    def require_permitted(self, job: Job, sink: Sink) -> None:
+        """Ask the agent for the job, and intercept it before it starts. Raises `BlockedError` if it refuses.
+
+        Only a rehearsal can ask.
+        """
+        return None
 
     def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
         """Have the worker read each file whole, and compare what it got."""

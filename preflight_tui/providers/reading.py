@@ -22,7 +22,7 @@ def configured_workers(definition: Definition, phase: Phase) -> list[Worker]:
 
 def worker_in(definition: Definition, name: str, role: Role, added: Sequence[str] = ()) -> Worker:
     role = role.but(probe=role.probe or definition.settings.probe)
-    return read_worker(name, role, is_probed=bool(role.edits) or has_worker_probes(definition, role.phase), added=added)
+    return read_worker(name, role, added=added)
 
 
 def has_worker_probes(definition: Definition, phase: Phase) -> bool:
@@ -30,10 +30,10 @@ def has_worker_probes(definition: Definition, phase: Phase) -> bool:
     return bool(manifest.design) or any(each.phase == phase and each.execution == "worker" for each in manifest.checks)
 
 
-def read_worker(name: str, role: Role, *, is_probed: bool = False, added: Sequence[str] = ()) -> Worker:
-    """`is_probed` says whether anything is to be probed in this worker. `added` is the command's end, from `--arg`."""
+def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
+    """`added` is the command's end, from `--arg`."""
     command, parts = role.command, unwrap(role.command)
-    provider = role.provider or _recognised(parts, is_wanted=is_probed or bool(role.probe))
+    provider = role.provider or _recognised(parts)
     if provider == COMMAND or not parts.program:
         parts = Unwrapped((), (command[0],), tuple(command[1:]))
     if _is_indirect(parts, provider):
@@ -45,7 +45,7 @@ def read_worker(name: str, role: Role, *, is_probed: bool = False, added: Sequen
     if is_wrapped:
         identity += [parts.wrapper, parts.program]
     rehearsed = None
-    if provider != COMMAND and (role.probe == "rehearsal" or not (role.probe or load_provider(provider).has_helper)):
+    if provider != COMMAND and role.probe != "helper":
         rehearsed = Rehearsed(tuple(parsed.kept), tuple(role.edits), _prompt_fault(parsed, added))
         identity.append("rehearsal")
     return Worker(
@@ -63,20 +63,13 @@ def read_worker(name: str, role: Role, *, is_probed: bool = False, added: Sequen
     )
 
 
-def _recognised(parts: Unwrapped, *, is_wanted: bool) -> str:
-    """The provider of a role that names none.
-
-    A launch keeps its agent's key, and a key could move a subscriber to paid use. So a command that release 0.2.0
-    launched as a command provider becomes an agent only where that is wanted.
-    """
+def _recognised(parts: Unwrapped) -> str:
+    """The provider of a role that names none."""
     name = os.path.basename(parts.program[0]) if parts.program else ""
     if len(parts.program) > 1:
         package = re.sub(r"(?<=.)@.*", "", parts.program[-1])
         name = next((agent for agent in AGENTS if package in (agent, load_provider(agent).package)), "")
-    if name not in AGENTS:
-        return COMMAND
-    is_plain = not parts.wrapper and len(parts.program) == 1
-    return name if is_wanted or (is_plain and load_provider(name).has_helper) else COMMAND
+    return name if name in AGENTS else COMMAND
 
 
 def _prompt_fault(parsed: Parsed, added: Sequence[str]) -> str:

@@ -1,23 +1,16 @@
 """Codex as a rehearsed launch would find it."""
 
-import json
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
 from preflight_tui.process.command import Command
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.codex.login import missing_login
 from preflight_tui.providers.codex.policy import NATIVE, Policy
 from preflight_tui.providers.codex.shell import login_shell
-from preflight_tui.providers.configuration import read_layer
 from preflight_tui.providers.protocol import Invocation, Job
 from preflight_tui.providers.rehearsal.agent import Agent, Script
-from preflight_tui.providers.rehearsal.hooks import hooks_in, scripts_named
 from preflight_tui.providers.rehearsal.shells import start_up_files
 from preflight_tui.providers.requirements import require_started_in
 from preflight_tui.providers.worker import Facts
@@ -46,7 +39,6 @@ class CodexAgent(Agent):
         return [
             *binaries(self._worker, self._invocation.project.root, self._environment, NATIVE),
             *map(str, [*self._policy.files, *self._policy.hook_files, self._policy.home / ".env"]),
-            *self._hook_scripts(),
             *start_up_files(login_shell(), self._environment),
         ]
 
@@ -62,12 +54,3 @@ class CodexAgent(Agent):
         from preflight_tui.providers.codex.helper import CodexHelper
 
         return CodexHelper(self._invocation.but(worker=self._worker.but(wrapper=()))).by_hand(job)
-
-    def _hook_scripts(self) -> Iterator[str]:
-        holders = [*self._policy.layers, self._policy.requirements]
-        for path in self._policy.hook_files:
-            with suppress(BlockedError):  # Codex passes over a file that is not JSON.
-                holders.append(read_layer(path, json.loads))
-        lines = (dig(hook, str, "command") or "" for holder in holders for hook in hooks_in(holder))
-        home = Path(self._environment.get("HOME") or Path.home())
-        return scripts_named(lines, self._environment, self._invocation.project.root, home)

@@ -11,6 +11,7 @@ from preflight_tui.providers.gemini.credentials import credentials, missing_cred
 from preflight_tui.providers.gemini.settings import Settings
 from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.rehearsal.agent import Agent, Script
+from preflight_tui.providers.rehearsal.sourcing import sourced_by
 from preflight_tui.providers.worker import Facts
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class GeminiAgent(Agent):
         names = ["bash", "node", *(["bwrap"] if self.facts.has_os_sandbox else [])]
         programs = (shutil.which(name, path=variables.get("PATH")) for name in names)
         start_up = [str(root / name)] if (name := variables.get("BASH_ENV")) else []
+        start_up += sourced_by(start_up, variables)
         own = binaries(self._worker, root, self._environment, [])
         return [*own, *self._settings.files(), *filter(None, programs), *start_up]
 

@@ -73,6 +73,9 @@ class Rehearsal(Adapter):
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
         return self._stage.run(job, sink)
 
+    def require_permitted(self, job: Job, sink: Sink) -> None:
+        self._stage.run(job, sink)
+
     def by_hand(self, job: Job) -> Command:
         plain = Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
         return self._agent.by_hand(job) or plain
