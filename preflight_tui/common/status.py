@@ -42,6 +42,8 @@ class Blocker(Record):
     file: str | None = None
     """The file to open to mend it."""
     line: int | None = None
+    accept: tuple[str, ...] = ()
+    """What the role's `accept` would have to list to clear it."""
 
 
 class Hint(Record):

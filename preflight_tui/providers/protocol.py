@@ -135,7 +135,7 @@ class Adapter(Prober, Protocol):
 
         Only a rehearsal can ask.
         """
-        return None
+        return
 
     def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
         """Have the worker read each file whole, and compare what it got."""
