@@ -64,6 +64,8 @@ class Invocation(Record):
     inherited: Mapping[str, str]
     passed: Collection[str] = ()
     """The settings' `pass_env`."""
+    is_launch: bool = False
+    """Whether `command` is about to be launched. If not, a prompt may yet be added to it."""
 
     @property
     def role_env(self) -> dict[str, str]:
