@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from preflight_tui.admission.explaining import hints_about
-from preflight_tui.admission.planned_check import PlannedCheck
-from preflight_tui.admission.recorder import Recorder
+from preflight_tui.admission.planned_check import PlannedCheck, plan_worker_gate
+from preflight_tui.admission.planning import Planner
 from preflight_tui.advice.failure import Failure
-from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.status import Blocker, Status
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.status import Status
+from preflight_tui.observe.items import AGENT, WORKER
+from preflight_tui.observe.review import gate
+from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Host, StartError
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.credentials import asked_warnings
+from preflight_tui.providers.protocol import Adapter
+from preflight_tui.providers.reading import has_worker_probes
 from preflight_tui.state.receipts import withdraw_receipt
-from preflight_tui.workspace.project import Project
 
 
 class StartedAdapters:
@@ -22,7 +26,8 @@ class StartedAdapters:
     def __init__(self, host: Host, stack: ExitStack) -> None:
         self._host, self._stack = host, stack
         self._tried: set[str] = set()
-        self.refusals: dict[str, Blocker] = {}
+        self.running: list[Adapter] = []
+        self.refusals: dict[str, BlockedError] = {}
         """Why an adapter could not start, by worker id."""
 
     def start(self, to_probe: Sequence[PlannedCheck]) -> None:
@@ -34,9 +39,16 @@ class StartedAdapters:
             try:
                 self._stack.enter_context(planned.adapter.started(self._host))
             except BlockedError as error:
-                self.refusals[worker_id] = error.blocker
+                self.refusals[worker_id] = error
             except StartError as error:
-                self.refusals[worker_id] = Blocker(reason=str(error), recovery="Install the agent again.")
+                self.refusals[worker_id] = BlockedError(str(error), "Install the agent again.")
+            else:
+                self.running.append(planned.adapter)
+
+
+def hooks_of(adapters: Sequence[Adapter]) -> list[str]:
+    """The hooks that have run in their rehearsals, fit to be shown."""
+    return [Redactor(adapter.environment.secrets).text(hook) for adapter in adapters for hook in adapter.hooks]
 
 
 def add_warnings(planned: PlannedCheck) -> None:
@@ -47,9 +59,29 @@ def add_warnings(planned: PlannedCheck) -> None:
         planned.result = planned.result.but(warnings=tuple(map(redactor.text, warnings)))
 
 
-def refuse(planned: PlannedCheck, blocker: Blocker, recorder: Recorder, project: Project) -> None:
-    """Block a check whose adapter did not start. Its earlier READY no longer stands."""
-    withdraw_receipt(recorder.store, planned.result)
-    blocker = blocker.but(reason=Redactor(planned.prober.environment.secrets).text(blocker.reason))
-    hints = hints_about(Failure(blocker.reason, project), planned)
-    recorder.report(planned.result.but(status=Status.BLOCKED, blockers=(blocker,), hints=hints))
+def report_refusal(stopped: Sequence[PlannedCheck], error: BlockedError, planner: Planner, snapshot: Snapshot) -> None:
+    """Say on one gate why a worker's adapter did not start. `stopped` is all that it was to probe."""
+    recorder, adapter = planner.recorder, stopped[0].adapter
+    assert adapter
+    worker = adapter.worker
+    blocker = error.blocker.but(reason=Redactor(adapter.environment.secrets).text(error.blocker.reason))
+    own_gate = gate(WORKER, worker.phase, ()).but(worker=worker.id, role=worker.role)
+    if worker.rehearsed:
+        (planned_gate,) = plan_worker_gate(AGENT, worker.phase, [worker], planner.probers, snapshot)
+        recorder.keep(planned_gate.fingerprints)
+        own_gate = next((each for each in stopped if each.is_agent_gate), planned_gate).result
+    for result in (own_gate, *(planned.result for planned in stopped)):
+        withdraw_receipt(recorder.store, result)
+    needs_rehearsal = has_worker_probes(snapshot.definition, worker.phase) or (
+        worker.rehearsed and worker.rehearsed.edits
+    )
+    if isinstance(error, CannotRehearseError) and not needs_rehearsal:
+        warning = f"The launch can't be rehearsed, so nothing shows that its agent will start: {blocker.reason}."
+        recorder.report(
+            own_gate.but(status=Status.READY, summary="not rehearsed", warnings=(*own_gate.warnings, warning))
+        )
+        return
+    hints = hints_about(Failure(blocker.reason, snapshot.project), stopped[0])
+    recorder.report(own_gate.but(status=Status.BLOCKED, blockers=(blocker,), hints=hints))
+    for result in (planned.result for planned in stopped if planned.result.key != own_gate.key):
+        recorder.report(result.but(status=Status.BLOCKED, blockers=(blocker,), stopped_by=own_gate.name))

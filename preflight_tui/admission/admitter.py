@@ -138,6 +138,8 @@ class Admitter:
         wanted = self._attempt_request.but(
             scope=Scope((worker.phase,), worker=worker),
             launch_argv=argv,
+            launch_id=self._record.id,
+            is_mending=bool(self._held_for),
             lock_timeout=_LAST_WAIT_FOR_LOCK if self._is_last else None,
             repeats=self._repeats.attempts,
             on_lock_wait=self._deadline.start,

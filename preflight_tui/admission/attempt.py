@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from functools import partial
 
 from preflight_tui.admission.decisions import remember_review, store_approval
-from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder, opening_state
@@ -105,7 +104,7 @@ class _Attempt:
         self._before, self._workers = before, workers
         if request.repeats:  # on a full disk, no attempt gets as far as pruning at its end
             retention.prune(run.store, before, launches, request.repeats)
-        self._recorder = Recorder(run.store, opening, request.on_result)
+        self._recorder = Recorder(run.store, opening, request.on_result, request.launch_id)
         request.on_begin(opening.attempt)
         self._has_run_a_step = False
 
@@ -121,9 +120,10 @@ class _Attempt:
         with suppress(StoppedError):
             planner = self._planner(is_set_up=self._set_up())
             adapters = planner.probers.adapters
-            if to_probe := planner.plan(self._snapshot):
-                self._probe(to_probe, planner)
-            if to_probe or self._has_run_a_step:
+            has_probed = self._probe(planner)
+            if self._would_launch_on_reuse():
+                has_probed |= self._probe(planner.but(reuse=Reuse(self._run, self._before, force=False)))
+            if has_probed or self._has_run_a_step:
                 problems = self._review_again()
         verdict = self._conclude()
         if problems:
@@ -153,10 +153,20 @@ class _Attempt:
         probers = Probers(
             self._run.project, self._run.store.folder, self._review.definition, request.environment, request.launch_argv
         )
-        reuse = Reuse(self._run, self._before, force=request.force)
+        reuse = Reuse(self._run, self._before, force=request.force, is_mending=request.is_mending)
         return Planner(self._review, request.scope, self._workers, probers, reuse, self._recorder, is_set_up)
 
-    def _probe(self, to_probe: list[PlannedCheck], planner: Planner) -> None:
+    def _would_launch_on_reuse(self) -> bool:
+        """Whether a held launch's block has cleared. What the attempt reused to find that out is no proof to go on."""
+        results = self._recorder.results.values()
+        is_clear = all(result.status is Status.READY for result in results)
+        is_held_launch = self._request.is_mending and self._request.launch_id is not None
+        return is_held_launch and is_clear and any(result.reused_from for result in results)
+
+    def _probe(self, planner: Planner) -> bool:
+        """Plan, and probe what is left. Returns whether anything was."""
+        if not (to_probe := planner.plan(self._snapshot)):
+            return False
         # These are imported here, so that an attempt that reuses every result does not pay for them.
         from preflight_tui.process.supervisor import Supervisor
 
@@ -164,6 +174,7 @@ class _Attempt:
             from preflight_tui.admission.probing import probe_all  # it loads while the supervisor's process starts
 
             self._snapshot = probe_all(to_probe, planner, self._snapshot, self._request, self._stop, host)
+        return True
 
     def _review_again(self) -> tuple[str, ...]:
         """The manifest and settings are not source, so nothing else notices an edit made while probes ran."""

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from preflight_tui.admission.adapters import hooks_of
 from preflight_tui.admission.reinstalling import MOVE_TO_SETUP
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PLACES, Blocker, Context
 from preflight_tui.common.text import listed
-from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.snapshot import MAY_CHANGE_DURING_PROBES, ROOM, Snapshot
+from preflight_tui.providers.protocol import Adapter
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.copy import Copy
@@ -27,13 +28,15 @@ class _Change(Record):
     heads: list[str] = []
     suspects: list[str] = []
     """The checks that had been running since the scan before."""
+    hooks: list[str] = []
+    """The agents' hooks that had run."""
 
 
 class ChangeDetector:
     """Probes that end together share one scan. A change blocks for the rest of the attempt, even if it is undone."""
 
-    def __init__(self, baseline: Snapshot, store: Store) -> None:
-        self._baseline, self._store = baseline, store
+    def __init__(self, baseline: Snapshot, store: Store, adapters: Sequence[Adapter]) -> None:
+        self._baseline, self._store, self._adapters = baseline, store, adapters
         self._guard = threading.Lock()
         self._scanned_at: dict[Context, float] = {"workspace": 0.0, "copy": 0.0}
         self._ended_at: dict[str, float] = {}
@@ -54,21 +57,26 @@ class ChangeDetector:
     def begin_copy(self) -> None:
         self._scanned_at["copy"] = time.monotonic()
 
-    def source_blockers(self, check: Check | None, copy: Copy | None) -> list[Blocker]:
-        """Call this after a probe ends. It scans the workspace, and the copy if there is one."""
+    def scan_workspace(self) -> None:
         asked_at = time.monotonic()
         with self._guard:
             if change := self._scan("workspace", asked_at, self._workspace_changes):
                 self._in_workspace.append(change)
+
+    def source_blockers(self, paths: list[str] | None, copy: Copy | None) -> list[Blocker]:
+        """Call this after a probe ends, with its check's `paths`. It scans the workspace, and any copy."""
+        asked_at = time.monotonic()
+        self.scan_workspace()
+        with self._guard:
             if copy and not self.copy_blocker:
                 self.copy_blocker = self._inspect_copy(copy, asked_at)
-            return [blocker for blocker in (self.workspace_blocker([check]), self.copy_blocker) if blocker]
+            return [blocker for blocker in (self.workspace_blocker([paths]), self.copy_blocker) if blocker]
 
-    def workspace_blocker(self, checks: Sequence[Check | None]) -> Blocker | None:
-        """The first change to source that binds one of the checks. None stands for reading the design."""
-        selections = [check.paths for check in checks if check and check.paths is not None]
+    def workspace_blocker(self, watched: Sequence[list[str] | None]) -> Blocker | None:
+        """The first change to source that one of these lists of patterns selects. None selects all of it."""
+        selections = [paths for paths in watched if paths is not None]
         for change in self._in_workspace:
-            if len(selections) < len(checks):
+            if len(selections) < len(watched):
                 return self._blocker("workspace", change)
             if files := {path for paths in selections for path in self._baseline.selected(paths, change.files)}:
                 return self._blocker("workspace", change.but(files=sorted(files), heads=[]))
@@ -122,19 +130,25 @@ class ChangeDetector:
         change = look()
         if not change.files and not change.heads:
             return None
-        return change.but(suspects=[name for name, end in self._ended_at.copy().items() if end >= previous])
+        suspects = [name for name, end in self._ended_at.copy().items() if end >= previous]
+        return change.but(suspects=suspects, hooks=hooks_of(self._adapters))
 
     def _reason(self, context: Context, change: _Change) -> str:
         prefix = self._baseline.project.prefix or "."
         names = [path if path == "HEAD" else os.path.relpath(path, prefix) for path in (*change.files, *change.heads)]
-        running = listed(change.suspects)
-        return f"source changed in {PLACES[context]} while probes ran: {listed(names)} (running: {running})"
+        causes = {"running": change.suspects, "hooks that ran": change.hooks}
+        suspects = "; ".join(f"{kind}: {listed(each)}" for kind, each in causes.items() if each)
+        reason = f"source changed in {PLACES[context]} while probes ran: {listed(names)}"
+        return f"{reason} ({suspects})" if suspects else reason
 
     def _blocker(self, context: Context, change: _Change) -> Blocker:
+        for_hooks = (
+            "If a hook does, have it leave files alone when PREFLIGHT_REHEARSAL is set. " if change.hooks else ""
+        )
         return Blocker(
             reason=self._reason(context, change),
-            recovery="Nothing was reverted. If a check writes there, add the path to .gitignore. "
-            "If you or an agent did, check again once the edits have stopped.",
+            recovery=f"Nothing was reverted. If a check writes there, add the path to .gitignore. {for_hooks}"
+            "If you or an agent edited it, check again once the edits have stopped.",
         )
 
 

@@ -49,7 +49,7 @@ def paths_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
                 'Put a pattern such as "*" first, or write `paths: []` if no source binds the check. Then approve.',
                 file,
             )
-    elif check.paths is None and check.reuse and not check.copy and snapshot.is_project_ignored:
+    elif check.paths is None and check.reuse is not False and not check.copy and snapshot.is_project_ignored:
         yield Blocker(
             f"the repository at {project.repository.top} ignores the whole project, so no edit would be noticed",
             "Run `git init` in the project, or take it out of .gitignore. Or give the check `reuse: false`.",

@@ -7,6 +7,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.run import Run
 from preflight_tui.state.approval import write_approval
+from preflight_tui.state.choices import write_choices
 from preflight_tui.state.inheritance import mark_inherited
 from preflight_tui.state.pause import write_pause
 from preflight_tui.state.validated import forget_validated, write_validated
@@ -29,6 +30,8 @@ def remember_review(run: Run, reviewed: Review) -> None:
     with _following_moves(run):
         if reviewed.inherited and not reviewed.blockers:
             mark_inherited(run.store, run.project.repository.identity, reviewed.inherited)
+        if reviewed.new_choices:
+            write_choices(run.store, reviewed.new_choices)
         if reviewed.is_newly_validated:
             write_validated(run.store, reviewed.disk.definition)
 

@@ -13,7 +13,7 @@ from preflight_tui.common.status import Blocker, Phase, Status
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.observe.items import AGENT, DESIGN_READS
+from preflight_tui.observe.items import AGENT, DESIGN_READS, WORKER
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.providers.protocol import Adapter, Prober
 from preflight_tui.providers.table import AGENTS, load_provider
@@ -34,6 +34,19 @@ class PlannedCheck:
     prober: Prober
     adapter: Adapter | None
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)
+    receipt: Result | None = None
+    """If it has one, its command is not run. The agent is only asked whether it would run it."""
+
+    @property
+    def is_agent_gate(self) -> bool:
+        return not self.check and self.result.name == AGENT
+
+    @property
+    def source_paths(self) -> list[str] | None:
+        """The patterns for the source that must not change while it is probed. None is all of it."""
+        if self.check:
+            return self.check.paths
+        return [] if self.is_agent_gate else None
 
     @property
     def needs_copy(self) -> bool:
@@ -64,7 +77,8 @@ def _for_worker(
     try:
         adapter = probers.adapter(worker)
     except BlockedError as error:
-        return PlannedCheck(result.but(blockers=(error.blocker,)), check, probers.runner, None)
+        stopped = result if result.blockers else result.but(blockers=(error.blocker,), stopped_by=WORKER)
+        return PlannedCheck(stopped, check, probers.runner, None)
     return _bound(PlannedCheck(result, check, adapter, adapter), probers, snapshot)
 
 
@@ -77,7 +91,7 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
         if adapter.worker.program:
             traits["wrapper"] = digest([adapter.worker.wrapper, adapter.worker.program])
         traits |= adapter.traits
-        if planned.result.kind == "gate" and planned.result.name == AGENT:
+        if planned.is_agent_gate:
             traits |= adapter.launch_traits()
         fingerprints["worker"] = Fingerprint.of_values(traits)
         fingerprints["worker files"] = snapshot.of_binding(Binding("worker files", tuple(adapter.files())))

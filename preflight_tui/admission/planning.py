@@ -10,10 +10,10 @@ from preflight_tui.admission.reuse import Reuse
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
-from preflight_tui.observe.items import AGENT, DESIGN_READS, with_agent_gate
+from preflight_tui.observe.items import AGENT, DESIGN_READS, WORKER, with_agent_gate
 from preflight_tui.observe.review import Review, gate
 from preflight_tui.observe.scope import Scope
-from preflight_tui.observe.snapshot import Snapshot
+from preflight_tui.observe.snapshot import MAY_CHANGE_DURING_PROBES, Snapshot
 from preflight_tui.providers.worker import Worker
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import Inspected
@@ -41,18 +41,29 @@ class Planner(Record):
         """Report all that can be settled without a probe, and return the checks that need one."""
         to_probe = []
         for planned in self._checks(snapshot, self._report_gates(snapshot)):
+            if self._is_proven(planned, snapshot):
+                continue
             self.recorder.keep(planned.fingerprints)
-            if receipt := self.reuse.take_or_withdraw(planned):
+            receipt = self.reuse.take_or_withdraw(planned)
+            if receipt and not self.reuse.must_ask(planned):
                 self.recorder.report(receipt)
                 continue
+            planned.receipt = receipt
             status = Status.BLOCKED if planned.result.blockers else Status.PENDING
-            result = planned.result.but(status=status, ran_because=self.reuse.why_not(planned))
+            result = planned.result.but(status=status, ran_because=() if receipt else self.reuse.why_not(planned))
             planned.result = self.recorder.report(result)
             if status is Status.PENDING:
                 to_probe.append(planned)
         for worker_id, prober in (*self.probers.adapters.items(), ("", self.probers.runner)):
             self.recorder.journal.append(Inspected(worker=worker_id, facts=prober.facts))
         return to_probe
+
+    def _is_proven(self, planned: PlannedCheck, snapshot: Snapshot) -> bool:
+        """Whether this very attempt has already probed it, and that pass still holds."""
+        own = self.recorder.results.get(planned.result.key)
+        if not own or own.status is not Status.READY or own.reused_from:
+            return False
+        return not snapshot.changes_since(own, self.recorder.store, MAY_CHANGE_DURING_PROBES)
 
     def _report_gates(self, snapshot: Snapshot) -> _Allowed:
         for phase in self.workers:
@@ -71,7 +82,7 @@ class Planner(Record):
 
     def _checks(self, snapshot: Snapshot, allowed: _Allowed) -> Iterator[PlannedCheck]:
         for phase in allowed.checks if self.scope.selects_worker_gate(AGENT) else ():
-            rehearsed = with_agent_gate(self.review.definition, self.workers[phase])
+            rehearsed = with_agent_gate(self.workers[phase])
             yield from plan_worker_gate(AGENT, phase, rehearsed, self.probers, snapshot)
         for phase in allowed.design_reads if self.scope.selects_worker_gate(DESIGN_READS) else ():
             yield from plan_worker_gate(DESIGN_READS, phase, self.workers[phase], self.probers, snapshot)
@@ -91,5 +102,5 @@ class Planner(Record):
             try:
                 self.probers.adapter(worker)
             except BlockedError as error:
-                result = gate("worker", worker.phase, (error.blocker,))
+                result = gate(WORKER, worker.phase, (error.blocker,))
                 self.recorder.report(result.but(worker=worker.id, role=worker.role))

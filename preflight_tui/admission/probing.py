@@ -6,15 +6,16 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
+from pathlib import Path
 
-from preflight_tui.admission.adapters import StartedAdapters, add_warnings, refuse
+from preflight_tui.admission.adapters import StartedAdapters, add_warnings, hooks_of, report_refusal
 from preflight_tui.admission.change_detector import ChangeDetector, written_through
 from preflight_tui.admission.check_places import cwd_blockers_in_copy
 from preflight_tui.admission.copy_making import make_copy
 from preflight_tui.admission.explaining import explained
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
-from preflight_tui.admission.probe import outcome_of, probe_check, read_design, try_launch
+from preflight_tui.admission.probe import Outcome, outcome_of, probe_check, read_design, try_launch
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.reinstalling import with_reinstall_warnings
@@ -22,13 +23,14 @@ from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.schedule import side_by_side
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.status import Blocker, Context, Status, Table
+from preflight_tui.common.text import listed
 from preflight_tui.observe.changes import describe_change
-from preflight_tui.observe.items import AGENT
 from preflight_tui.observe.review import gate
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Host, StoppedError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.providers.protocol import Adapter, Job
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
@@ -45,42 +47,47 @@ def probe_all(
 ) -> Snapshot:
     """Probe the checks and report their results. Returns the snapshot that was taken after the last probe."""
     recorder = planner.recorder
+    snapshot.named("source")  # as it was before any agent started
     with ExitStack() as stack:
         adapters = StartedAdapters(host, stack)
         adapters.start(to_probe)
-        if edited := _after_start_up_edits(to_probe, snapshot, recorder, request):
+        if edited := _after_start_up_edits(adapters.running, snapshot, recorder, request):
             snapshot, to_probe = edited, planner.plan(edited)
             adapters.start(to_probe)
         for planned in to_probe:
             add_warnings(planned)
-            if blocker := adapters.refusals.get(planned.result.worker):
-                refuse(planned, blocker, recorder, snapshot.project)
-        detector = ChangeDetector(snapshot, recorder.store)
+        for worker_id, error in adapters.refusals.items():
+            if own := [planned for planned in to_probe if planned.result.worker == worker_id]:
+                report_refusal(own, error, planner, snapshot)
+        detector = ChangeDetector(snapshot, recorder.store, adapters.running)
         if to_probe := [planned for planned in to_probe if planned.result.worker not in adapters.refusals]:
             jobs = request.jobs or snapshot.definition.settings.jobs
             probing = _Probing(snapshot, planner.probers, recorder, host, detector, jobs, stopped, request)
             probing.carry_out(to_probe)
-    asked = [check for check in snapshot.definition.manifest.checks if planner.scope.selects(check)]
-    if blocker := detector.workspace_blocker([*asked, *(planned.check for planned in to_probe)]):
+    if any(adapter.facts.is_rehearsed for adapter in adapters.running):
+        detector.scan_workspace()  # an agent may edit files as it ends
+    asked = [check.paths for check in snapshot.definition.manifest.checks if planner.scope.selects(check)]
+    if blocker := detector.workspace_blocker([*asked, *(planned.source_paths for planned in to_probe)]):
         for phase in planner.workers:
             recorder.report(gate("source", phase, (blocker,)))
-    # A rehearsed agent runs its hooks once more as it ends.
-    has_rehearsed = any(planned.prober.facts.is_rehearsed for planned in to_probe)
-    return detector.latest.again() if has_rehearsed else detector.latest
+    return detector.latest
 
 
 def _after_start_up_edits(
-    to_probe: Sequence[PlannedCheck], before: Snapshot, recorder: Recorder, request: AttemptRequest
+    started: Sequence[Adapter], before: Snapshot, recorder: Recorder, request: AttemptRequest
 ) -> Snapshot | None:
     """A new snapshot, if an agent edited a bound file as it started. Probes must begin from what it left."""
-    edits = {planned.adapter.start_up_edit for planned in to_probe if planned.adapter} - {""}
-    after = before.again()
-    if not edits or not any(after.changes_since(planned.result, recorder.store) for planned in to_probe):
+    if not (edits := {adapter.start_up_edit for adapter in started} - {""}):
         return None
+    after = before.again()
     if before.named("source").digest != after.named("source").digest:
         change = describe_change("source", before.named("source"), after.named("source"), before.project)
-        request.on_note(f"{' and '.join(sorted(edits))}, so {change}.")
-    return after
+        hooks = hooks_of(started)
+        suspects = f" Hooks that ran: {listed(hooks)}." if hooks else ""
+        request.on_note(f"{' and '.join(sorted(edits))}, so {change}.{suspects}")
+        return after
+    results = (result for result in recorder.results.values() if result.kind != "step")
+    return after if any(after.changes_since(result, recorder.store) for result in results) else None
 
 
 @dataclass
@@ -95,6 +102,7 @@ class _Probing:
     request: AttemptRequest
 
     def carry_out(self, to_probe: Sequence[PlannedCheck]) -> None:
+        to_probe = [planned for planned in to_probe if not (planned.receipt and self._settle_by_asking(planned))]
         # A task is one check for all its workers. Those run one after another, since they may want the same port.
         tasks = [list(group) for _, group in groupby(to_probe, lambda each: (each.result.phase, each.result.name))]
         side_by_side(tasks, self._in_workspace, self.jobs, self._runs_alone)
@@ -111,6 +119,43 @@ class _Probing:
             self.detector.begin_copy()
             stack.callback(self._note_unreported_writes, copy)
             side_by_side(tasks, partial(self._in_copy, copy), self.jobs, self._runs_alone)
+
+    def _settle_by_asking(self, planned: PlannedCheck) -> bool:
+        """Reuse the receipt if the agent still agrees to each of its commands, or else block.
+
+        Returns False if the receipt can't tell what those were, as when a secret in one was masked.
+        """
+        receipt, check = planned.receipt, planned.check
+        assert receipt
+        assert check
+        job = self.probers.job(check, planned.prober)
+        if receipt.probes[0].argv != tuple(job.argv):
+            return False
+        for probe in receipt.probes:
+            self._ask(planned, probe.context, job.but(argv=probe.argv, folder=Path(probe.folder)))
+            if planned.result.blockers:
+                withdraw_receipt(self.recorder.store, planned.result)
+                self._report(planned, planned.result.but(status=Status.BLOCKED))
+                return True
+        self._report(planned, receipt)
+        return True
+
+    def _ask(self, planned: PlannedCheck, context: Context, job: Job) -> None:
+        """Only a refusal leaves a probe on the check's result."""
+        if self.stopped():
+            raise StoppedError
+        adapter, redactor = planned.adapter, Redactor(planned.prober.environment.secrets)
+        assert adapter
+        probe = Probe(context, tuple(job.argv), self._log_name(planned, context), time.time(), folder=str(job.folder))
+        log = Log(self.recorder.store.folder / probe.log, redactor)
+        try:
+            with closing(log), adapter.turn(), self.detector.running(planned.result.name):
+                adapter.require_permitted(job, log.write)
+        except BlockedError as error:
+            outcome = Outcome((error.blocker,)).masked(redactor)
+            planned.result = planned.result.but(probes=(outcome.applied_to(probe, time.time() - probe.started),))
+            root = self.snapshot.project.root
+            planned.result = explained(planned, outcome.blockers, log, root, self.snapshot, self.probers.toolchains)
 
     def _note_unreported_writes(self, copy: Copy) -> None:
         """A probe that is cut short has no result that could name them."""
@@ -134,7 +179,7 @@ class _Probing:
                 self._probe(planned, None)
             if not self._needs_copy(planned):
                 self._conclude(planned, None)
-            elif planned.check and (changed := self.detector.source_blockers(planned.check, None)):
+            elif planned.check and (changed := self.detector.source_blockers(planned.source_paths, None)):
                 self._report(planned, _with(planned.result, changed))
 
     def _in_copy(self, copy: Copy, task: list[PlannedCheck]) -> None:
@@ -150,8 +195,8 @@ class _Probing:
 
     def _conclude(self, planned: PlannedCheck, copy: Copy | None) -> None:
         """Give a check its result, now that its last probe has ended."""
-        changed = self.detector.source_blockers(planned.check, copy) or self.detector.binding_blockers(planned.result)
-        result = _with(planned.result, changed)
+        changed = self.detector.source_blockers(planned.source_paths, copy)
+        result = _with(planned.result, changed or self.detector.binding_blockers(planned.result))
         result = result.but(status=Status.BLOCKED if result.blockers else Status.READY)
         if result.status is Status.READY and self.detector.is_reusable(result):
             save_receipt(self.recorder.store, result)
@@ -183,7 +228,7 @@ class _Probing:
             self._report(planned, planned.result.but(status=Status.RUNNING, probes=(*earlier, probe)))
             if check and job:
                 work = partial(probe_check, definition, check, planned.prober, job, self.host, log)
-            elif planned.result.name == AGENT:
+            elif planned.is_agent_gate:
                 assert planned.adapter
                 work = partial(try_launch, planned.adapter, log)
             else:

@@ -51,13 +51,17 @@ def opening_state(
 
 
 class Recorder:
-    def __init__(self, store: Store, opening: RunState, on_result: Callable[[Result], object]) -> None:
-        self.store, self.attempt, self._on_result = store, opening.attempt, on_result
+    def __init__(
+        self, store: Store, opening: RunState, on_result: Callable[[Result], object], launch_id: str | None = None
+    ) -> None:
+        self.store, self.attempt, self._on_result, self._launch_id = store, opening.attempt, on_result, launch_id
+        self.results: dict[str, Result] = {}
+        """This attempt's own, by key."""
         self._saved: set[str] = set()
         self.journal = Journal(store, opening)
 
     def report(self, result: Result) -> Result:
-        result = result.but(attempt=self.attempt)
+        result = self.results[result.key] = result.but(attempt=self.attempt, launch=self._launch_id)
         self.journal.append(Reported(result=result))
         self._on_result(result)
         return result

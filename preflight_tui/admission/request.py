@@ -23,6 +23,9 @@ class AttemptRequest(Record):
     launch_argv: tuple[str, ...] = ()
     """The whole command of the scope's worker, if it has one."""
     force: bool = False
+    is_mending: bool = False
+    """Whether it follows up an earlier attempt, and so also reuses the passes of checks that don't set `reuse`."""
+    launch_id: str | None = None
     jobs: int | None = None
     may_approve_first_use: bool = False
     by_operator: bool = False

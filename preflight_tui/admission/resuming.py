@@ -17,7 +17,7 @@ from preflight_tui.state.pause import read_pause
 
 _POLL_SECONDS = 0.05
 _SECONDS_TO_WAKE = 3.0
-"""A held launch that takes longer is stopped or from an older release. It still counts as held."""
+"""A held launch that takes longer is stopped. It still counts as held."""
 
 
 def lift_pause(run: Run) -> None:
@@ -29,7 +29,7 @@ def check_again(run: Run, request: AttemptRequest, interrupted: Callable[[], boo
     """Attempt the phases that were attempted before, or all if none was, and judge the whole run as `status` does."""
     attempted = JournalReader(run.store).latest().phases
     scope = Scope(tuple(phase for phase in PHASES if phase in attempted) or PHASES)
-    outcome = attempt(run, request.but(scope=scope), interrupted)
+    outcome = attempt(run, request.but(scope=scope, is_mending=True), interrupted)
     own = outcome.verdict
     if own.status in (Status.PAUSED, Status.INTERRUPTED):
         return own

@@ -16,8 +16,8 @@ from preflight_tui.workspace.room import Room
 
 
 class Reuse:
-    def __init__(self, run: Run, before: RunState, *, force: bool) -> None:
-        self._run, self._store, self._force = run, run.store, force
+    def __init__(self, run: Run, before: RunState, *, force: bool, is_mending: bool = False) -> None:
+        self._run, self._store, self._force, self._is_mending = run, run.store, force, is_mending
         self._by_key = before.results
         by_age = sorted(before.results.values(), key=lambda result: result.attempt)
         self._by_name = {(result.kind, result.name): result for result in by_age}
@@ -28,24 +28,34 @@ class Reuse:
 
     def take_or_withdraw(self, planned: PlannedCheck) -> Result | None:
         """The check's receipt, if it may be reused. One that a later failure has outdated is deleted."""
-        if self._force or planned.result.blockers or (planned.check and not planned.check.reuse):
-            return None
         if (last := self._by_key.get(planned.result.key)) and last.status is Status.BLOCKED:
             # It may have failed on something unbound, such as a service, which an older READY knows nothing of.
             withdraw_receipt(self._store, planned.result)
+            return None
+        if planned.result.blockers or not self._is_allowed(planned):
             return None
         found = find_receipt(self._store, planned.result)
         if not found or not all(map(self._is_free, found.room)):
             return None
         return found.but(reused_from=found.attempt, ran_because=())
 
+    def must_ask(self, planned: PlannedCheck) -> bool:
+        """Whether the agent must still agree to a command whose run is saved. No binding covers all that it goes by."""
+        return planned.prober.facts.is_rehearsed and not self._is_mending
+
     def why_not(self, planned: PlannedCheck) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self._reasons(planned))) or ("its receipt is missing or altered",)
+        otherwise = "its receipt is missing or altered" if self._is_allowed(planned) else "fresh proof"
+        return tuple(dict.fromkeys(self._reasons(planned))) or (otherwise,)
+
+    def _is_allowed(self, planned: PlannedCheck) -> bool:
+        """A gate that needs a worker is like a check that does not set `reuse`."""
+        setting = planned.check.reuse if planned.check else None
+        return not self._force and (self._is_mending if setting is None else setting)
 
     def _reasons(self, planned: PlannedCheck) -> Iterator[str]:
         if self._force:
             yield "forced"
-        if planned.check and not planned.check.reuse:
+        if planned.check and planned.check.reuse is False:
             yield "reuse is off"
         last = self._last(planned.result)
         if not last:

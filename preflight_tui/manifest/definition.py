@@ -49,6 +49,8 @@ class OnDisk(Record):
     definition: Definition
     plan_problems: tuple[str, ...] = ()
     export_problems: tuple[str, ...] = ()
+    contents: dict[str, str] = {}
+    """The text of the manifest and of the settings, by the definition's field."""
 
 
 def settings_beside(manifest_path: str) -> str:
@@ -67,10 +69,11 @@ def read_definition(root: Path, manifest_path: str, *known: Definition) -> OnDis
         more = tuple(_faulty_ids(manifest, settings, settings_path))
     if not manifest or not settings or more:
         raise UnusableError(*problems, *more)
+    contents = dict(reader.contents)
     bare = Definition(manifest_path, manifest, settings, has_settings)
     plan, plan_problems = reader.read("plan", settings.plan, parse_plan)
     export, export_problems = reader.read("export", bare.export_path, parse_export)
-    return OnDisk(bare.but(plan=plan, export=export, texts=reader.texts), plan_problems, export_problems)
+    return OnDisk(bare.but(plan=plan, export=export, texts=reader.texts), plan_problems, export_problems, contents)
 
 
 def read_export(root: Path, name: str, known: Definition) -> tuple[Export | None, tuple[str, ...]]:
@@ -97,6 +100,7 @@ class _Reader:
     def __init__(self, root: Path, known: Sequence[Definition]) -> None:
         self._root, self._known = root, known
         self.texts: dict[str, str] = {}
+        self.contents: dict[str, str] = {}
 
     def read(self, field: str, name: str | None, parse: Callable[[str, str], T]) -> tuple[T | None, tuple[str, ...]]:
         """What the file holds for that field of a definition, or its problems."""
@@ -109,5 +113,5 @@ class _Reader:
             document: T = getattr(known, field) if known else parse(text, name)
         except UnusableError as error:
             return None, error.problems
-        self.texts[field] = mark
+        self.texts[field], self.contents[field] = mark, text
         return document, ()

@@ -33,6 +33,11 @@ MAX_CHECKS = 1_000
 MAX_INPUTS = 20_000
 
 _VERSION_2_KEYS = ("execution", "timeout_seconds", "contract", "cwd", "env", "copy", "paths")
+_REUSE = (
+    "Whether a pass stands in for another run, while nothing that it depends on has changed. If this is not set, "
+    "`check` and every launch run the check, and only a resume or a retry reuses it. With true, all of them reuse it. "
+    "With false, none does."
+)
 
 
 def _mode(value: object) -> str:
@@ -85,7 +90,7 @@ class Check(Document):
     execution: Literal["runner", "worker"] = "runner"
     timeout_seconds: Positive = 120.0
     contract: Contract = CommandContract()
-    reuse: bool = True
+    reuse: Annotated[bool | None, Limits(description=_REUSE)] = None
     cwd: Annotated[Folder, _addition("The folder in the project that the command starts in.")] = "."
     env: Annotated[dict[Annotated[str, After(_variable_name)], Text], _addition("Variables for this check.")] = {}
     copy: Annotated[bool, _addition("If this is false, the check is probed in the workspace only.")] = True

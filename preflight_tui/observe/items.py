@@ -5,24 +5,19 @@ from collections.abc import Iterator, Sequence
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status, overall
 from preflight_tui.contracts.frames import is_visual
-from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.verdict import Evidence, Item
-from preflight_tui.providers.reading import has_worker_probes
 from preflight_tui.providers.worker import Worker
+from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Kind, Result, result_key
 
 DESIGN_READS = "design-reads"
 AGENT = "agent"
+WORKER = "worker"
 
 
-def with_agent_gate(definition: Definition, workers: Sequence[Worker]) -> list[Worker]:
-    """The rehearsed workers that have something to probe. No agent is started for this gate alone."""
-    return [
-        each
-        for each in workers
-        if each.rehearsed and (each.rehearsed.edits or has_worker_probes(definition, each.phase))
-    ]
+def with_agent_gate(workers: Sequence[Worker]) -> list[Worker]:
+    return [each for each in workers if each.rehearsed]
 
 
 class PhaseItems(Record):
@@ -32,6 +27,8 @@ class PhaseItems(Record):
     phase: Phase
     is_latest_only: bool = False
     """Whether results from before the latest attempt are left out."""
+    launch: Launch | None = None
+    """If there is one, only the results of its own attempts count."""
 
     def review_gates(self) -> Iterator[Item]:
         review = self.evidence.review
@@ -57,9 +54,9 @@ class PhaseItems(Record):
             yield self._item("step", step.id).but(step=step)
 
     def worker_gates(self, workers: Sequence[Worker]) -> Iterator[Item]:
-        if faulty := [worker for worker in workers if self._result("gate", "worker", worker.id)]:
-            yield self._item("gate", "worker", faulty)
-        if rehearsed := with_agent_gate(self.evidence.review.definition, workers):
+        if faulty := [worker for worker in workers if self._result("gate", WORKER, worker.id)]:
+            yield self._item("gate", WORKER, faulty)
+        if rehearsed := with_agent_gate(workers):
             yield self._item("gate", AGENT, rehearsed)
         if workers and self.evidence.review.definition.manifest.design:
             yield self._item("gate", DESIGN_READS, workers)
@@ -82,6 +79,10 @@ class PhaseItems(Record):
             if not result:
                 statuses.append(Status.PENDING)
                 continue
+            if result.stopped_by:
+                results.append(result)
+                statuses.append(Status.PENDING)
+                continue
             changes = self.evidence.changes_since(result) if result.status in (Status.READY, Status.BLOCKED) else ()
             is_stale = changes and result.status is Status.READY
             results.append(result)
@@ -95,4 +96,11 @@ class PhaseItems(Record):
         result = state.results.get(result_key(self.phase, kind, name, worker_id))
         if result and self.is_latest_only and result.attempt != state.attempt:
             return None
+        if result and self.launch and not _belongs_to(result, self.launch):
+            return None
         return result
+
+
+def _belongs_to(result: Result, launch: Launch) -> bool:
+    """A result from before 0.4.0 names no launch, but an admitted launch names its attempt."""
+    return result.launch == launch.id or result.attempt == max(launch.attempts or [0])

@@ -7,7 +7,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.items import AGENT, DESIGN_READS, PhaseItems
 from preflight_tui.observe.scope import Scope
 from preflight_tui.observe.verdict import Evidence, Item, PhaseVerdict, Verdict
-from preflight_tui.providers.reading import configured_workers
+from preflight_tui.providers.reading import configured_workers, has_worker_probes
 from preflight_tui.providers.worker import Worker
 from preflight_tui.state.launches import Launch
 from preflight_tui.state.receipts import phase_receipt_name
@@ -35,8 +35,10 @@ def judge_attempt(evidence: Evidence, scope: Scope, stopped: Status | None = Non
 
 def phase_workers(definition: Definition, phase: Phase, launches: Sequence[Launch]) -> list[Worker]:
     """The phase's workers in the settings or, if it has none there, the worker of its latest launch."""
-    launched = [launch.worker for launch in launches if launch.worker.phase == phase]
-    return configured_workers(definition, phase) or launched[-1:]
+    launched = [launch.worker for launch in launches if launch.worker.phase == phase][-1:]
+    if not has_worker_probes(definition, phase):  # the agent gate of a past launch must not block what needs no agent
+        launched = [worker for worker in launched if not worker.rehearsed]
+    return configured_workers(definition, phase) or launched
 
 
 def _judge_phase(evidence: Evidence, phase: Phase, scope: Scope | None) -> PhaseVerdict:
@@ -67,6 +69,8 @@ def _status_of_what_was_asked(phase: PhaseVerdict, evidence: Evidence, scope: Sc
 def _is_asked(item: Item, scope: Scope) -> bool:
     if item.check:
         return scope.selects(item.check)
+    if item.blockers:  # an agent that does not start blocks its gate, whatever it was started for
+        return True
     return item.name not in (DESIGN_READS, AGENT) or scope.selects_worker_gate(item.name)
 
 

@@ -11,7 +11,10 @@ from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.definition import Definition, OnDisk, read_definition
 from preflight_tui.manifest.difference import Change, changes
 from preflight_tui.manifest.settings import Plan
+from preflight_tui.manifest.upgrade import choices_in, proven_choices, with_choices
 from preflight_tui.observe.run import Run
+from preflight_tui.state.approval import Approval
+from preflight_tui.state.choices import Choices, read_choices
 from preflight_tui.state.results import Result
 from preflight_tui.state.validated import read_validated
 
@@ -26,6 +29,8 @@ class Review(Record):
     """The approval's number, if a worktree has it from its main checkout."""
     is_newly_validated: bool = False
     """Whether the files had to be parsed, and would be again unless the result is kept."""
+    new_choices: Choices | None = None
+    """What the files have shown about an approval from before 0.4.0, if that is not kept yet."""
 
     @property
     def definition(self) -> Definition:
@@ -125,17 +130,31 @@ def review(run: Run) -> Review:
     reviews = []
     for approval in approvals.usable:
         disk = on_disk(_manifest_path(run, approval.definition))
+        approved, new_choices = _as_meant(approval, disk, run, validated)
         reviewed = Review(
             disk,
-            approval.definition,
+            approved,
             inherited=approval.number if approvals.are_inherited else None,
             is_newly_validated=all(disk.definition.texts != each.texts for each in known),
+            new_choices=new_choices,
         )
         if not reviewed.changes:
             return _with_current_texts(reviewed)
         reviews.append(reviewed)
     # Of equally close ones the oldest is taken, since using an approval rules out those before it.
     return min(reversed(reviews), key=lambda each: (bool(each.blockers), len(each.changes)))
+
+
+def _as_meant(
+    approval: Approval, disk: OnDisk, run: Run, validated: Definition | None
+) -> tuple[Definition, Choices | None]:
+    """What was approved, by today's defaults, and anything about that which is yet to be kept."""
+    approved = approval.definition
+    if approval.release:
+        return approved, None
+    kept = read_choices(run.stores, approval.at)
+    made = kept | (proven_choices(approved, approval.at, disk, run.root, validated) & choices_in(approved))
+    return with_choices(approved, made), None if made == kept else Choices(approval.at, tuple(sorted(made)))
 
 
 def _manifest_path(run: Run, approved: Definition | None) -> str:

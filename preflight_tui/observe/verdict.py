@@ -69,9 +69,15 @@ class Item(Record):
     def blockers(self) -> list[Blocker]:
         if self.kind == "launch" and self.launch:
             return list(self.launch.blockers)
+        own = [result for result in self.results if not result.stopped_by]
         if len(self.results) == 1:
-            return list(self.results[0].blockers)
-        return [b.but(reason=f"{r.role}: {b.reason}") for r in self.results for b in r.blockers]
+            return [blocker for result in own for blocker in result.blockers]
+        return [b.but(reason=f"{r.role}: {b.reason}") for r in own for b in r.blockers]
+
+    @property
+    def stopped_by(self) -> str | None:
+        """The gate that tells why it was not probed."""
+        return next((result.stopped_by for result in self.results if result.stopped_by), None)
 
     @property
     def has_failed(self) -> bool:
@@ -106,13 +112,18 @@ class Item(Record):
 
     @property
     def can_be_fixed(self) -> bool:
-        """Whether it is blocked, and is something that the trials of a fix can probe."""
+        """Whether it is blocked or its agent did not start, and is something that the trials of a fix can probe."""
         is_probed = self.kind == "check" or (self.kind == "gate" and self.name in ("agent", "design-reads"))
-        return is_probed and self.status is Status.BLOCKED
+        return is_probed and (self.status is Status.BLOCKED or bool(self.stopped_by))
 
     @property
     def is_reused(self) -> bool:
         return bool(self.results) and all(result.reused_from for result in self.results)
+
+    @property
+    def reused_since(self) -> float | None:
+        """When the oldest of its reused results was reached."""
+        return min((result.ended for result in self.results if result.reused_from and result.ended), default=None)
 
     @property
     def is_workspace_only(self) -> bool:

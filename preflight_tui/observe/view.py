@@ -108,7 +108,6 @@ def launch_status(launch: Launch) -> Status:
 def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
     """The phase's live launches, and the latest launch of each role."""
     launches = [launch for launch in current_launches(evidence.launches) if launch.worker.phase == phase.phase]
-    maker = PhaseItems(evidence, phase.phase)
     for launch in launches:
         worker = launch.worker
         is_paused = launch.state == "held" and evidence.paused_in
@@ -117,5 +116,6 @@ def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
         if launch.state == "refused" and launch.cause == "unapproved":
             continue  # no check decided this refusal
         if worker.id not in [other.id for other in phase.workers]:
+            maker = PhaseItems(evidence, phase.phase, launch=launch)
             own = (*maker.worker_gates([worker]), *maker.checks([worker]))
             yield from (item.but(launch=launch) for item in own if item.workers and item.results)

@@ -56,13 +56,13 @@ class OpenProject(WatchedProject):
         with self._deciding:
             self._checks_automatically = True
             if self.view and _may_check_unasked(self.view):
-                self._check(Scope(), may_approve_first_use=True)
+                self._check_first()
 
     def toggle_auto_rerun(self) -> None:
         with self._deciding:
             self._auto_rerun.toggle()
             if self.view and self._auto_rerun.is_due(self.view, self._source_digest):
-                self._check(Scope())
+                self._check_changes()
 
     def rerun(self, item: Item | None = None) -> None:
         """Reusing nothing, check one check, the phase of a gate or step, or with no item everything."""
@@ -88,7 +88,7 @@ class OpenProject(WatchedProject):
     def approve(self, shown: Definition) -> None:
         """Approve exactly what the operator was shown, and check again."""
         operations.approve(self.run, shown)
-        self._check(Scope())
+        self._check_changes()
 
     def start_fix(self, name: str | None, on_change: Callable[[], object]) -> "Fixing":
         """Gather what might clear one block or, with no name, each. Nothing runs until the operator goes on."""
@@ -129,15 +129,19 @@ class OpenProject(WatchedProject):
             previous, self._source_digest = self.view, source_digest
             may_check = self._checks_automatically and _may_check_unasked(view)
             if may_check and previous is None:
-                self._check(Scope(), may_approve_first_use=True)
+                self._check_first()
             elif (may_check and _was_mended(previous, view)) or self._auto_rerun.is_due(view, source_digest):
-                self._check(Scope())
+                self._check_changes()
             self.view = view
         self._on_view(view)
 
-    def _check(self, scope: Scope, *, may_approve_first_use: bool = False) -> None:
+    def _check_first(self) -> None:
         with self._refreshing():
-            self._attempts.check(scope, may_approve_first_use=may_approve_first_use)
+            self._attempts.check_first()
+
+    def _check_changes(self) -> None:
+        with self._refreshing():
+            self._attempts.check_changes()
 
     def _rerun(self, scope: Scope) -> None:
         with self._refreshing():

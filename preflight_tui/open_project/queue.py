@@ -33,8 +33,13 @@ class AttemptQueue:
     def is_busy(self) -> bool:
         return self._thread is not None
 
-    def check(self, scope: Scope, *, may_approve_first_use: bool) -> None:
-        self._enqueue(attempt, self._request.but(scope=scope, may_approve_first_use=may_approve_first_use))
+    def check_first(self) -> None:
+        """As `preflight check` does."""
+        self._enqueue(attempt, self._request.but(may_approve_first_use=True))
+
+    def check_changes(self) -> None:
+        """Run only what has changed or has not passed."""
+        self._enqueue(attempt, self._request.but(is_mending=True))
 
     def rerun(self, scope: Scope) -> None:
         self._enqueue(attempt, self._request.but(scope=scope, force=True, by_operator=True))

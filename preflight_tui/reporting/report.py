@@ -1,5 +1,6 @@
 """The JSON report. Programs read it: add fields freely, but never change or remove one."""
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -113,6 +114,8 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
         **({"execution": item.check.execution, "copy": item.check.copy} if item.check else {}),
         "status": item.status.value,
         "reused": item.is_reused,
+        "age_seconds": None if item.reused_since is None else round(max(time.time() - item.reused_since, 0)),
+        "stopped_by": item.stopped_by,
         "ran_because": item.ran_because,
         "changed_since": list(item.changed),
         "reason": item.reason or ("not run" if item.status is Status.PENDING else None),

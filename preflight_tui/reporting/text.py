@@ -66,7 +66,7 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
     yield from _failed_launches(view, phases)
     yield from explanations(view, phases)
     yield ""
-    yield f"{marked(view.status, view.status)}  {tally(view)}"
+    yield f"{marked(view.status, view.status)}  {tally(view, phases)}"
     if view.paused_in:
         yield f"The run is paused. {how_to_resume(view)}"
     elif view.status in (Status.STALE, Status.INTERRUPTED, Status.PENDING):

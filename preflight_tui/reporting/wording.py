@@ -23,6 +23,7 @@ SYMBOLS = {
 }
 WARNING_SYMBOL = "▲"
 _LONGEST_REASON = 40
+_UNITS_OF_AGE = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
 
@@ -42,10 +43,12 @@ def detail(item: Item) -> str:
     """A few words to follow the item's name and state."""
     if item.kind == "launch" and item.launch:
         return launch_detail(item.launch)
+    if item.stopped_by and item.status is Status.PENDING:
+        return f"see the {item.stopped_by} gate"
     if summary := next((result.summary for result in item.results if result.summary), ""):
         return summary
     if item.is_reused:
-        return "reused"
+        return ", ".join(filter(None, ("reused", age(item))))
     probes = [probe for _, probe in item.probes]
     for probe in probes:
         if probe.status is Status.RUNNING and probe.timeout:
@@ -55,17 +58,28 @@ def detail(item: Item) -> str:
     return seconds(sum(probe.duration for probe in probes)) if probes and item.status is not Status.PENDING else ""
 
 
+def age(item: Item) -> str:
+    """How old its reused result is, if it has one."""
+    if item.reused_since is None:
+        return ""
+    elapsed = max(time.time() - item.reused_since, 0)
+    length, unit = next((each for each in _UNITS_OF_AGE if elapsed >= each[0]), _UNITS_OF_AGE[-1])
+    return f"{elapsed // length:.0f}{unit} old"
+
+
 def reach(item: Item) -> str:
     """Words for a check that proves less than the others, since it is not probed in the source copy."""
     return "workspace only" if item.is_workspace_only else ""
 
 
-def tally(view: RunView) -> str:
+def tally(view: RunView, phases: Sequence[str] | None = None) -> str:
     """The checks by status, any gate that blocks, and the launches that failed."""
-    items = {item.name + item.kind: item for item in view.items if item.check or item.status is Status.BLOCKED}
+    own = [phase for phase in view.phases if phases is None or phase.phase in phases]
+    rows = [item for phase in own for item in phase.items]
+    items = {item.name + item.kind: item for item in rows if item.check or item.status is Status.BLOCKED}
     counts = Counter(item.status for item in items.values())
     parts = [f"{counts[status]} {status.lower()}" for status in SYMBOLS if counts[status]]
-    if failed := sum(item.has_failed for item in view.rows):
+    if failed := sum(item.has_failed for phase in own for item in phase.launches):
         parts.append(f"{failed} failed {'launch' if failed == 1 else 'launches'}")
     return " · ".join(parts)
 

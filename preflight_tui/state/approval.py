@@ -3,6 +3,7 @@
 import time
 
 from preflight_tui.common.record import Record
+from preflight_tui.common.release import __version__
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.state.store import DamagedError, Store
 
@@ -23,6 +24,8 @@ class Approval(Record):
     """The number of the approval before it."""
     worktrees: tuple[str, ...] = ()
     """The identities of the checkout's linked worktrees when it was given."""
+    release: str | None = None
+    """The release that it was given in. Those before 0.4.0 stored none, and filled in other defaults."""
 
 
 def has_approval(store: Store) -> bool:
@@ -50,7 +53,7 @@ def write_approval(store: Store, definition: Definition, checkout: str, worktree
     previous = store.read_if_intact(APPROVAL, Approval)
     replaces = (previous.number or highest) if previous else None
     number = max(time.time_ns(), highest + 1, (replaces or 0) + 1)
-    approval = Approval(time.time(), definition, checkout, number, replaces, worktrees)
+    approval = Approval(time.time(), definition, checkout, number, replaces, worktrees, __version__)
     store.write(APPROVAL, approval, durable=True)
     store.write(f"{HISTORY}/{number}.json", approval)
 

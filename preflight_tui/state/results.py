@@ -59,6 +59,15 @@ class Result(Record):
     """The free space that its probes needed."""
     warnings: tuple[str, ...] = ()
     """What the operator should know about it or its worker. They have no bearing on the status."""
+    stopped_by: str | None = None
+    """If it was not probed because its agent did not start, the gate that tells of that. It has the same blockers."""
+    launch: str | None = None
+    """The launch whose attempt reached it."""
+
+    @property
+    def ended(self) -> float | None:
+        """When its last probe ended."""
+        return max((probe.started + probe.duration for probe in self.probes), default=None)
 
     @property
     def key(self) -> str:
