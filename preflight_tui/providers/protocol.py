@@ -177,6 +177,10 @@ class Provider(Protocol):
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         """Pick out the arguments of a launch command that bear on what the agent may do."""
 
+    def waits_for_end_of_input(self, arguments: Sequence[str], *, has_data: bool) -> bool:
+        """Whether it does no work until a pipe on its standard input is closed. `has_data` describes that pipe."""
+        return False
+
     def adapter(self, invocation: Invocation) -> Adapter:
         """Raises `BlockedError` if the worker would not start in this project as it is configured."""
 

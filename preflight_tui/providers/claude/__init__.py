@@ -63,6 +63,10 @@ class Claude(Provider):
             parsed.prompt_fault = "Claude Code takes one prompt, and this command has several. Quote them as one."
         return parsed
 
+    def waits_for_end_of_input(self, arguments: Sequence[str], *, has_data: bool) -> bool:
+        """It gives up on a pipe that stays empty, and it reads a stream of messages as they come."""
+        return has_data and "--input-format stream-json" not in " ".join(arguments).replace("=", " ")
+
     def adapter(self, invocation: Invocation) -> Adapter:
         from preflight_tui.providers.claude.agent import ClaudeAgent
         from preflight_tui.providers.rehearsal.adapter import Rehearsal

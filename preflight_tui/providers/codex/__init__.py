@@ -66,6 +66,9 @@ class Codex(Provider):
             parsed.options.insert(0, (MAY_BE_REJECTED, ""))
         return parsed
 
+    def waits_for_end_of_input(self, arguments: Sequence[str], *, has_data: bool) -> bool:
+        return True
+
     def adapter(self, invocation: Invocation) -> Adapter:
         if invocation.worker.rehearsed:
             from preflight_tui.providers.codex.agent import CodexAgent

@@ -59,6 +59,10 @@ class Gemini(Provider):
             parsed.prompt_fault = "Gemini CLI takes no prompt that starts with a dash after `-p`. Reword its start."
         return parsed
 
+    def waits_for_end_of_input(self, arguments: Sequence[str], *, has_data: bool) -> bool:
+        """It gives up on a pipe that stays empty."""
+        return has_data
+
     def adapter(self, invocation: Invocation) -> Adapter:
         from preflight_tui.providers.gemini.agent import GeminiAgent
         from preflight_tui.providers.rehearsal.adapter import Rehearsal

@@ -49,6 +49,9 @@ class OpenCode(Provider):
             parsed.options.append(("--dir", parsed.words[0]))
         return parsed
 
+    def waits_for_end_of_input(self, arguments: Sequence[str], *, has_data: bool) -> bool:
+        return True
+
     def adapter(self, invocation: Invocation) -> Adapter:
         if invocation.worker.rehearsed:
             from preflight_tui.providers.opencode.agent import OpenCodeAgent
