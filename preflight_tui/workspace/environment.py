@@ -35,6 +35,8 @@ class Environment(Record):
     """The names of the variables that were let through although they look like secrets."""
     asked: tuple[str, ...] = ()
     """The withheld variables that the project's own configuration of the agent asks for."""
+    outranking: tuple[str, ...] = ()
+    """The keys that are withheld because they would be billed in the place of a subscription login."""
 
     @cached_property
     def binding(self) -> dict[str, str]:

@@ -119,11 +119,11 @@ def test_a_launch_names_what_it_passes_and_what_the_project_asks_for(agents):
     agents.write(".codex/config.toml", '[mcp_servers.own]\ncommand = "true"\nenv_vars = ["SERVER_TOKEN"]\n')
     agents.manifest(in_worker("ok", "true", copy=False))
     env = made_up("LOCAL_API_KEY SERVER_TOKEN")
-    assert "pass_env: [SERVER_TOKEN]" in check_with(agents, "codex exec", env=env).out
+    assert "pass_env: [SERVER_TOKEN]" in check_with(agents, "codex exec", env=env, probe="helper").out
     launch = agents.run("exec", "--phase", "build", env=env)
     assert "Credentials passed to the launch: LOCAL_API_KEY." in launch.err
     assert launch.err.count("pass_env: [SERVER_TOKEN]") == 1
-    agents.settings(workers={"builder": role("codex exec")}, pass_env=["SERVER_TOKEN"])
+    agents.settings(workers={"builder": role("codex exec", probe="helper")}, pass_env=["SERVER_TOKEN"])
     agents.check("--approve", env=env)
     launch = agents.run("exec", "--phase", "build", env=env)
     assert "Credentials passed to the launch: LOCAL_API_KEY" in launch.err

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
-from preflight_tui.common.text import shown
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.claude import PROMPT_FILES
-from preflight_tui.providers.claude.credentials import credentials, has_credential, missing_key_helper
+from preflight_tui.providers.claude.credentials import credentials, missing_credential
 from preflight_tui.providers.claude.settings import Settings, variables_in
 from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.rehearsal.agent import Agent, Script
@@ -26,10 +25,11 @@ _SANDBOX_PROGRAMS = ("bwrap", "socat")
 
 class ClaudeAgent(Agent):
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        self._invocation = invocation
         self._worker = worker = invocation.worker
         self._environment, self._root = environment, invocation.project.root
         self._settings = settings = Settings(worker, invocation.project, environment)
-        self.credentials = credentials(settings, invocation.project, environment)
+        self.credentials = credentials(settings, invocation, environment)
         self.configured_variables = variables_in(settings.effective)
         self.traits = {".claude.json": digest(settings.bearing_state())}
         has_sandbox = bool(dig(settings.effective, bool, "sandbox", "enabled"))
@@ -55,18 +55,7 @@ class ClaudeAgent(Agent):
         ]
 
     def missing_credential(self) -> Blocker | None:
-        if has_credential(self._settings, is_bare=self._worker.has("--bare")):
-            return None
-        if helper := missing_key_helper(self._settings):
-            return Blocker(
-                reason=f"Claude Code would find no credential: its `apiKeyHelper`, {shown(helper)}, can't be run",
-                recovery="Install that program and make it executable, or correct the setting.",
-            )
-        login = "" if self._worker.has("--bare") else ", or run `claude auth login`"
-        return Blocker(
-            reason="Claude Code would find no credential",
-            recovery=f"Export ANTHROPIC_API_KEY where you run Preflight{login}.",
-        )
+        return missing_credential(self._settings, self._invocation)
 
     def script(self, stage: "Stage") -> Script:
         from preflight_tui.providers.claude.script import ClaudeScript

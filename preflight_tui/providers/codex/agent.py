@@ -43,7 +43,7 @@ class CodexAgent(Agent):
         ]
 
     def missing_credential(self) -> Blocker | None:
-        return missing_login(self._policy, self._invocation.project.root, self._environment)
+        return missing_login(self._policy, self._invocation, self._environment)
 
     def script(self, stage: "Stage") -> Script:
         from preflight_tui.providers.codex.script import CodexScript

@@ -25,8 +25,12 @@ TRUST_FIX = "Set the project's `trust_level` to `trusted` in Codex's config.toml
 _MODE_FLAGS = {
     "--dangerously-bypass-approvals-and-sandbox": "danger-full-access",
     "--approve-for-me": "workspace-write",
-    "--full-auto": "workspace-write",
 }
+_IGNORED_IN_A_PROJECT = """
+    apps_mcp_product_sku chatgpt_base_url experimental_realtime_webrtc_call_base_url experimental_realtime_ws_base_url
+    model_provider model_providers notify openai_base_url otel profile profiles responses_api_metadata
+"""
+_FILE_KEYS = ("model_instructions_file", "experimental_compact_prompt_file", "model_catalog_json")
 
 
 class Policy:
@@ -50,15 +54,16 @@ class Policy:
         managed = [SYSTEM / "managed_config.toml", SYSTEM / "requirements.toml"]
         self.files = [*personal, *local.values(), *managed, *self.rule_folders]
 
-        layers += map(_read, trusted)
-        # Older releases keep profiles in a table. Newer ones refuse to start with one.
-        legacy = dig(own, dict, "profiles", worker.last("--profile") or dig(own, str, "profile") or "") or {}
+        layers += map(_read_local, trusted)
         self.managed = _read(SYSTEM / "managed_config.toml")
         self.requirements = _read(SYSTEM / "requirements.toml")
-        layers += [overrides, legacy, self.managed]
+        layers += [overrides, self.managed]
         self.layers, self.config = layers, merged(layers)
-        sources = [*personal, *trusted, None, home / "config.toml", SYSTEM / "managed_config.toml"]
-        self.credentials = credentials(self.config, outside_repository(project, zip(sources, layers, strict=True)))
+        sourced = list(zip([*personal, *trusted, None, SYSTEM / "managed_config.toml"], layers, strict=True))
+        self.credentials = credentials(self.config, outside_repository(project, sourced), home, project, environment)
+        user_home = Path(environment.get("HOME") or Path.home())
+        for path, layer in sourced:
+            self.files += _files_named(layer, path.parent if path else project.root, user_home)
 
         flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
         self._is_explicit = bool(flag or {"sandbox_mode", "default_permissions"} & overrides.keys())
@@ -150,6 +155,18 @@ def _read(path: Path) -> dict[str, Any]:
     if roots := dig(layer, list, "sandbox_workspace_write", "writable_roots"):
         roots[:] = [root if str(root).startswith("~") else str(path.parent / str(root)) for root in roots]
     return layer
+
+
+def _read_local(path: Path) -> dict[str, Any]:
+    """A project's file, without what Codex ignores there."""
+    return {key: value for key, value in _read(path).items() if key not in _IGNORED_IN_A_PROJECT.split()}
+
+
+def _files_named(layer: dict[str, Any], folder: Path, user_home: Path) -> list[Path]:
+    """The files that Codex reads as it starts. A relative name starts from `folder`."""
+    names = [dig(layer, str, key) for key in _FILE_KEYS]
+    names += (dig(role, str, "config_file") for role in (dig(layer, dict, "agents") or {}).values())
+    return [user_home / name[2:] if name.startswith("~/") else folder / name for name in names if name]
 
 
 def _folders(config: dict[str, Any], project: Project) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Blocker
 from preflight_tui.providers.binary import binaries
-from preflight_tui.providers.copilot.credentials import credentials, has_credential
+from preflight_tui.providers.copilot.credentials import credentials, missing_credential
 from preflight_tui.providers.copilot.settings import STATE, Settings
 from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.rehearsal.agent import Agent, Script
@@ -25,6 +25,7 @@ _SANDBOX_PROGRAMS = ("bwrap", "slirp4netns")
 
 class CopilotAgent(Agent):
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        self._invocation = invocation
         self._settings = settings = Settings(invocation.worker, invocation.project, environment)
         self._shell = settings.variable("COPILOT_BASH_PATH") or next(filter(os.path.exists, _SHELLS), "bash")
         self.credentials = credentials(settings, invocation.project)
@@ -50,12 +51,7 @@ class CopilotAgent(Agent):
         ]
 
     def missing_credential(self) -> Blocker | None:
-        if has_credential(self._settings):
-            return None
-        return Blocker(
-            reason="Copilot CLI would find no credential",
-            recovery="Export COPILOT_GITHUB_TOKEN where you run Preflight, or run `copilot login`.",
-        )
+        return missing_credential(self._settings, self._invocation)
 
     def script(self, stage: "Stage") -> Script:
         from preflight_tui.providers.copilot.script import CopilotScript

@@ -4,13 +4,17 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from preflight_tui.common.status import Blocker
+from preflight_tui.common.text import listed
 from preflight_tui.providers.copilot.settings import LOGINS, Settings
-from preflight_tui.providers.credentials import Credentials, Layer, is_in_repository
+from preflight_tui.providers.credentials import Credentials, KeyHelper, Layer, is_in_repository
+from preflight_tui.providers.protocol import Invocation
 from preflight_tui.workspace.project import Project
 
 TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
 """Copilot CLI uses the first that is set."""
 
+_KEY_COMMAND = "COPILOT_PROVIDER_API_KEY_COMMAND"
 _OF_PROVIDER = (
     "COPILOT_PROVIDER_API_KEY",
     "COPILOT_PROVIDER_BEARER_TOKEN",
@@ -19,7 +23,7 @@ _OF_PROVIDER = (
 )
 _FOR_CONNECTING = (
     "COPILOT_PROVIDER_BASE_URL",
-    "COPILOT_PROVIDER_API_KEY_COMMAND",
+    _KEY_COMMAND,
     "COPILOT_PROVIDER_MAX_PROMPT_TOKENS",
     "COPILOT_PROVIDER_MAX_OUTPUT_TOKENS",
 )
@@ -27,26 +31,62 @@ _FOR_CONNECTING = (
 
 def credentials(settings: Settings, project: Project) -> Credentials:
     """The agent's commands can read GH_TOKEN and GITHUB_TOKEN, so one is kept only if the model needs it."""
-    in_use = [] if settings.has_own_provider else [name for name in TOKENS if settings.variable(name)][:1]
+    tokens = [] if settings.has_own_provider else [name for name in TOKENS if settings.variable(name)]
+    has_login = _has_saved_login(settings)
     outside = [layer for layer in settings.servers if not (layer[0] and is_in_repository(project, layer[0]))]
+    helper = KeyHelper(settings.variable(_KEY_COMMAND), project, settings.environment)
     return Credentials(
-        keys=(TOKENS[0], *in_use, *_OF_PROVIDER),
-        named=[*_FOR_CONNECTING, *_named_in(outside)],
-        asked=list(_named_in(settings.servers)),
+        keys=(TOKENS[0], *([] if has_login else tokens[:1]), *_OF_PROVIDER),
+        named=[*_FOR_CONNECTING, *_named_in(outside), *helper.may_keep],
+        asked=[*_named_in(settings.servers), *helper.reads],
+        outranking=[name for name in tokens if has_login and not _is_classic(settings, name)],
     )
 
 
-def has_credential(settings: Settings) -> bool:
-    """A provider of the user's own may need none. A saved token may be in a keychain, so its account is enough."""
-    if settings.has_own_provider or any(map(settings.variable, TOKENS)):
-        return True
+def missing_credential(settings: Settings, invocation: Invocation) -> Blocker | None:
+    """A provider of the user's own may need none."""
+    if settings.has_own_provider:
+        helper = KeyHelper(settings.variable(_KEY_COMMAND), invocation.project, settings.environment)
+        if not (names := helper.lacks(invocation.inherited)):
+            return None
+        return Blocker(
+            reason=f"Copilot CLI would find no credential: {_KEY_COMMAND} would not get {listed(names)}",
+            recovery=f"Export {listed(names)} where you run Preflight.",
+        )
+    if _has_saved_login(settings):
+        return None
+    token = next(filter(settings.variable, TOKENS), None)
+    if token and _is_classic(settings, token):
+        return Blocker(
+            reason=f"Copilot CLI would find no credential: it refuses the classic token in {token}",
+            recovery=f'Put a fine-grained token with the "Copilot Requests" permission in {TOKENS[0]}, '
+            "or run `copilot login`.",
+        )
+    if token or _has_gh_login(settings):
+        return None
+    return Blocker(
+        reason="Copilot CLI would find no credential",
+        recovery=f"Export {TOKENS[0]} where you run Preflight, or run `copilot login`.",
+    )
+
+
+def _is_classic(settings: Settings, name: str) -> bool:
+    return settings.variable(name).startswith("ghp_")
+
+
+def _has_saved_login(settings: Settings) -> bool:
+    """A token may be in a keychain, so its account is enough. A switch, such as `storeTokenPlaintext`, is neither."""
+    saved = (value for key, value in settings.state.items() if LOGINS.fullmatch(key))
+    return any(value and isinstance(value, dict | list) for value in saved)
+
+
+def _has_gh_login(settings: Settings) -> bool:
     config = settings.variable("XDG_CONFIG_HOME") or settings.user_home / ".config"
-    gh_logins = settings.root / (settings.variable("GH_CONFIG_DIR") or f"{config}/gh") / "hosts.yml"
+    logins = settings.root / (settings.variable("GH_CONFIG_DIR") or f"{config}/gh") / "hosts.yml"
     try:
-        has_gh_login = b"user" in gh_logins.read_bytes()
+        return b"user" in logins.read_bytes()
     except OSError:
-        has_gh_login = False
-    return has_gh_login or any(value for key, value in settings.state.items() if LOGINS.fullmatch(key))
+        return False
 
 
 def _named_in(servers: Iterable[Layer]) -> Iterator[str]:

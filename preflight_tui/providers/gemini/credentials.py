@@ -7,14 +7,15 @@ from collections.abc import Iterable, Mapping
 
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
-from preflight_tui.common.text import shown
-from preflight_tui.providers.credentials import Credentials, is_in_repository
+from preflight_tui.common.text import listed, shown
+from preflight_tui.providers.credentials import Credentials, is_in_repository, is_live
 from preflight_tui.providers.gemini.settings import File, Settings, is_on
 from preflight_tui.workspace.project import Project
 
 API_KEY, VERTEX, GATEWAY = "gemini-api-key", "vertex-ai", "gateway"
 _GOOGLE_LOGIN, _MACHINE = "oauth-personal", "compute-default-credentials"
 _KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN", "GEMINI_CLI_CUSTOM_HEADERS")
+_LOGIN_VARIABLES = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
 _SWITCHES = ("GOOGLE_APPLICATION_CREDENTIALS", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_CLI_AUTH_OVERRIDE")
 
 
@@ -49,8 +50,15 @@ def missing_credential(settings: Settings) -> Blocker | None:
         )
     if kind and is_on(auth.get("useExternal")):
         return None
-    recovery = _how_to_log_in(kind, settings, settings.variables)
-    return Blocker(reason="Gemini CLI would find no credential", recovery=recovery) if recovery else None
+    if not (recovery := _how_to_log_in(kind, settings, settings.variables)):
+        return None
+    hidden = [name for name in _LOGIN_VARIABLES if settings.loaded.get(name) and not settings.variables[name]]
+    if hidden:
+        return Blocker(
+            reason=f"Gemini CLI would find no credential: an empty {hidden[0]} hides the one in its .env file",
+            recovery=f"Unset {listed(hidden)} where you run Preflight, and in the role's `env`.",
+        )
+    return Blocker(reason="Gemini CLI would find no credential", recovery=recovery)
 
 
 def _how_to_log_in(kind: str | None, settings: Settings, variables: Mapping[str, str]) -> str | None:
@@ -58,10 +66,10 @@ def _how_to_log_in(kind: str | None, settings: Settings, variables: Mapping[str,
     if kind in (_MACHINE, "cloud-shell"):
         return None
     if kind == _GOOGLE_LOGIN:
-        files = [str(settings.folder / "oauth_creds.json"), variables.get("GOOGLE_APPLICATION_CREDENTIALS", "")]
+        has_file = _has_saved_login(settings) or os.path.isfile(variables.get("GOOGLE_APPLICATION_CREDENTIALS", ""))
         is_in_keychain = variables.get("GEMINI_FORCE_ENCRYPTED_FILE_STORAGE") == "true"
         has_token = variables.get("GOOGLE_GENAI_USE_GCA") and variables.get("GOOGLE_CLOUD_ACCESS_TOKEN")
-        return None if any(map(os.path.isfile, files)) or is_in_keychain or has_token else "Start `gemini`, and log in."
+        return None if has_file or is_in_keychain or has_token else "Start `gemini`, and log in."
     if kind == VERTEX:
         has_place = variables.get("GOOGLE_CLOUD_PROJECT") and variables.get("GOOGLE_CLOUD_LOCATION")
         advice = "Export GOOGLE_API_KEY, or both GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION."
@@ -75,6 +83,15 @@ def _how_to_log_in(kind: str | None, settings: Settings, variables: Mapping[str,
     if kind:
         return f'Set `security.auth.selectedType` to "{API_KEY}" in {shown(str(settings.user[0]))}.'
     return "Export GEMINI_API_KEY where you run Preflight, or start `gemini` and log in."
+
+
+def _has_saved_login(settings: Settings) -> bool:
+    """The file may also hold a service account, which has a `type` and no tokens."""
+    try:
+        saved = dig(json.loads((settings.folder / "oauth_creds.json").read_bytes()), dict) or {}
+    except (OSError, ValueError, RecursionError):
+        return False
+    return "type" in saved or is_live(saved.get("access_token"), saved.get("refresh_token"), saved.get("expiry_date"))
 
 
 def _chosen_in(content: object) -> str | None:

@@ -14,22 +14,17 @@ import msgspec
 
 from preflight_tui.common.files import digest, write_atomically
 from preflight_tui.providers.binary import binaries
-from preflight_tui.providers.credentials import is_in_repository
+from preflight_tui.providers.credentials import AWS, GOOGLE, is_in_repository
 from preflight_tui.providers.protocol import Invocation
 
 NATIVE = ("opencode-*/bin/opencode", "node_modules/opencode-*/bin/opencode", ".opencode")
 """Where its npm package keeps the binary."""
 _BUILT_IN_ENTRY = rb'\{id:"([\w.-]+)",env:\[([\w",]*)\]'
 _LEFT_OUT = {
-    "amazon-bedrock": (
-        "AWS_SESSION_TOKEN",
-        "AWS_WEB_IDENTITY_TOKEN_FILE",
-        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-        "AWS_CONTAINER_AUTHORIZATION_TOKEN",
-        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-    ),
+    "amazon-bedrock": AWS,
     "cloudflare-ai-gateway": ("CF_AIG_TOKEN",),
+    "google-vertex": GOOGLE,
+    "google-vertex-anthropic": GOOGLE,
 }
 """What these providers read as well, though the catalogue does not list it."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig
+from preflight_tui.providers.credentials import is_live
 
 _INLINE = "OPENCODE_AUTH_CONTENT"
 
@@ -26,7 +27,8 @@ class Logins:
         if saved is None:
             with suppress(OSError, ValueError):
                 saved = json.loads((self._data_home / "opencode/auth.json").read_bytes())
-        return {name: dig(login, str, "type") for name, login in (dig(saved, dict) or {}).items()}
+        logins = (dig(saved, dict) or {}).items()
+        return {name: dig(login, str, "type") for name, login in logins if _is_usable(login)}
 
     def require_no_remote_configuration(self) -> None:
         if "wellknown" in self.kinds().values() or self._has_organisation():
@@ -58,3 +60,12 @@ class Logins:
         with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
             return bool(database.execute("SELECT 1 FROM account_state WHERE active_org_id IS NOT NULL").fetchone())
         return False
+
+
+def _is_usable(login: object) -> bool:
+    match login:
+        case {"type": "api"}:
+            return bool(dig(login, str, "key"))
+        case {"type": "oauth"}:
+            return is_live(dig(login, str, "access"), dig(login, str, "refresh"), dig(login, object, "expires"))
+    return True
