@@ -109,6 +109,13 @@ class Toolchain(Protocol):
         """Why the check must not be probed, because passing it would prove nothing."""
         return ()
 
+    def packages_in_use(self, source: Source) -> Iterable[str]:
+        """Ignored folders of packages that probes use, whatever their names. The source copy gets its own of these too.
+
+        They are relative to the top of the repository.
+        """
+        return ()
+
     def prepare_copy(self, copy: "Copy") -> None:
         """Keep anything that was built or installed from the workspace from answering for the copy."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.files import naming
+from preflight_tui.common.files import naming, real_path
 from preflight_tui.common.status import PLACES
 from preflight_tui.common.text import shown
 from preflight_tui.workspace.copying import FileCopier
@@ -28,15 +28,12 @@ class Copy:
         self._common_parent = common_parent(self._origin, neighbours)
         self.top = slot / self._origin.relative_to(self._common_parent)
         self.packages = packages
-        """The installed folders and files of which it has its own, relative to `top`.
-
-        To change a file in them, replace it: a large one may be a hard link to the workspace's.
-        """
+        """The installed folders and files of which it has its own, relative to `top`."""
         self.guard = slot / ".guard"
         """A folder for the files with which toolchains keep the workspace from answering for the copy."""
         self._ignore_file = slot.parent / ".gitignore"
         self._copier = FileCopier()
-        self._trees = PackageTrees(source.heads[""].repository, self.top, slot, self._copier)
+        self._trees = PackageTrees(source.heads[""].repository, self.top, slot)
         self._identities = Identities()
         self._expected: dict[str, str] = {}
         self._guards: dict[str, str] = {}
@@ -53,7 +50,7 @@ class Copy:
             self._trees.place(self.packages, self._shared, stopped)
             self._link_shared_paths()
             for branch in branches(self._origin, self._neighbours):
-                (self._slot / branch.relative_to(self._common_parent)).symlink_to(branch)
+                self._link_neighbour(branch)
             self._make_repositories()
             self.guard.mkdir()
 
@@ -62,8 +59,7 @@ class Copy:
         self._trees.keep()
 
     def written_through(self) -> list[str]:
-        """The workspace's files that were changed in place while the copy had a hard link to them."""
-        return self._trees.written_through()
+        return []
 
     @property
     def room(self) -> Room:
@@ -94,6 +90,12 @@ class Copy:
             if not is_below(path, self.packages):
                 (self.top / path).parent.mkdir(parents=True, exist_ok=True)
                 (self.top / path).symlink_to(self._origin / path)
+
+    def _link_neighbour(self, path: Path) -> None:
+        """What seems to be beside the repository may be a symlink back into it."""
+        real = real_path(path)
+        target = self.top / real.relative_to(self._origin) if real.is_relative_to(self._origin) else path
+        (self._slot / path.relative_to(self._common_parent)).symlink_to(target)
 
     def _make_repositories(self) -> None:
         ignored = [*self.packages, *self._shared]

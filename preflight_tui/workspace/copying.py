@@ -13,7 +13,7 @@ class FileCopier:
     """Like `shutil.copy2`, in a third of the system calls. It clones until the file system refuses."""
 
     def __init__(self) -> None:
-        self.may_clone = sys.platform == "linux"
+        self._may_clone = sys.platform == "linux"
 
     def copy(self, origin: str, destination: str) -> os.stat_result:
         """Returns the status of the new file. Nothing may be at `destination` yet."""
@@ -35,12 +35,12 @@ class FileCopier:
             os.close(reader)
 
     def _clone(self, reader: int, writer: int) -> bool:
-        if self.may_clone:
+        if self._may_clone:
             try:
                 fcntl.ioctl(writer, _FICLONE, reader)
             except OSError:
-                self.may_clone = False
-        return self.may_clone
+                self._may_clone = False
+        return self._may_clone
 
 
 def _transfer(reader: int, writer: int, left: int) -> None:

@@ -3,16 +3,12 @@
 import os
 import stat
 from collections.abc import Callable, Container, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.common.files import token
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copying import FileCopier
 from preflight_tui.workspace.identity import is_settled
-
-LARGEST_COPIED = 1 << 20
-"""A larger file is hard-linked where it can't be cloned, so that a huge environment costs little."""
 
 Retarget = Callable[[str, str], str]
 """Gives the target for a symlink's twin, from the original's path and target."""
@@ -27,7 +23,6 @@ class Mirror:
 
     def __init__(
         self,
-        copier: FileCopier,
         known_pairs: Container[int],
         trash: Path,
         shared: Mapping[str, str],
@@ -35,10 +30,10 @@ class Mirror:
     ) -> None:
         """Unwanted folders are moved to `trash`. `shared` has the twins that must be symlinks, with their targets."""
         self._known_pairs, self._trash, self._shared, self._stopped = known_pairs, trash, shared, stopped
-        self._copier = copier
+        self._copier = FileCopier()
         self.pairs: list[int] = []
-        self.hard_links: dict[str, os.stat_result] = {}
-        """The originals that a write to their twin would change."""
+        self.size = 0
+        """The bytes in all the files that it has met."""
 
     def refresh(self, origin: str, twin: str, retarget: Retarget) -> None:
         """`origin` is a file or a folder. No symlink is followed, on either side."""
@@ -88,20 +83,12 @@ class Mirror:
         return [(f"{origin}/{name}", f"{twin}/{name}", name in present) for name in names]
 
     def _file(self, origin: str, status: os.stat_result, twin: str, old: os.stat_result | None) -> None:
-        is_large = status.st_size > LARGEST_COPIED
+        self.size += status.st_size
         if old:
             if (pair := _pair(status, old)) in self._known_pairs:
                 self.pairs.append(pair)
                 return
-            if is_large and os.path.samestat(status, old):
-                self.hard_links[origin] = status
-                return
             self._discard(twin)
-        if is_large and not self._copier.may_clone:
-            with suppress(OSError):  # it may be on another disk, or another user's
-                os.link(origin, twin)
-                self.hard_links[origin] = status
-                return
         can_be_recognised = is_settled(status)
         copied = self._copier.copy(origin, twin)
         if can_be_recognised:

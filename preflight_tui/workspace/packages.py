@@ -9,9 +9,9 @@ from pathlib import Path
 
 from preflight_tui.common.files import digest, write_atomically
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.copying import FileCopier
 from preflight_tui.workspace.mirror import Mirror
 from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.room import Room
 
 
 class PackageTrees:
@@ -20,15 +20,15 @@ class PackageTrees:
     Nothing about a kept tree is trusted, so a kill at any moment costs only the time to copy it again.
     """
 
-    def __init__(self, repository: Repository, top: Path, slot: Path, copier: FileCopier) -> None:
-        """`top` is that of the copy, which is in `slot`. Having copied the source, `copier` knows if it can clone."""
-        self._repository, self._top, self._slot, self._copier = repository, top, slot, copier
+    def __init__(self, repository: Repository, top: Path, slot: Path) -> None:
+        """`top` is that of the copy, which is in `slot`."""
+        self._repository, self._top, self._slot = repository, top, slot
         self._kept = scratch.kept_packages(slot)
         # pytest never enters the first of these folders, however it is configured, and JavaScript's tools skip the
         # second. Most other tools skip `.preflight` for its dot.
         self._shelf = self._kept / "__pycache__/node_modules"
         self._placed: list[str] = []
-        self._hard_links: dict[str, os.stat_result] = {}
+        self._size = 0
 
     def place(self, paths: Sequence[str], shared: Sequence[str], stopped: Callable[[], bool]) -> None:
         """Any of the `shared` paths that is inside a tree becomes a symlink to the workspace."""
@@ -41,27 +41,25 @@ class PackageTrees:
             return
         trash.mkdir()
         symlinks = {f"{self._top}/{path}": f"{origin}/{path}" for path in shared}
-        mirror = Mirror(self._copier, known, trash, symlinks, stopped)
+        mirror = Mirror(known, trash, symlinks, stopped)
         for path in paths:
             self._placed.append(path)
             (self._top / path).parent.mkdir(parents=True, exist_ok=True)
             tree = os.path.realpath(origin / path)
             mirror.refresh(tree, f"{self._top}/{path}", partial(self._retarget, path, tree))
-        self._hard_links = mirror.hard_links
+        self._size = mirror.size
         write_atomically(self._kept / "pairs", array("q", mirror.pairs).tobytes())
 
     def keep(self) -> None:
-        """A tree that can't be kept is removed with the copy."""
+        """A tree that can't be kept is removed with the copy. So are all, if the disk has less room than they take."""
+        if not Room("packages", str(self._slot), self._size, files=1).is_free():
+            return
         for path in self._placed:
             # A probe may have put a symlink on the way, and then this would move somebody else's folder.
             if _is_direct(self._top / path) and _is_direct(self._shelf):
                 with suppress(OSError):
                     self._shelf.mkdir(parents=True, exist_ok=True)
                     os.rename(self._top / path, self._shelf / digest(path))
-
-    def written_through(self) -> list[str]:
-        """The workspace's hard-linked files that have changed in place since the trees were placed."""
-        return [path for path, before in self._hard_links.items() if _was_written(path, before)]
 
     def _take_kept(self, paths: Sequence[str]) -> None:
         for path in paths:
@@ -106,13 +104,3 @@ def _way_out(tree: str, link: str) -> str:
 
 def _is_direct(path: Path) -> bool:
     return os.path.realpath(path) == str(path)
-
-
-def _was_written(path: str, before: os.stat_result) -> bool:
-    """The ctime can't tell, since making or removing any link to the file changes it too."""
-    try:
-        now = os.lstat(path)
-    except OSError:
-        return False
-    is_as_before = (now.st_size, now.st_mtime_ns, now.st_mode) == (before.st_size, before.st_mtime_ns, before.st_mode)
-    return os.path.samestat(now, before) and not is_as_before

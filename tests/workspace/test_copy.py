@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 
@@ -26,7 +27,7 @@ def test_it_holds_the_work_in_progress(shop):
 @pytest.mark.parametrize("name", ["é.txt", 'a"b.txt', "two\nlines", "-rf", "HEAD"])
 def test_odd_names_are_copied_and_bound(shop, name):
     shop.write(name, "good")
-    shop.manifest(check("a", "grep", "good", f"./{name}"))
+    shop.manifest(check("a", "grep", "good", f"./{name}", reuse=True))
     shop.commit()
     assert shop.check().code == 0
     shop.write(name, "bad")
@@ -104,6 +105,37 @@ def test_the_copy_has_the_remotes_head_and_the_local_configuration(shop):
     assert contents(shop.root / ".git") == before
 
 
+@pytest.mark.parametrize("is_linked", [False, True], ids=["main checkout", "linked worktree"])
+def test_git_answers_in_the_copy_as_in_the_workspace(shop, is_linked):
+    shop.write(".git/info/attributes", "*.txt text eol=crlf\n")
+    shop.write("notes.txt", "one\r\n")
+    shop.write("far/away")
+    shop.write("hook", "#!/bin/sh\necho hooked\n", 0o755)
+    (shop.root / ".git/hooks/pre-commit").symlink_to(shop.root / "hook")
+    shop.write(shop.home / ".gitconfig", f'[includeIf "gitdir:{shop.root}/.git{"/" * is_linked}"]\npath = work\n')
+    shop.write(shop.home / "work", "[user]\nemail = work@example.invalid\n")
+    shop.commit()
+    shop.git("clone", "-q", "--bare", ".", "../upstream")
+    shop.git("remote", "add", "origin", "../upstream")
+    if is_linked:
+        shop.git("worktree", "add", "-q", "../tree")
+        shop.write(".git/CHERRY_PICK_HEAD", shop.git("rev-parse", "HEAD"))  # this is the main checkout's alone
+        shop = shop.at(shop.root.parent / "tree")
+    shop.write("notes.txt", "two\r\n")
+    shop.git("stash", "-q")
+    shop.git("fetch", "-q", "origin", "main")
+    shop.git("sparse-checkout", "set", "qualification")
+    shop.write(shop.git("rev-parse", "--git-path", "filter/key").strip(), "as git-crypt keeps one\n")
+    questions = (
+        "git diff --exit-code; git check-attr eol notes.txt; git stash list; git reflog -1; git rev-parse FETCH_HEAD; "
+        "git sparse-checkout list; git ls-remote origin; git config user.email; git hook run pre-commit 2>&1; "
+        'cat "$(git rev-parse --git-path filter/key)"; git rev-parse -q --verify CHERRY_PICK_HEAD || echo none'
+    )
+    expected = subprocess.check_output(["sh", "-ec", questions], cwd=shop.root, env=shop.env, text=True)
+    assert in_copy(shop, f"{questions}; echo harm >> .git/hooks/pre-commit") == expected
+    assert shop.git("diff") == ""
+
+
 def test_a_git_hooks_variables_do_not_lead_back(shop):
     shop.commit()
     shop.env |= {"GIT_DIR": str(shop.root / ".git"), "GIT_INDEX_FILE": str(shop.root / ".git/index")}
@@ -148,6 +180,15 @@ def test_a_neighbour_is_reached_by_its_relative_path_and_bound(shop, is_reposito
     assert app.check()["a"]["reused"]
     common.write("lib.py", "two\n")
     assert app.check()["a"]["ran_because"] == ["neighbours changed: ../../libraries/common/lib.py"]
+
+
+def test_a_neighbour_that_is_a_symlink_into_the_workspace_leads_into_the_copy(shop):
+    shop.write(".gitignore", "*.tmp\n")
+    shop.write("lib/code.py")
+    shop.write("requirements.txt", "-e ../alias\n")
+    (shop.root.parent / "alias").symlink_to(shop.root / "lib")
+    assert in_copy(shop, "touch ../alias/new.tmp; ls lib").split() == ["code.py", "new.tmp"]
+    assert os.listdir(shop.root / "lib") == ["code.py"]
 
 
 def test_a_linked_worktree_is_its_own_source(shop):

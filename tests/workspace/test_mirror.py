@@ -10,8 +10,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from preflight_tui.workspace import mirror, scratch
-from preflight_tui.workspace.copying import FileCopier
+from preflight_tui.workspace import scratch
 from preflight_tui.workspace.identity import is_settled
 from preflight_tui.workspace.packages import PackageTrees
 from preflight_tui.workspace.repository import Repository
@@ -30,20 +29,20 @@ def remove(path):
 
 def rewrite_keeping_size_and_time(path, _):
     before = path.lstat()
-    if stat.S_ISREG(before.st_mode) and before.st_nlink == 1:
+    if stat.S_ISREG(before.st_mode):
         path.write_bytes(bytes((byte + 1) % 256 for byte in path.read_bytes()))
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def change_mode(path, _):
-    if not path.is_symlink() and (path.is_dir() or path.stat().st_nlink == 1):
+    if not path.is_symlink():
         path.chmod(path.stat().st_mode ^ stat.S_IXGRP)
 
 
 REPLACEMENTS = {
     "nothing": lambda path, outside: None,
     "file": lambda path, outside: path.write_text("new"),
-    "large file": lambda path, outside: path.write_bytes(bytes(mirror.LARGEST_COPIED + 1)),
+    "large file": lambda path, outside: path.write_bytes(bytes((1 << 20) + 1)),
     "folder": lambda path, outside: path.mkdir(),
     "near link": lambda path, outside: path.symlink_to("a"),
     "far link": lambda path, outside: path.symlink_to(outside),
@@ -84,10 +83,10 @@ def test_the_copy_is_refreshed_and_put_back(rounds):
             installed = picture(theirs)
             with scratch.claim_slot(top) as slot:
                 ours = slot / "shop/node_modules"
-                trees = PackageTrees(Repository(top, top / ".git", top / ".git"), ours.parent, slot, FileCopier())
+                trees = PackageTrees(Repository(top, top / ".git", top / ".git"), ours.parent, slot)
                 trees.place(["node_modules"], [], lambda: False)
                 assert picture(ours) == installed
                 apply(by_probe, ours, outside)
                 trees.keep()
-            assert (picture(theirs), picture(outside), trees.written_through()) == (installed, untouched, [])
+            assert (picture(theirs), picture(outside)) == (installed, untouched)
             apply([change for change in by_operator if change[0]], theirs, outside)

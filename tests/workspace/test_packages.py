@@ -8,11 +8,10 @@ import subprocess
 import pytest
 
 from preflight_tui.workspace.identity import is_settled
-from preflight_tui.workspace.mirror import LARGEST_COPIED
 from tests.in_process import contents, in_copy, log_of, statuses
-from tests.support import check, shell, wait_for
+from tests.support import PREFLIGHT, check, shell, wait_for
 
-ONLY_IN_COPY = "case $PWD in */.preflight/*) {};; esac"
+LARGE = bytes(3 << 20)
 
 
 @pytest.fixture
@@ -24,12 +23,6 @@ def modules(shop):
     return shop.root / "node_modules"
 
 
-@pytest.fixture
-def no_clones(monkeypatch):
-    """A disk that can clone needs no hard links, so there a wrong request stands for one that can't."""
-    monkeypatch.setattr("preflight_tui.workspace.copying._FICLONE", 0)
-
-
 def test_a_probes_changes_stay_in_the_copy_and_only_they_are_put_back(shop, modules):
     before, look = contents(modules), "pwd; cd node_modules/dep; ls; cat edited; stat -c '%i %z' same"
     first = in_copy(shop, f"{look}; echo more >> edited; rm removed; touch added")
@@ -38,24 +31,58 @@ def test_a_probes_changes_stay_in_the_copy_and_only_they_are_put_back(shop, modu
     assert in_copy(shop, look) == first
 
 
-def test_only_a_large_file_is_shared_and_a_write_to_it_is_named(shop, modules, no_clones):
-    shop.write("node_modules/dep/small", bytes(LARGEST_COPIED))
-    shop.write("node_modules/dep/large", bytes(LARGEST_COPIED + 1))
-    assert in_copy(shop, "cd node_modules/dep; stat -c %h small large; rm large").split() == ["1", "2"]
-    shop.manifest(shell("a", ONLY_IN_COPY.format("printf x 1<> node_modules/dep/large")))
-    shop.run("approve")
-    entry = shop.check()["a"]
-    assert entry["status"] == "BLOCKED"
-    assert "changed in both while probes ran: node_modules/dep/large" in entry["reason"]
+def test_a_write_to_a_large_file_stays_in_the_copy(shop, modules):
+    large = shop.write("node_modules/dep/large", LARGE)
+    write = "stat -c %h node_modules/dep/large; printf x 1<> node_modules/dep/large; chmod 0 node_modules/dep/large"
+    before = contents(modules)
+    assert (in_copy(shop, write), contents(modules)) == ("1\n", before)
+
+    (kept,) = shop.root.glob(".preflight/packages-0/**/large")
+    kept.unlink()
+    kept.hardlink_to(large)  # as release 0.3.0 left it
+    assert (in_copy(shop, write), contents(modules)) == ("1\n", before)
 
 
-def test_a_write_to_a_shared_file_is_named_even_if_the_probe_is_paused(shop, modules, no_clones):
-    shop.write("node_modules/dep/large", bytes(LARGEST_COPIED + 1))
-    script = f"echo >> node_modules/dep/large; preflight -C '{shop.root}' pause; sleep 60"
-    shop.manifest(shell("a", ONLY_IN_COPY.format(script)))
-    outcome = shop.run("check")
-    assert outcome.code == 3
-    assert "changed in both while probes ran: node_modules/dep/large" in outcome.err
+def test_a_large_file_is_copied_only_once(shop, modules):
+    large = shop.write("node_modules/dep/large", LARGE)
+    wait_for(lambda: is_settled(large.stat()))
+    look = "stat -c '%i %z' node_modules/dep/large"
+    assert in_copy(shop, look) == in_copy(shop, look)
+
+
+def test_a_virtual_environment_of_any_name_is_the_copys_own(shop):
+    shop.write(".gitignore", "env-3/\n")
+    subprocess.run(["python3", "-m", "venv", "--without-pip", "env-3"], cwd=shop.root, env=shop.env, check=True)
+    module = shop.write(next(shop.root.glob("env-3/lib/*/site-packages")) / "prices.py", "")
+    shop.write("requirements.txt")
+    shop.env["PATH"] = f"{shop.root}/env-3/bin:{shop.env['PATH']}"
+    in_copy(shop, """python3 -c 'import prices; open(prices.__file__, "w").write("harm")' """)
+    assert module.read_text() == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "megabytes", "advice"),
+    [
+        ("node_modules/dep/large", 12, "12.0 MB, mostly for its own node_modules"),
+        ("film.mp4", 12, "have Git ignore large files"),
+        ("node_modules/dep/large", 9, None),
+    ],
+    ids=["packages", "source", "packages that only just fit"],
+)
+def test_a_full_disk_gets_its_space_back(shop, modules, name, megabytes, advice):
+    """The state is on that disk too, so the block can be recorded only once the copy is gone."""
+    shop.write(name, b"x" * megabytes * 1_000_000)
+    shop.manifest(check("a", "true"))
+    (disk := shop.outside / "disk").mkdir()
+    script = """mount -t tmpfs -o size=20m small "$0" && cp -a . "$0/shop" && cd "$0/shop" || exit
+        PREFLIGHT_STATE_DIR=$0/state "$1" check --json; du -sk .preflight >&2"""
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, disk, PREFLIGHT]
+    done = subprocess.run(command, cwd=shop.root, env=shop.env, capture_output=True, text=True, check=True)
+    (entry,) = json.loads(done.stdout)["checks"]
+    assert int(done.stderr.split()[-2]) < 100
+    assert entry["status"] == ("BLOCKED" if advice else "READY")
+    if advice:
+        assert "No space left" in entry["reason"] and advice in " ".join(entry["next_steps"])
 
 
 def test_links_to_the_projects_own_packages_lead_to_the_copy(shop, modules):
@@ -106,6 +133,7 @@ def test_no_runner_collects_the_kept_packages_and_clean_removes_them(shop, modul
 
 def test_clean_spares_the_cache_while_an_agent_runs(shop):
     shop.manifest(check("a", "true"))
+    shop.settings(record=False)  # so that the process that is killed below is the agent
     shop.check()
     cached = shop.write(".preflight/cache/go/module")
     agent = shop.start("exec", "--phase", "build", "--", "sh", "-c", f"touch {shop.outside}/up; exec sleep 60")

@@ -53,6 +53,11 @@ class Python(Toolchain):
     def _interpreters(self) -> dict[tuple[str, str], Interpreter]:
         return {}
 
+    @property
+    def _probe_environments(self) -> list[Mapping[str, str]]:
+        roles = ({**self.environment, **role.env} for role in self.settings.workers.values() if role.env)
+        return [self.environment, *roles]
+
     @classmethod
     def read_packages(cls, folder: str, identities: Identities) -> dict[str, str]:
         found = {}
@@ -116,14 +121,18 @@ class Python(Toolchain):
 
         return blockers(self.project, main, self.settings, self._as_meant(call))
 
+    def packages_in_use(self, source: Source) -> Iterable[str]:
+        from preflight_tui.toolchains.python.copying import environments_inside
+
+        return environments_inside(source, self._python, self._probe_environments)
+
     def prepare_copy(self, copy: "Copy") -> None:
         from preflight_tui.toolchains.python.copying import CopyEnvironments
         from preflight_tui.toolchains.python.guard import write_guard
 
         write_guard(self.project, copy)
-        roles = ({**self.environment, **role.env} for role in self.settings.workers.values() if role.env)
         self._in_copy = CopyEnvironments(self.project, copy, self.settings.link)
-        self._in_copy.prepare(self._python, [self.environment, *roles])
+        self._in_copy.prepare(self._python, self._probe_environments)
 
     def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable["Cache"]:
         from preflight_tui.toolchains.python.caches import caches

@@ -1,15 +1,17 @@
 """The source copy's virtual environments, and the variables that lead a probe to them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from preflight_tui.common.files import real_path
 from preflight_tui.toolchains.python.interpreter import is_venv
 from preflight_tui.toolchains.python.poetry import cached_environment
 from preflight_tui.toolchains.python.projects import python_folders
 from preflight_tui.toolchains.python.relocating import Move, make_overlay, relocate
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.project import Project
+from preflight_tui.workspace.source import Source
 from preflight_tui.workspace.variables import Variables
 
 _NAMING_AN_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
@@ -26,7 +28,7 @@ _IN_THE_COPY = {
 class CopyEnvironments:
     """Each environment that a probe could use gets a twin in the copy, unless the operator shares it with `link`.
 
-    A `.venv` or `venv` in the repository has been copied already. Any other gets an overlay.
+    One in the repository has been copied already. Any other gets an overlay.
     """
 
     def __init__(self, project: Project, copy: Copy, shared: Iterable[str]) -> None:
@@ -36,7 +38,7 @@ class CopyEnvironments:
         self._twins: dict[Path, Path] = {}
         """By the real path of the original."""
 
-    def prepare(self, python: str, environments: Iterable[Mapping[str, str]]) -> None:
+    def prepare(self, python: str, environments: Sequence[Mapping[str, str]]) -> None:
         """`environments` are the variables of the probes that may run."""
         top = self._copy.source.top
         for path in self._copy.packages:
@@ -45,15 +47,12 @@ class CopyEnvironments:
                 self._twins[(top / path).resolve()] = twin
         if not self._folders:  # with no project to install, nothing can be pointed at the copy
             return
-        self._overlay(Path(python).parent.parent)
         for environment in environments:
             for folder in self._folders:
                 if cached := cached_environment(folder, environment):
                     self._overlay(cached, self._in_copy(folder) / ".venv")
-                for value in filter(None, map(environment.get, _NAMING_AN_ENVIRONMENT)):
-                    self._overlay(folder / value)
-            if first := next(filter(_has_python, os.get_exec_path(environment)), None):
-                self._overlay(Path(first).parent)
+        for origin in _in_use(python, environments, self._folders):
+            self._overlay(origin)
 
     def program(self, path: str) -> str:
         """The copy's twin of a program in a virtual environment. Any other program stays as it is."""
@@ -90,6 +89,25 @@ class CopyEnvironments:
 
     def _in_copy(self, path: Path) -> Path:
         return self._copy.top / path.relative_to(self._copy.source.top)
+
+
+def environments_inside(source: Source, python: str, environments: Sequence[Mapping[str, str]]) -> Iterator[str]:
+    """The virtual environments in the repository that a probe could use, and that are not source."""
+    for origin in map(real_path, _in_use(python, environments, python_folders(source))):
+        if origin.is_relative_to(source.top) and origin != source.top and is_venv(origin):
+            path = str(origin.relative_to(source.top))
+            if path not in source.folders:
+                yield path
+
+
+def _in_use(python: str, environments: Sequence[Mapping[str, str]], folders: Sequence[Path]) -> Iterator[Path]:
+    """The folders that may be virtual environments which the interpreter or the variables lead to."""
+    yield Path(python).parent.parent
+    for environment in environments:
+        for value in filter(None, map(environment.get, _NAMING_AN_ENVIRONMENT)):
+            yield from (folder / value for folder in folders)
+        if first := next(filter(_has_python, os.get_exec_path(environment)), None):
+            yield Path(first).parent
 
 
 def _has_python(folder: str) -> bool:

@@ -1,4 +1,4 @@
-"""Making a virtual environment the source copy's own. Files are replaced and never written, as they may be links."""
+"""Making a virtual environment the source copy's own. Files are replaced, since a write would follow a symlink."""
 
 import json
 import os
