@@ -50,7 +50,13 @@ class Probers:
             role = self._settings.workers.get(worker.role)
             command = self._launch_argv or (role.command if role and role.phase == worker.phase else worker.words)
             invocation = Invocation(
-                worker, command, self._project, self._state_folder, self._inherited, self._settings.pass_env
+                worker,
+                command,
+                self._project,
+                self._state_folder,
+                self._inherited,
+                self._settings.pass_env,
+                is_launch=bool(self._launch_argv),
             )
             adapter = load_provider(worker.provider).adapter(invocation)
             assigned = secrets_in(command, (), self._settings.pass_env)

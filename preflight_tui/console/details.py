@@ -16,7 +16,7 @@ from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.wrappers import secrets_in
 from preflight_tui.reporting.launches import clock_time, head_move
-from preflight_tui.reporting.wording import helper_notice
+from preflight_tui.reporting.wording import age, helper_notice
 from preflight_tui.state.launches import Launch
 
 _MOST_FILES = 200
@@ -61,7 +61,8 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
     yield "Not proven", helper_notice([item], view)
     origins = sorted({str(result.reused_from) for result in item.results if result.reused_from})
     if origins:
-        yield "Reused", f"From attempt {', '.join(origins)}: nothing that it depends on had changed."
+        origin = ", ".join(filter(None, [*origins, age(item)]))
+        yield "Reused", f"From attempt {origin}: nothing that it depends on had changed."
     yield "Ran because", "\n".join(item.ran_because)
     yield "Changed since", "\n".join(item.changed)
     yield "Withheld from its environment", ", ".join(view.withheld(item))

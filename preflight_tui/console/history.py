@@ -83,6 +83,8 @@ def _entries(item: Item, store: Store) -> Iterator[Entry]:
             if result.reused_from or not result.probes:
                 note = f"reused from #{result.reused_from}" if result.reused_from else result.summary
                 note = next((blocker.reason for blocker in result.blockers), note)
+                if result.stopped_by:
+                    note = f"by the {result.stopped_by} gate"
                 yield Content.assemble(lead, _verdict(result.status), text(note)), "", None
                 continue
             for probe in result.probes:

@@ -16,6 +16,8 @@ from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.open_project.watched import WatchedProject
 
+_SECONDS_BETWEEN_AGES = 20
+
 
 class ProjectScreen(BaseScreen):
     """It has no keys. `WatchScreen` adds those that move about, and `OperatorScreen` those that act."""
@@ -50,6 +52,7 @@ class ProjectScreen(BaseScreen):
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(0.5, self._tick, pause=True)
+        self.set_interval(_SECONDS_BETWEEN_AGES, self._refresh_ages)
         self.project.follow(lambda view: self.post_message(self.ViewChanged(view)))
 
     def on_resize(self) -> None:
@@ -102,6 +105,10 @@ class ProjectScreen(BaseScreen):
             pane.refresh()
         if self.selected and self.view:
             self.recovery.show(self.selected, self.view)
+
+    def _refresh_ages(self) -> None:
+        if self.view and any(item.age is not None for item in self.view.rows):
+            self._tick()
 
     def _select(self, item: Item, *, by_operator: bool = False) -> None:
         assert self.view

@@ -16,7 +16,7 @@ from preflight_tui.observe.items import AGENT
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
-from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, detail, in_brief, withheld_notice
+from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, age, detail, in_brief, withheld_notice
 
 _MOST_REASONS = 3
 _SHORTEST_NAME = 8
@@ -152,15 +152,17 @@ def _sentence(item: Item, view: RunView) -> str:
         case Status.READY if item.step:
             outcome = f"made {item.step.creates}" if item.step.creates else "succeeded"
             return f"{symbol} Done: it {outcome}, and its paths have not changed since."
+        case Status.READY if (item.kind, item.name) == ("gate", AGENT) and not all(r.probes for r in item.results):
+            return f"{symbol} The launch can't be rehearsed, and has nothing else to probe, so it may start."
         case Status.READY if (item.kind, item.name) == ("gate", AGENT):
             edits = [name for worker in item.workers if worker.rehearsed for name in worker.rehearsed.edits]
             can_edit = f" It can edit in {listed(dict.fromkeys(edits))}" if edits else ""
             return f"{symbol} The launch starts as written, and has the credential that it needs.{can_edit}"
         case Status.READY if item.is_workspace_only:
-            how = "Reused" if item.is_reused else f"Passed in {seconds(sum(p.duration for p in probes))}"
+            how = f"Reused, {age(item)}" if item.is_reused else f"Passed in {seconds(sum(p.duration for p in probes))}"
             return f"{symbol} {how}. It is probed in the workspace only (copy: false)."
         case Status.READY if item.is_reused:
-            return f"{symbol} Reused: nothing that it depends on has changed."
+            return f"{symbol} Reused, {age(item)}: nothing that it depends on has changed."
         case Status.READY if probes:
             return (
                 f"{symbol} Passed in the workspace and the source copy, in {seconds(sum(p.duration for p in probes))}."
@@ -178,6 +180,8 @@ def _sentence(item: Item, view: RunView) -> str:
             return f"{symbol} Its executor ended before it did, so it has no verdict."
         case Status.PAUSED:
             return f"{symbol} It was stopped before it had a verdict."
+    if item.stopped_by:
+        return f"Not run, since its agent did not start. The {item.stopped_by} gate says why."
     if item.name == "approval" and item.kind == "gate":
         return "Nothing is approved yet. A runner check executes project code outside any sandbox."
     return "Waiting for its turn." if view.is_running else "Not run yet."

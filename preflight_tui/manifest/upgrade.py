@@ -5,7 +5,7 @@ approval, so each is taken as not set, unless the very file that was approved sh
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from preflight_tui.common.files import digest
@@ -27,18 +27,20 @@ def with_choices(definition: Definition, choices: Collection[str]) -> Definition
     )
 
 
-def proven_choices(approved: Definition, at: float, disk: OnDisk, root: Path, validated: Definition | None) -> set[str]:
+def proven_choices(
+    approved: Definition, at: float, disk: OnDisk, root: Path, validated: Sequence[Definition]
+) -> set[str]:
     """The choices in those of the files that have not changed since before the upgrade.
 
-    `at` is when they were approved. `validated` may be an earlier release's reading of them, from after a change that
-    needed no approval, such as to a comment.
+    `at` is when they were approved. `validated` may have an earlier release's reading of them, from after a change
+    that needed no approval, such as to a comment.
     """
     now, choices = disk.definition, set[str]()
 
     def is_unchanged(field: str, name: str) -> bool:
         if not approved.texts and _last_changed(root / name) <= at:  # 0.1.0 kept no digests
             return True
-        kept = {each.texts.get(field) for each in (approved, validated) if each}
+        kept = {each.texts.get(field) for each in (approved, *validated)}
         return not kept.isdisjoint(_earlier_digests(name, disk.contents[field]))
 
     reused = {_reuse_on(check.id) for check in now.manifest.checks if check.reuse}

@@ -130,7 +130,7 @@ def review(run: Run) -> Review:
     reviews = []
     for approval in approvals.usable:
         disk = on_disk(_manifest_path(run, approval.definition))
-        approved, new_choices = _as_meant(approval, disk, run, validated)
+        approved, new_choices = _as_meant(approval, disk, run)
         reviewed = Review(
             disk,
             approved,
@@ -145,14 +145,13 @@ def review(run: Run) -> Review:
     return min(reversed(reviews), key=lambda each: (bool(each.blockers), len(each.changes)))
 
 
-def _as_meant(
-    approval: Approval, disk: OnDisk, run: Run, validated: Definition | None
-) -> tuple[Definition, Choices | None]:
+def _as_meant(approval: Approval, disk: OnDisk, run: Run) -> tuple[Definition, Choices | None]:
     """What was approved, by today's defaults, and anything about that which is yet to be kept."""
     approved = approval.definition
     if approval.release:
         return approved, None
     kept = read_choices(run.stores, approval.at)
+    validated = list(filter(None, map(read_validated, run.stores)))
     made = kept | (proven_choices(approved, approval.at, disk, run.root, validated) & choices_in(approved))
     return with_choices(approved, made), None if made == kept else Choices(approval.at, tuple(sorted(made)))
 

@@ -1,5 +1,6 @@
 """A verdict: where the run, each phase, and each gate and check stands."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
@@ -121,9 +122,10 @@ class Item(Record):
         return bool(self.results) and all(result.reused_from for result in self.results)
 
     @property
-    def reused_since(self) -> float | None:
-        """When the oldest of its reused results was reached."""
-        return min((result.ended for result in self.results if result.reused_from and result.ended), default=None)
+    def age(self) -> int | None:
+        """The seconds since the oldest of its reused results was reached."""
+        ends = [result.ended for result in self.results if result.reused_from and result.ended]
+        return max(int(time.time() - min(ends)), 0) if ends else None
 
     @property
     def is_workspace_only(self) -> bool:

@@ -43,9 +43,10 @@ def junit(view: RunView) -> str:
             case = ElementTree.SubElement(
                 suite, "testcase", classname=f"preflight.{phase.phase}", name=item.label, time=duration
             )
-            if item.is_workspace_only:
+            if values := _properties(item):
                 properties = ElementTree.SubElement(case, "properties")
-                ElementTree.SubElement(properties, "property", name="copy", value="false")
+                for name, value in values.items():
+                    ElementTree.SubElement(properties, "property", name=name, value=value)
             if item.status is Status.BLOCKED:
                 advice = "\n".join([*item.recoveries, *map(str, item.hints)])
                 ElementTree.SubElement(case, "failure", message=plain(item.reason)).text = plain(advice)
@@ -64,6 +65,13 @@ def junit(view: RunView) -> str:
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _properties(item: Item) -> dict[str, str]:
+    values = {"copy": "false"} if item.is_workspace_only else {}
+    if item.age is not None:
+        values["age_seconds"] = str(item.age)
+    return values
 
 
 def markdown(view: RunView) -> str:

@@ -1,11 +1,11 @@
 """The JSON report. Programs read it: add fields freely, but never change or remove one."""
 
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.status import Status
+from preflight_tui.observe.items import AGENT
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
 from preflight_tui.providers.worker import Facts
@@ -114,7 +114,7 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
         **({"execution": item.check.execution, "copy": item.check.copy} if item.check else {}),
         "status": item.status.value,
         "reused": item.is_reused,
-        "age_seconds": None if item.reused_since is None else round(max(time.time() - item.reused_since, 0)),
+        "age_seconds": item.age,
         "stopped_by": item.stopped_by,
         "ran_because": item.ran_because,
         "changed_since": list(item.changed),
@@ -144,9 +144,11 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
 
 
 def _workers(view: RunView) -> list[dict[str, Any]]:
-    probes = [(result.worker, probe) for item in view.rows for result, probe in item.probes if probe.has_run]
+    ran = [(result, probe) for item in view.rows for result, probe in item.probes if probe.has_run]
+    # That an agent starts says nothing of its permissions.
+    probes = [(result.worker, probe) for result, probe in ran if (result.kind, result.name) != ("gate", AGENT)]
     probed = {worker_id for worker_id, _ in probes}
-    shown = {worker.id for phase in view.phases for worker in phase.workers} | probed
+    shown = {worker.id for phase in view.phases for worker in phase.workers} | {result.worker for result, _ in ran}
     return [
         {
             "role": facts.role,

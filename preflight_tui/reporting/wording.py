@@ -23,7 +23,7 @@ SYMBOLS = {
 }
 WARNING_SYMBOL = "▲"
 _LONGEST_REASON = 40
-_UNITS_OF_AGE = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+_UNITS_OF_AGE = ((86400, "d"), (3600, "h"), (60, "m"))
 _LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
 
@@ -55,16 +55,18 @@ def detail(item: Item) -> str:
             return f"{max(time.time() - probe.started, 0):.0f}s/{probe.timeout:g}s"
     if item.status is Status.RUNNING:
         return "failing" if item.blockers else "" if item.is_workspace_only else "copy next"
-    return seconds(sum(probe.duration for probe in probes)) if probes and item.status is not Status.PENDING else ""
+    took = seconds(sum(probe.duration for probe in probes)) if probes and item.status is not Status.PENDING else ""
+    return f"{took}, partly reused, {age(item)}" if age(item) else took
 
 
 def age(item: Item) -> str:
     """How old its reused result is, if it has one."""
-    if item.reused_since is None:
+    if (elapsed := item.age) is None:
         return ""
-    elapsed = max(time.time() - item.reused_since, 0)
-    length, unit = next((each for each in _UNITS_OF_AGE if elapsed >= each[0]), _UNITS_OF_AGE[-1])
-    return f"{elapsed // length:.0f}{unit} old"
+    for length, unit in _UNITS_OF_AGE:
+        if elapsed >= length:
+            return f"{elapsed // length}{unit} old"
+    return "<1m old"
 
 
 def reach(item: Item) -> str:
@@ -126,5 +128,5 @@ def helper_notice(items: Iterable[Item], view: RunView) -> str:
         return ""
     return (
         f"Probed through the agent's helper ({listed(roles)}), which leaves its hooks, its credential, its editing and "
-        "some of its rules unproven. To probe the real launch, set `probe: rehearsal` in the settings."
+        "some of its rules unproven. To probe the real launch, take `probe: helper` out of the settings."
     )

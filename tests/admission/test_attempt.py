@@ -37,7 +37,7 @@ def test_only_the_three_placeholders_are_replaced(shop):
 
 
 def test_a_version_1_manifest_runs_and_is_reused(shop):
-    old = {"id": "a", "phase": "build", "argv": ["true"], "recovery": "x"}
+    old = {"id": "a", "phase": "build", "argv": ["true"], "recovery": "x", "reuse": True}
     shop.write(MANIFEST, json.dumps({"version": 1, "checks": [old]}))
     assert shop.check()["a"]["execution"] == "runner"
     assert shop.check()["a"]["reused"]
@@ -78,6 +78,12 @@ def test_a_check_protects_only_its_own_phase(shop):
     assert shop.status().code == 0
 
 
+def test_a_check_of_one_phase_counts_only_that_phase(shop):
+    shop.manifest(check("bad", "false"), *(check(name, "true", phase="validate") for name in "ab"))
+    assert shop.run("check").out.endswith("BLOCKED  2 ready · 1 blocked\n")
+    assert shop.run("check", "--phase", "validate").out.endswith("READY  2 ready\n")
+
+
 def test_checks_run_side_by_side_up_to_jobs(shop):
     shop.manifest(*(shop.held(name) for name in "abc"))
     shop.settings(jobs=2)
@@ -106,7 +112,7 @@ def test_an_exclusive_check_runs_alone(shop):
 
 
 def test_a_second_executor_says_who_it_waits_for_then_reuses(shop):
-    shop.manifest(shop.held("a"))
+    shop.manifest(shop.held("a", reuse=True))
     first = shop.start("check")
     shop.pid_of("a")
     second = shop.start("check", "--json")

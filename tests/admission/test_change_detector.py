@@ -42,7 +42,7 @@ def test_a_write_to_the_copy_blocks_and_stays_there(shop, write, name):
 @pytest.mark.parametrize("context", ["workspace", "copy"])
 def test_an_edit_while_probes_run_leaves_no_receipt(shop, context):
     shop.write("app.py", "old")
-    shop.manifest(shop.held("a", context))
+    shop.manifest(shop.held("a", context, reuse=True))
     running = shop.start("check", "--json")
     shop.pid_of("a")
     shop.write("app.py", "new")
@@ -64,7 +64,7 @@ def test_a_reused_result_is_not_ready_once_another_check_changes_its_binding(sho
     tool = shop.outside / "tool"
     tool.write_text("#!/bin/sh\n")
     tool.chmod(0o755)
-    shop.manifest(check("a", str(tool)), shell("b", f"echo false >> '{tool}'"))
+    shop.manifest(check("a", str(tool), reuse=True), shell("b", f"echo false >> '{tool}'"))
     shop.check("--only", "a")
     outcome = shop.check()
     assert (outcome.code, outcome["a"]["status"]) == (3, "STALE")
@@ -72,13 +72,13 @@ def test_a_reused_result_is_not_ready_once_another_check_changes_its_binding(sho
 
 def test_ignored_files_and_bytecode_are_not_source(shop):
     shop.write(".gitignore", "build/\n")
-    shop.manifest(shell("a", "mkdir -p build __pycache__; echo $$ | tee build/out __pycache__/a.pyc b.pyc"))
+    shop.manifest(shell("a", "mkdir -p build __pycache__; echo $$ | tee build/out __pycache__/a.pyc b.pyc", reuse=True))
     assert shop.check().code == 0
     assert shop.check()["a"]["reused"]
 
 
 def test_our_own_output_is_not_source(shop):
-    shop.manifest(shop.counted("a"))
+    shop.manifest(shop.counted("a", reuse=True))
     for _ in range(2):
         line = f"'{PREFLIGHT}' check --junit out/junit.xml > out.txt 2> night.log"
         assert subprocess.run(line, shell=True, cwd=shop.root, env=shop.env, check=False).returncode == 0
@@ -87,7 +87,7 @@ def test_our_own_output_is_not_source(shop):
 
 
 def test_what_a_launched_command_prints_is_source_but_our_notes_are_not(shop):
-    shop.manifest(shell("a", "! grep bad made.py"))
+    shop.manifest(shell("a", "! grep bad made.py", reuse=True))
     shop.run("approve")
     line = f"'{PREFLIGHT}' exec --phase build -- echo bad > made.py 2> night.log"
     subprocess.run(line, shell=True, cwd=shop.root, env=shop.env, check=True)

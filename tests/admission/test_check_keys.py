@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from functools import partial
 
 import pytest
 
@@ -21,7 +22,7 @@ def contexts(entry):
 def test_a_check_without_a_copy_is_probed_once_and_says_so(shop):
     shop.write(".gitignore", "built\n")
     shop.write("built")
-    shop.manifest(shop.counted("here", "test -e built", copy=False), shop.counted("both"))
+    shop.manifest(shop.counted("here", "test -e built", copy=False, reuse=True), shop.counted("both"))
     outcome = shop.check()
     assert outcome.code == 0, outcome
     assert (outcome["here"]["copy"], contexts(outcome["here"])) == (False, ["workspace"])
@@ -64,7 +65,8 @@ def test_only_its_paths_bind_a_check(shop, folder):
     shop.write("other/src/a.c")
     shop = shop.at(shop.root / folder)
     shop.write("src/a.c")
-    shop.manifest(shop.counted("some", paths=["/src", "!*.md"]), shop.counted("none", paths=[]), shop.counted("all"))
+    counted = partial(shop.counted, reuse=True)
+    shop.manifest(counted("some", paths=["/src", "!*.md"]), counted("none", paths=[]), counted("all"))
     assert shop.check().code == 0
 
     def stale():
@@ -79,7 +81,7 @@ def test_only_its_paths_bind_a_check(shop, folder):
     shop.write("src/b.c")
     assert stale() == {"some": ["source changed: src/b.c"], "all": ["source changed: src/b.c"]}
     assert (shop.check().code, set(shop.probes())) == (0, {"some", "all"})
-    shop.manifest(shop.counted("some"), shop.counted("none", paths=["src"]), shop.counted("all", paths=[]))
+    shop.manifest(counted("some"), counted("none", paths=["src"]), counted("all", paths=[]))
     assert [entry["ran_because"] for entry in shop.check("--approve").report["checks"]] == [
         ["check changed: paths"]
     ] * 3
@@ -88,7 +90,7 @@ def test_only_its_paths_bind_a_check(shop, folder):
 @pytest.mark.parametrize("context", ["workspace", "copy"])
 def test_an_edit_during_a_probe_blocks_only_what_it_binds(shop, context):
     shop.write("src/a.c")
-    shop.manifest(shop.held("some", context, paths=["src"]))
+    shop.manifest(shop.held("some", context, paths=["src"], reuse=True))
 
     def check_while_editing(name):
         for left in ("go", "some.pid"):
@@ -110,9 +112,9 @@ def test_an_edit_during_a_probe_blocks_only_what_it_binds(shop, context):
 
 
 def test_a_probe_may_not_write_to_what_binds_another_check(shop):
-    shop.manifest(shell("all", "true"))
+    shop.manifest(shell("all", "true", reuse=True))
     assert shop.check().code == 0
-    shop.manifest(shell("all", "true"), shell("writer", "touch made", paths=[], copy=False))
+    shop.manifest(shell("all", "true", reuse=True), shell("writer", "touch made", paths=[], copy=False))
     outcome = shop.check("--approve")
     assert outcome.code == 1
     assert "made (running: writer)" in outcome.report["errors"][0]
@@ -185,9 +187,9 @@ def test_fixtures_are_looked_for_from_the_cwd(shop):
 
 
 def test_a_new_recovery_needs_approval_but_no_probe(shop):
-    shop.manifest(shop.counted("one"))
+    shop.manifest(shop.counted("one", reuse=True))
     assert (shop.check().code, shop.probes()) == (0, ["one", "one"])
-    shop.manifest(shop.counted("one", recovery="Ask the team."))
+    shop.manifest(shop.counted("one", reuse=True, recovery="Ask the team."))
     before = contents(shop.state)
     preview = shop.run("approve", "--dry-run")
     assert preview.code == 0

@@ -1,10 +1,14 @@
-"""Changes after which an earlier READY must not launch anything."""
+"""Changes after which an earlier READY must not launch anything, even with `reuse: true`."""
 
 import subprocess
+from functools import partial
 
 import pytest
 
-from tests.support import PREFLIGHT, shell
+from tests import support
+from tests.support import PREFLIGHT
+
+shell = partial(support.shell, reuse=True)
 
 
 def launches(project, **options):
@@ -24,7 +28,7 @@ def test_a_variable_that_only_looks_like_a_terminals_is_bound(project, name):
 
 
 def test_another_terminal_reuses(shop):
-    shop.manifest(shop.counted("a"))
+    shop.manifest(shop.counted("a", reuse=True))
     shop.check(env={"TERM": "xterm", "SSH_TTY": "/dev/pts/1", "TMUX_PANE": "%1"})
     assert shop.check(env={"TERM": "screen", "SSH_TTY": "/dev/pts/2"})["a"]["reused"]
 
@@ -51,7 +55,7 @@ def test_the_git_index_is_bound(project, script, change):
 
 
 def test_a_refreshed_index_changes_nothing(shop):
-    shop.manifest(shop.counted("a"))
+    shop.manifest(shop.counted("a", reuse=True))
     tracked = shop.write("tracked")
     shop.commit()
     shop.check()
@@ -90,7 +94,7 @@ def test_a_file_that_once_took_our_output_is_source_when_others_write_to_it(proj
 
 
 def test_git_clean_during_a_copy_probe_blocks_and_git_never_sees_the_copy(shop):
-    shop.manifest(shop.held("a", "copy"))
+    shop.manifest(shop.held("a", "copy", reuse=True))
     shop.commit()
     exclude = shop.write(".git/info/exclude", "mine")
     running = shop.start("check", "--json")
@@ -148,7 +152,7 @@ def test_a_program_that_appears_on_path_during_the_probes_is_not_launched(projec
 
 
 def test_a_program_that_is_not_executable_is_refused_before_any_probe(shop):
-    shop.manifest(shop.counted("a"))
+    shop.manifest(shop.counted("a", reuse=True))
     shop.run("approve")
     shop.write("agent", "#!/bin/sh", 0o644)
     outcome = shop.finish(shop.start("exec", "--phase", "build", "--", "./agent"))

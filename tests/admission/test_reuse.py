@@ -1,11 +1,17 @@
+"""What binds the result of a check that has `reuse: true`."""
+
 import os
 import shutil
 import sys
 import venv
+from functools import partial
 
 import pytest
 
-from tests.support import ROOT, check, shell
+from tests import support
+from tests.support import ROOT
+
+check, shell = (partial(make, reuse=True) for make in (support.check, support.shell))
 
 SITE = f".venv/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
 IGNORED = ".venv\nnode_modules\nvendor\n.env*\ncache\ntools\nbuild\n"
@@ -129,10 +135,10 @@ def test_a_new_virtual_environment_makes_a_result_stale(shop):
 
 
 def test_editing_one_check_reruns_only_that_one(shop):
-    shop.manifest(shop.counted("a"), shop.counted("b"))
+    shop.manifest(shop.counted("a", reuse=True), shop.counted("b", reuse=True))
     shop.check()
     shop.probes()
-    shop.manifest(shop.counted("a"), shop.counted("b", "echo"))
+    shop.manifest(shop.counted("a", reuse=True), shop.counted("b", "echo", reuse=True))
     shop.settings(jobs=2)
     assert shop.check("--approve")["b"]["ran_because"] == ["check changed: argv"]
     assert shop.probes() == ["b", "b"]

@@ -63,7 +63,7 @@ class Operator(RuleBasedStateMachine):
 
     def write_manifest(self, shop, wanted):
         tests = {name: f"test -x {path} && grep {wanted} {path}" for name, path in FILES.items()}
-        shop.manifest(
+        reused = (
             *(
                 shell(name, test if ".env" not in test else f"{NOT_IN_THE_COPY}; {test}")
                 for name, test in tests.items()
@@ -73,7 +73,11 @@ class Operator(RuleBasedStateMachine):
             shell("unbound", f"test -x vendor/lib && grep {wanted} vendor/lib", paths=[]),
             shell("variable", f'test "$SSH_HOST" = {wanted}'),
             shell("index", "! git ls-files --error-unmatch notes.txt"),
+        )
+        shop.manifest(
+            *(check | {"reuse": True} for check in reused),
             shell("service", f"test -e '{self.service}'", reuse=False),
+            shell("plain-service", f"test -e '{self.service}'", copy=False),
         )
 
     @property
@@ -98,6 +102,7 @@ class Operator(RuleBasedStateMachine):
             "variable": host == self.wanted,
             "index": not self.here.is_staged,
             "service": self.service.exists(),
+            "plain-service": self.service.exists(),
         }
 
     @rule()
@@ -156,7 +161,9 @@ class Operator(RuleBasedStateMachine):
     @rule()
     def resume(self):
         self.here.is_paused = False
-        self.judge(self.here.shop.run("resume", "--json", env={"SSH_HOST": self.host}), self.truth(self.host))
+        truth = self.truth(self.host)
+        del truth["plain-service"]  # a resume may reuse its pass
+        self.judge(self.here.shop.run("resume", "--json", env={"SSH_HOST": self.host}), truth)
 
     @rule(flags=st.sampled_from([[], [], ["--force"], ["--only", "source"]]))
     def check(self, flags):
@@ -202,7 +209,7 @@ class Operator(RuleBasedStateMachine):
     def status_shows_no_false_ready(self):
         """`status` speaks of the environment that was checked, and can't know of a service."""
         status = self.here.shop.status()
-        truth = self.truth(self.here.last_host or self.wanted) | {"service": True}
+        truth = self.truth(self.here.last_host or self.wanted) | {"service": True, "plain-service": True}
         assert all(truth[name] for name in truth if status[name]["status"] == "READY"), status
         if status.code == 0:
             assert self.is_approved and not self.is_paused

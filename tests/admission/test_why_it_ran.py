@@ -4,6 +4,7 @@ from tests.providers.helpers import in_worker
 
 def test_a_changed_worker_is_compared_with_its_own_role():
     with agent_project() as shop:
+        shop.settle_in()
         shop.manifest(in_worker("a", "true", copy=False))
         workers = {
             name: {"phase": "build", "command": ["codex", "exec"], "env": {name.upper(): "1"}}

@@ -42,8 +42,8 @@ def test_a_broken_import_is_fixed_and_resumed_while_another_terminal_watches(pro
         logs = set(project.state.rglob("*.log"))
         watch.press("q")
         watch.sees("exit=0")
-        watch.open("check")
-        watch.sees("reused", "exit=0")
+        watch.open("resume")
+        watch.sees("reused, ", "m old", "exit=0")
         assert set(project.state.rglob("*.log")) == logs
         project.write("tests/test_example.py", TEST.format("import csv"))
         watch.open("check")

@@ -39,7 +39,7 @@ def problems(read):
 def test_defaults(read):
     definition = read(document())
     (only,) = definition.manifest.checks
-    assert (only.reuse, only.timeout_seconds, definition.settings.jobs) == (True, 120, 4)
+    assert (only.reuse, only.timeout_seconds, definition.settings.jobs) == (None, 120, 4)
     assert only.contract.data() == {"kind": "command"}
 
 

@@ -18,10 +18,13 @@ from tests.support import ROOT
 
 STORED = {
     "0.1.0": (2, ["STALE", "BLOCKED", "BLOCKED"], ["refused"]),
-    "0.2.0": (3, ["STALE", "STALE", "BLOCKED"], ["ended", "refused"]),
+    "0.2.0": (3, ["STALE", "PENDING", "BLOCKED"], ["ended", "refused"]),
     "0.3.0": (3, ["STALE", "STALE", "BLOCKED"], ["ended", "refused"]),
 }
-"""Each folder's latest attempt, and the statuses of its checks and launches in another project's folder."""
+"""Each folder's latest attempt, and the statuses of its checks and launches in another project's folder.
+
+0.2.0 probed its worker through the helper, so that result says nothing about the rehearsal which is now the default.
+"""
 
 
 @pytest.fixture(params=STORED)
@@ -69,7 +72,7 @@ def test_the_run_goes_on_from_it(release, shop):
     assert "No module named 'absent'" in log_of(status["broken"])
     resumed = shop.run("resume", "--json")
     assert (resumed.report["attempt"], resumed["runner"]["status"]) == (attempt + 1, "READY")
-    assert [error for error in resumed.report["errors"] if "codex was not found" not in error] == []
+    assert {gate["id"] for gate in resumed.report["gates"] if gate["status"] == "BLOCKED"} <= {"agent", "worker"}
 
 
 def test_a_recorded_launch_and_a_setup_step_keep_their_records(shop):

@@ -7,7 +7,7 @@ from tests.support import check
 
 @pytest.fixture
 def journal(shop):
-    shop.manifest(shop.counted("a"), check("b", "false"))
+    shop.manifest(shop.counted("a", reuse=True), check("b", "false"))
     shop.check("--jobs", "1")
     (path,) = shop.store.glob("attempts/*/journal.jsonl")
     return path
@@ -34,7 +34,7 @@ def test_no_cut_or_altered_journal_reads_as_ready(shop, journal):
 
 def test_the_newest_attempts_are_kept_and_those_that_a_result_cites(shop, monkeypatch):
     monkeypatch.setattr(retention, "KEPT", 3)
-    shop.manifest(check("a", "echo", "kept"), check("b", "false", phase="validate"))
+    shop.manifest(check("a", "echo", "kept", reuse=True), check("b", "false", phase="validate"))
     for _ in range(6):
         outcome = shop.check()
     assert sorted(int(path.name) for path in shop.store.glob("attempts/*")) == [1, 4, 5, 6]

@@ -78,15 +78,16 @@ def test_every_phase_is_ready_through_the_helper_and_its_hand_off_has_the_design
         assert (handoff["phase"], handoff["design"]) == (phase, [provenance(task)])
 
 
-def test_editing_source_repeats_the_checks_but_not_the_design_reads(task):
+def test_after_an_edit_a_resume_repeats_the_checks_but_only_check_repeats_the_design_reads(task):
     assert task.check("--phase", "planning").code == 0
     task.write("src/cart.html", "<h1>Your cart is empty</h1>")
 
-    outcome = task.check("--phase", "planning")
+    outcome = task.run("resume", "--json")
 
     assert outcome.code == 0, outcome
     assert outcome["tests-collect"]["ran_because"] == ["source changed: src/cart.html"]
     assert gate(outcome, "design-reads", "planning")["reused"]
+    assert gate(task.check("--phase", "planning"), "design-reads", "planning")["ran_because"] == ["fresh proof"]
 
     task.write(ASSET, "<svg/>")
     assert task.run("pin").code == 0

@@ -107,6 +107,7 @@ def test_a_criterion_with_no_case_blocks_only_the_phase_with_the_proof(task):
 
 def test_an_approved_change_of_plan_ends_reuse(task):
     task.write("qualification/.gitignore", "plan.yaml\n")  # or the edit would end reuse as a change of source
+    edit_check(task, "cart-proof", lambda check: check.update(reuse=True))
     assert prove(task).code == 0
     assert prove(task)["cart-proof"]["reused"]
     replace(task, PLAN, "says that it is empty", "says so politely")
