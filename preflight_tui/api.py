@@ -10,6 +10,7 @@ from typing import Any
 from preflight_tui.admission.admitter import Admission
 from preflight_tui.admission.launch import launch as launch_worker
 from preflight_tui.admission.launch_request import LaunchRequest
+from preflight_tui.admission.open_input import open_input_notice
 from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError
@@ -77,6 +78,8 @@ def launch(
 
     def start(admission: Admission) -> "subprocess.Popen[Any]":
         admitted = admission.command
+        if popen.get("stdin") is None and (notice := open_input_notice(admitted)):
+            _LOG.warning(notice)
         return start_process(
             admitted.argv, executable=admitted.executable, cwd=admitted.folder, env=admitted.environment, **popen
         )

@@ -15,6 +15,7 @@ from preflight_tui.providers.credentials import asked_warnings
 from preflight_tui.providers.protocol import Adapter
 from preflight_tui.providers.worker import Worker
 from preflight_tui.reporting.wording import warnings_of
+from preflight_tui.state.secret_marks import mark_secrets
 from preflight_tui.workspace import scratch
 
 HANDOFF_VARIABLE = "PREFLIGHT_HANDOFF"
@@ -30,6 +31,7 @@ class LaunchCommand(Record):
     launch_id: str
     secrets: frozenset[str]
     """The values to mask in its output."""
+    provider: str
 
 
 def prepare_command(
@@ -42,6 +44,7 @@ def prepare_command(
     except BlockedError as error:
         raise UnusableError(f"The worker changed after it was admitted: {error}. Launch it again.") from None
     handoff = _write_handoff(verdict, adapter.worker, launch_id)
+    mark_secrets(verdict.evidence.run.store, adapter.environment.secrets)
     warnings = list(warnings_of(verdict.phase(adapter.worker.phase).items))
     warnings += [asked for asked in asked_warnings(adapter.environment) if not any(asked in each for each in warnings)]
     for warning in warnings:
@@ -62,6 +65,7 @@ def prepare_command(
         folder=root,
         launch_id=launch_id,
         secrets=adapter.environment.secrets,
+        provider=adapter.worker.provider,
     )
 
 

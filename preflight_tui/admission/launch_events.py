@@ -64,7 +64,9 @@ class LaunchEvents:
         assert launch and launch.recording
         where = f"For its output, run `preflight logs {launch.id}` in the project."
         if self._run.is_gone():
-            where = f"Its folder was deleted or moved. Its output is in {self._run.store.folder / log_name(launch.id)}"
+            where = (
+                f"Its folder was deleted or moved. Its output is in {self._record.store.folder / log_name(launch.id)}"
+            )
         event: Event = "succeeded" if launch.outcome == "succeeded" else "failed"
         self._send(event, event, [result_sentence(launch), changes_sentence(launch), where])
 

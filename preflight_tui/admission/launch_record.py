@@ -16,9 +16,19 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.binary import locate
 from preflight_tui.providers.worker import Worker
 from preflight_tui.providers.wrappers import secrets_in
-from preflight_tui.state.launches import Cause, Launch, Recording, birth, is_cancelled, read_launches, write_launch
+from preflight_tui.state.launches import (
+    Cause,
+    Launch,
+    Recording,
+    birth,
+    is_cancelled,
+    read_launches,
+    store_holding,
+    write_launch,
+)
 from preflight_tui.state.retention import cited_attempts, prune_launch_logs, prune_launches
 from preflight_tui.state.run_state import RunState
+from preflight_tui.state.store import Store
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
@@ -42,11 +52,16 @@ class LaunchRecord:
     def stored(self) -> Launch | None:
         return self._stored
 
+    @property
+    def store(self) -> Store:
+        """Where the record is now."""
+        return store_holding(self._run.store, self.id) if self._stored else self._run.store
+
     def all_launches(self) -> list[Launch]:
         """The project's launches, with this one as it is even if that could not be stored."""
         others = []
         with suppress(OSError):
-            others = [launch for launch in read_launches(self._run.store) if launch.id != self.id]
+            others = [launch for launch in read_launches(self.store) if launch.id != self.id]
         return sorted(filter(None, [*others, self._stored]), key=lambda launch: launch.at)
 
     def is_cancelled(self) -> bool:
@@ -76,8 +91,9 @@ class LaunchRecord:
             remember_checkout(self._run)
             prune_launches(self._run.store, scratch.handoffs(self._run.root))
             prune_launch_logs(self._run.store)
-            pid = os.getpid()
-            self._store(Launch(self.id, time.time(), masked, pid, birth(pid), has_own_command=self._has_own_command))
+            pid, checkout = os.getpid(), self._run.project.repository.identity
+            launch = Launch(self.id, time.time(), masked, pid, birth(pid), has_own_command=self._has_own_command)
+            self._store(launch.but(checkout=checkout))
         return program
 
     def mark_held(self, cause: Cause, blockers: Sequence[Blocker], resume_seen: float) -> None:
@@ -115,8 +131,8 @@ class LaunchRecord:
         return program
 
     def _store(self, launch: Launch) -> None:
-        self._stored = launch
-        write_launch(self._run.store, launch)
+        store, self._stored = self.store, launch
+        write_launch(store, launch)
 
 
 def _masked(worker: Worker, redactor: Redactor) -> Worker:

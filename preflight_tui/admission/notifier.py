@@ -46,7 +46,8 @@ def _run(command: NotifyCommand, event: Mapping[str, object], sink: Sink, stoppe
         with open(writer, "wb") as file:
             file.write(line)  # an event is smaller than a pipe's buffer
     with open(reader, "rb") as stdin, closing(Supervisor(None, stopped)) as host:
-        return host.run(Command(command.argv, command.folder, command.environment, SECONDS, stdin=stdin), sink)
+        wanted = Command(command.argv, command.folder, command.environment, SECONDS, stdin=stdin)
+        return host.run(wanted.but(includes_background=True), sink)
 
 
 def _failure(ending: Exit, last_line: str) -> str | None:

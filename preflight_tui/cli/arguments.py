@@ -84,14 +84,14 @@ def _parsers() -> dict[str, _Parser]:
     add("--approve", action="store_true", help="first approve the files as they are")
     add("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
 
-    add = command("exec", "admit a phase for one worker, then become its command or record it").add_argument
+    add = command("exec", "admit a phase for one worker, then launch and record its command").add_argument
     add("--phase", required=True, choices=PHASES)
     add("--role", metavar="NAME", help="the worker's role, if the phase has several")
     add("--arg", action="append", default=[], metavar="TEXT", help="add to the command (repeatable)")
     add("--wait", action="store_true", help="hold a blocked or paused launch until it is admitted")
     add("--wait-timeout", type=_seconds, metavar="S", help="hold it this long, then make a last attempt")
     add("--retry", type=_positive_seconds, metavar="S", help="hold it, and check again every S seconds")
-    add("--record", action="store_true", help="stay as its parent, and keep its output, status and changes")
+    add("--record", action="store_true", help="keep its output, status and changes, even with `record: false`")
     add("--timeout", type=_positive_seconds, metavar="S", help="record it, and end it after this long with status 124")
     add("--report", type=Path, metavar="FILE", help="write the JSON report, with launched and cause")
     add("command", nargs="*", metavar="-- COMMAND", help="by default, the role's command from the settings")

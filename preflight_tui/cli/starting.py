@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 from preflight_tui.admission.admitter import Admission
 from preflight_tui.admission.launch_events import LaunchEvents
 from preflight_tui.admission.launch_record import LaunchRecord
+from preflight_tui.admission.open_input import open_input_notice
 from preflight_tui.cli.streams import as_json, may_be_rewritten, note, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.record import Record
 from preflight_tui.common.signals import Signals
 from preflight_tui.observe.verdict import Verdict
 from preflight_tui.observe.view import view_with_launches
+from preflight_tui.process.launch_log import FULL_SCREEN_NOTE
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.outputs import finish_outputs, writing_to
@@ -38,12 +40,16 @@ class Starter(Record):
         if self.report_path:
             _write_report(self.report_path, admission.verdict)
         evidence, command = admission.verdict.evidence, admission.command
+        if notice := open_input_notice(command):
+            note(notice)
         finish_outputs(evidence.run.store)
-        if self.record or self.timeout is not None or evidence.review.definition.settings.record:
+        is_asked_for = self.record or self.timeout is not None
+        if is_asked_for or evidence.review.definition.settings.record:
             from preflight_tui.admission.recorded_launch import RecordedLaunch
 
             recorded = RecordedLaunch(admission.verdict, command)
-            recorded.start(self.timeout)
+            # A caller who asked for no parent takes this process for the agent, and kills it to kill the agent.
+            recorded.start(self.timeout, dies_with_us=not is_asked_for)
             return recorded
         os.chdir(command.folder)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
@@ -65,7 +71,7 @@ class Starter(Record):
                 except (UnusableError, OSError) as error:
                     note(*problems_of(error))
             # These come last, since a reader who has stalled would hold up whatever followed them.
-            note(*(f"The record of this launch: {each}" for each in recorded.notes))
+            note(*(f"The record of this launch: {each}" for each in recorded.notes if each != FULL_SCREEN_NOTE))
             if recorded.ending.timed_out:
                 note(f"The launch timed out after {self.timeout:g}s, and was ended.")
 

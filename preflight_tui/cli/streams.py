@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from preflight_tui.common.files import naming
+from preflight_tui.common.text import coloured, plain
 from preflight_tui.reporting.text import Pen
 
 
@@ -36,6 +37,12 @@ def emit(document: str) -> None:
 def say(*lines: str) -> None:
     with _writing(sys.stdout):
         Pen(sys.stdout).write(*lines)
+
+
+def say_part(text: str) -> None:
+    """As `say`, for a line that will go on."""
+    with _writing(sys.stdout):
+        sys.stdout.write(coloured(text) if Pen(sys.stdout).has_colour else plain(text))
 
 
 def note(*lines: str) -> None:

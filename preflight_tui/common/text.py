@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from itertools import islice
 
 _STYLE = r"\x1b\[[0-9;:]*m"
-_SEQUENCE = (
+ESCAPE_SEQUENCE = (
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # CSI
     r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?"  # OSC and the other strings
     r"|\x1b[ -/]*[0-~]"
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 )
+_SEQUENCE = ESCAPE_SEQUENCE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 _ANYTHING = re.compile(_SEQUENCE)
 _ALL_BUT_STYLE = re.compile(f"({_STYLE})|{_SEQUENCE}")
 
@@ -37,8 +37,9 @@ def shown(name: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
 
 
-def listed(names: Collection[str], most: int = 5) -> str:
-    rest = len(names) - most
+def listed(names: Collection[str], most: int = 5, *, total: int | None = None) -> str:
+    """`total` is how many there are, if `names` has only the first of them."""
+    rest = (total or len(names)) - most
     return ", ".join(map(shown, islice(names, most))) + (f" and {rest} more" if rest > 0 else "")
 
 

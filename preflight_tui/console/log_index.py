@@ -12,7 +12,6 @@ from preflight_tui.common.text import coloured, plain
 from preflight_tui.contracts.collection import starts_with_result, without_result
 
 BLOCK_BYTES = 16_384
-_LONGEST_RESULT = 16 << 20
 
 
 class Row(NamedTuple):
@@ -45,20 +44,20 @@ class LogIndex:
         """Index at most one more block, and return whether there was anything new. The last block may still grow."""
         start = self._offsets[-1]
         data = self._read(start, start + BLOCK_BYTES)
-        is_full = len(data) == BLOCK_BYTES
-        if is_full and starts_with_result(data):  # the line is shown as a note, so it must not be cut in two
-            data, newline, _ = self._read(start, start + _LONGEST_RESULT).partition(b"\n")
-            data, is_full = data + newline, bool(newline) or len(data) == _LONGEST_RESULT
+        is_full, end = len(data) == BLOCK_BYTES, start + len(data)
+        if is_full and starts_with_result(data) and b"\n" not in data:  # it is shown as a note, so it must not be cut
+            end, is_full = self._end_of_line(max(end, self._size))
         elif is_full:
             data = data[: data.rfind(b"\n") + 1 or _last_character(data)]
-        if not is_full and start + len(data) <= self._size:
+            end = start + len(data)
+        if not is_full and end <= self._size:
             return False
         lines = _lines(plain(_decoded(data)).expandtabs())
         widest = max(map(len if data.isascii() else cell_len, lines), default=0)
         fits = not self.width or widest <= self.width
         self.rows = self._first_rows[-1] + (len(lines) if fits else sum(len(self._breaks(line)) for line in lines))
         self.widest = max(self.widest, widest)
-        self._size = start + len(data)
+        self._size = end
         if is_full:
             self._offsets.append(self._size)
             self._first_rows.append(self.rows)
@@ -86,6 +85,14 @@ class LogIndex:
             if (match := pattern.search(row.text, row.start)) and match.start() < row.end
         ]
 
+    def _end_of_line(self, offset: int) -> tuple[int, bool]:
+        """Where the line ends, and whether it is complete."""
+        while data := self._read(offset, offset + BLOCK_BYTES):
+            if (newline := data.find(b"\n")) >= 0:
+                return offset + newline + 1, True
+            offset += len(data)
+        return offset, False
+
     def _span(self, block: int) -> tuple[int, int]:
         return self._offsets[block], self._offsets[block + 1] if block + 1 < self.blocks else self._size
 
@@ -108,10 +115,11 @@ class LogIndex:
         return starts
 
     def _read(self, start: int, end: int) -> bytes:
+        """At most one block's worth. Only a result's line is longer, and its start is enough to know it by."""
         try:
             with self.path.open("rb", buffering=0) as file:
                 file.seek(start)
-                return file.read(end - start)
+                return file.read(min(end - start, BLOCK_BYTES))
         except OSError:
             return b""  # removed by `clean`
 

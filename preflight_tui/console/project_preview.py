@@ -82,7 +82,7 @@ def _about_launch(summary: LaunchSummary) -> Iterator[Content]:
     if launch.recording:
         yield from (text(note, "$text-warning") for note in launch.recording.notes)
     elif launch.state == "running":
-        yield text("It was started without --record, so its output and its result are not kept.", MUTED)
+        yield text("It is not recorded, so its output and its result are not kept.", MUTED)
 
 
 def _about_concern(concern: Concern) -> Iterator[Content]:

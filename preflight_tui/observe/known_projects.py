@@ -10,7 +10,7 @@ from preflight_tui.observe.judge import judge_run
 from preflight_tui.observe.observer import Observer
 from preflight_tui.observe.run import Run, find_run
 from preflight_tui.observe.view import RunView, view_of
-from preflight_tui.state.checkout import last_location
+from preflight_tui.state.checkout import last_location, moved_worktree
 from preflight_tui.state.launches import Launch, launches_if_readable
 from preflight_tui.state.store import DamagedError, Store
 
@@ -18,7 +18,7 @@ from preflight_tui.state.store import DamagedError, Store
 class KnownProject(Record):
     store: Store
     root: Path
-    """Where the project last was. If that can't be read, it is the store's own folder."""
+    """Where the project is, or last was. If that can't be read, it is the store's own folder."""
     main_root: Path | None = None
     """In a linked worktree, the same project in the main checkout."""
     damage: str | None = None
@@ -61,7 +61,10 @@ def known_project(store: Store) -> KnownProject | None:
         return KnownProject(store, store.folder, damage=damage)
     if not location or Store.of(Path(location.root), store.folder.parent) != store:  # a copy of a store is not used
         return None
-    return KnownProject(store, Path(location.root), Path(location.main_root) if location.main_root else None)
+    project = KnownProject(store, Path(location.root), Path(location.main_root) if location.main_root else None)
+    if project.has_gone() and (moved_to := moved_worktree(store, location)):
+        return project.but(root=moved_to)
+    return project
 
 
 def known_projects(state_dir: Path) -> list[KnownProject]:

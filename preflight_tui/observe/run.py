@@ -61,6 +61,11 @@ class Run(Record):
         own = self.checkouts[0]
         return StepStore(own.current_store, own.identity)
 
+    @property
+    def launch_store(self) -> Store:
+        """After a move, the launches stay in the former store until the project is next written to."""
+        return self.checkouts[0].current_store
+
     def approvals(self) -> Approvals:
         own, main = self.checkouts[0], self.checkouts[-1]
         try:

@@ -81,12 +81,17 @@ class ListedProject:
 
     def _summarise(self, scan: Scan) -> Summary:
         try:
-            view = scan.failure or view_by(scan.comparison, scan.run or scan.project.find_run(), self._journal.latest())
+            view = scan.failure or self._view(scan)
         except Exception as error:
             view = unreadable(scan.project, error)
         self._is_attempt_running = view.is_running
         phases = tuple(None if awaits_comparison(phase) else phase.status for phase in view.phases)
         return summarise(scan.project, view, scan.branch).but(phases=phases)
+
+    def _view(self, scan: Scan) -> RunView:
+        run = scan.run or scan.project.find_run()
+        journal = self._journal if run.store == self._store else JournalReader(run.store)  # results don't follow a move
+        return view_by(scan.comparison, run, journal.latest())
 
     def _live_launches(self) -> Iterator[str]:
         """A process that ends leaves no mark in the store."""

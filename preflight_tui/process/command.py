@@ -22,6 +22,8 @@ class Command(Record):
     is_unwanted: Callable[[], bool] = bool
     """Once this is true, the command is ended as at its deadline."""
     stdin: IO[bytes] | None = None
+    includes_background: bool = False
+    """Whether what it leaves running has until the deadline to finish. Otherwise that is ended when it exits."""
 
 
 class Exit(Record):

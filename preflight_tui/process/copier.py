@@ -1,7 +1,8 @@
 """The copier: the process that carries a recorded command's output to its streams and to its log.
 
 It lives for as long as anything writes to those streams, whatever becomes of the recorder. So neither a killed
-recorder nor the command's own exit cuts off a process that is still writing.
+recorder nor the command's own exit cuts off a process that is still writing. It can also pass on to the command the
+SIGKILL that the recorder can't.
 """
 
 import os
@@ -17,9 +18,10 @@ from preflight_tui.process.passage import Passage
 
 _RESIZING_SIGNALS = (signal.SIGWINCH, signal.SIGCONT)
 """A job that is stopped is not told when its terminal is resized."""
-_CATCH_UP, _CLOSE_LOG = b"c", b"e"
+_CATCH_UP, _CLOSE_LOG, _TIE = b"c", b"e", b"t"
+_PID_BYTES = 4
 _DONE = b"\n"
-"""The answer to either request is an empty line. Any other line is a note."""
+"""The answer to either of the first two requests is an empty line. Any other line is a note."""
 
 
 class Copier:
@@ -50,6 +52,11 @@ class Copier:
         with suppress(OSError):
             self.connection.send(_CLOSE_LOG if close_log else _CATCH_UP)
             self._unanswered += 1
+
+    def tie_to_recorder(self) -> None:
+        """Call this in the command's process. It is then killed if the recorder dies before it has closed the log."""
+        with suppress(OSError):
+            self.connection.send(_TIE + os.getpid().to_bytes(_PID_BYTES))
 
     def receive(self) -> list[str]:
         """Call this when the connection is readable. It returns any notes on what the log lacks."""
@@ -83,16 +90,28 @@ class _Copying:
         for number in _RESIZING_SIGNALS:
             signal.signal(number, lambda *_: self._resize())
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _RESIZING_SIGNALS)
-        with suppress(OSError):
-            while request := self._recorder.recv(1):
-                for passage in self._passages:
-                    passage.catch_up(log, self._note)
-                if request == _CLOSE_LOG:
-                    log.close()
-                self._recorder.send(_DONE)
+        if abandoned := self._answer_recorder(log):
+            with suppress(OSError):
+                os.kill(abandoned, signal.SIGKILL)
         for thread in threads:
             thread.join()
         log.close()
+
+    def _answer_recorder(self, log: LaunchLog) -> int | None:
+        """Returns when the recorder has gone, with the command's process id if that is to go with it."""
+        tied = None
+        with suppress(OSError):
+            while request := self._recorder.recv(1):
+                if request == _TIE:
+                    tied = int.from_bytes(self._recorder.recv(_PID_BYTES, socket.MSG_WAITALL))
+                    continue
+                for passage in self._passages:
+                    passage.catch_up(log, self._note)
+                if request == _CLOSE_LOG:
+                    tied = None
+                    log.close()
+                self._recorder.send(_DONE)
+        return tied
 
     def _resize(self) -> None:
         """The command may have asked for the size before the stand-in had it, so it is told once more."""

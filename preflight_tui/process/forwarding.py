@@ -31,6 +31,7 @@ class Forwarding:
 
     def __init__(self) -> None:
         self._ignored = [number for number in _FORWARDED if signal.getsignal(number) == signal.SIG_IGN]
+        self._group: int | None = None
         self._own, writer = os.pipe()
         for end in (self._own, writer):
             os.set_blocking(end, False)
@@ -56,6 +57,10 @@ class Forwarding:
         for number in self._ignored:
             signal.signal(number, signal.SIG_IGN)
 
+    def stand_for_group(self, group: int) -> None:
+        """The command was given a group of its own, which must get what is sent to ours."""
+        self._group = group
+
     def received(self) -> list[int]:
         """The signals that have come since the last look, apart from SIGCHLD."""
         with suppress(BlockingIOError):
@@ -70,10 +75,11 @@ class Forwarding:
             received += self.received()
             reported |= self._reported()
         with suppress(OSError):
-            if os.getpgid(pid) != os.getpgrp():
-                reported.clear()
+            group = os.getpgid(pid)
             for number in received:
-                if number not in reported:
+                if number in reported and group == self._group:
+                    os.killpg(group, number)
+                elif number not in reported or group != os.getpgrp():
                     os.kill(pid, number)
         return received
 

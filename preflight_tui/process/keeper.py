@@ -28,6 +28,7 @@ else:
     import _signal as signal
 
 _PR_SET_CHILD_SUBREAPER = 36
+_BACKGROUND_POLL_SECONDS = 0.02
 _SETTABLE_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
@@ -112,17 +113,20 @@ class Reaper:
             except ValueError as error:  # A word holds a NUL, or the program's name is empty.
                 send(self._executor, {"error": str(error), "file": None})
                 continue
+            tree.lead_by(pid)
             try:
                 send(self._executor, {"pid": pid})
-                code = self._wait(pid)
+                code = self._wait(pid, tree)
+                if code is not None and request["includes_background"] and not self._wait_for_the_rest(tree):
+                    code = None
             finally:
-                survivors = tree.end(pid)
+                survivors = tree.end(None)
             send(self._executor, {"code": code, "survivors": survivors})
 
-    def _wait(self, pid: int) -> int | None:
+    def _wait(self, pid: int, tree: Tree) -> int | None:
         """Return the command's exit code, or None if the executor wants it ended first."""
         while True:
-            ready, _, _ = select.select([self._child_exits, self._executor.fileno()], [], [])
+            ready, _, _ = select.select([self._child_exits, self._executor.fileno()], [], [], tree.keep_track())
             if self._child_exits in ready:
                 os.read(self._child_exits, 1 << 16)
             while True:
@@ -133,6 +137,13 @@ class Reaper:
                     break
             if self._executor.fileno() in ready:
                 return None
+
+    def _wait_for_the_rest(self, tree: Tree) -> bool:
+        """Return whether what the command left running has ended before the executor wants it ended."""
+        while not tree.is_gone():
+            if select.select([self._executor.fileno()], [], [], _BACKGROUND_POLL_SECONDS)[0]:
+                return False
+        return True
 
     def _new_tree(self, marker: str) -> Tree:
         if self._adopts_orphans:

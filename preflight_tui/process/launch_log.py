@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from preflight_tui.process.full_screen import FullScreenFilter
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
 
-_ENTER_FULL_SCREEN = b"\x1b[?1049h"
-FULL_SCREEN_NOTE = "The agent drew on the whole terminal, so its log is not clean text, and may not be fully masked."
+FULL_SCREEN_NOTE = "What it drew on the whole terminal is not stored, since secrets can't be masked there for sure."
 
 
 class LaunchLog:
@@ -18,6 +18,7 @@ class LaunchLog:
     def __init__(self, path: Path, secrets: Collection[str], on_note: Callable[[str], object]) -> None:
         self._on_note = on_note
         self._guard = threading.Lock()
+        self._screen = FullScreenFilter()
         # The other stream may write between two halves of a secret.
         self._redactors = {stream: Redactor(secrets) for stream in (1, 2)}
         self._log: Log | None = None
@@ -27,8 +28,9 @@ class LaunchLog:
     def write(self, stream: int, chunk: bytes, *, is_for_terminal: bool) -> None:
         with self._guard, self._giving_up_on_a_fault():
             if self._log:
-                self._log.append(self._redactors[stream].feed(chunk))
-                if is_for_terminal and _ENTER_FULL_SCREEN in chunk:
+                lines = self._screen.without_drawing(stream, chunk, is_for_terminal=is_for_terminal)
+                self._log.append(self._redactors[stream].feed(lines))
+                if len(lines) < len(chunk):
                     self._on_note(FULL_SCREEN_NOTE)
 
     def close(self) -> None:

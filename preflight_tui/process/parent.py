@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from preflight_tui.common.files import start_process
 from preflight_tui.common.record import Record
@@ -19,6 +19,9 @@ from preflight_tui.process.copier import Copier
 from preflight_tui.process.forwarding import Forwarding
 from preflight_tui.process.passage import Passage, output_streams, was_inherited
 from preflight_tui.process.stand_in import is_in_foreground
+
+if TYPE_CHECKING:
+    from preflight_tui.process.launch_tree import LaunchTree
 
 TIMED_OUT = 124
 _CATCH_UP_SECONDS = 2.0
@@ -61,6 +64,7 @@ class Parent:
         self._terminal = next((stream for stream in (0, 2) if os.isatty(stream)), None)
         self._modes = None if self._terminal is None else termios.tcgetattr(self._terminal)
         self._deadline = math.inf
+        self._tree: LaunchTree | None = None
 
     def limit(self, seconds: float, marker: str, value: str) -> None:
         """Call this just before `start`. Only the command's processes may have the variable `marker` with `value`."""
@@ -69,7 +73,15 @@ class Parent:
         self._tree = LaunchTree(marker, value)
         self._deadline = time.monotonic() + seconds
 
-    def start(self, executable: str, argv: Sequence[str], environment: Mapping[str, str], folder: Path) -> int:
+    def start(
+        self, executable: str, argv: Sequence[str], environment: Mapping[str, str], folder: Path, *, dies_with_us: bool
+    ) -> int:
+        def prepare() -> None:
+            self._forwarding.ignore_as_before()
+            if dies_with_us and self._copier:
+                self._copier.tie_to_recorder()
+
+        has_own_group = bool(self._tree and self._tree.needs_own_group)
         writers = {stream: passage.writer for passage in self._passages for stream in passage.streams}
         self._forwarding.forget_reports()
         self._command = start_process(
@@ -80,8 +92,13 @@ class Parent:
             stdout=writers.get(1),
             stderr=writers.get(2),
             close_fds=False,
-            preexec_fn=self._forwarding.ignore_as_before,
+            preexec_fn=prepare,
+            process_group=0 if has_own_group else None,
         )
+        if self._tree:
+            self._tree.begin(self._command.pid)
+        if has_own_group:
+            self._forwarding.stand_for_group(self._command.pid)
         for passage in self._passages:
             os.close(passage.writer)
         # If the command closes its input or its output, the process at the other end must see that.
@@ -120,7 +137,8 @@ class Parent:
                     self._stop_too()
             if time.monotonic() >= self._deadline:
                 return None
-            self._sleep(self._forwarding.descriptors, self._deadline)
+            next_look = time.monotonic() + self._tree.keep_track() if self._tree else math.inf
+            self._sleep(self._forwarding.descriptors, min(self._deadline, next_look))
 
     def _has_keyboard(self) -> bool:
         return self._terminal is not None and is_in_foreground(self._terminal)
@@ -141,6 +159,7 @@ class Parent:
         signal.signal(signal.SIGTSTP, handler)
 
     def _end_tree(self) -> None:
+        assert self._tree
         for pid, name in self._tree.end(None) or ():
             self._on_note(f"Process {pid} ({name}) could not be ended at the timeout.")
 

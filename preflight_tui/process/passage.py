@@ -40,8 +40,8 @@ class Passage:
             ready = dict(events.poll(_TERMINAL_POLL_MILLISECONDS if self.stand_in else None))
             with self._guard:
                 self._copy_chunk(log, on_note)
-                if self._target in ready:
-                    self._is_open = False
+                if self._target in ready and self._is_open:
+                    self._close_for_lack_of_reader(on_note)
         with self._guard:
             self.stand_in = None
             for descriptor in (self.reader, *self.streams):
@@ -74,12 +74,17 @@ class Passage:
         try:
             _write_all(self._target, chunk)
         except OSError as error:
-            # Closing the passage gives the command SIGPIPE, which a full disk would not have done.
-            if self.stand_in or error.errno in _READER_HAS_GONE:
-                self._is_open = False
+            if error.errno in _READER_HAS_GONE:
+                self._close_for_lack_of_reader(on_note)
             else:
-                on_note(f"Some of its output reached only its log: {error.strerror}.")
+                cause = "its terminal was closed" if self.stand_in else error.strerror
+                on_note(f"Some of its output reached only its log: {cause}.")
         return len(chunk)
+
+    def _close_for_lack_of_reader(self, on_note: Callable[[str], object]) -> None:
+        """This gives the command SIGPIPE, as it would get without the recording."""
+        self._is_open = False
+        on_note("The program that read its output stopped reading, so the log of that output ends there.")
 
 
 def output_streams() -> list[list[int]]:

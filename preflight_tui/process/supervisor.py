@@ -104,6 +104,7 @@ class _Running:
             "folder": os.fsencode(command.folder.absolute()),
             "environment": {os.fsencode(name): os.fsencode(value) for name, value in environment.items() if name},
             "marker": self._marker,
+            "includes_background": command.includes_background,
         }
         streams = [file.fileno() if file else self._output.writer for file in (command.stdout, command.stderr)]
         if command.stdin:

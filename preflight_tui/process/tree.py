@@ -21,6 +21,7 @@ _KILL_SECONDS = 5.0
 
 _SURVEY_SECONDS = 0.05
 _POLL_SECONDS = 0.002
+_SECONDS_IN_AN_HOUR = 3600.0
 
 
 class Tree(ABC):
@@ -35,12 +36,21 @@ class Tree(ABC):
         """Survey the machine's processes for those of the command."""
 
     @abstractmethod
-    def _is_gone(self) -> bool:
+    def is_gone(self) -> bool:
         """Whether none of the command's processes is left."""
 
     @abstractmethod
     def _signal_the_rest(self, number: int) -> None:
         """Survey, and signal the members that are outside the known process groups."""
+
+    def lead_by(self, leader: int) -> None:
+        """`leader` is the command's own process id."""
+        self._session = leader
+        self._groups.add(leader)
+
+    def keep_track(self) -> float:
+        """Call this while the command runs, and again after the seconds that it returns."""
+        return _SECONDS_IN_AN_HOUR
 
     def end(self, leader: int | None) -> list[tuple[int, str]] | None:
         """End every process. `leader` is the command's own process id, if that is known.
@@ -48,14 +58,13 @@ class Tree(ABC):
         Returns None if they are all gone, and otherwise the id and program of each survivor that can be seen.
         """
         if leader:
-            self._session = leader
-            self._groups.add(leader)
-        if self._is_gone():
+            self.lead_by(leader)
+        if self.is_gone():
             return None
         if self._end_with(signal.SIGTERM, GRACE_SECONDS) or self._end_with(signal.SIGKILL, _KILL_SECONDS):
             return None
         survivors = self._survivors()
-        return None if self._is_gone() else survivors
+        return None if self.is_gone() else survivors
 
     def _end_with(self, number: int, seconds: float) -> bool:
         """Signal the processes, and return whether they all went in that time.
@@ -66,7 +75,7 @@ class Tree(ABC):
         self._signal_groups(number)
         deadline = time.monotonic() + seconds
         next_survey = time.monotonic() + _SURVEY_SECONDS
-        while not self._is_gone():
+        while not self.is_gone():
             if time.monotonic() >= deadline:
                 return False
             self._signal_groups(0)
@@ -108,7 +117,7 @@ class AdoptedTree(Tree):
 
         return set(psutil.Process().children(recursive=True))
 
-    def _is_gone(self) -> bool:
+    def is_gone(self) -> bool:
         try:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass

@@ -2,7 +2,7 @@
 
 import time
 
-from preflight_tui.common.text import counted, listed
+from preflight_tui.common.text import counted, listed, shown
 from preflight_tui.state.launches import Launch
 
 
@@ -37,7 +37,7 @@ def result_sentence(launch: Launch, subject: str = "It") -> str:
     """How a launch that has ended did so."""
     recording = launch.recording
     if not recording:
-        return f"{subject} has ended with an unknown status. `exec --record` keeps the status and the output."
+        return f"{subject} has ended with an unknown status, as it was not recorded."
     match launch.outcome:
         case "succeeded":
             return f"{subject} exited 0 after {duration(launch)}."
@@ -53,7 +53,8 @@ def changes_sentence(launch: Launch) -> str:
     """What the agent changed, or nothing if that is unknown."""
     if not launch.recording or (files := launch.recording.changed_files) is None:
         return ""
-    changed = f"It changed {counted(len(files), 'file')}: {listed(files)}." if files else "It changed no file."
+    count = launch.recording.changed_count
+    changed = f"It changed {counted(count, 'file')}: {listed(files, total=count)}." if count else "It changed no file."
     return f"{changed} HEAD moved: {moved}." if (moved := head_move(launch)) else changed
 
 
@@ -62,6 +63,14 @@ def head_move(launch: Launch) -> str:
     if not recording or not recording.head_after or recording.head_after == recording.head_before:
         return ""
     return f"{(recording.head_before or 'none')[:7]} → {recording.head_after[:7]}"
+
+
+def damage_sentences(launch_id: str) -> tuple[str, str]:
+    """What is wrong with a launch whose record can't be read, and what to do."""
+    return (
+        f"The record of launch {shown(launch_id)} is damaged, so its result is unknown.",
+        f"`preflight logs {shown(launch_id)}` prints any output that was kept, and `preflight clean` removes it.",
+    )
 
 
 def own_edits_sentence(launch: Launch) -> str:

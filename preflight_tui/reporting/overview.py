@@ -12,9 +12,11 @@ from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.condition import Condition
 from preflight_tui.reporting.launch_summary import LaunchSummary
+from preflight_tui.reporting.launches import damage_sentences
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import blocked_items, how_to_resume
-from preflight_tui.state.launches import Launch, current_launches
+from preflight_tui.state.launches import Launch, current_launches, damaged_records
+from preflight_tui.state.store import Store
 
 NO_PROJECTS = "No project has used {}. One appears here once it is checked, approved or launched."
 _LONGEST_OUTPUT = 200
@@ -49,7 +51,7 @@ class Summary(Record):
     launches: tuple[LaunchSummary, ...] = ()
     """The live ones and each role's latest, with the most pressing first."""
     concerns: tuple[Concern, ...] = ()
-    """The agent that failed, if any, and then the first reason that the project is blocked."""
+    """The agent that failed, if any, the first reason that the project is blocked, and any damaged launch."""
     tree_mark: str = ""
     """For a worktree that is listed under its checkout, the line that joins it to that."""
 
@@ -80,7 +82,7 @@ class Summary(Record):
 
 
 def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
-    current = (_summarise_launch(launch, view) for launch in current_launches(view.launches))
+    current = (_summarise_launch(launch, project.store) for launch in current_launches(view.launches))
     launches = tuple(sorted(current, key=lambda each: (each.condition, -each.launch.at)))
     if view.errors and project.has_gone():
         recovery = (
@@ -90,7 +92,7 @@ def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
         return Summary(project, Condition.GONE, launches=launches, concerns=(gone,))
     failure = next((_failure(each) for each in launches if each.condition is Condition.FAILED), None)
     block = Concern(Condition.DAMAGED, view.errors[0]) if view.errors else _block(view, launches)
-    concerns = tuple(filter(None, (failure, block)))
+    concerns = tuple(filter(None, (failure, block, _damaged_launch(project, view))))
     condition = min(
         [Condition.RUNNING if view.is_running else Condition.IDLE]
         + [concern.condition for concern in concerns]
@@ -101,9 +103,15 @@ def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
     return Summary(project, condition, branch, tuple(phase.status for phase in view.phases), launches, concerns)
 
 
-def _summarise_launch(launch: Launch, view: RunView) -> LaunchSummary:
+def _damaged_launch(project: KnownProject, view: RunView) -> Concern | None:
+    if view.errors or not (damaged := damaged_records(project.store, view.launches)):
+        return None
+    return Concern(Condition.DAMAGED, *damage_sentences(damaged[0]))
+
+
+def _summarise_launch(launch: Launch, store: Store) -> LaunchSummary:
     log = launch.recording and launch.recording.log
-    return LaunchSummary(launch, view.folder / log if log else None)
+    return LaunchSummary(launch, store.folder / log if log else None)
 
 
 def _failure(launch: LaunchSummary) -> Concern:

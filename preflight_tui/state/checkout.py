@@ -1,4 +1,4 @@
-"""Which checkout a store serves, so that the approval and the pause follow a project whose folder is moved.
+"""Which checkout a store serves, so that the approval, the pause and the launches follow a project that is moved.
 
 A store is named after its project's path. It holds a note for each checkout that has used it, named after that
 checkout's identity. A project whose own store has no such note looks for one in the other stores.
@@ -6,15 +6,18 @@ checkout's identity. A project whose own store has no such note looks for one in
 
 import fcntl
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import close_private, open_private, write_atomically
+from preflight_tui.common.files import close_private, open_private, real_path, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.state.approval import APPROVAL, HISTORY, has_approval
 from preflight_tui.state.inheritance import LAST_INHERITED
+from preflight_tui.state.launches import move_launches
 from preflight_tui.state.pause import PAUSE, read_pause, write_pause
+from preflight_tui.state.secret_marks import MARKS
 from preflight_tui.state.steps import StepStore
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.repository import Repository
@@ -61,7 +64,7 @@ class Checkout(Record):
         return any(read_pause(store).paused for store in (self._former_store(), self.store) if store)
 
     def adopt(self) -> None:
-        """If the project was moved, bring its approval and its pause along. Call this before changing either."""
+        """If the project was moved, bring its approval, pause and launches along. Call this before changing any."""
         if not self._former_store():
             return
         self.store.create()
@@ -128,14 +131,35 @@ class Checkout(Record):
         if has_approval(former):
             for name in (*(f"{HISTORY}/{name}" for name in former.names(HISTORY)), APPROVAL):
                 _mirror(name, former, self.store)
-        for name in (LAST_INHERITED, *StepStore(former, self.identity).names):
+        marks = (f"{MARKS}/{name}" for name in former.names(MARKS))
+        for name in (LAST_INHERITED, *StepStore(former, self.identity).names, *marks):
             _mirror(name, former, self.store)
+        move_launches(former, self.store, self.identity)
         if read_pause(former).paused:
             write_pause(self.store, paused=True)
         self.register()
         (former.folder / self._note).unlink(missing_ok=True)
         if not former.names(NOTES):
             (former.folder / PAUSE).unlink(missing_ok=True)
+
+
+def was_left_behind(store: Store) -> bool:
+    """Whether every checkout that used the store has taken its note elsewhere."""
+    return os.path.isdir(store.folder / NOTES) and not store.names(NOTES)
+
+
+def moved_worktree(store: Store, location: Location) -> Path | None:
+    """Where `git worktree move` has taken the project that left its note here, if it has not been used there yet."""
+    if not location.main_root:
+        return None
+    with suppress(UnusableError, OSError):  # the main checkout may have gone too
+        common_dir = Repository.around(Path(location.main_root)).common_dir
+        for pointer in common_dir.glob("worktrees/*/gitdir"):
+            top = real_path(pointer.parent / os.fsdecode(pointer.read_bytes()).removesuffix("\n")).parent
+            identity = Repository(top, pointer.parent, common_dir).identity
+            if f"{identity}.json" in store.names(NOTES) and (top / location.prefix).is_dir():
+                return top / location.prefix
+    return None
 
 
 def last_location(store: Store) -> Location | None:

@@ -10,7 +10,7 @@ from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Blocker
 from preflight_tui.providers.worker import Worker
-from preflight_tui.state.store import Store
+from preflight_tui.state.store import DamagedError, Store
 
 Cause = Literal["blocked", "paused", "unapproved", "invalid", "cancelled", "timeout"]
 LaunchState = Literal["checking", "held", "refused", "running", "ended"]
@@ -36,10 +36,17 @@ class Recording(Record):
     head_before: str | None = None
     head_after: str | None = None
     changed_files: tuple[str, ...] | None = None
+    """The first of them, if there are very many."""
+    unlisted_files: int = 0
+    """How many more it changed."""
     source_before: str | None = None
     """The digest of the source as the agent found it."""
     left: dict[str, str] = {}
     """The digests of the source, HEAD and Git's index as the agent left them, by the names of those bindings."""
+
+    @property
+    def changed_count(self) -> int | None:
+        return None if self.changed_files is None else len(self.changed_files) + self.unlisted_files
 
 
 class Launch(Record):
@@ -61,10 +68,16 @@ class Launch(Record):
     recording: Recording | None = None
     warnings: tuple[str, ...] = ()
     """How its notifier failed."""
+    checkout: str | None = None
+    """The identity of the checkout that it was made in. 0.3.0 did not store it."""
 
     @property
     def is_live(self) -> bool:
         return self.state in ("checking", "held", "running")
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome in ("failed", "timed out", "lost")
 
     @property
     def outcome(self) -> Outcome | None:
@@ -110,6 +123,36 @@ def read_launches(store: Store) -> list[Launch]:
     return sorted((_settled(store, launch) for launch in records if launch), key=lambda launch: launch.at)
 
 
+def damaged_records(store: Store, intact: Iterable[Launch]) -> list[str]:
+    """The ids of the launches whose records can't be read. Those that are known to be `intact` are not read again."""
+    names = {name for name in store.names("launches") if name.endswith(".json")}
+    damaged = []
+    for name in sorted(names - {f"{launch.id}.json" for launch in intact}):
+        try:
+            store.read(f"launches/{name}", Launch)
+        except DamagedError:
+            damaged.append(name.removesuffix(".json"))
+    return damaged
+
+
+def store_holding(store: Store, launch_id: str) -> Store:
+    """The store that has the launch's record now. A record follows its project when that is moved."""
+    name = f"launches/{launch_id}.json"
+    if (store.folder / name).exists():
+        return store
+    return next((Store(path.parent.parent) for path in store.folder.parent.glob(f"*/{name}")), store)
+
+
+def move_launches(source: Store, target: Store, checkout: str) -> None:
+    """Move all but those of another checkout. Each record goes last, so that this can be cut short and done again."""
+    others = {launch.id for launch in read_launches(source) if launch.checkout not in (None, checkout)}
+    for name in sorted(source.names("launches"), key=lambda name: name.endswith(".json")):
+        if name.partition(".")[0] not in others:
+            (target.folder / "launches").mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):  # a launch that has just ended gives up its reserve
+                (source.folder / "launches" / name).replace(target.folder / "launches" / name)
+
+
 def launches_if_readable(store: Store) -> tuple[Launch, ...]:
     try:
         return tuple(read_launches(store))
@@ -118,6 +161,7 @@ def launches_if_readable(store: Store) -> tuple[Launch, ...]:
 
 
 def reread(store: Store, launch: Launch) -> Launch:
+    store = store_holding(store, launch.id)
     return _settled(store, store.read_if_intact(f"launches/{launch.id}.json", Launch) or launch)
 
 
@@ -129,7 +173,7 @@ def _settled(store: Store, launch: Launch) -> Launch:
 
 
 def current_launches(launches: Sequence[Launch]) -> list[Launch]:
-    """The live ones, the latest of each role in each phase, and any failure that no launch of its role has followed."""
+    """The live ones, the latest of each role in each phase, and each failure until its role has started again."""
     return [launch for launch in launches if launch.is_live or not _is_superseded(launch, launches)]
 
 
@@ -138,8 +182,9 @@ def _is_superseded(launch: Launch, launches: Sequence[Launch]) -> bool:
     of_role = [other for other in launches if (other.worker.phase, other.worker.role) == role]
     if of_role[-1] is launch:
         return False
-    if launch.recording and launch.recording.exit_code and (ended := launch.recording.ended):
-        return any((other.started or other.at) >= ended for other in of_role)
+    if launch.has_failed:
+        _, ended = _span(launch)
+        return any(other.started and other.started >= ended for other in of_role if other is not launch)
     return True
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from preflight_tui.state import hashes
 from preflight_tui.state.journal import attempt_folder, attempt_numbers
-from preflight_tui.state.launches import Launch, log_name, read_launches
+from preflight_tui.state.launches import Launch, current_launches, damaged_records, log_name, read_launches
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
@@ -51,30 +51,51 @@ def prune(store: Store, state: RunState, launches: Sequence[Launch], repeats: fr
     _remove(store.folder / "facets" / name for name in store.names("facets") if name not in needed)
 
 
-def prune_launches(store: Store, handoffs: Path, keep: int = KEPT) -> None:
-    """Hand-offs and logs go with the records of their launches."""
-    names = store.names("launches")
-    if len(names) > keep:
-        over = [launch.id for launch in read_launches(store) if not launch.is_live]
-        for launch_id in over[: max(len(over) - keep, 0)]:
-            _remove([*(store.folder / "launches").glob(f"{launch_id}.*"), handoffs / f"{launch_id}.json"])
+def prune_launches(store: Store, handoffs: Path) -> None:
+    """Keep the newest that ran, and apart from those the newest refusals. A failure that still stands is kept too."""
+    if len(store.names("launches")) <= KEPT:
+        return
+    launches = read_launches(store)
+    standing = _standing_failures(launches)
+    for state in ("ended", "refused"):
+        over = [launch.id for launch in launches if launch.state == state]
+        _remove_launches(store, handoffs, set(over[:-KEPT]) - standing)
 
 
 def prune_launch_logs(store: Store, room: int = LAUNCH_LOG_BYTES) -> None:
+    """The log of a failure that still stands is the last to go."""
     sizes = {}
     for path in (store.folder / "launches").glob("*.log"):
         with suppress(FileNotFoundError):
             sizes[path] = path.stat().st_size
     if sum(sizes.values()) > room:
-        ended = [store.folder / log_name(launch.id) for launch in read_launches(store) if not launch.is_live]
-        for path in reversed(ended):
+        launches = read_launches(store)
+        standing = _standing_failures(launches)
+        newest_first = [launch.id for launch in reversed(launches) if not launch.is_live]
+        for launch_id in sorted(newest_first, key=lambda each: each not in standing):
+            path = store.folder / log_name(launch_id)
             if (room := room - sizes.get(path, 0)) < 0:
                 path.unlink(missing_ok=True)
 
 
-def clear(store: Store, handoffs: Path) -> None:
+def _standing_failures(launches: Sequence[Launch]) -> set[str]:
+    return {launch.id for launch in current_launches(launches) if launch.has_failed}
+
+
+def _remove_launches(store: Store, handoffs: Path | None, ids: Iterable[str]) -> None:
+    """Hand-offs and logs go with the records of their launches."""
+    for launch_id in ids:
+        names = [name for name in store.names("launches") if name.startswith(f"{launch_id}.")]
+        _remove(store.folder / "launches" / name for name in names)
+        if handoffs:
+            _remove([handoffs / f"{launch_id}.json"])
+
+
+def clear(store: Store, handoffs: Path | None) -> None:
     """All but the approval, the pause, and what live launches use."""
-    prune_launches(store, handoffs, keep=0)
+    launches = read_launches(store)
+    over = [launch.id for launch in launches if not launch.is_live]
+    _remove_launches(store, handoffs, [*over, *damaged_records(store, launches)])
     is_needed = any(launch.is_live for launch in read_launches(store))
     _remove(store.folder / name for name in ("receipts", hashes.NAME, VALIDATED))
     if is_needed:  # a hand-off cites its phase receipt, and a held launch shows its results

@@ -1,5 +1,6 @@
 import json
 import re
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -56,3 +57,17 @@ def test_the_collection_helpers_result_takes_one_row_however_it_arrives(tmp_path
         rows = read_all(index)
     assert [row.text for row in rows] == ["before", NOTE, "needle"] == log_tail(path, 20).split("\n")
     assert [row for block in range(index.blocks) for row in index.matches(block, re.compile("needle"))] == [2]
+
+
+@pytest.mark.parametrize("start", ["", '{"status": "BLOCKED", "tests_executed": false, '], ids=["text", "result"])
+def test_memory_does_not_grow_with_a_line(tmp_path, start):
+    (tmp_path / "log").write_text(start + "x" * (8 << 20) + "\nend\n")
+    index = LogIndex(tmp_path / "log", None)
+    tracemalloc.start()
+    try:
+        while index.extend():
+            pass
+        assert (index.row(0).text[:1], index.row(index.rows - 1).text) == ((NOTE if start else "x")[0], "end")
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()

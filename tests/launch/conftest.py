@@ -18,7 +18,7 @@ def codex(agents):  # noqa: F811
     agents.write(".gitignore", "ready\n")
     ready = agents.write("ready")
     agents.manifest(in_worker("ready", f"test -f {ready} && test -w ."))
-    agents.settings(workers={"builder": role("codex exec -s workspace-write")})
+    agents.settings(probe="helper", workers={"builder": role("codex exec -s workspace-write")})
     assert agents.run("approve").code == 0
     return install_wrapper(agents, "codex")
 

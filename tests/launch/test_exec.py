@@ -23,7 +23,7 @@ def refused(project, *arguments, **options):
     return outcome, report
 
 
-def test_it_becomes_the_command_with_its_streams_and_status(agents, codex):
+def test_the_command_has_its_streams_and_status(agents, codex):
     arguments = ("--arg", "--", "--arg", "--json and\nmore")
     outcome = agents.run(*BUILD, *arguments, input="the prompt\n", env={"AGENT_EXIT": "7"})
     assert (outcome.code, outcome.out) == (7, "agent out\n")
@@ -83,6 +83,7 @@ def test_a_bare_prompt_is_pointed_to_its_flag(project):
 def test_an_unapproved_launch_is_not_shown_with_later_results(agents):
     agents.manifest(in_worker("can-write", "mkdir made && rmdir made"))
     agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "read-only"]}})
+    agents.settle_in()
     assert refused(agents)[1]["cause"] == "unapproved"
     assert agents.run("check").code == 1
     agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"]}})
@@ -173,6 +174,7 @@ def test_a_signal_while_probing_launches_nothing(agents):
 
 def test_eight_at_once_get_their_own_verdicts_and_share_what_is_reusable(agents):
     codex, count = install_wrapper(agents, "codex"), agents.outside / "count"
+    agents.settings(probe="helper")
     agents.manifest(shell("shared", f"echo >>{count}", reuse=True), in_worker("write", "test -w .", reuse=True))
     agents.run("approve")
     modes = ["workspace-write", "read-only"] * 4
@@ -188,6 +190,7 @@ def test_eight_at_once_get_their_own_verdicts_and_share_what_is_reusable(agents)
 def test_a_launchs_record_hides_keys_and_still_serves_a_later_check(agents):
     install_wrapper(agents, "codex")
     agents.manifest(in_worker("ok", "true"))
+    agents.settings(probe="helper")
     agents.run("approve")
     env = {"USE_AUTH": "true", "SHOP_TOKEN": "shop-5e1d77"}
     command = f"codex exec -s workspace-write {NETWORK} -c shell_environment_policy.set.SHOP=shop-5e1d77"

@@ -8,10 +8,18 @@ from tests.launch.night import LAUNCH
 from tests.support import SETTINGS, is_alive, shell, wait_for
 
 
-def test_a_launch_that_was_never_held_sends_nothing(night):
+@pytest.mark.parametrize(("settings", "kinds"), [({}, ["succeeded"]), ({"record": False}, [])])
+def test_a_launch_that_was_never_held_sends_only_its_recorded_end(night, settings, kinds):
     night.up.touch()
-    night.approve()
-    assert (night.run().code, night.events) == (0, [])
+    night.approve(**settings)
+    assert (night.run().code, night.kinds) == (0, kinds)
+
+
+def test_one_that_works_in_the_background_is_delivered(project, night):
+    script = f'event=$(cat); (sleep 1.5; printf "%s\\n" "$event" | {{ {night.keep_event}; }}) &'
+    night.approve(notify=["sh", "-c", script])
+    outcome = night.run()
+    assert (night.kinds, "notifier" in outcome.err) == (["refused"], False)
 
 
 def test_only_the_approved_command_runs_whatever_is_on_disk(project, night):
@@ -83,13 +91,13 @@ def test_a_failure_is_shown_and_changes_nothing(project, night, command, told):
     outcome = project.finish(process)
     assert (outcome.code, outcome.out) == (0, "launched\n")
     assert warning in outcome.err and len(outcome.err) < 3000
-    assert len(night.report["launches"][0]["warnings"]) == 2
+    assert len(night.report["launches"][0]["warnings"]) == 3
     assert warning in project.run("status").out
 
 
 def test_one_that_hangs_is_ended_and_the_launch_does_not_start_on_an_old_verdict(project, night):
     pid = project.outside / "pid"
-    hang = f"grep -q released && mkdir '{pid}.once' || exit 0; trap '' TERM; sleep 600 & echo $! > '{pid}'; wait"
+    hang = f"grep -q released && mkdir '{pid}.once' || exit 0; trap '' TERM; sleep 600 & echo $! > '{pid}'"
     night.approve(night.check | {"reuse": False}, notify=["sh", "-c", hang])
     process = night.start("--retry", "0.05")
     assert night.report["held"]
@@ -107,7 +115,7 @@ def test_one_that_hangs_is_ended_and_the_launch_does_not_start_on_an_old_verdict
 def test_it_does_not_read_the_agents_input(project, night):
     night.approve(shell("db", f"! mkdir '{night.up}'", copy=False))
     outcome = project.run(*LAUNCH, "--retry", "0.01", "--", "cat", input="the prompt")
-    assert (outcome.out, night.kinds) == ("the prompt", ["held", "released"])
+    assert (outcome.out, night.kinds) == ("the prompt", ["held", "released", "succeeded"])
 
 
 @pytest.mark.parametrize(

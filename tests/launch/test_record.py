@@ -97,19 +97,26 @@ def test_another_agents_edits_are_not_taken_for_its_own(project):
     assert report["phases"]["build"]["staled_by"] is None
 
 
+def turn_off(project):
+    project.settings(record=False)
+    assert project.run("approve").code == 0
+
+
 def test_only_a_success_that_was_seen_gets_a_tick(project):
+    turn_off(project)
     assert project.run(*EXEC, "--", "true").code == 0
     launch = latest(project)
     assert [launch[name] for name in ("ended", "exit_code", "timed_out", "changed_files", "log")] == [None] * 5
     assert "· build  ended    launch · status unknown" in project.run("status").out
     assert project.run("logs", launch["id"]).code == 3
-    project.settings(record=True)
+    project.settings()
     project.run("approve")
     assert project.run(*EXEC, "--", "true").code == 0
     assert "✓ build  succeeded" in project.run("status").out
 
 
 def test_one_agents_success_hides_neither_a_failure_nor_an_unknown_end(project):
+    turn_off(project)
     failing = begin(project, f"echo begun; {until('go')}; exit 7", "--record")
     assert failing.stdout.readline() == "begun\n"
     assert project.run(*RECORD, "true").code == 0
@@ -141,6 +148,7 @@ def test_streams_behave_as_without_it(project, script, around):
         options = {"cwd": project.root, "env": project.env, "text": True, "timeout": 60}
         return subprocess.check_output(["sh", "-c", line, script], **options)
 
+    turn_off(project)
     assert output("--record") == output("") != ""
 
 
@@ -205,8 +213,8 @@ def test_a_flood_reaches_its_stream_whole_and_its_log_keeps_both_ends(project):
 
 
 def test_logs_prints_a_line_that_spans_several_reads(project):
-    project.run(*RECORD, sys.executable, "-c", "print('a' + 'é' * 1_500_000); print('end', end='')")
-    assert project.run("logs", "build").out == f"a{'é' * 1_500_000}\nend\n"
+    project.run(*RECORD, sys.executable, "-c", "print('a' + 'é\\x1b[1m' * 500_000); print('end', end='')")
+    assert project.run("logs", "build").out == f"a{'é' * 500_000}\nend\n"
     assert f"{latest(project)['id']} (build)" in project.run("logs", "mistyped").err
 
 
@@ -294,6 +302,17 @@ def test_a_killed_recorder_leaves_the_agent_its_streams_and_shows_no_success(pro
     assert list(project.state.glob("*/launches/*")) == []
 
 
+@pytest.mark.parametrize("record", [True, False])
+def test_killing_a_launch_that_asked_for_no_parent_kills_its_agent(project, record):
+    project.settings(record=record)
+    project.run("approve")
+    process = begin(project, "echo $$; exec sleep 900")
+    agent = int(process.stdout.readline())
+    assert (agent != process.pid) == record
+    process.kill()
+    wait_for(lambda: not is_alive(agent))
+
+
 def test_the_oldest_logs_make_room(project):
     for _ in range(2):
         project.run(*RECORD, "echo", "12345")
@@ -337,4 +356,4 @@ def test_a_terminal_stays_a_terminal_and_the_console_shows_the_launch(project):
         window.sees("press one")
         window.press("k")
         window.sees("key k", "exit=5")
-        console.sees("✗ launch build", "It exited 5", "1 failed launch", "not clean text")
+        console.sees("✗ launch build", "It exited 5", "1 failed launch", "is not stored")

@@ -13,7 +13,9 @@ def main(options: Namespace) -> int:
 
         return clean(options)
 
-    has_spared_caches = operations.clean(run_of(options), lambda holder: note(f"Waiting for {holder}."))
+    run = run_of(options)
+    run.checkouts[0].adopt()
+    has_spared_caches = operations.clean(run, lambda holder: note(f"Waiting for {holder}."))
     say("Removed copies, logs and receipts. The approval, any pause and live launches are kept.")
     if has_spared_caches:
         say("So is .preflight/cache, because an agent is running. Clean again once it has ended.")

@@ -1,0 +1,131 @@
+"""The real agents at a terminal and on a pipe, launched with no option set."""
+
+import json
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from preflight_tui.process.launch_log import FULL_SCREEN_NOTE
+from tests.end_to_end.terminal import terminal
+from tests.model_endpoint import FAREWELL
+from tests.support import PREFLIGHT, check, wait_for
+
+KEYS = ["LOCAL_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "COPILOT_PROVIDER_API_KEY"]
+EXEC = ("exec", "--phase", "build")
+UNATTENDED = {
+    "codex": "codex exec go",
+    "opencode": "opencode run go",
+    "claude": "claude -p go",
+    "gemini": "gemini -m gemini-2.5-pro -p go",
+    "copilot": "copilot -p go",
+}
+INTERACTIVE = {
+    "codex": ("codex --no-daemon", "Ask Codex"),
+    "opencode": ("opencode", "Ask anything"),
+    "claude": ("claude", "❯"),
+    "gemini": ("gemini -m gemini-2.5-pro", "Type your message"),
+    "copilot": ("copilot", "commands"),
+}
+WAITING = "is waiting on standard input"
+
+
+@pytest.fixture
+def ready(agents):
+    """Each agent is past its first-run questions, and its model answers every prompt with a farewell."""
+    agents.settle_in()
+    agents.claude_config()
+    agents.gemini_config()
+    agents.copilot_config()
+    agents.codex_config(f'[projects."{agents.root}"]\ntrust_level = "trusted"\n')
+    answers = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [agents.env["ANTHROPIC_API_KEY"]]},
+        "projects": {str(agents.root): {"hasTrustDialogAccepted": True}},
+    }
+    agents.write(agents.home / ".claude.json", json.dumps(answers))
+    agents.write(agents.home / ".copilot/config.json", json.dumps({"trustedFolders": [str(agents.root)]}))
+    agents.manifest(check("ok", "true"))
+    agents.settings(pass_env=KEYS)
+    agents.commit()
+    assert agents.run("approve").code == 0
+    agents.share_hashes()
+    with agents.endpoint.playing(iter(())):
+        yield agents
+
+
+def latest(project):
+    return project.status().report["launches"][-1]
+
+
+@pytest.mark.parametrize("name", INTERACTIVE)
+def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(ready, name):
+    command, prompt = INTERACTIVE[name]
+    with terminal(ready, size=(100, 40)) as window:
+        window.open(*EXEC, "--", *command.split())
+        window.sees(prompt)
+        window.tmux("send-keys", "-l", "greet the zebra")
+        window.sees("greet the zebra")
+        window.tmux("resize-window", "-x", "140")
+        wait_for(lambda: any(len(line) > 120 for line in window.screen.split("\n")))
+        wait_for(lambda: window.press("Enter") or FAREWELL in window.screen)
+        ready.write("made.txt")
+        window.tmux("send-keys", "-l", "/exit" if name != "gemini" else "/quit")
+        wait_for(lambda: window.press("Enter") or "exit=0" in window.screen)
+        assert "record" not in window.screen
+        window.type("echo $((6 * 7))")
+        window.sees("echo $((6 * 7))", "42")
+    launch = latest(ready)
+    assert (launch["outcome"], launch["changed_files"]) == ("succeeded", ["made.txt"])
+    assert launch["notes"] == [FULL_SCREEN_NOTE]
+    stored = Path(launch["log"]).read_bytes()
+    assert not any(text.encode() in stored for text in (prompt, "zebra", FAREWELL))
+
+
+@pytest.mark.parametrize("name", UNATTENDED)
+def test_an_unattended_agent_at_a_terminal_keeps_its_log(ready, name):
+    with terminal(ready) as window:
+        window.open(*EXEC, "--", *UNATTENDED[name].split())
+        window.sees(FAREWELL, "exit=0")
+    launch = latest(ready)
+    assert launch["notes"] == []
+    assert FAREWELL in ready.run("logs", launch["id"]).out
+
+
+def begin(project, name, stdin):
+    command = [PREFLIGHT, *EXEC, "--", *UNATTENDED[name].split()]
+    streams = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    project.started.append(subprocess.Popen(command, cwd=project.root, env=project.env, text=True, **streams))
+    return project.started[-1]
+
+
+def was_told(project, text):
+    return any(text.encode() in request.content for request in project.endpoint.requests)
+
+
+@pytest.mark.parametrize(("name", "early"), [("codex", ""), ("opencode", ""), ("claude", "a "), ("gemini", "a ")])
+def test_an_agent_that_waits_for_an_open_pipe_is_named_and_still_gets_all_of_it(ready, name, early):
+    reader, writer = os.pipe()
+    with open(writer, "wb", buffering=0) as pipe:
+        pipe.write(early.encode())
+        process = begin(ready, name, reader)
+        os.close(reader)
+        notice = next(line for line in process.stderr if WAITING in line)
+        assert ("</dev/null" in notice, ready.endpoint.requests) == (not early, [])
+        pipe.write(b"late prompt")
+    assert ready.finish(process).code == 0
+    assert was_told(ready, f"{early}late prompt")
+
+
+def test_nothing_is_said_where_the_agent_does_not_wait(ready):
+    outcome = ready.run(*EXEC, "--", "codex", "exec", input="a whole prompt")
+    assert (outcome.code, WAITING in outcome.err, was_told(ready, "a whole prompt")) == (0, False, True)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        outcome = ready.finish(begin(ready, "copilot", theirs))
+        assert (outcome.code, WAITING in outcome.err) == (0, False)
+        ours.shutdown(socket.SHUT_WR)
+        outcome = ready.finish(begin(ready, "codex", theirs))
+        assert (outcome.code, WAITING in outcome.err) == (0, False)
