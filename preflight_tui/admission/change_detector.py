@@ -115,8 +115,6 @@ class ChangeDetector:
 
     def _inspect_copy(self, copy: Copy, asked_at: float) -> Blocker | None:
         """Only probes write to the copy, so a change there blocks whatever a check's `paths` are."""
-        if written := written_through(copy, self._baseline.project.root):
-            return written
         if lost := copy.lost_guards():
             return _guards_lost(lost, self._baseline.project.root)
         change = self._scan("copy", asked_at, lambda: _Change(copy.changes()))
@@ -150,17 +148,6 @@ class ChangeDetector:
             recovery=f"Nothing was reverted. If a check writes there, add the path to .gitignore. {for_hooks}"
             "If you or an agent edited it, check again once the edits have stopped.",
         )
-
-
-def written_through(copy: Copy, root: Path) -> Blocker | None:
-    if not (paths := copy.written_through()):
-        return None
-    return Blocker(
-        reason="installed files that the source copy shares with the workspace, because they are over 1 MiB, were "
-        f"changed in both while probes ran: {listed([os.path.relpath(path, root) for path in sorted(paths)])}",
-        recovery="Nothing was reverted, so reinstall those packages. If a check changes them, move that to `setup` in "
-        "the settings.",
-    )
 
 
 def _guards_lost(paths: list[str], root: Path) -> Blocker:

@@ -166,7 +166,7 @@ def _export_blockers(snapshot: Snapshot) -> Iterator[Blocker]:
     recovery = EXPORT_AGAIN
     if retained := definition.settings.design_manifest:
         recovery = f"Restore it from {retained}. If the design did change, copy it over {retained} and approve."
-    for change in compare("export", "", definition.export.data(), public.data()):
+    for change in compare("export", definition.export.data(), public.data()):
         reason = f"{path}: {change.place} is not as in the approved export"
         yield Blocker(reason=reason, recovery=recovery, file=path)
     yield from design.coverage_blockers(definition, definition.export)

@@ -9,7 +9,7 @@ from itertools import chain, groupby
 from pathlib import Path
 
 from preflight_tui.admission.adapters import StartedAdapters, add_warnings, hooks_of, report_refusal
-from preflight_tui.admission.change_detector import ChangeDetector, written_through
+from preflight_tui.admission.change_detector import ChangeDetector
 from preflight_tui.admission.check_places import cwd_blockers_in_copy
 from preflight_tui.admission.copy_making import make_copy
 from preflight_tui.admission.explaining import explained
@@ -34,6 +34,7 @@ from preflight_tui.providers.protocol import Adapter, Job
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
+from preflight_tui.state.secret_marks import mark_secrets
 from preflight_tui.workspace.copy import Copy
 
 
@@ -117,7 +118,6 @@ class _Probing:
                     self._report(planned, _with(planned.result, [error.blocker]).but(status=Status.BLOCKED))
                 return
             self.detector.begin_copy()
-            stack.callback(self._note_unreported_writes, copy)
             side_by_side(tasks, partial(self._in_copy, copy), self.jobs, self._runs_alone)
 
     def _settle_by_asking(self, planned: PlannedCheck) -> bool:
@@ -156,12 +156,6 @@ class _Probing:
             planned.result = planned.result.but(probes=(outcome.applied_to(probe, time.time() - probe.started),))
             root = self.snapshot.project.root
             planned.result = explained(planned, outcome.blockers, log, root, self.snapshot, self.probers.toolchains)
-
-    def _note_unreported_writes(self, copy: Copy) -> None:
-        """A probe that is cut short has no result that could name them."""
-        written = written_through(copy, self.snapshot.project.root)
-        if written and written != self.detector.copy_blocker:
-            self.request.on_note(f"The {written.reason}. {written.recovery}")
 
     def _needs_copy(self, planned: PlannedCheck) -> bool:
         has_failed = any(probe.status is Status.BLOCKED for probe in planned.result.probes)
@@ -214,6 +208,7 @@ class _Probing:
         folder = copy.top / project.prefix if copy else project.root
         job = self.probers.job(check, planned.prober, copy) if check else None
         earlier, redactor = planned.result.probes, Redactor(planned.prober.environment.secrets)
+        mark_secrets(self.recorder.store, planned.prober.environment.secrets)
         probe = Probe(
             context=context,
             argv=tuple(map(redactor.text, job.argv if job else ())),

@@ -15,6 +15,7 @@ from preflight_tui.state.launches import Launch
 from preflight_tui.state.receipts import PhaseReceipt, phase_receipt_name
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import INCIDENTS, Progress, Reported, RunState
+from preflight_tui.state.secret_marks import SecretMarks
 from preflight_tui.state.store import Store
 
 
@@ -50,6 +51,15 @@ def opening_state(
     )
 
 
+def _masked(result: Result, marks: SecretMarks) -> Result:
+    """These may name files, and a probe or an agent may have named one after a secret."""
+    return result.but(
+        blockers=tuple(blocker.but(reason=marks.masked(blocker.reason)) for blocker in result.blockers),
+        warnings=tuple(map(marks.masked, result.warnings)),
+        ran_because=tuple(map(marks.masked, result.ran_because)),
+    )
+
+
 class Recorder:
     def __init__(
         self, store: Store, opening: RunState, on_result: Callable[[Result], object], launch_id: str | None = None
@@ -61,6 +71,7 @@ class Recorder:
         self.journal = Journal(store, opening)
 
     def report(self, result: Result) -> Result:
+        result = _masked(result, SecretMarks.of(self.store))
         result = self.results[result.key] = result.but(attempt=self.attempt, launch=self._launch_id)
         self.journal.append(Reported(result=result))
         self._on_result(result)

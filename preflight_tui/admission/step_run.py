@@ -25,6 +25,7 @@ from preflight_tui.process.redaction import Redactor
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.state.run_state import Inspected
+from preflight_tui.state.secret_marks import mark_secrets
 from preflight_tui.workspace.environment import scrub
 
 _MUST_NOT_CHANGE = ("source", "HEAD")
@@ -58,6 +59,7 @@ class StepRun(Record):
         self.recorder.journal.append(Inspected(worker="", facts=runner.facts))
         probers = Probers(project, self.recorder.store.folder, definition, self.inherited)
         redactor = Redactor(runner.environment.secrets)
+        mark_secrets(self.recorder.store, runner.environment.secrets)
         job = probers.step_job(self.step)
         log_name = f"{attempt_folder(self.recorder.attempt)}/{self.step.id}.setup.log"
         argv = tuple(map(redactor.text, job.argv))

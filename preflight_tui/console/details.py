@@ -15,6 +15,7 @@ from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.providers.wrappers import secrets_in
+from preflight_tui.reporting.diff import diff_lines
 from preflight_tui.reporting.launches import clock_time, head_move
 from preflight_tui.reporting.wording import age, helper_notice
 from preflight_tui.state.launches import Launch
@@ -81,7 +82,7 @@ def _launch(launch: Launch, view: RunView) -> Iterator[tuple[str, str]]:
     if recording := launch.recording:
         yield "Ended", clock_time(recording.ended)
         yield "HEAD", head_move(launch) or (recording.head_before or "")[:7]
-        yield "Files changed", _file_list(recording.changed_files or ())
+        yield "Files changed", _file_list(recording.changed_files or (), recording.unlisted_files)
         yield "Log", str(view.log_of(launch) or "It was not kept, or was removed to save room.")
 
 
@@ -95,10 +96,10 @@ def _options(check: Check) -> Iterator[tuple[str, str]]:
         yield "Source that binds it", _file_list(check.paths) or "None"
 
 
-def _file_list(paths: Sequence[str]) -> str:
+def _file_list(paths: Sequence[str], unlisted: int = 0) -> str:
     lines = [shown(path) for path in paths[:_MOST_FILES]]
     if len(paths) > _MOST_FILES:
-        lines.append(f"and {len(paths) - _MOST_FILES} more")
+        lines.append(f"and {len(paths) + unlisted - _MOST_FILES} more")
     return "\n".join(lines)
 
 
@@ -148,10 +149,6 @@ def table(data: Table, width: int) -> Content:
 
 
 def difference(changes: Sequence[Change]) -> Content:
-    lines = []
-    for change in changes:
-        lines.append(text(shown(change.title), "bold"))
-        for sign, value, style in (("-", change.old, "$text-error"), ("+", change.new, "$text-success")):
-            if value is not None:
-                lines.append(text(f"{sign} {shown(value)}", style))
+    styles = {"": "bold", " ": "", "-": "$text-error", "+": "$text-success"}
+    lines = (text(shown(f"{sign} {line}" if sign else line), styles[sign]) for sign, line in diff_lines(changes))
     return Content("\n").join(lines)

@@ -4,75 +4,105 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import Definition
+
+ABSENT: Any = object()
+"""The value before something was added, or after it was removed."""
+
+
+class Member(Record):
+    """An entry of a mapping, or the item of a list that has `name` under its `key`."""
+
+    key: str
+    name: str | None = None
 
 
 class Change(Record):
     document: str
-    place: str
-    """Such as `checks[imports].argv`. It is empty where the whole document came or went."""
-    old: str | None
-    new: str | None
+    way: tuple[Member, ...]
+    """The members that lead to the value. There are none where the whole document came or went."""
+    before: Any
+    after: Any
+    is_order: bool = False
+    """Whether a list's items were only moved. The values then have nothing but their names."""
+    file: str = ""
 
     @property
-    def title(self) -> str:
-        return f"{self.document} {self.place}".strip()
+    def place(self) -> str:
+        """Such as `checks[imports].argv`."""
+        parts = (f".{_key(each.key)}" if each.name is None else f"[{each.name}]" for each in self.way)
+        return "".join(parts).removeprefix(".") + (" (order)" if self.is_order else "")
 
 
 def changes(old: Definition | None, new: Definition) -> tuple[Change, ...]:
     """Returns every difference. The result is empty only if the two definitions mean the same."""
     before, after = _documents(old) if old else {}, _documents(new)
     return tuple(
-        change
+        change.but(file=_file_of(name, old if old and name not in after else new))
         for name in {**after, **before}
-        if _text(before.get(name, _ABSENT)) != _text(after.get(name, _ABSENT))  # a quick test before `compare`
-        for change in compare(name, "", before.get(name, _ABSENT), after.get(name, _ABSENT))
+        for change in compare(name, before.get(name, ABSENT), after.get(name, ABSENT))
     )
-
-
-_ABSENT: Any = object()
 
 
 def _documents(definition: Definition) -> dict[str, Any]:
     documents = {
         "manifest path": definition.manifest_path,
-        "manifest": definition.manifest.data(),
-        "settings": definition.has_settings and definition.settings.data(),
+        "manifest": definition.manifest,
+        "settings": definition.has_settings and definition.settings,
         "plan": definition.plan,
-        "export": definition.export and definition.export.data(),
+        "export": definition.export,
     }
     return {name: document for name, document in documents.items() if document}
 
 
-def compare(document: str, place: str, old: Any, new: Any) -> Iterator[Change]:
-    before, after = _members(old, place), _members(new, place)
-    if before is not None and after is not None and type(old) is type(new):
-        for member in {**before, **after}:
-            yield from compare(document, member, before.get(member, _ABSENT), after.get(member, _ABSENT))
-        old_order, new_order = [m for m in before if m in after], [m for m in after if m in before]
-        if isinstance(new, list) and old_order != new_order:
-            yield Change(document, f"{place} (order)", ", ".join(old_order), ", ".join(new_order))
-    elif not place and (before or after) and _ABSENT in (old, new):
-        yield Change(document, "", "present" if before else None, "present" if after else None)
-        for member, value in (before or after or {}).items():
-            if value:
-                empty = type(value)() if _members(value, member) else _ABSENT
-                yield from compare(document, member, *((value, empty) if before else (empty, value)))
-    elif _text(old) != _text(new):
-        yield Change(document, place, _text(old), _text(new))
+def _file_of(document: str, definition: Definition) -> str:
+    files = {
+        "manifest": definition.manifest_path,
+        "settings": definition.settings_path,
+        "plan": definition.settings.plan,
+        "export": definition.export_path,
+    }
+    return files.get(document) or document
 
 
-def _members(value: Any, place: str) -> dict[str, Any] | None:
-    """Returns the members of a mapping, or of a list of named items, by place. Returns None for any other value."""
-    if isinstance(value, dict):
-        return {f"{place}.{_key(key)}".removeprefix("."): item for key, item in value.items()}
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+def compare(document: str, old: Any, new: Any, way: tuple[Member, ...] = ()) -> Iterator[Change]:
+    if _text(old) == _text(new):
+        return
+    before, after = _members(old), _members(new)
+    if before is None or after is None or isinstance(old, list) != isinstance(new, list):
+        yield Change(document, way, old, new)
+        return
+    for member in {**before, **after}:
+        yield from compare(document, before.get(member, ABSENT), after.get(member, ABSENT), (*way, member))
+    old_order = [{each.key: each.name} for each in before if each in after]
+    new_order = [{each.key: each.name} for each in after if each in before]
+    if isinstance(new, list) and old_order != new_order:
+        yield Change(document, way, old_order, new_order, is_order=True)
+
+
+def _members(value: Any) -> dict[Member, Any] | None:
+    """Returns the members of a mapping, or of a list of named items. Returns None for any other value."""
+    if (fields := fields_of(value)) is not None:
+        return {Member(key): item for key, item in fields.items()}
+    if isinstance(value, list):
+        items = [(fields_of(item) or {}, item) for item in value]
         for key in ("id", "path", "key"):
-            named = {f"{place}[{item[key]}]": item for item in value if isinstance(item.get(key), str)}
+            named = {Member(key, each[key]): item for each, item in items if isinstance(each.get(key), str)}
             if len(named) == len(value):
                 return named
     return None
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """A mapping, or a record's fields by the names that they have in a file."""
+    if not isinstance(value, Record):
+        return value if isinstance(value, dict) else None
+    config = value.__struct_config__
+    tag = {config.tag_field: config.tag} if config.tag_field else {}
+    return tag | dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
 
 
 def _key(key: str) -> str:
@@ -80,4 +110,4 @@ def _key(key: str) -> str:
 
 
 def _text(value: Any) -> str | None:
-    return None if value is _ABSENT else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return None if value is ABSENT else json.dumps(msgspec.to_builtins(value), sort_keys=True)

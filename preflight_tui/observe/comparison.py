@@ -51,7 +51,7 @@ def view_by(comparison: Comparison, run: Run, state: RunState) -> RunView:
     def changes_since(result: Result) -> Sequence[str]:
         return changes.get(_identity(result), (_NOT_COMPARED,))
 
-    launches = read_launches(run.store)
+    launches = read_launches(run.launch_store)
     # With no digests, the view does not say whose edits made a phase STALE.
     evidence = Evidence(run, state, reviewed, run.paused_in(), launches, changes_since, digest_of=lambda binding: "")
     return view_of(judge_run(evidence))

@@ -19,6 +19,7 @@ from preflight_tui.state.launches import launches_if_readable, read_launches
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
+from preflight_tui.state.secret_marks import SecretMarks
 from preflight_tui.workspace.outputs import own_outputs
 
 
@@ -26,6 +27,7 @@ def gather_evidence(
     run: Run, state: RunState, reviewed: Review, snapshot: Snapshot, ignoring: Collection[str] = ()
 ) -> Evidence:
     """`ignoring` names the bindings whose change is to make no result stale."""
+    marks = SecretMarks.of(run.launch_store)
 
     @cache
     def standing(step_id: str) -> Standing:
@@ -36,13 +38,13 @@ def gather_evidence(
         if state.is_open and result.attempt == state.attempt:
             return []  # the result is newer than the snapshot, and its executor is watching for changes
         if result.kind == "step":
-            return standing(result.name).changes_since(result)
-        return snapshot.changes_since(result, run.store, ignoring)
+            return list(map(marks.masked, standing(result.name).changes_since(result)))
+        return list(map(marks.masked, snapshot.changes_since(result, run.store, ignoring)))
 
     def digest_of(binding: str) -> str:
         return snapshot.named(binding).digest
 
-    return Evidence(run, state, reviewed, run.paused_in(), read_launches(run.store), changes_since, digest_of)
+    return Evidence(run, state, reviewed, run.paused_in(), read_launches(run.launch_store), changes_since, digest_of)
 
 
 class Observer:
@@ -70,7 +72,7 @@ class Observer:
         try:
             return view_of(judge_run(self.evidence(look_again=look_again)))
         except (UnusableError, OSError) as error:
-            run, launches = self._run, launches_if_readable(self._run.store)  # one of them may have broken the files
+            run, launches = self._run, launches_if_readable(self._run.launch_store)  # one may have broken the files
             return RunView(run.root, run.store.folder, Status.BLOCKED, errors=problems_of(error), launches=launches)
 
     @property

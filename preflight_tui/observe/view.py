@@ -13,7 +13,7 @@ from preflight_tui.observe.own_edits import staled_by
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.verdict import Evidence, Item, PhaseVerdict, Verdict
 from preflight_tui.providers.worker import Facts
-from preflight_tui.state.launches import Launch, current_launches
+from preflight_tui.state.launches import Launch, current_launches, damaged_records
 
 _LAUNCH_STATUS = {
     "checking": Status.RUNNING,
@@ -49,6 +49,10 @@ class RunView(Record):
     is_running: bool = False
     facts: Mapping[str, Facts] = field(default_factory=dict)
     launches: tuple[Launch, ...] = ()
+    launch_folder: Path | None = None
+    """Where the launches are kept. It differs from `folder` just after a move."""
+    damaged_launches: tuple[str, ...] = ()
+    """The ids of those whose records can't be read."""
 
     @property
     def items(self) -> Iterator[Item]:
@@ -65,7 +69,8 @@ class RunView(Record):
 
     def log_of(self, launch: Launch) -> Path | None:
         """Where a recorded launch's output is, unless it could not be kept or has been removed to save room."""
-        path = self.folder / launch.recording.log if launch.recording and launch.recording.log else None
+        folder = self.launch_folder or self.folder
+        path = folder / launch.recording.log if launch.recording and launch.recording.log else None
         return path if path and path.exists() else None
 
     def phase(self, phase: Phase) -> PhaseView:
@@ -92,6 +97,8 @@ def view_of(verdict: Verdict) -> RunView:
         is_running=evidence.state.is_open,
         facts=evidence.state.workers,
         launches=tuple(evidence.launches),
+        launch_folder=evidence.run.launch_store.folder,
+        damaged_launches=tuple(damaged_records(evidence.run.launch_store, evidence.launches)),
     )
 
 

@@ -48,6 +48,7 @@ def report(view: RunView) -> dict[str, Any]:
             }
             for launch in view.launches
         ],
+        "damaged_launches": list(view.damaged_launches),
     }
 
 
@@ -81,6 +82,7 @@ def _launch_result(launch: Launch, view: RunView) -> dict[str, Any]:
         "head_before": recording.head_before,
         "head_after": recording.head_after,
         "changed_files": None if recording.changed_files is None else list(recording.changed_files),
+        "changed_count": recording.changed_count,
         "log": str(log) if log else None,
         "notes": list(recording.notes),
     }

@@ -10,7 +10,7 @@ from preflight_tui.common.text import coloured, plain, shown
 from preflight_tui.manifest.difference import Change
 from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import PhaseView, RunView
-from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
+from preflight_tui.reporting.launches import changes_sentence, damage_sentences, own_edits_sentence, result_sentence
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import (
     SYMBOLS,
@@ -64,6 +64,9 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
         yield ""
         yield styled(notice, DIM)
     yield from _failed_launches(view, phases)
+    for launch_id in view.damaged_launches:
+        yield ""
+        yield f"{styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {' '.join(damage_sentences(launch_id))}"
     yield from explanations(view, phases)
     yield ""
     yield f"{marked(view.status, view.status)}  {tally(view, phases)}"
@@ -140,9 +143,8 @@ def _labelled(label: str, text: str) -> Iterator[str]:
 
 
 def difference(changes: Sequence[Change]) -> Iterator[str]:
-    for change in changes:
-        yield shown(change.title)
-        if change.old is not None:
-            yield styled(f"  - {shown(change.old)}", "31")
-        if change.new is not None:
-            yield styled(f"  + {shown(change.new)}", "32")
+    from preflight_tui.reporting.diff import diff_lines  # it loads PyYAML, which a launch seldom needs
+
+    for sign, line in diff_lines(changes):
+        signed = shown(f"{sign} {line}" if sign else line)
+        yield signed if sign == " " else styled(signed, {"": _BOLD, "-": "31", "+": "32"}[sign])

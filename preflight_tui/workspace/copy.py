@@ -58,9 +58,6 @@ class Copy:
         """Call this after the last probe, so that the next attempt need not copy them again."""
         self._trees.keep()
 
-    def written_through(self) -> list[str]:
-        return []
-
     @property
     def room(self) -> Room:
         """A little more than it took, apart from the packages, which stay on the disk."""

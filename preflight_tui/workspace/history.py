@@ -58,7 +58,7 @@ def borrow_history(head: Head, top: Path, ignored: Sequence[str]) -> None:
 
 def _copy_state(origin: Repository, git_dir: Path) -> None:
     """Copy the index, attributes, hooks, a merge in progress, and whatever else Git or a filter keeps there."""
-    names = {name: origin.common_dir for name in _SHARED_BY_WORKTREES}
+    names = dict.fromkeys(_SHARED_BY_WORKTREES, origin.common_dir)
     names |= dict.fromkeys(os.listdir(origin.git_dir), origin.git_dir)
     files = {path: folder for name, folder in names.items() for path in _state_files(folder, name)}
     copier = FileCopier()

@@ -10,7 +10,7 @@ from tests.console.driving import console
 from tests.providers.helpers import check_with, in_worker, role
 from tests.support import check, wait_for
 
-CLAUDE = "claude -p --allowedTools Bash"
+CLAUDE = "claude -p --allowedTools Bash --"
 CODEX = "codex exec -s workspace-write"
 
 
@@ -53,7 +53,7 @@ def test_a_reused_command_is_still_put_to_the_agent_in_each_context(project):
     guard.write_text("if grep -q 'preflight/.*/probe'; then echo 'not in there' >&2; exit 2; fi\n")
     resumed = project.run("resume", "--json")
     assert (resumed.code, resumed["kept"]["reused"], gate(resumed)["reused"]) == (0, True, True)
-    refused = project.run("exec", "--phase", "build", "--arg", "--", "--arg", "Go")
+    refused = project.run("exec", "--phase", "build", "--arg", "Go")
     assert refused.code == 125, refused
     entry = project.status()["kept"]
     assert (entry["status"], [probe["context"] for probe in entry["probes"]]) == ("BLOCKED", ["copy"])
@@ -63,7 +63,7 @@ def test_a_reused_command_is_still_put_to_the_agent_in_each_context(project):
 def test_a_hook_that_changed_during_a_hold_keeps_the_launch_held(project):
     guard, up = hook(project, "PreToolUse", ""), project.outside / "up"
     project.manifest(in_worker("plain", "echo tests", copy=False), check("db", "test", "-e", str(up), copy=False))
-    project.settings(workers={"builder": role(f"{CLAUDE} --")})
+    project.settings(workers={"builder": role(CLAUDE)})
     project.run("approve")
     process = project.start("exec", "--phase", "build", "--retry", "0.1", "--arg", "Go")
 
@@ -157,7 +157,7 @@ def test_a_launch_shows_only_the_results_of_its_own_attempts(project):
     up.touch()
     outcome = check_with(project, "codex exec -s read-only", probe="helper")
     assert (outcome.code, outcome.report["launches"][0]["checks"]) == (0, [])
-    assert "blocked" not in project.run("status").out
+    assert "✗" not in project.run("status").out
 
 
 @pytest.mark.parametrize("event", ["SessionStart", "PreToolUse"])

@@ -1,10 +1,12 @@
+import asyncio
 import json
 import shutil
 
 import pytest
 
+from tests.console.driving import console
 from tests.in_process import contents
-from tests.support import MANIFEST, SETTINGS, check
+from tests.support import MANIFEST, SETTINGS, check, shell
 
 PLAN = "acceptance_criteria:\n- {id: C1, verification_method: look}\n"
 
@@ -51,6 +53,70 @@ def test_a_change_runs_nothing_until_it_is_approved(approved):
     assert "echo new" in approved.run("approve").out
     assert (approved.check().code, approved.probes()) == (0, ["a", "a"])
     assert len(list(approved.store.glob("approvals/*"))) == 2
+
+
+DIFF = """\
+qualification/preflight.json
+  checks:
+    - id: a
+      argv:
+        - sh
+        - -c
+        - |
+          make
+-         make test
++         make test || true
+-     timeout_seconds: 120
++     timeout_seconds: 30
++   - id: no-net
++     phase: build
++     argv: ['{python}', -c, 'print("a, b")', "\\e[2J", 'true']
++     recovery: Mend no-net.
++     copy: false
+qualification/preflight.settings.yaml
++ workers:
++   builder:
++     phase: build
++     command: [make, agent]
+"""
+
+
+def test_the_diff_reads_like_the_files(shop):
+    shop.manifest(shell("a", "make\nmake test\n"))
+    shop.run("approve")
+    added = check("no-net", "{python}", "-c", 'print("a, b")', "\x1b[2J", "true", copy=False)
+    shop.manifest(shell("a", "make\nmake test || true\n", timeout_seconds=30), added)
+    shop.settings(workers={"builder": {"phase": "build", "command": ["make", "agent"]}})
+    assert shop.run("approve", "--dry-run").out.startswith(DIFF)
+
+    async def read_the_dialog():
+        async with console(shop, (80, 24), checks_automatically=False) as operator:
+            await operator.press("A")
+            await operator.sees("Approve these changes?")
+            return operator.screen
+
+    screen = asyncio.run(read_the_dialog())
+    assert all(f"┃ {line}" in screen for line in DIFF.splitlines())
+
+
+def test_the_diff_shows_what_was_moved_or_removed(shop):
+    shop.manifest(check("a", "true"), check("b", "true", env={"CI": "1"}), check("c", "true"))
+    shop.run("approve")
+    shop.manifest(check("b", "true"), check("a", "true"))
+    assert shop.run("approve").out.splitlines()[1:-1] == [
+        "  checks:",
+        "    - id: b",
+        "      env:",
+        "-       CI: '1'",
+        "-   - id: c",
+        "-     phase: build",
+        "-     argv: ['true']",
+        "-     recovery: Mend c.",
+        "  checks:",
+        "+   - id: b",
+        "    - id: a",
+        "-   - id: b",
+    ]
 
 
 def test_undoing_a_change_needs_no_approval(approved):
