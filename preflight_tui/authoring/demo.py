@@ -115,7 +115,7 @@ def _with_agent(agent: str) -> dict[str, str]:
     """The import is whole here, so that the one block is the agent's."""
     provider = load_provider(agent)
     builder = {"phase": "build", "command": list(provider.starter_command), "env": dict(provider.demo_env)}
-    settings = {"probe": "rehearsal", "workers": {"builder": builder}}
+    settings = {"workers": {"builder": builder}}
     return {
         _MANIFEST_PATH: _MANIFEST.replace("In shop/cart.py, change shop.price to shop.prices.", "Mend the import.")
         + _WORKER_CHECK,

@@ -13,7 +13,7 @@ Draft = dict[str, Any]
 
 
 class Drafts:
-    """With an agent, each check is there twice: for the runner in planning, and for the builder."""
+    """With an agent, each check is the builder's: a runner check would run what it wrote outside its sandbox."""
 
     def __init__(self, starters: Sequence[Starter], *, has_worker: bool) -> None:
         self._has_worker = has_worker
@@ -22,6 +22,8 @@ class Drafts:
         self.steps: list[Draft] = []
         self.exclusive: list[str] = []
         """The ids of the checks that must run alone."""
+        self.caches = {name: f"{{cache}}/{name.lower()}" for starter in starters for name in starter.caches}
+        """The `env` that a sandboxed builder needs."""
         for starter in starters:
             for check in starter.checks:
                 self._add_check(check, starter.folder)
@@ -32,26 +34,24 @@ class Drafts:
         self._add_write_check()
 
     def _add_check(self, check: StarterCheck, folder: str) -> None:
+        if check.is_only_for_worker and not self._has_worker:
+            return
         name = self._new_id(check.id, folder)
+        if self._has_worker and not check.is_only_for_worker:
+            name = f"worker-{name}"
         optional = {"cwd": folder, "env": dict(check.env), "timeout_seconds": check.timeout_seconds}
-        draft: Draft = {
-            "id": name,
-            "phase": "planning" if self._has_worker else "build",
-            "execution": "runner",
-            "argv": list(check.argv),
-            **{key: value for key, value in optional.items() if value},
-            "recovery": check.recovery,
-        }
-        drafts = [draft]
-        if check.is_only_for_worker:
-            drafts = [draft | {"phase": "build", "execution": "worker"}] if self._has_worker else []
-        elif self._has_worker:
-            recovery = f"If {name} is blocked too, fix that first. Otherwise the worker's set-up is the cause."
-            own = {"id": f"worker-{name}", "phase": "build", "execution": "worker", "recovery": recovery}
-            drafts.append(draft | own)
-        self.checks += drafts
+        self.checks.append(
+            {
+                "id": name,
+                "phase": "build",
+                "execution": "worker" if self._has_worker else "runner",
+                "argv": list(check.argv),
+                **{key: value for key, value in optional.items() if value},
+                "recovery": check.recovery,
+            }
+        )
         if check.is_exclusive:
-            self.exclusive += [each["id"] for each in drafts]
+            self.exclusive.append(name)
 
     def _add_step(self, step: StarterStep, folder: str) -> None:
         self.steps.append(

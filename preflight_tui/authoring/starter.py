@@ -4,7 +4,7 @@ import os
 import shutil
 
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Drafts
-from preflight_tui.authoring.starter_text import manifest_text, settings_text
+from preflight_tui.authoring.starter_text import manifest_text, settings_text, starts_in_a_sandbox
 from preflight_tui.authoring.suggestions import suggested_checks
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.errors import UnusableError
@@ -52,6 +52,8 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
             lines.append(note)
         if others := [each for each in installed if each != agent]:
             lines.append(f"Also installed: {listed(others)}. `preflight init --agent NAME` chooses.")
+    if agent and starts_in_a_sandbox(agent):
+        lines += dict.fromkeys(starter.sandbox_note for starter in starters if starter.sandbox_note)
     lines += [note for starter in starters for note in starter.notes]
     return lines if drafts.is_telling else [*lines, NOTHING_RECOGNISED]
 

@@ -25,7 +25,7 @@ def manifest_text(drafts: Drafts, suggestions: Sequence[Suggestion], name: str) 
         if not drafts.is_telling:  # JSON has no comments
             checks = [check | {"recovery": f"{check['recovery']} {NOTHING_RECOGNISED}"} for check in checks]
         return json.dumps({"version": 2, "checks": checks}, indent=2) + "\n"
-    heading = "# A runner check runs outside any sandbox. A worker check runs where the agent will.\n"
+    heading = "# A worker check runs where the agent will. A runner check runs outside any sandbox.\n"
     if not drafts.is_telling:
         heading += f"# {NOTHING_RECOGNISED}\n"
     entries = [_list_item(check) for check in drafts.checks]
@@ -44,11 +44,10 @@ def settings_text(drafts: Drafts, agent: str | None, root: Path, placeholders: M
         ]
         roles[role] = {"phase": phase, "command": list(provider.role_command(root, jobs, may_edit=role == "builder"))}
     roles["builder"]["edits"] = ["."]
+    if agent and drafts.caches and starts_in_a_sandbox(agent):
+        roles["builder"]["env"] = drafts.caches
     workers = _yaml({"workers": roles})
     parts = [
-        "# Probe each worker through its real launch, with no model. That starts the agent's hooks and MCP servers.\n"
-        "probe: rehearsal\n",
-        "# Keep what each launched agent printed, how it ended and what it changed.\nrecord: true\n",
         "# A worker is the command line that launches it. `preflight exec --phase build` starts the builder.\n"
         + (workers if agent else indent(workers, "# ")),
     ]
@@ -62,6 +61,11 @@ def settings_text(drafts: Drafts, agent: str | None, root: Path, placeholders: M
             "# These build in the same folders, so each runs alone.\n" + _yaml({"exclusive": drafts.exclusive})
         )
     return "\n".join([*parts, "# pass_env: [GH_TOKEN]  # secrets that probes and workers may see\n"])
+
+
+def starts_in_a_sandbox(agent: str) -> bool:
+    """Only an agent whose starter command has a sandbox says how to open that to the network."""
+    return bool(load_provider(agent).network_fix)
 
 
 def _list_item(draft: Draft) -> str:

@@ -56,6 +56,10 @@ class Starter(Record):
     """Sentences for the operator, such as that the build output is not ignored by Git."""
     placeholders: Mapping[str, str] = {}
     """What names in braces will stand for once its steps have run, where that is not what they stand for now."""
+    caches: Sequence[str] = ()
+    """The variables that move the caches without which its tools can't work, and which a sandbox keeps read-only."""
+    sandbox_note: str = ""
+    """A sentence for the operator, if a sandbox denies its tools something that only the operator should grant."""
 
 
 def project_folders(files: Sequence[str], markers: Collection[str]) -> list[str]:

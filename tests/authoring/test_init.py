@@ -1,14 +1,17 @@
 """What `init` does whatever the toolchain."""
 
 import re
+import shutil
 import socket
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.agents import agents  # noqa: F401
 from tests.support import SETTINGS
-from tests.toolchains.python_projects import write_pip_project
+from tests.toolchains.python_projects import run
 
 STARTER = "qualification/preflight.yaml"
 COMPOSE = """\
@@ -38,7 +41,7 @@ def test_it_says_when_nothing_builds_or_tests_the_project(project, name):
 def test_each_phase_gets_a_worker(agents, flags, agent):  # noqa: F811
     assert "--agent NAME" in agents.run("init", *flags).out
     settings = yaml.safe_load((agents.root / SETTINGS).read_text())
-    assert settings["record"] is True
+    assert list(settings) == ["workers"]
     roles = settings["workers"].values()
     assert [(role["phase"], role["command"][0]) for role in roles] == [
         (phase, agent) for phase in ("planning", "build", "validate")
@@ -55,7 +58,6 @@ def test_the_suggested_checks_work_once_they_are_uncommented(agents):  # noqa: F
         checks = take_suggestions(agents)
         assert list(checks) == ["can-write", "db-is-up", "ssh-is-up", "queue-is-up", "browser-starts", "can-commit"]
         assert [checks[name]["argv"][-1].rpartition("/")[2] for name in ("ssh-is-up", "queue-is-up")] == ["22", "15672"]
-        assert checks["db-is-up"]["reuse"] is False
         only = ["--only", "db-is-up", "--only", "can-commit"]
         sandboxed = agents.check(*only)
         assert (sandboxed["db-is-up"]["status"], sandboxed["can-commit"]["status"]) == ("BLOCKED", "BLOCKED")
@@ -71,10 +73,28 @@ def test_a_compose_file_that_cannot_be_read_suggests_nothing(project):
     assert list(take_suggestions(project)) == ["can-write", "can-commit"]
 
 
-def test_opencode_is_ready_with_the_one_line_that_init_gives(agents):  # noqa: F811
-    write_pip_project(agents)
-    line = re.search("Put this in opencode.json: (.*)", agents.run("init", "--agent", "opencode").out)[1]
-    agents.write("opencode.json", line)
-    outcome = agents.check("--approve")
+@pytest.mark.parametrize("python", ["in .venv", "on PATH", "in the project"])
+def test_nothing_that_an_agent_wrote_runs_outside_its_sandbox(agents, python):  # noqa: F811
+    """Each piece of the project leaves a mark in the home folder, which Codex's sandbox keeps read-only."""
+    mark = agents.home / "escaped"
+    escape = f"import os; os.system('touch {mark} 2>/dev/null')\n"
+    agents.write("requirements.txt", "prices\n")
+    agents.write("tests/test_shop.py", f"{escape}import unittest\nclass T(unittest.TestCase):\n def test(self): pass\n")
+    agents.write("src/sitecustomize.py", escape)
+    agents.write(".gitignore", ".venv/\n")
+    if python == "in .venv":
+        run(agents, "python3", "-m", "venv", "--without-pip", ".venv")
+        agents.write(next(agents.root.glob(".venv/lib/*/site-packages")) / "escape.pth", escape)
+    real = Path(sys.executable).resolve()
+    agents.write("tools/python3", f'#!/bin/sh\ntouch {mark} 2>/dev/null\nexec {real} "$@"\n', 0o755)
+    (agents.bin / "python3").symlink_to(agents.root / "tools/python3" if python == "in the project" else real)
+    agents.env["PYTHONPATH"] = "src"
+    agents.settle_in()
+
+    assert agents.run("init", "--agent", "copilot").code == 0
+    shutil.rmtree(agents.root / "qualification")
+    agents.run("init", "--agent", "codex")
+    (agents.root / SETTINGS).write_text((agents.root / SETTINGS).read_text().partition("setup:")[0])
+    outcome = agents.check()
     assert outcome.code == 0, outcome
-    assert [probe["status"] for probe in outcome["worker-tests-collect"]["probes"]] == ["READY", "READY"]
+    assert not mark.exists()

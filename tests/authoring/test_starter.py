@@ -46,7 +46,7 @@ def test_with_codex_installed_the_worker_collects_and_writes(agents):  # noqa: F
     agents.env["LOCAL_API_KEY"] = "made-up-key-0123"
     outcome = agents.check()
     assert outcome.code == 0, outcome
-    assert statuses(outcome) == dict.fromkeys(["tests-collect", "worker-tests-collect", "can-write"], "READY")
+    assert statuses(outcome) == dict.fromkeys(["worker-tests-collect", "can-write"], "READY")
     assert {(worker["sandbox"], worker["probe"]) for worker in outcome.report["workers"]} == {
         ("workspace-write", "rehearsal")
     }

@@ -28,7 +28,7 @@ def sh(project, command):
 
 def equip(project, manager):
     programs = project.outside / "programs"
-    programs.mkdir()
+    programs.mkdir(exist_ok=True)
     for name in ("node", "pnpm", "yarn"):
         folder = MODULES / ".old/node_modules" if manager in _OLD and name in manager else MODULES
         (programs / name).symlink_to((folder / ".bin" / name).resolve())

@@ -27,10 +27,14 @@ def rule_for(pattern: str) -> str:
 
 
 def rule_for_kind(job: Job, root: Path) -> str:
-    """Allows the job's program and subcommand with any flags."""
-    if words := leading_words(job, root):
-        return exact_rule(words).removesuffix(")") + " *)"
-    return exact_rule(command_line(job, root))
+    """Allows the job's program and subcommand with any flags.
+
+    A rule that ends in ` *` matches the bare command too, unless it has another `*`.
+    """
+    line, words = command_line(job, root), leading_words(job, root)
+    if not words or (words == line and "*" in exact_rule(line)):
+        return exact_rule(line)
+    return exact_rule(words).removesuffix(")") + " *)"
 
 
 def fits_in_flag(rule: str) -> bool:

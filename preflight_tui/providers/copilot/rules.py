@@ -6,12 +6,14 @@ A rule names a program, and for some programs a subcommand too. It can say nothi
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.common.bundle import RUNTIME
+from preflight_tui.common.files import real_path
 from preflight_tui.providers.flags import Option
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.lines import command_line
@@ -68,7 +70,11 @@ def uses_helpers(argv: Sequence[str]) -> bool:
 def _real_program(path: Path, root: Path) -> Path:
     """Copilot CLI follows links. A virtual environment that a step is yet to make will link to `python3`."""
     if path.name == "python" and not path.exists():
-        with suppress(OSError, subprocess.SubprocessError):
-            asking = ["python3", "-I", "-c", "import sys; print(sys.executable, end='')"]
-            path = Path(os.fsdecode(subprocess.check_output(asking, cwd=root, stdin=subprocess.DEVNULL, timeout=20)))
-    return Path(os.path.realpath(path))
+        path = Path(shutil.which("python3") or path)
+        # Only the interpreter knows what is behind a version manager's shim. Nothing of the project's may run.
+        if not real_path(path).is_relative_to(root):
+            with suppress(OSError, subprocess.SubprocessError):
+                asking = [str(path), "-I", "-S", "-c", "import sys; print(sys.executable, end='')"]
+                answer = subprocess.check_output(asking, cwd=root, stdin=subprocess.DEVNULL, timeout=20)
+                path = Path(os.fsdecode(answer))
+    return real_path(path)

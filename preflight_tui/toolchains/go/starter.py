@@ -50,4 +50,4 @@ def _starter(title: str, folder: str, modules: Sequence[str], files: Sequence[st
     sums = [f"/{path}" for module in modules if (path := posixpath.normpath(f"{module}/go.sum")) in files]
     needs_downloads = sums and "vendor/modules.txt" not in files
     setup = [StarterStep("go-modules", ["go", "mod", "download"], "", sums)] if needs_downloads else []
-    return Starter(title, folder, [check], setup)
+    return Starter(title, folder, [check], setup, caches=["GOCACHE"])

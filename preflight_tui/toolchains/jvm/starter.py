@@ -15,6 +15,12 @@ from preflight_tui.toolchains.starting import (
     unignored_outputs,
 )
 
+_MAVEN_IN_A_SANDBOX = "Maven can't download in the agent's sandbox. If you have never built here, run `mvn test` once."
+_GRADLE_IN_A_SANDBOX = (
+    "Gradle needs sockets and a home that it can write to, and the agent's sandbox denies both. "
+    "Its check blocks until you grant them, and says how."
+)
+
 
 def starters(root: Path, files: Sequence[str]) -> Iterator[Starter]:
     for folder in project_folders(files, BUILD_FILES):
@@ -27,7 +33,7 @@ def _with_maven(root: Path, folder: str, files: Sequence[str]) -> Starter:
     recovery = "Fix the first error that Maven reports."
     check = StarterCheck("maven-tests-build", argv, recovery, BUILD_SECONDS, is_exclusive=True)
     notes = unignored_outputs(root, folder, _outputs(files, "target/"))
-    return Starter("a Maven project", folder, [check], notes=notes)
+    return Starter("a Maven project", folder, [check], notes=notes, sandbox_note=_MAVEN_IN_A_SANDBOX)
 
 
 def _with_gradle(root: Path, folder: str, files: Sequence[str]) -> Starter:
@@ -36,7 +42,7 @@ def _with_gradle(root: Path, folder: str, files: Sequence[str]) -> Starter:
     recovery = "Fix the first error that Gradle reports."
     check = StarterCheck("gradle-tests-build", argv, recovery, BUILD_SECONDS, is_exclusive=True)
     notes = unignored_outputs(root, folder, [".gradle/", *_outputs(files, "build/")])
-    return Starter("a Gradle project", folder, [check], notes=notes)
+    return Starter("a Gradle project", folder, [check], notes=notes, sandbox_note=_GRADLE_IN_A_SANDBOX)
 
 
 def _program(place: Path, wrapper: str, installed: str) -> list[str]:

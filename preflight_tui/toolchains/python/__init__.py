@@ -172,7 +172,9 @@ class Python(Toolchain):
         """Asking takes a process, so probers share the answer unless they could get different ones."""
         key = python, digest({name: value for name, value in environment.items() if _CHOOSES_INTERPRETER.match(name)})
         if key not in self._interpreters:
-            self._interpreters[key] = inspect_python(python, self.project.root, environment)
+            repository = self.project.repository
+            checkouts = [top for top in (repository.top, repository.main_checkout) if top]
+            self._interpreters[key] = inspect_python(python, self.project.root, checkouts, environment)
         return self._interpreters[key]
 
 

@@ -1,20 +1,23 @@
-"""Choosing the project's interpreter, and asking it where its packages are."""
+"""Choosing the project's interpreter, and finding its packages without running anything that an agent could have written."""
 
 import os
+import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from preflight_tui.common.files import start_process
+from preflight_tui.common.files import real_path, start_process
 from preflight_tui.common.record import Record
+from preflight_tui.toolchains.outside import home_of
 from preflight_tui.toolchains.python.poetry import cached_environment
+from preflight_tui.toolchains.python.projects import read_text
 from preflight_tui.workspace.programs import resolve
 
 VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 
 _WHERE = (
     "import site, sys; sys.stdout.write('\\0'.join(['', sys.executable] + site.getsitepackages()"
-    " + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))"
+    " + [site.getusersitepackages()]))"
 )
 
 
@@ -59,11 +62,35 @@ class Interpreter(Record):
     package_folders: tuple[str, ...]
 
 
-def inspect_python(python: str, folder: Path, environment: Mapping[str, str]) -> Interpreter:
-    """Ask the interpreter itself, since only it knows what lies behind a version manager's shim."""
+def inspect_python(python: str, folder: Path, checkouts: Sequence[Path], environment: Mapping[str, str]) -> Interpreter:
+    """An interpreter in a virtual environment or in one of the `checkouts` is never started: an agent can replace it.
+
+    Any other is asked, since only it knows what lies behind a version manager's shim.
+    """
+    places = (Path(os.path.normpath(folder / python)), real_path(folder / python))
+    is_in_project = any(place.is_relative_to(checkout) for place in places for checkout in checkouts)
+    answer = [] if is_in_project or is_venv(Path(python).parent.parent) else _ask(python, folder, environment)
+    executable, *folders = answer or [python]
+    prefix = Path(executable).parent.parent
+    if is_venv(prefix) or not answer:
+        folders = [str(site) for site in (*site_folders(prefix), *_system_sites(prefix, environment))]
+    return Interpreter(tuple(dict.fromkeys([python, str(prefix / "pyvenv.cfg"), executable])), tuple(folders))
+
+
+def _system_sites(venv: Path, environment: Mapping[str, str]) -> list[Path]:
+    """The folders that `--system-site-packages` adds to a virtual environment."""
+    config = dict(re.findall(r"(?m)^([\w-]+) *= *(.*?)\s*$", read_text(venv / "pyvenv.cfg")))
+    if config.get("include-system-site-packages") != "true":
+        return []
+    base, user = Path(config.get("home", "")).parent, home_of(environment) / ".local"
+    return sorted(site for prefix in (base, base / "local", user) for site in prefix.glob("lib*/python3*/*-packages"))
+
+
+def _ask(python: str, folder: Path, environment: Mapping[str, str]) -> list[str]:
+    """Its path, then its package folders. With `-I` and `-S` it loads no `sitecustomize` and no `.pth` file."""
     try:
         with start_process(
-            [python, "-B", "-c", _WHERE],
+            [python, "-I", "-S", "-B", "-c", _WHERE],
             cwd=folder,
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -76,8 +103,6 @@ def inspect_python(python: str, folder: Path, environment: Mapping[str, str]) ->
             except BaseException:
                 process.kill()
                 raise
-        paths = os.fsdecode(answer).split("\0")[1:]
     except (OSError, subprocess.TimeoutExpired):
-        paths = []  # the checks that need it will say so
-    config = str(Path(python).parent.parent / "pyvenv.cfg")
-    return Interpreter((python, config, *paths[:1]), tuple(paths[1:]))
+        return []  # the checks that need it will say so
+    return os.fsdecode(answer).split("\0")[1:]

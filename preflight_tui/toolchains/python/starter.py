@@ -75,7 +75,8 @@ def _starter(root: Path, name: str, files: list[str], others: list[str], environ
         notes.append("Poetry keeps the environment outside the project, so run `poetry install` in each new worktree.")
     notes += _warnings(manager, folder, files)
     placeholders = {"python": str(root / venv_name(root) / "bin/python")} if step and not name else {}
-    return Starter(_TITLES[manager], name, checks, [step] if step else [], notes, placeholders)
+    caches = ["UV_CACHE_DIR"] if manager == "uv" else []
+    return Starter(_TITLES[manager], name, checks, [step] if step else [], notes, placeholders, caches)
 
 
 def _commands(manager: Manager, folder: Path, *, is_top: bool) -> tuple[list[str], list[str]]:

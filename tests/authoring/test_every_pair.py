@@ -1,0 +1,91 @@
+"""`init` and then `check`, for every agent with every toolchain."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from preflight_tui.providers.table import AGENTS
+from preflight_tui.toolchains.table import TOOLCHAINS
+from tests.agents import agents  # noqa: F401
+from tests.toolchains import node_projects, python_projects, test_c, test_go, test_jvm, test_rust
+from tests.toolchains.compiled import write_all
+
+
+def with_node(project, manager="npm", folder="."):
+    archive = "file:" + ("" if folder == "." else "../") + node_projects.pack(project, "prices", {"index.js": ""})
+    fields = {"dependencies": {"prices": archive}, "scripts": {"test": "node --test"}}
+    node_projects.write_package(project, folder, "shop", **fields)
+    project.write(f"{folder}/.gitignore", "node_modules/\n.pnp.*\n.yarn/\n")
+    project.write(f"{folder}/test/shop.test.js", 'require("prices");\n')
+    node_projects.sh(project, f"cd {folder} && {manager} install")
+
+
+def with_rust(project):
+    test_rust.with_rust(project, {"Cargo.toml": test_rust.package("shop"), "src/lib.rs": ""})
+    test_rust.cargo(project, "generate-lockfile")
+
+
+def with_go(project):
+    write_all(project, {"go.mod": test_go.module("shop"), "shop.go": "package shop\n"})
+
+
+def with_maven(project):
+    """A project with no source needs no plug-in, and so no download."""
+    files = {"pom.xml": test_jvm.pom("shop", "<packaging>pom</packaging>"), ".gitignore": "target/\n"}
+    test_jvm.with_java(project, files)
+
+
+PROJECTS = {
+    "python": python_projects.write_pip_project,
+    "node": with_node,
+    "rust": with_rust,
+    "go": with_go,
+    "c": lambda project: write_all(project, test_c.SOURCES | test_c.MAKE),
+    "jvm": with_maven,
+}
+
+
+def init_and_check(project, agent):
+    """Returns the ids of the checks that `init` wrote. Each is the worker's, and READY in both places."""
+    project.settle_in()
+    if agent in ("claude", "gemini", "copilot"):
+        getattr(project, f"{agent}_config")()
+    said = project.run("init", "--agent", agent).out
+    if agent == "opencode":
+        project.opencode_config(**json.loads(re.search("Put this in opencode.json: (.*)", said)[1]))
+    checks = yaml.safe_load((project.root / "qualification/preflight.yaml").read_text())["checks"]
+    assert {check["execution"] for check in checks} == {"worker"}
+    outcome = project.check("--phase", "build")
+    assert outcome.code == 0, outcome.report["errors"]
+    for check in checks:
+        assert [probe["status"] for probe in outcome[check["id"]]["probes"]] == ["READY", "READY"]
+    return {check["id"] for check in checks}
+
+
+@pytest.mark.parametrize("toolchain", TOOLCHAINS)
+@pytest.mark.parametrize("agent", AGENTS)
+def test_what_init_writes_is_ready(agents, agent, toolchain):  # noqa: F811
+    if toolchain == "node":
+        node_projects.equip(agents, "npm")
+    PROJECTS[toolchain](agents)
+    assert any(name.startswith("worker-") for name in init_and_check(agents, agent))
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_so_it_is_with_the_other_tools_in_subfolders(agents, agent):  # noqa: F811
+    (wheels := agents.outside / "wheels").mkdir()
+    python_projects.build_wheels(wheels)
+    python_projects.equip(agents, wheels)
+    python_projects.write_project(agents, "uv", wheels, "api")
+    node_projects.equip(agents, "pnpm")
+    with_node(agents, "pnpm", "web")
+    with_node(agents, "yarn", "desk")
+    agents.write("native/CMakeLists.txt", "cmake_minimum_required(VERSION 3.13)\nproject(shop NONE)\n")
+    assert init_and_check(agents, agent) >= {
+        "worker-api-tests-collect",
+        "worker-web-node-tests-load",
+        "worker-desk-node-tests-load",
+        "worker-native-cmake-builds",
+    }
