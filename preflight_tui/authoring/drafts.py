@@ -15,7 +15,7 @@ Draft = dict[str, Any]
 class Drafts:
     """With an agent, each check is the builder's: a runner check would run what it wrote outside its sandbox."""
 
-    def __init__(self, starters: Sequence[Starter], *, has_worker: bool) -> None:
+    def __init__(self, starters: Sequence[Starter], *, has_worker: bool, is_sandboxed: bool) -> None:
         self._has_worker = has_worker
         self._ids = {"can-write"}
         self.checks: list[Draft] = []
@@ -23,10 +23,11 @@ class Drafts:
         self.exclusive: list[str] = []
         """The ids of the checks that must run alone."""
         self.caches = {name: f"{{cache}}/{name.lower()}" for starter in starters for name in starter.caches}
-        """The `env` that a sandboxed builder needs."""
+        """The builder's `env`. Any agent may be set up to use a sandbox, so each gets it."""
         for starter in starters:
             for check in starter.checks:
-                self._add_check(check, starter.folder)
+                if is_sandboxed or not check.is_about_the_sandbox:
+                    self._add_check(check, starter.folder)
             for step in starter.setup:
                 self._add_step(step, starter.folder)
         self.is_telling = bool(self.checks)

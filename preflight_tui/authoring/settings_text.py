@@ -2,17 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 import yaml
 
-from preflight_tui.authoring.text_edits import Edit, before_on_line, edited, end_of_line
+from preflight_tui.authoring.text_edits import ALIAS, Edit, after_in_flow, before_on_line, edited, end_of_line, outline
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.parsing import parse_settings
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.manifest.yaml_syntax import Loader
 
 
 def with_settings(text: str, name: str, old: Settings, new: Settings) -> str | None:
@@ -28,7 +27,7 @@ def with_settings(text: str, name: str, old: Settings, new: Settings) -> str | N
 class _Editor:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._root = yaml.compose(text, Loader)
+        self._root = outline(text)
         self._is_json = isinstance(self._root, yaml.MappingNode) and bool(self._root.flow_style)
 
     def document(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Edit]:
@@ -40,10 +39,15 @@ class _Editor:
             yield len(self._text), len(self._text), f"\n{lines}" if is_open else lines
 
     def _value(self, node: yaml.Node, old: Any, new: Any) -> Iterator[Edit]:
-        if isinstance(node, yaml.MappingNode) and node.value:
+        if isinstance(node, yaml.MappingNode):
             yield from self._mapping(node, old, new)
         elif isinstance(node, yaml.SequenceNode) and node.value:
             yield from self._sequence(node, old, new)
+        elif isinstance(node, yaml.SequenceNode):
+            yield _into_empty(node, map(self._inline, new))
+        elif node.tag == ALIAS and isinstance(new, dict):
+            entries = [self._entry(key, value) for key, value in new.items() if value != old.get(key)]
+            yield node.start_mark.index, node.end_mark.index, f"{{<<: {node.value}, {', '.join(entries)}}}"
         else:
             yield node.start_mark.index, node.end_mark.index, self._inline(new)
 
@@ -52,13 +56,13 @@ class _Editor:
         changed = {key: value for key, value in new.items() if value != old.get(key)}
         for key in changed.keys() & written.keys():
             yield from self._value(written[key], old[key], new[key])
-        added = [f"{self._inline(key)}: {self._inline(value)}" for key, value in changed.items() if key not in written]
+        added = [self._entry(key, value) for key, value in changed.items() if key not in written]
         if not added:
             return
         if not node.value:
-            yield node.start_mark.index + 1, node.start_mark.index + 1, ", ".join(added)
+            yield _into_empty(node, added)
         elif node.flow_style:
-            yield self._after_in_flow(node.value[-1][0], node.value[-1][1], added)
+            yield from after_in_flow(self._text, node.value[-1][0], node.value[-1][1], added)
         else:
             end, indent = end_of_line(self._text, node), " " * node.value[0][0].start_mark.column
             yield end, end, "".join(f"\n{indent}{entry}" for entry in added)
@@ -72,17 +76,17 @@ class _Editor:
                 yield item.start_mark.index, item.end_mark.index, word
             if extra := words[end - start :]:
                 before = node.value[end - 1]
-                yield self._after_in_flow(before, before, extra) if node.flow_style else self._after(before, extra)
-
-    def _after_in_flow(self, first: yaml.Node, last: yaml.Node, entries: Sequence[str]) -> Edit:
-        """Add entries after the one that runs from `first` to `last`, on lines of their own if it has one."""
-        lead = before_on_line(self._text, first)
-        gap = f"\n{lead}" if not lead.strip() else " "
-        return last.end_mark.index, last.end_mark.index, "".join(f",{gap}{entry}" for entry in entries)
+                if node.flow_style:
+                    yield from after_in_flow(self._text, before, before, extra)
+                else:
+                    yield self._after(before, extra)
 
     def _after(self, item: yaml.Node, words: Sequence[str]) -> Edit:
         end = end_of_line(self._text, item)
         return end, end, "".join(f"\n{before_on_line(self._text, item)}{word}" for word in words)
+
+    def _entry(self, key: str, value: object) -> str:
+        return f"{self._inline(key)}: {self._inline(value)}"
 
     def _inline(self, value: object) -> str:
         if self._is_json:
@@ -91,3 +95,9 @@ class _Editor:
             [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=sys.maxsize
         )
         return listed.strip()[1:-1]
+
+
+def _into_empty(node: yaml.Node, entries: Iterable[str]) -> Edit:
+    """They go before the closing bracket, and so after any comments."""
+    bracket = node.end_mark.index - 1
+    return bracket, bracket, ", ".join(entries)

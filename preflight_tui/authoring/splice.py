@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
-from preflight_tui.authoring.text_edits import Edit, before_on_line, edited, end_of_line
+from preflight_tui.authoring.text_edits import ALIAS, Edit, after_in_flow, before_on_line, edited, end_of_line, outline
 from preflight_tui.manifest.manifest import Input
-from preflight_tui.manifest.yaml_syntax import Loader
 
 
 def with_inputs(text: str, old: Sequence[Input], new: Sequence[Input], *, as_yaml: bool) -> str:
@@ -31,17 +30,19 @@ class _Layout:
         self._text, self._as_yaml = text, as_yaml
         # The YAML parser finds positions in JSON too, once escapes and unusual characters are replaced with spaces.
         masked = text if as_yaml else re.sub(r"\\.|[^\n\r -~]", lambda match: " " * len(match[0]), text)
-        document = yaml.compose(masked, Loader)
+        document = outline(masked)
         assert isinstance(document, yaml.MappingNode)  # it has loaded as a manifest
         self._document = document
         self._keys = {key.value: (key, value) for key, value in self._document.value}
+        if "inputs" in self._keys and self._keys["inputs"][1].tag == ALIAS:
+            raise ValueError("the inputs are written elsewhere")
         key, value = self._keys["version"]
         is_compact = not as_yaml and value.start_mark.index == key.end_mark.index + 1
         self._space = "" if is_compact else " "
 
     def refreshes(self, old: Sequence[Input], new: Sequence[Input]) -> Iterator[Edit]:
         for node, before, after in zip(self._keys["inputs"][1].value if old else (), old, new, strict=False):
-            for key, value in node.value:
+            for key, value in node.value if node.tag != ALIAS else ():
                 if key.value in Input.__struct_fields__ and getattr(before, key.value) != getattr(after, key.value):
                     yield value.start_mark.index, value.end_mark.index, json.dumps(getattr(after, key.value))
 
@@ -61,25 +62,17 @@ class _Layout:
 
     def _after_flow(self, inputs: yaml.Node, pins: Sequence[Input]) -> Iterator[Edit]:
         last = inputs.value[-1]
-        end, indent = last.end_mark.index, self._indent(last)
-        starts_line = last.start_mark.column == len(indent)
-        lead = f"\n{indent}" if starts_line else self._space
-        first_key = last.value[0][0]
+        indent, first_key = self._indent(last), last if last.tag == ALIAS else last.value[0][0]
         is_spread = first_key.start_mark.line > last.start_mark.line
         step = self._indent(first_key).removeprefix(indent) if is_spread else None
-        items = [lead + self._flow(pin, step).replace("\n", f"\n{indent}") for pin in pins]
-        comment = re.compile(r"[ \t]*(,?)[ \t]*#[^\r\n]*").match(self._text, end)
-        if comment and starts_line:  # The comment is about the last input, so it stays on that line.
-            yield end, end, "" if comment[1] else ","
-            yield comment.end(), comment.end(), ",".join(items) + comment[1]
-        else:
-            yield end, end, "".join(f",{item}" for item in items)
+        items = [self._flow(pin, step).replace("\n", f"\n{indent}") for pin in pins]
+        yield from after_in_flow(self._text, last, last, items, self._space)
 
     def _after_block(self, inputs: yaml.Node, pins: Sequence[Input]) -> Iterator[Edit]:
         last = inputs.value[-1]
         dashes = re.findall(r"^ *(?=-)", self._text[: last.start_mark.index], re.MULTILINE)
         end = end_of_line(self._text, last)
-        yield end, end, self._block(pins, "".join(dashes[-1:]), is_flow=bool(last.flow_style))
+        yield end, end, self._block(pins, "".join(dashes[-1:]), is_flow=last.tag == ALIAS or bool(last.flow_style))
 
     def _first_in_flow(self, key: yaml.Node, inputs: yaml.Node | None, pins: Sequence[Input]) -> Edit:
         indent = self._indent(key)

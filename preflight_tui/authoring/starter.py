@@ -4,7 +4,7 @@ import os
 import shutil
 
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Drafts
-from preflight_tui.authoring.starter_text import manifest_text, settings_text, starts_in_a_sandbox
+from preflight_tui.authoring.starter_text import manifest_text, settings_text
 from preflight_tui.authoring.suggestions import suggested_checks
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.errors import UnusableError
@@ -30,7 +30,9 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
     files = [path for path in kept_files(root) if (root / path).is_file()]
     toolchains = [toolchain(run.project, Settings(), os.environ) for toolchain in load_toolchains()]
     starters = [starter for toolchain in toolchains for starter in toolchain.starters(files)]
-    drafts = Drafts(starters, has_worker=bool(agent))
+    # Only an agent whose starter command has a sandbox says how to open that to the network.
+    is_sandboxed = bool(agent and load_provider(agent).network_fix)
+    drafts = Drafts(starters, has_worker=bool(agent), is_sandboxed=is_sandboxed)
     suggestions = list(suggested_checks(root, files, "worker" if agent else "runner"))
 
     lines = [f"Found {each.title}{f' in {shown(each.folder)}/' if each.folder else ''}." for each in starters]
@@ -52,7 +54,7 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
             lines.append(note)
         if others := [each for each in installed if each != agent]:
             lines.append(f"Also installed: {listed(others)}. `preflight init --agent NAME` chooses.")
-    if agent and starts_in_a_sandbox(agent):
+    if is_sandboxed:
         lines += dict.fromkeys(starter.sandbox_note for starter in starters if starter.sandbox_note)
     lines += [note for starter in starters for note in starter.notes]
     return lines if drafts.is_telling else [*lines, NOTHING_RECOGNISED]

@@ -44,7 +44,7 @@ def settings_text(drafts: Drafts, agent: str | None, root: Path, placeholders: M
         ]
         roles[role] = {"phase": phase, "command": list(provider.role_command(root, jobs, may_edit=role == "builder"))}
     roles["builder"]["edits"] = ["."]
-    if agent and drafts.caches and starts_in_a_sandbox(agent):
+    if drafts.caches:
         roles["builder"]["env"] = drafts.caches
     workers = _yaml({"workers": roles})
     parts = [
@@ -61,11 +61,6 @@ def settings_text(drafts: Drafts, agent: str | None, root: Path, placeholders: M
             "# These build in the same folders, so each runs alone.\n" + _yaml({"exclusive": drafts.exclusive})
         )
     return "\n".join([*parts, "# pass_env: [GH_TOKEN]  # secrets that probes and workers may see\n"])
-
-
-def starts_in_a_sandbox(agent: str) -> bool:
-    """Only an agent whose starter command has a sandbox says how to open that to the network."""
-    return bool(load_provider(agent).network_fix)
 
 
 def _list_item(draft: Draft) -> str:

@@ -38,13 +38,17 @@ def naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def write_atomically(path: Path, content: bytes, *, mode: int = 0o600, durable: bool = False) -> None:
-    """Readers see the old content or the new. `durable` content also outlasts a power cut."""
+def write_atomically(
+    path: Path, content: bytes, *, mode: int = 0o600, owner: tuple[int, int] | None = None, durable: bool = False
+) -> None:
+    """Readers see the old content or the new. `durable` content also outlasts a power cut. `owner` has a group too."""
     draft = path.with_name(f".{token()}.draft")
     with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
+                if owner:
+                    os.fchown(file.fileno(), *owner)
                 os.fchmod(file.fileno(), mode)
                 file.write(content)
                 if durable:

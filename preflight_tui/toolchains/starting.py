@@ -2,7 +2,9 @@
 
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
@@ -29,7 +31,9 @@ class StarterCheck(Record):
     is_exclusive: bool = False
     """Whether two at once would spoil each other's outputs."""
     is_only_for_worker: bool = False
-    """Whether it tells nothing outside a sandbox."""
+    """Whether it tells nothing without an agent."""
+    is_about_the_sandbox: bool = False
+    """Whether it tells nothing unless the agent's command has a sandbox."""
 
 
 class StarterStep(Record):
@@ -79,8 +83,26 @@ def files_in(folder: str, files: Sequence[str]) -> list[str]:
 
 
 def text_of(path: Path) -> str:
-    """A project file's text, or nothing if there is no such file."""
-    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    """A project file's text. One that is missing or can't be read is for the project's own tools to report."""
+    try:
+        return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    except OSError:
+        return ""
+
+
+def toml_of(path: Path) -> dict[str, Any]:
+    """Don't change the result, which is shared. A file that can't be parsed is for the project's tools to report."""
+    return _parsed_toml(text) if (text := text_of(path)) else {}
+
+
+@lru_cache(maxsize=256)
+def _parsed_toml(text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return {}
 
 
 def is_ignored(folder: Path, path: str) -> bool:

@@ -58,7 +58,7 @@ def init_and_check(project, agent):
     checks = yaml.safe_load((project.root / "qualification/preflight.yaml").read_text())["checks"]
     assert {check["execution"] for check in checks} == {"worker"}
     outcome = project.check("--phase", "build")
-    assert outcome.code == 0, outcome.report["errors"]
+    assert outcome.code == 0, project.run("status").out
     for check in checks:
         assert [probe["status"] for probe in outcome[check["id"]]["probes"]] == ["READY", "READY"]
     return {check["id"] for check in checks}

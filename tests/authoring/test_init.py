@@ -58,6 +58,7 @@ def test_the_suggested_checks_work_once_they_are_uncommented(agents):  # noqa: F
         checks = take_suggestions(agents)
         assert list(checks) == ["can-write", "db-is-up", "ssh-is-up", "queue-is-up", "browser-starts", "can-commit"]
         assert [checks[name]["argv"][-1].rpartition("/")[2] for name in ("ssh-is-up", "queue-is-up")] == ["22", "15672"]
+        assert checks["db-is-up"]["reuse"] is False
         only = ["--only", "db-is-up", "--only", "can-commit"]
         sandboxed = agents.check(*only)
         assert (sandboxed["db-is-up"]["status"], sandboxed["can-commit"]["status"]) == ("BLOCKED", "BLOCKED")

@@ -132,6 +132,35 @@ def test_the_files_bom_line_ends_mode_and_link_survive(project):
     assert os.listdir(real.parent) == ["real.txt"]
 
 
+def test_the_file_keeps_its_owner_and_a_read_only_one_is_refused(project):
+    """Root can give the file to anybody. Another user can give it only to one of their own groups."""
+    manifest = project.manifest(check("a", "true"))
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), max([os.getegid(), *os.getgroups()]))
+    os.chown(manifest, *owner)
+    for name in "abc":
+        project.write(name)
+    assert project.run("pin", "a").code == 0
+    assert (manifest.stat().st_uid, manifest.stat().st_gid) == owner
+
+    (other_name := project.outside / "other-name").hardlink_to(manifest)
+    assert project.run("pin", "b").code == 0
+    assert len(inputs_of(project)) == 2 and other_name.samefile(manifest)
+
+    manifest.chmod(0o444)
+    refused = project.run("pin", "c")
+    assert (refused.code, "is read-only" in refused.err, len(inputs_of(project))) == (2, True, 2)
+
+
+def test_an_input_is_added_after_one_that_ends_in_an_alias(project):
+    text = "version: 2\ninputs:\n- path: a\n  mode: '0644'\n  size: 0\n  note: &kind file\n"
+    text += f"  sha256: '{'0' * 64}'\n  type: *kind\n"
+    checks = f"checks: {json.dumps([check('a', 'true')])}\n"
+    manifest = project.write("preflight.yaml", checks + text)
+    project.write("b")
+    assert project.run("pin", "b").code == 0
+    assert manifest.read_text().startswith(f'{checks}{text}- path: "b"')
+
+
 def test_a_folder_means_its_source_without_the_approved_documents(project):
     project.manifest(check("a", "true"))
     project.settings(plan="./qualification/plan.json")

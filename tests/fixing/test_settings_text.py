@@ -93,3 +93,43 @@ def test_empty_settings(before, after):
 def test_a_command_that_another_role_shares_is_not_edited():
     text = "workers:\n  builder: {phase: build, command: &c [codex, exec]}\n  planner: {phase: planning, command: *c}\n"
     assert edited(text) is None
+
+
+ROLE = "workers:\n  builder:\n    phase: build\n"
+COMMENTS_AND_ALIASES = {
+    "a comment on the last item": (
+        ROLE + "    command: [\n      codex,  # the agent\n      exec  # headless\n    ]\n",
+        ROLE + "    command: [\n      codex,  # the agent\n      exec,  # headless\n      -c,\n      a=true\n    ]\n",
+    ),
+    "a comment in the middle": (
+        ROLE + "    command: [codex, exec,  # headless\n      --]\n",
+        ROLE + f"    command: [codex, exec,  # headless\n{' ' * 21}-c,\n{' ' * 21}a=true,\n      --]\n",
+    ),
+    "only a comment": ("pass_env: [  # none yet\n  ]\n", "pass_env: [  # none yet\n  'ON']\n"),
+    "a comment in a mapping": (
+        ROLE + "    command: [codex]\n    env: {\n      A: b,  # why\n    }\n",
+        ROLE + "    command: [codex]\n    env: {\n      A: b,  # why\n      GOCACHE: '{cache}/go',\n    }\n",
+    ),
+    "an alias at the end": (
+        ROLE + "    command: &c [codex]\nnotify: *c  # the same\n",
+        ROLE + "    command: &c [codex]\nnotify: *c  # the same\npass_env: ['ON']\n",
+    ),
+    "an alias at the end of a list": ("python: &p A\npass_env:\n- *p", "python: &p A\npass_env:\n- *p\n- 'ON'"),
+    "an alias for the command": (
+        f"notify: &c [codex, exec]\n{ROLE}    command: *c  # the same\n",
+        f"notify: &c [codex, exec]\n{ROLE}    command: [codex, exec, -c, a=true]  # the same\n",
+    ),
+    "an alias for the role": (
+        "workers:\n  first: &r {phase: build, command: [codex, exec]}\n  builder: *r\n",
+        "workers:\n  first: &r {phase: build, command: [codex, exec]}\n"
+        "  builder: {<<: *r, command: [codex, exec, -c, a=true]}\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(("before", "after"), COMMENTS_AND_ALIASES.values(), ids=COMMENTS_AND_ALIASES)
+def test_comments_stay_with_their_items_and_aliases_are_no_obstacle(before, after, line_end):
+    grants = [grant for grant, word in zip(GRANTS[1:], ("a=true", "GOCACHE", "ON"), strict=True) if word in after]
+    role = "builder" if "builder" in before else None
+    assert edited(before.replace("\n", line_end), grants, role) == after.replace("\n", line_end)

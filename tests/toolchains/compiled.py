@@ -32,6 +32,13 @@ def probe_only_the_workspace(project):
     assert project.run("approve").code == 0
 
 
+def drop_the_builders_caches(project):
+    path = project.root / SETTINGS
+    settings = yaml.safe_load(path.read_text())
+    del settings["workers"]["builder"]["env"]
+    path.write_text(yaml.safe_dump(settings))
+
+
 def follow_advice(project, advice):
     """Change the builder as the advice says, word for word."""
     path = project.root / SETTINGS

@@ -97,7 +97,8 @@ def write_pip_project(project, test=TEST):
     for installed in (*map(distribution, ("pip", *_PYTEST)), *setuptools):
         for name in {path.parts[0] for path in installed.files} - {"..", "__pycache__"}:
             source = installed.locate_file(name)
-            (shutil.copytree if source.is_dir() else shutil.copy2)(source, packages / name)
+            if not (packages / name).exists():
+                (shutil.copytree if source.is_dir() else shutil.copy2)(source, packages / name)
 
 
 def run(project, *argv, folder="."):

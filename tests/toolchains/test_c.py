@@ -19,14 +19,14 @@ CMAKE = {
 
 
 @pytest.mark.parametrize(
-    ("files", "name"), [(MAKE, "make-tests-build"), (CMAKE, "cmake-builds")], ids=["make", "cmake"]
+    ("files", "name"), [(MAKE, "worker-make-tests-build"), (CMAKE, "worker-cmake-builds")], ids=["make", "cmake"]
 )
 def test_init_builds_the_tests_and_blocks_on_what_does_not_compile(agents, files, name):
     write_all(agents, SOURCES | files)
     agents.settle_in()
     assert ".gitignore" not in agents.run("init").out
-    outcome = agents.check()
-    assert outcome.code == 0 and statuses(outcome)[f"worker-{name}"] == "READY", outcome
+    outcome = agents.check("--phase", "build")
+    assert outcome.code == 0 and statuses(outcome)[name] == "READY", outcome
 
     (agents.root.parent / "coin/coin.h").unlink()
     assert "header coin.h" in hint(agents.check("--only", name), name)

@@ -2,7 +2,7 @@ import zipfile
 from subprocess import run
 
 from tests.support import check
-from tests.toolchains.compiled import follow_advice, hint, statuses, write_all
+from tests.toolchains.compiled import drop_the_builders_caches, follow_advice, hint, statuses, write_all
 
 BUILDS = "go-tests-build"
 TEST = 'package {}\n\nimport "testing"\n\nfunc TestIt(t *testing.T) {{ {} }}\n'
@@ -61,10 +61,12 @@ def test_under_codex_modules_are_set_up_and_the_cache_advice_works(agents):
         run(command, cwd=agents.root, env=agents.env, check=True)
     agents.settle_in()
     agents.run("init")
+    drop_the_builders_caches(agents)
 
-    outcome = agents.check()
-    assert outcome[BUILDS]["status"] == "READY" and outcome.report["setup"][0]["status"] == "READY"
-    advice = hint(outcome, "go-cache")  # whether or not the build got by on what the runner had left in the cache
+    outcome = agents.check("--phase", "build")
+    assert outcome.report["setup"][0]["status"] == "READY"
+    run(["go", "test", "./..."], cwd=agents.root, env=agents.env, check=True)
+    advice = hint(agents.check("--only", "go-cache"), "go-cache")  # although a build may get by on what is cached
     assert "Go's build cache" in advice and "network" not in advice
     agents.write("net.go", 'package shop\n\nimport _ "net/url"\n')  # the cache has nothing on that package yet
     assert '"GOCACHE"' in hint(agents.check("--only", f"worker-{BUILDS}"), f"worker-{BUILDS}")

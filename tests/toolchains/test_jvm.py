@@ -1,6 +1,7 @@
 """Debian's own Maven repository stands in for a registry."""
 
 import shutil
+from subprocess import run
 
 from tests.support import JAVA_FOR_SHORT_RUNS
 from tests.toolchains.compiled import follow_advice, hint, probe_only_the_workspace, statuses, write_all
@@ -24,7 +25,7 @@ def with_java(project, files):
 
 
 def test_maven(agents):
-    name, worker = "maven-tests-build", "worker-maven-tests-build"
+    name = "worker-maven-tests-build"
     mirror = f"<mirror><id>debian</id><mirrorOf>*</mirrorOf><url>{REPOSITORY}</url></mirror>"
     agents.write(agents.home / ".m2/settings.xml", f"<settings><mirrors>{mirror}</mirrors></settings>")
     release = "<maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target>"
@@ -41,12 +42,13 @@ def test_maven(agents):
     agents.settle_in()
     assert "Add cart/target/ to .gitignore" in agents.run("init").out
     agents.write(".gitignore", "target/\n")
-    outcome = agents.check()
-    assert statuses(outcome) == dict.fromkeys([name, worker, "can-write"], "READY"), agents.run("logs", name).out
+    run(["mvn", "--batch-mode", "test-compile"], cwd=agents.root, env=agents.env, check=True)  # as `init` says
+    outcome = agents.check("--phase", "build")
+    assert statuses(outcome) == dict.fromkeys([name, "can-write"], "READY"), agents.run("logs", name).out
 
     shutil.rmtree(agents.home / ".m2/repository")
-    follow_advice(agents, hint(agents.check("--force", "--only", worker), worker))
-    assert agents.check("--approve", "--only", worker)[worker]["status"] == "READY"
+    follow_advice(agents, hint(agents.check("--force", "--only", name), name))
+    assert agents.check("--approve", "--only", name)[name]["status"] == "READY"
 
     probe_only_the_workspace(agents)
     agents.write("cart/pom.xml", cart.replace("4.x", "0.1"))
@@ -56,7 +58,7 @@ def test_maven(agents):
 
 
 def test_gradle_and_its_advice_under_codex(agents):
-    name, worker = "gradle-tests-build", "worker-gradle-tests-build"
+    name = "worker-gradle-tests-build"
     script = (
         f"apply plugin: 'java'\nrepositories {{ maven {{ url = '{REPOSITORY}' }} }}\n"
         "dependencies { testImplementation 'junit:junit:4.x' }\n"
@@ -64,17 +66,15 @@ def test_gradle_and_its_advice_under_codex(agents):
     files = {".gitignore": ".gradle/\nbuild/\n", "settings.gradle": "include 'cart'\n", "cart/build.gradle": script}
     with_java(agents, files)
     agents.settle_in()
-    agents.run("init")
-    outcome = agents.check()
-    assert outcome[name]["status"] == "READY", outcome
-    advice = hint(outcome, worker)
+    assert "Gradle needs sockets" in agents.run("init").out
+    advice = hint(agents.check("--only", name), name)
     assert "Gradle's home" in advice and "sockets" in advice
 
     follow_advice(agents, advice.partition("Add `")[0])
-    sockets = hint(agents.check("--approve", "--only", worker), worker)
+    sockets = hint(agents.check("--approve", "--only", name), name)
     assert "Gradle's home" not in sockets
     follow_advice(agents, sockets)
-    assert agents.check("--approve", "--only", worker)[worker]["status"] == "READY"
+    assert agents.check("--approve", "--only", name)[name]["status"] == "READY"
 
     probe_only_the_workspace(agents)
     agents.write("cart/build.gradle", script.replace("4.x", "0.1"))

@@ -197,19 +197,31 @@ def test_a_cache_that_vitest_starts_in_a_package_is_no_change(project):
     assert project.status()["node-tests-load"]["status"] == "READY"
 
 
-@pytest.mark.parametrize(("manager", "protocol"), [("npm", "file"), ("pnpm", "link"), ("yarn", "portal")])
-def test_a_dependency_beside_the_repository_works_from_the_copy(project, manager, protocol):
+@pytest.mark.parametrize(
+    ("manager", "spelling"),
+    [
+        ("npm", "../common"),
+        ("npm", "file:{}/common"),
+        ("pnpm", "../common"),
+        ("pnpm", "link:{}/common"),
+        ("yarn", "portal:../common"),
+        ("yarn 1", "link:{}/common"),
+    ],
+)
+def test_a_dependency_beside_the_repository_works_from_the_copy_and_ends_reuse(project, manager, spelling):
     equip(project, manager)
+    program = manager.split()[0]
     project.write(".gitignore", "node_modules/\n.pnp.*\n.yarn/\n")
     write_package(project, "../common", "common")
     project.write("../common/index.js")
-    needs = {"common": f"{protocol}:../common"}
+    needs = {"common": spelling.format(project.root.parent)}
     write_package(project, ".", "shop", dependencies=needs, scripts={"use": "node -e \"require('common')\""})
-    sh(project, f"{manager} install")
-    project.manifest(check("use", manager, "run", "use"))
+    sh(project, f"{program} install")
+    project.manifest(check("use", program, "run", "use", reuse=True))
     assert statuses(project.check()["use"]) == ["READY", "READY"]
+    assert project.check()["use"]["reused"]
     project.write("../common/index.js", "throw 1;\n")
-    assert project.status()["use"]["status"] == "STALE"
+    assert statuses(project.check()["use"]) == ["BLOCKED", "BLOCKED"]
 
 
 @pytest.mark.parametrize("manager", ["npm", "pnpm", "yarn 1", "yarn pnp"])

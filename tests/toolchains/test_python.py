@@ -6,6 +6,7 @@ import pytest
 
 from tests.in_process import contents, log_of, statuses
 from tests.support import SETTINGS, check, shell
+from tests.toolchains.compiled import drop_the_builders_caches
 from tests.toolchains.python_projects import TEST, build_wheels, equip, pyproject, run, write_project
 
 UNINSTALL = {
@@ -192,7 +193,8 @@ def test_a_sandbox_that_denies_uvs_cache_gets_advice_that_works(agents, wheels):
     write_project(agents, "uv", wheels)
     agents.settle_in()
     agents.run("init", "--agent", "codex")
-    entry = agents.check()["worker-tests-collect"]
+    drop_the_builders_caches(agents)
+    entry = agents.check("--phase", "build")["worker-tests-collect"]
     assert entry["status"] == "BLOCKED" and "uv's cache" in advice(entry)
     settings = agents.root / SETTINGS
     line = re.search("`(env: .*)`", advice(entry))[1]

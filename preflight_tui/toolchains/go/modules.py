@@ -13,18 +13,19 @@ from preflight_tui.toolchains.starting import text_of
 from preflight_tui.workspace.programs import resolve
 from preflight_tui.workspace.source import Source
 
-_LOCAL_PATH = re.compile(r'(?<!\S)(?:"(\.\.?(?:/[^"\n]*)?)"|(\.\.?(?:/\S*)?)(?!\S))')
+_WORD = re.compile(r'"([^"\n]*)"|`([^`\n]*)`|//.*|([^\s()"`]+?)(?=//|[\s()"`]|\Z)')
 _SUMMED_MODULE = re.compile(r"(?m)^(\S+) (v[^\s/]+) h1:")
 
 
-def local_paths(text: str) -> list[str]:
-    """The relative paths in a go.mod or go.work."""
-    return [quoted or bare for quoted, bare in _LOCAL_PATH.findall(re.sub(r"//.*", "", text))]
+def local_paths(file: Path) -> list[str]:
+    """The folders that a go.mod or go.work names."""
+    words = map("".join, _WORD.findall(text_of(file)))
+    return [word for word in words if re.match(r"\.\.?$|\.{0,2}/", word)]
 
 
 def local_modules(source: Source) -> Iterator[Path]:
     files = [source.top / path for name in ("go.mod", "go.work") for path in source.named(name)]
-    return reached_from(source.top, files, local_paths)
+    return reached_from(source.top, files, local_paths, "go.mod")
 
 
 def go_settings(environment: Mapping[str, str]) -> dict[str, str]:

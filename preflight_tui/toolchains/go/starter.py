@@ -12,7 +12,6 @@ from preflight_tui.toolchains.starting import (
     StarterStep,
     files_in,
     project_folders,
-    text_of,
 )
 
 _CACHE_CHECK = StarterCheck(
@@ -20,6 +19,7 @@ _CACHE_CHECK = StarterCheck(
     ["sh", "-c", 'cache=$(go env GOCACHE) && mkdir -p "$cache" && rm "$(mktemp "$cache/preflight.XXXXXX")"'],
     "Let the builder write to Go's build cache. A build passes without that only until a file is edited.",
     is_only_for_worker=True,
+    is_about_the_sandbox=True,
 )
 
 
@@ -33,7 +33,7 @@ def _projects(root: Path, files: Sequence[str]) -> Iterator[Starter]:
     modules = [folder for path in files for folder in project_folders([path], ["go.mod"])]
     for folder in project_folders(files, ["go.work"]):
         own = files_in(folder, files)
-        paths = map(posixpath.normpath, local_paths(text_of(root / folder / "go.work")))
+        paths = map(posixpath.normpath, local_paths(root / folder / "go.work"))
         if members := [path for path in paths if posixpath.normpath(f"{path}/go.mod") in own]:
             yield _starter("a Go workspace", folder, members, own)
             modules = [module for module in modules if not Path(module).is_relative_to(folder)]

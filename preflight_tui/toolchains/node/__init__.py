@@ -1,7 +1,6 @@
 """JavaScript and TypeScript, with npm, pnpm or Yarn."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 from preflight_tui.toolchains.node import plug_and_play
 from preflight_tui.toolchains.node.installed import read_modules
 from preflight_tui.toolchains.protocol import Binding, Call, Layout, Toolchain
-from preflight_tui.workspace.identity import Identities, is_file
+from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.source import Source
 from preflight_tui.workspace.variables import Variables
 
@@ -32,11 +31,11 @@ class Node(Toolchain):
 
     @classmethod
     def neighbours(cls, source: Source) -> Iterable[Path]:
-        for path in source.named("package.json"):
-            manifest = source.top / path
-            if is_file(source.files[path]):
-                for place in re.findall(rb'"(?:file|link|portal):((?:\./)?\.\.[^"]*)"', manifest.read_bytes()):
-                    yield manifest.parent / os.fsdecode(place)
+        if not source.named("package.json"):
+            return ()
+        from preflight_tui.toolchains.node.neighbours import neighbours
+
+        return neighbours(source)
 
     def starters(self, files: Sequence[str]) -> Iterable["Starter"]:
         from preflight_tui.toolchains.node.starters import starters

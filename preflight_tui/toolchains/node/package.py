@@ -35,19 +35,25 @@ def fields_in(folder: Path) -> dict[str, Any]:
     """Nothing for a broken file. The `node-packages` check says what is wrong with it."""
     try:
         fields = json.loads(text_of(folder / "package.json"))
-    except ValueError:
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def pnpm_workspace_in(folder: Path) -> dict[str, Any]:
+    """Nothing for a broken file. pnpm says what is wrong with it."""
+    import yaml
+
+    try:
+        fields = yaml.safe_load(text_of(folder / "pnpm-workspace.yaml"))
+    except (yaml.YAMLError, ValueError, RecursionError):
         return {}
     return fields if isinstance(fields, dict) else {}
 
 
 def workspace_patterns(top: Path) -> list[str]:
     """The patterns that name the folders of a workspace's packages, with any braces expanded."""
-    import yaml
-
-    try:
-        listed = yaml.safe_load(text_of(top / "pnpm-workspace.yaml")) or fields_in(top).get("workspaces")
-    except yaml.YAMLError:
-        return []  # pnpm says what is wrong with it
+    listed = pnpm_workspace_in(top) or fields_in(top).get("workspaces")
     patterns = listed.get("packages") if isinstance(listed, dict) else listed
     if not isinstance(patterns, list):
         return []

@@ -10,7 +10,7 @@ from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.toolchains.protocol import Call
 from preflight_tui.toolchains.python.interpreter import VIRTUAL_ENVIRONMENTS, is_venv, site_folders
-from preflight_tui.toolchains.python.projects import read_text
+from preflight_tui.toolchains.starting import text_of
 from preflight_tui.workspace.programs import resolve
 from preflight_tui.workspace.project import Project
 
@@ -68,9 +68,9 @@ def _import_folders(venv: Path) -> Iterator[Path]:
     """The folders from which its editable installs import."""
     for site in site_folders(venv):
         for file in site.glob("*.pth"):
-            yield from (Path(line) for line in read_text(file).splitlines() if line.startswith("/"))
+            yield from (Path(line) for line in text_of(file).splitlines() if line.startswith("/"))
         for file in site.glob("*editable*.py"):
-            for line in re.findall(r"(?m)^(?:MAPPING\b|F\.map_module).*", read_text(file)):
+            for line in re.findall(r"(?m)^(?:MAPPING\b|F\.map_module).*", text_of(file)):
                 paths = re.findall(r"'(/[^']+?)(?:/__init__\.py)?'", line)
                 yield from (Path(path).parent for path in paths)
 

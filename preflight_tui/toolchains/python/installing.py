@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.nested import dig
-from preflight_tui.toolchains.python.projects import manager_of, read_text, read_toml
-from preflight_tui.toolchains.starting import StarterStep
+from preflight_tui.toolchains.python.projects import manager_of
+from preflight_tui.toolchains.starting import StarterStep, text_of, toml_of
 from preflight_tui.workspace.project import Project
 
 _FOR_TESTS = ("test", "tests", "testing", "dev")
@@ -19,7 +19,7 @@ _ID = "python-packages"
 
 def install_step(folder: Path, *, needs_pytest: bool = False) -> StarterStep | None:
     """There is none if the project declares nothing to install."""
-    config = read_toml(folder / "pyproject.toml")
+    config = toml_of(folder / "pyproject.toml")
     match manager_of(folder):
         case "uv":
             return _uv_step(folder, config)
@@ -42,7 +42,7 @@ def step_in_words(project: Project, folder: Path) -> str:
 
 def uv_members(folder: Path) -> list[str]:
     """The other packages of a uv workspace, relative to it."""
-    config = read_toml(folder / "pyproject.toml")
+    config = toml_of(folder / "pyproject.toml")
 
     def matching(key: str) -> set[str]:
         patterns = dig(config, list, "tool", "uv", "workspace", key) or []
@@ -56,7 +56,7 @@ def _uv_step(folder: Path, config: dict[str, Any]) -> StarterStep:
     members = uv_members(folder)
     argv = ["uv", "sync", "--locked", *(["--all-packages"] if members else [])]
     options: list[tuple[str, str]] = []
-    for each in (config, *(read_toml(folder / member / "pyproject.toml") for member in members)):
+    for each in (config, *(toml_of(folder / member / "pyproject.toml") for member in members)):
         if (group := _for_tests(dig(each, dict, "dependency-groups"))) and group != "dev":
             options.append(("--group", group))
         elif extra := _for_tests(dig(each, dict, "project", "optional-dependencies")):
@@ -91,7 +91,7 @@ def _pip_step(folder: Path, config: dict[str, Any], *, needs_pytest: bool) -> St
     lists = [name for name in ("requirements.txt", *for_tests) if (folder / name).is_file()]
     del lists[2 if "requirements.txt" in lists else 1 :]  # a later list adds tools that the tests don't need
     words = [word for name in lists for word in ("-r", name)]
-    declared = [read_text(folder / name) for name in lists]
+    declared = [text_of(folder / name) for name in lists]
     if "project" in config or "build-system" in config or (folder / "setup.py").is_file():
         extras = dig(config, dict, "project", "optional-dependencies") or _setuptools_extras(folder)
         extra = _for_tests(extras)
@@ -125,7 +125,7 @@ def _for_tests(lists: dict[str, Any] | None) -> str | None:
 
 def _setuptools_extras(folder: Path) -> dict[str, Any]:
     """Only their names, since `setup.py` is a program, and nothing may be run."""
-    text = read_text(folder / "setup.cfg") + read_text(folder / "setup.py")
+    text = text_of(folder / "setup.cfg") + text_of(folder / "setup.py")
     extras = text.partition("extras_require")[2]
     return {name: "" for name in _FOR_TESTS if re.search(rf"(?m)^{name} *=|['\"]{name}['\"] *:", extras)}
 

@@ -1,4 +1,4 @@
-"""Choosing the project's interpreter, and finding its packages without running anything that an agent could have written."""
+"""Choosing the project's interpreter, and finding its packages without running any of the project's code."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from preflight_tui.common.files import real_path, start_process
 from preflight_tui.common.record import Record
 from preflight_tui.toolchains.outside import home_of
 from preflight_tui.toolchains.python.poetry import cached_environment
-from preflight_tui.toolchains.python.projects import read_text
+from preflight_tui.toolchains.starting import text_of
 from preflight_tui.workspace.programs import resolve
 
 VIRTUAL_ENVIRONMENTS = (".venv", "venv")
@@ -79,7 +79,7 @@ def inspect_python(python: str, folder: Path, checkouts: Sequence[Path], environ
 
 def _system_sites(venv: Path, environment: Mapping[str, str]) -> list[Path]:
     """The folders that `--system-site-packages` adds to a virtual environment."""
-    config = dict(re.findall(r"(?m)^([\w-]+) *= *(.*?)\s*$", read_text(venv / "pyvenv.cfg")))
+    config = dict(re.findall(r"(?m)^([\w-]+) *= *(.*?)\s*$", text_of(venv / "pyvenv.cfg")))
     if config.get("include-system-site-packages") != "true":
         return []
     base, user = Path(config.get("home", "")).parent, home_of(environment) / ".local"

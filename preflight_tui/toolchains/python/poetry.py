@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from preflight_tui.common.nested import dig, merged
-from preflight_tui.toolchains.python.projects import manager_of, read_toml
+from preflight_tui.toolchains.python.projects import manager_of
+from preflight_tui.toolchains.starting import toml_of
 
 
 class Poetry:
     def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
         self._folder, self._environment = folder, environment
         own = environment.get("POETRY_CONFIG_DIR") or self._user_folder("CONFIG", "Application Support")
-        self._config = merged(map(read_toml, (Path(own, "config.toml"), folder / "poetry.toml")))
+        self._config = merged(map(toml_of, (Path(own, "config.toml"), folder / "poetry.toml")))
 
     @property
     def cache(self) -> Path:
@@ -41,7 +42,7 @@ class Poetry:
         found = [config.parent for config in home.glob(f"*-{mark}-py*/pyvenv.cfg")]
         if len(found) > 1:
             name = found[0].name.rpartition("-py")[0]
-            chosen = home / f"{name}-py{dig(read_toml(home / 'envs.toml'), str, name, 'minor')}"
+            chosen = home / f"{name}-py{dig(toml_of(home / 'envs.toml'), str, name, 'minor')}"
             return chosen if chosen in found else max(found, key=os.path.getmtime)
         return found[0] if found else None
 

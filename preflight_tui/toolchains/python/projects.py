@@ -1,10 +1,11 @@
 """Finding Python projects, and the tool that installs each one's packages."""
 
 import os
-import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+from preflight_tui.common.nested import dig
+from preflight_tui.toolchains.starting import toml_of
 from preflight_tui.workspace.source import Source
 
 Manager = Literal["pip", "uv", "poetry"]
@@ -23,27 +24,7 @@ def manager_of(folder: Path) -> Manager:
         return "uv"
     if os.path.exists(folder / "poetry.lock"):
         return "poetry"
-    text = read_text(folder / "pyproject.toml")
-    if re.search(r"(?m)^\[+tool\.poetry[].]", text):
+    tools = dig(toml_of(folder / "pyproject.toml"), dict, "tool") or {}
+    if "poetry" in tools:
         return "poetry"
-    return "uv" if re.search(r"(?m)^\[+tool\.uv[].]", text) else "pip"
-
-
-def read_text(path: Path) -> str:
-    """A file that can't be read is for the project's own tools to report."""
-    try:
-        return path.read_text("utf-8-sig", "replace")
-    except OSError:
-        return ""
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """A file that can't be parsed is for the project's own tools to report."""
-    if not (text := read_text(path)):
-        return {}
-    import tomllib
-
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
-        return {}
+    return "uv" if "uv" in tools else "pip"

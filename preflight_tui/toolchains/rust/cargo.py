@@ -1,19 +1,19 @@
 """What Cargo reads and writes outside the project's source."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
-from preflight_tui.toolchains.outside import home_of, reached_from
+from preflight_tui.common.nested import dig
+from preflight_tui.toolchains.outside import home_of, reached_from, texts_in
 from preflight_tui.toolchains.protocol import Binding, Call, Layout
-from preflight_tui.toolchains.starting import text_of
+from preflight_tui.toolchains.starting import toml_of
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.programs import resolve
 from preflight_tui.workspace.source import Source
 
-_UPWARD_PATH = re.compile(r"""(?m)^[^#\n]*\bpath\s*=\s*["']((?:\./)?\.\.[^"'\n]*)""")
-_LOCKED_CRATE = re.compile(r'name = "(.+)"\s+version = "(.+)"\s+source = "(?:registry|sparse)\+')
+_KEYS_OF_PATHS = ("path", "paths", "members", "workspace", "build")
 _BUILD_FOLDERS = {
     "target-dir": ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"),
     "build-dir": ("CARGO_BUILD_BUILD_DIR",),
@@ -26,8 +26,23 @@ def cargo_home(environment: Mapping[str, str]) -> Path:
 
 
 def path_dependencies(source: Source) -> Iterator[Path]:
-    manifests = [source.top / path for path in source.named("Cargo.toml")]
-    return reached_from(source.top, manifests, _UPWARD_PATH.findall, follow="Cargo.toml")
+    configuration = (f"{os.path.dirname(path)}/.cargo/config.toml".lstrip("/") for path in source.named("Cargo.toml"))
+    files = [source.top / path for path in (*source.named("Cargo.toml"), *configuration)]
+    return reached_from(source.top, files, _paths_in, "Cargo.toml")
+
+
+def _paths_in(file: Path) -> Iterator[str]:
+    """Cargo gives no meaning to what is under `metadata`."""
+    config = toml_of(file)
+    tables = {
+        name: {key: value for key, value in table.items() if key != "metadata"} if isinstance(table, dict) else table
+        for name, table in config.items()
+    }
+    start = ".." if file.parent.name == ".cargo" else "."
+    yield from (os.path.join(start, text) for key, text in texts_in(tables) if key in _KEYS_OF_PATHS)
+    if "package" in config and "workspace" not in config:  # it may inherit from a workspace above it
+        above = (folder / "Cargo.toml" for folder in file.parent.parents)
+        yield from islice((str(manifest) for manifest in above if "workspace" in toml_of(manifest)), 1)
 
 
 def own_build_folders(environment: Mapping[str, str], start: Path, top: Path) -> dict[str, str]:
@@ -56,10 +71,15 @@ def bindings(call: Call, layout: Layout) -> Iterator[Binding]:
     # Only what is already there is bound, since a check may rightly download the rest.
     ignored_locks = [top / link for link in layout.links if os.path.basename(link) == "Cargo.lock"]
     locks = [*(top / path for path in layout.source.named("Cargo.lock")), *ignored_locks]
-    names = {f"{name}-{version}.crate" for lock in locks for name, version in _LOCKED_CRATE.findall(text_of(lock))}
+    locked = (package for lock in locks for package in dig(toml_of(lock), list, "package") or ())
+    names = {f"{dig(each, str, 'name')}-{dig(each, str, 'version')}.crate" for each in locked if _is_downloaded(each)}
     registries = cargo_home(environment).glob("registry/cache/*/")
     crates = [registry / name for registry in registries for name in names.intersection(os.listdir(registry))]
     yield Binding("Rust crates", tuple(sorted(map(str, [*ignored_locks, *crates]))))
+
+
+def _is_downloaded(package: object) -> bool:
+    return (dig(package, str, "source") or "").startswith(("registry+", "sparse+"))
 
 
 def _is_source(path: Path, layout: Layout) -> bool:
@@ -73,8 +93,7 @@ def _configuration_files(environment: Mapping[str, str], start: Path) -> list[Pa
 
 
 def _configured(key: str, environment: Mapping[str, str], start: Path) -> Path | None:
-    setting = re.compile(rf"""(?m)^[^#\n]*\b{key}["']?\s*=\s*["']([^"'\n]+)""")
     for file in _configuration_files(environment, start):
-        if match := setting.search(text_of(file)):
-            return file.parent.parent / match[1]
+        if folder := dig(toml_of(file), str, "build", key):
+            return file.parent.parent / folder
     return None

@@ -1,9 +1,9 @@
 """What `init` writes for a Cargo project."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from preflight_tui.toolchains.outside import texts_in
 from preflight_tui.toolchains.starting import (
     BUILD_SECONDS,
     Starter,
@@ -12,7 +12,7 @@ from preflight_tui.toolchains.starting import (
     files_in,
     is_ignored,
     project_folders,
-    text_of,
+    toml_of,
     unignored_outputs,
 )
 
@@ -24,14 +24,14 @@ def starters(root: Path, files: Sequence[str]) -> Iterator[Starter]:
 
 def _starter(root: Path, folder: str, files: Sequence[str]) -> Starter:
     place = root / folder
-    is_workspace = re.search(r"(?m)^\s*\[workspace[.\]]", text_of(place / "Cargo.toml"))
+    is_workspace = "workspace" in toml_of(place / "Cargo.toml")
     argv = ["cargo", "test", "--no-run", *(["--workspace"] if is_workspace else [])]
     recovery = "Fix the first error that Cargo reports."
     check = StarterCheck("cargo-tests-build", argv, recovery, BUILD_SECONDS)
 
     setup, notes = [], unignored_outputs(root, folder, ["target/"])
     if "Cargo.lock" in files:
-        if "\nsource = " in text_of(place / "Cargo.lock"):
+        if any(key == "source" for key, _ in texts_in(toml_of(place / "Cargo.lock"))):
             setup.append(StarterStep("crates", ["cargo", "fetch", "--locked"], "", ["/Cargo.lock"]))
     elif is_ignored(place, "Cargo.lock"):
         setup.append(StarterStep("crates", ["cargo", "fetch"], "Cargo.lock", ["**/Cargo.toml"]))
