@@ -55,9 +55,9 @@ test-tools:
 	$(@D)/bin/pip install --quiet --no-compile uv==0.13.15 poetry==2.5.3
 	touch $@
 
-# Yarn 1, pnpm 10, and a Codex from before `codex sandbox` took its present form. Their commands have the newer ones' names.
+# Yarn 1 and pnpm 10, whose commands have the newer ones' names.
 node_modules/.old/.installed: node_modules/.installed
-	$(NPM_INSTALL) --prefix $(@D) @openai/codex@0.125.0 pnpm@10.34.10 yarn@1.22.22
+	$(NPM_INSTALL) --prefix $(@D) pnpm@10.34.10 yarn@1.22.22
 	touch $@
 
 system-tools:

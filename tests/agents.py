@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from preflight_tui.providers.table import AGENTS
+from preflight_tui.providers.table import AGENTS, load_provider
 from preflight_tui.state import hashes
 from preflight_tui.state.store import Store
 from tests.in_process import QuickProject
@@ -189,25 +189,32 @@ class Wrapper:
         return (self.folder / "calls").read_text().splitlines()
 
 
+def install_as_agent(project, name, script):
+    """Put a script first on PATH that lies in a package of the agent's name, and so passes for its own program."""
+    package = project.outside / f"{name}-package"
+    project.write(package / "package.json", json.dumps({"name": load_provider(name).package}))
+    (project.bin / name).symlink_to(project.write(package / name, script, 0o755))
+    return project.bin / name
+
+
 def install_wrapper(project, name):
-    """Put a `codex` or `opencode` first on PATH that hands only model-free calls to the real one.
+    """Put a `codex` or `opencode` first on PATH that hands only the helper's calls to the real one.
 
     Anything else is a launch: it reads its input to the end, is recorded, prints `agent out` and `agent err` on
     the two streams, and exits with $AGENT_EXIT.
     """
-    folder, path = project.outside / f"{name}-record", project.bin / name
+    folder = project.outside / f"{name}-record"
     folder.mkdir()
     (folder / "calls").touch()
     (folder / "record.py").write_text(_RECORD)
     real, python, records = (shlex.quote(str(each)) for each in (BIN / name, sys.executable, folder))
-    path.write_text(
+    script = (
         "#!/bin/sh\n"
         f"printf '%s\\n' \"$1${{2:+ $2}}${{3:+ $3}}${{4:+ $4}}\" >>{records}/calls\n"
         f'case $1 in sandbox | debug | --version) exec {real} "$@" ;; esac\n'
         f'exec {python} -I {records}/record.py {records} "$@"\n'
     )
-    path.chmod(0o755)
-    return Wrapper(path, folder)
+    return Wrapper(install_as_agent(project, name, script), folder)
 
 
 @contextmanager

@@ -14,9 +14,9 @@ class UnusableError(Exception):
 class BlockedError(Exception):
     """Something that a verdict needs can't be established."""
 
-    def __init__(self, reason: str, recovery: str = "", file: str | None = None) -> None:
+    def __init__(self, reason: str, recovery: str = "", file: str | None = None, accept: tuple[str, ...] = ()) -> None:
         super().__init__(reason)
-        self.blocker = Blocker(reason=reason, recovery=recovery, file=file)
+        self.blocker = Blocker(reason=reason, recovery=recovery, file=file, accept=accept)
 
 
 class CannotRehearseError(BlockedError):

@@ -1,34 +1,90 @@
 """A provider's executable, and the real binary behind it."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.nested import dig
 from preflight_tui.common.text import shown
+from preflight_tui.providers.table import AGENTS, agent_of_package, load_provider
 from preflight_tui.providers.worker import Worker
+from preflight_tui.providers.wrappers import unwrap
 from preflight_tui.workspace.programs import resolve
 
+_NODES = ("node", "nodejs", "bun")
+_VERSION_MANAGERS = ("asdf", "nodenv")
 _WORD = r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'=;]+)"""
 
 
 def locate(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
     """The program that the launch starts, which may be a wrapper."""
-    return _located(worker.executable, worker, root, environment)
+    return locate_program(worker.executable, worker, root, environment)
 
 
-def locate_agent(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
-    return _located(worker.agent_words[0], worker, root, environment)
-
-
-def _located(program: str, worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
-    if found := resolve(program, root, environment):
+def locate_program(program: str, worker: Worker, folder: Path, environment: Mapping[str, str]) -> str:
+    if found := resolve(program, folder, environment):
         return found
     raise BlockedError(
         f"the {worker.role} worker's program {shown(program)} was not found",
         "Install it or put it on PATH. Where no agent is installed, run `preflight check --execution runner`.",
     )
+
+
+def own_program(words: Sequence[str], provider: str) -> int:
+    """How many of a command's first words are the agent's own program. It is 0 if they could be anybody's script.
+
+    The first word is a path. Only the agent's own program is trusted to do as its arguments say.
+    """
+    name, npx_words = os.path.basename(words[0]), unwrap(words).program
+    if len(npx_words) > 1:
+        return len(npx_words) if agent_of_package(npx_words[-1]) == provider else 0
+    if name in _VERSION_MANAGERS:
+        return 3 if list(words[1:3]) == ["exec", provider] else 0
+    if name in _NODES:
+        return 2 if words[1:] and _is_in_package(words[1], provider) else 0
+    if interpreter_of(words[0]):
+        return int(_is_in_package(words[0], provider))
+    return int(provider in (name, Path(words[0]).resolve().stem) or name == f".{provider}-wrapped")  # as Nix has it
+
+
+def own_program_behind(worker: Worker, root: Path, environment: Mapping[str, str], native: Sequence[str]) -> str:
+    """The agent's own program, found without running a script that leads to it."""
+    named = resolve(worker.agent_words[0], root, environment)
+    for path in (*filter(None, [named]), *binaries(worker, root, environment, native)):
+        if own_program([path], worker.provider):
+            return path
+    raise BlockedError(
+        f"the {worker.role} worker's {shown(worker.executable)} does not show where {worker.provider} itself is",
+        f"Put the real {worker.provider} on PATH.",
+    )
+
+
+def agent_named(words: Sequence[str]) -> str | None:
+    """The word by which a running process's command line names an agent, if it does."""
+    is_node = len(words) > 1 and os.path.basename(words[0]) in _NODES
+    return next((word for word in (words[1:2] if is_node else words[:1]) if Path(word).stem in AGENTS), None)
+
+
+def interpreter_of(path: str) -> list[str]:
+    """The words of a script's `#!` line."""
+    with suppress(OSError), open(path, "rb") as file:
+        if file.read(2) == b"#!":
+            return os.fsdecode(file.readline(512)).split()
+    return []
+
+
+def _is_in_package(script: str, provider: str) -> bool:
+    """Whether this is a Node script that lies in the agent's npm package."""
+    manifests = (folder / "package.json" for folder in Path(script).resolve().parents[:3])
+    for path in filter(os.path.isfile, manifests):
+        with suppress(OSError, ValueError):
+            if dig(json.loads(path.read_bytes()), str, "name") == load_provider(provider).package:
+                return True
+    return False
 
 
 def binaries(worker: Worker, root: Path, environment: Mapping[str, str], native: Sequence[str]) -> list[str]:

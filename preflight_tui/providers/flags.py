@@ -25,6 +25,10 @@ class Grammar(Record):
     """Words that the provider takes as the value of a switch before them."""
     left_out: str = ""
     """The long names of the flags that a rehearsal leaves out or replaces, such as those that carry a prompt."""
+    shown_once: str = ""
+    """Those of `left_out` that a start with no prompt is given all the same, so that the agent judges their values."""
+    texts: str = ""
+    """Those of `shown_once` whose value is a part of the prompt. It is never stored, so a word takes its place."""
     headless: str = ""
     """The subcommands that start an unattended run, if the agent has any. A rehearsal keeps them."""
 
@@ -38,6 +42,8 @@ class Parsed:
     refused: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     """The arguments that a rehearsal passes on, as they were typed."""
+    left_out: list[Option] = field(default_factory=list)
+    """The flags of `Grammar.shown_once`, by their long names."""
     literal: list[str] = field(default_factory=list)
     """The words after `--`."""
     open_flag: str = ""
@@ -84,6 +90,9 @@ def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
             parsed.options += [(flag.name, value) for value in following or [attached or ""]]
         if flag.name not in grammar.left_out.split():
             parsed.kept += [argument, *following]
+        elif flag.name in grammar.shown_once.split():
+            values = ["text"] if flag.name in grammar.texts.split() else following or [attached or ""]
+            parsed.left_out += [(flag.name, value) for value in values]
     parsed.refused += [word for word in parsed.words[:1] if word in grammar.elsewhere.split()]
     return parsed
 

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import field
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.status import Blocker, Hint
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.credentials import Credentials
 from preflight_tui.providers.flags import Parsed
 from preflight_tui.providers.worker import Facts, Worker
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.environment import Environment, scrub
-from preflight_tui.workspace.git import LOCATION_VARIABLES
+from preflight_tui.workspace.environment import Environment
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.variables import Variables
 
@@ -80,12 +79,7 @@ class Invocation(Record):
     def scrubbed(self, credentials: Credentials | None = None) -> Environment:
         """The launch's environment, which keeps the agent's own credentials."""
         needs = credentials or Credentials()
-        environment = scrub(self.inherited, [*self.passed, *needs.keys], self.role_env, needs.named)
-        secrets = set(environment.withheld) - set(LOCATION_VARIABLES)
-        passed = {*environment.credentials, *(environment.values.keys() & needs.keys)}
-        return environment.but(
-            credentials=tuple(sorted(passed)), asked=tuple(sorted(secrets.intersection(needs.asked)))
-        )
+        return needs.environment_of_launch(self.inherited, self.passed, self.role_env)
 
 
 class Prober(Protocol):
@@ -119,7 +113,7 @@ class Adapter(Prober, Protocol):
     must_run_alone: bool = False
     """Whether its probes disturb the project while they run. It is known once `started` has been entered."""
     hooks: Sequence[str] = ()
-    """The agent's hooks that run during its probes, each by its event and command. They are known like `warnings`."""
+    """The agent's hooks that run during its probes, each by its event and command. The list grows as they run."""
     traits: Mapping[str, str] = {}
     """What binds its results, but is only a part of a file."""
 
@@ -141,6 +135,10 @@ class Adapter(Prober, Protocol):
 
     def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
         """Have the worker read each file whole, and compare what it got."""
+
+    def setting_behind(self, name: str) -> Hint | None:
+        """The setting by which the agent's shell has another value for a variable than its launch, or has none."""
+        return None
 
     def launch_traits(self) -> dict[str, str]:
         """What binds the agent gate beyond the worker's other bindings. Only a rehearsed worker has that gate."""
@@ -173,6 +171,13 @@ class Provider(Protocol):
     def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
         """The launch command that `init` writes for a role, which must be able to run the jobs in that project."""
         return self.starter_command
+
+    def without_login(self, home: Path, url: str) -> Mapping[str, str | None]:
+        """Variables under which the agent finds no saved login and no address but `url`, whatever its arguments.
+
+        `home` is an empty folder for its configuration. None unsets a variable.
+        """
+        return {}
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         """Pick out the arguments of a launch command that bear on what the agent may do."""

@@ -10,8 +10,8 @@ from preflight_tui.common.status import Phase
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Role
 from preflight_tui.providers.flags import Parsed
-from preflight_tui.providers.table import AGENTS, COMMAND, load_provider
-from preflight_tui.providers.worker import INDIRECT, Rehearsed, Worker
+from preflight_tui.providers.table import AGENTS, COMMAND, agent_of_package, load_provider
+from preflight_tui.providers.worker import Rehearsed, Worker
 from preflight_tui.providers.wrappers import Unwrapped, unwrap
 
 
@@ -36,17 +36,15 @@ def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
     provider = role.provider or _recognised(parts)
     if provider == COMMAND or not parts.program:
         parts = Unwrapped((), (command[0],), tuple(command[1:]))
-    if _is_indirect(parts, provider):
-        parsed = Parsed(options=[(INDIRECT, "")])
-    else:
-        parsed = load_provider(provider).read_arguments(parts.arguments)
+    parsed = Parsed() if _is_indirect(parts, provider) else load_provider(provider).read_arguments(parts.arguments)
     identity: list[object] = [name, role.phase, provider, command[0], parsed.options, parsed.refused, role.env]
     is_wrapped = parts.program != (command[0],) or bool(parts.wrapper)
     if is_wrapped:
         identity += [parts.wrapper, parts.program]
     rehearsed = None
     if provider != COMMAND and role.probe != "helper":
-        rehearsed = Rehearsed(tuple(parsed.kept), tuple(role.edits), _prompt_fault(parsed, added))
+        fault = _prompt_fault(parsed, added)
+        rehearsed = Rehearsed(tuple(parsed.kept), tuple(role.edits), fault, tuple(parsed.left_out), tuple(role.accept))
         identity.append("rehearsal")
     return Worker(
         id=digest(identity)[:16],
@@ -63,26 +61,44 @@ def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
     )
 
 
+def with_arguments(worker: Worker, arguments: Sequence[str], *, ends_in_prompt: bool) -> Worker:
+    """A rehearsed worker as a script really starts its agent."""
+    assert worker.rehearsed
+    parsed = load_provider(worker.provider).read_arguments(arguments)
+    fault = _swallowing(parsed) if parsed.open_flag and ends_in_prompt else parsed.prompt_fault
+    rehearsed = worker.rehearsed.but(arguments=tuple(parsed.kept), prompt_fault=fault, left_out=tuple(parsed.left_out))
+    return worker.but(options=tuple(parsed.options), refused=tuple(parsed.refused), rehearsed=rehearsed)
+
+
+def has_prompt(parsed: Parsed) -> bool:
+    return any(word not in parsed.kept for word in parsed.words)
+
+
 def _recognised(parts: Unwrapped) -> str:
     """The provider of a role that names none."""
-    name = os.path.basename(parts.program[0]) if parts.program else ""
     if len(parts.program) > 1:
-        package = re.sub(r"(?<=.)@.*", "", parts.program[-1])
-        name = next((agent for agent in AGENTS if package in (agent, load_provider(agent).package)), "")
+        return agent_of_package(parts.program[-1]) or COMMAND
+    name = os.path.basename(parts.program[0]) if parts.program else ""
     return name if name in AGENTS else COMMAND
 
 
+def _swallowing(parsed: Parsed) -> str:
+    return f"{parsed.open_flag} would take an added argument for its own. End the role's command with `--`."
+
+
 def _prompt_fault(parsed: Parsed, added: Sequence[str]) -> str:
-    has_prompt = any(word not in parsed.kept for word in parsed.words)
     is_swallowed = added and not any(word.startswith("-") for word in added)
-    if parsed.open_flag and (is_swallowed or not has_prompt):
-        return f"{parsed.open_flag} would take an added argument for its own. End the role's command with `--`."
+    if parsed.open_flag and (is_swallowed or not has_prompt(parsed)):
+        return _swallowing(parsed)
     return parsed.prompt_fault
 
 
 def _is_indirect(parts: Unwrapped, provider: str) -> bool:
-    """Whether the agent, or its package, is named among the arguments of a program that is no known wrapper."""
+    """Whether the agent, or its package, is named among the arguments of a program that is no known wrapper.
+
+    Those arguments are then not the agent's, and only a rehearsal shows what is.
+    """
     if len(parts.program) > 1 or provider in (COMMAND, os.path.basename(parts.program[0])):
         return False
     before = takewhile(lambda word: word not in ("exec", "e", "run", "--"), parts.arguments)
-    return any(re.fullmatch(rf"(?:\S*/)?{provider}(?:-ai|\.js)?(?:@\S+)?", word) for word in before)
+    return any(re.fullmatch(rf"(?:\S*/)?{provider}(?:-ai|\.js)?(?:@\S+)?(?: .*)?", word, re.DOTALL) for word in before)

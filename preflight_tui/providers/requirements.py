@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.text import listed, shown
-from preflight_tui.providers.worker import INDIRECT, Worker
+from preflight_tui.providers.worker import Worker
 from preflight_tui.providers.wrappers import that_change_the_environment
 
 
@@ -25,20 +25,14 @@ def require_fit_for_helper(worker: Worker) -> None:
         raise BlockedError(
             f"the {worker.role} worker starts {worker.provider} through {shown(names[0])}, "
             "which can change what it gets, and which the helper can't go through",
-            "Set `probe: rehearsal` on the role or at the top of the settings, to probe through the whole launch "
-            "command. If the command is not in the settings, launch it again then.",
+            "Take `probe: helper` out of the settings, to probe through the whole launch command. "
+            "If the command is not in the settings, launch it again then.",
         )
 
 
 def require_reproducible(worker: Worker) -> None:
-    if worker.has(INDIRECT):
-        raise BlockedError(
-            f"the {worker.role} worker starts {worker.provider} through {shown(worker.executable)}, "
-            "which would take a probe's arguments for its own",
-            f'Start the command with the path of {worker.provider}, or of a script that passes "$@" on to it.',
-        )
     if worker.refused:
-        raise BlockedError(
+        raise CannotRehearseError(
             f"the {worker.role} worker's command has {listed(worker.refused)}, which a probe can't reproduce",
             "It may change what the agent is allowed to do. Launch without it, or set the same in the agent's "
             "configuration. Put `--` before a prompt that starts with a dash.",

@@ -1,5 +1,6 @@
 """The table of providers. Each is imported only when a worker needs it."""
 
+import re
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -26,6 +27,12 @@ PROVIDERS = (*AGENTS, COMMAND)
 def load_provider(name: str) -> "Provider":
     provider: Provider = import_module(f"preflight_tui.providers.{name}").PROVIDER
     return provider
+
+
+def agent_of_package(word: str) -> str | None:
+    """The agent that npx would start for this word, which may have a version."""
+    package = re.sub(r"(?<=.)@.*", "", word)
+    return next((agent for agent in AGENTS if package in (agent, load_provider(agent).package)), None)
 
 
 def agent_titles() -> str:

@@ -1,12 +1,11 @@
 """A worker as it is stored, and what an attempt learns about it."""
 
+import os
+
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.providers.flags import Option
 from preflight_tui.providers.table import COMMAND
-
-INDIRECT = "indirect"
-"""An option that marks the executable as a wrapper, with the agent among its arguments."""
 
 
 class Rehearsed(Record):
@@ -17,6 +16,14 @@ class Rehearsed(Record):
     edits: tuple[str, ...] = ()
     prompt_fault: str = ""
     """Why the prompt would not reach the agent."""
+    left_out: tuple[Option, ...] = ()
+    """The flags that are not among `arguments`, but whose values could stop the launch."""
+    accept: tuple[str, ...] = ()
+    """The role's `accept`."""
+
+    @property
+    def left_out_arguments(self) -> list[str]:
+        return [f"{name}={value}" if value else name for name, value in self.left_out]
 
 
 class Worker(Record):
@@ -41,6 +48,11 @@ class Worker(Record):
     @property
     def agent_words(self) -> tuple[str, ...]:
         return self.program or (self.executable,)
+
+    @property
+    def is_script(self) -> bool:
+        """Whether its program has another name than the agent's, so that the arguments may be its own."""
+        return len(self.agent_words) == 1 and os.path.basename(self.agent_words[0]) != self.provider
 
     @property
     def words(self) -> list[str]:

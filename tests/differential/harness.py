@@ -95,7 +95,9 @@ class SetUp:
 
     def check(self, method):
         """Preflight's outcome. The user's endpoint must hear nothing of it."""
-        role = {"phase": "build", "command": self.words, "probe": method} | self.row.role
+        role = {"phase": "build", "command": self.words} | self.row.role
+        if method == "helper":  # a rehearsal is what the default gives
+            role["probe"] = method
         self.project.settings(workers={"builder": role})
         outcome = self.project.check("--approve")
         assert not self.project.endpoint.unexpected, "the check reached the user's endpoint"

@@ -213,11 +213,9 @@ ROWS = [
     ),
     Row("no credential", FREE, env={"ANTHROPIC_API_KEY": None}, works=False, says="would find no credential"),
     Row(
-        "a script that overwrites the redirect",
+        "a script that sets the address",
         "./claude -p --allowedTools Bash --",
         files={"claude": '#!/bin/sh\nANTHROPIC_BASE_URL=@ORIGIN@ exec claude "$@"\n'},
-        deliberate="It overrides the redirect.",
-        says="could reach a model",
     ),
     Row(
         "the user's prefix, file of variables and start-up hook",
@@ -240,6 +238,32 @@ ROWS = [
     ),
     Row("a function from .bashrc", FREE, "greet", files={"~/.bashrc": "greet() { echo hello; }\n"}),
     Row("a flag that swallows the prompt", "claude -p --allowedTools Bash", works=False, says="End the role's command"),
+    Row("a word for --max-turns", "claude -p --max-turns ten", works=False, says="must be a number"),
+    Row("a currency in the budget", "claude -p --max-budget-usd '$5'", works=False, says="--max-budget-usd"),
+    Row("limits that would cut a rehearsal short", "claude -p --max-turns 2 --max-budget-usd 5", copies=3),
+    Row("a session id that is no UUID", "claude -p --session-id night", works=False, says="valid UUID"),
+    Row("a missing prompt file", "claude -p --system-prompt-file absent.md", works=False, says="absent.md"),
+    Row(
+        "a script with its own prompt and flags",
+        "./once -p",
+        UNLISTED,
+        files={"once": "#!/bin/sh\ncat PROMPT.md | claude -p --allowedTools Bash\n", "PROMPT.md": "Do the task."},
+        role={"provider": "claude"},
+    ),
+    Row(
+        "a script that drops the rule",
+        "./once -p --allowedTools Bash --",
+        UNLISTED,
+        files={"once": "#!/bin/sh\nclaude -p Task\n"},
+        role={"provider": "claude"},
+        works=False,
+        says="requires approval",
+    ),
+    Row(
+        "a closing hook that commits",
+        FREE,
+        files={USER: hook("Stop", command="git add -A && git -c user.name=a -c user.email=a@b commit -m done")},
+    ),
     Row("stream-json without --verbose", "claude -p --output-format stream-json", works=False, says="--verbose"),
 ]
 

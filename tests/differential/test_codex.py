@@ -12,7 +12,7 @@ import pytest
 from tests.agents import BIN
 from tests.differential.harness import Driver, Row, assert_agreement
 from tests.model_endpoint import Call
-from tests.support import ROOT, wait_for
+from tests.support import wait_for
 
 
 class Codex(Driver):
@@ -21,7 +21,7 @@ class Codex(Driver):
     def prepare(self, project):
         self._project = project
         project.env |= {"LOCAL_API_KEY": "made-up-key-0123", "SHLVL": "1"}
-        project.write(".gitignore", "made\n.venv\n.codex\n")  # release 0.125 leaves an empty .codex
+        project.write(".gitignore", "made\n.venv\n")
 
     def script(self, command, row):
         if not re.search("shell_snapshot|allow_login_shell", row.launch):  # A model takes longer than the snapshot.
@@ -38,7 +38,6 @@ class Codex(Driver):
 
 DRIVER = Codex()
 WRITER = "codex exec -s workspace-write"
-OLD = shlex.quote(str(ROOT / "node_modules/.old/node_modules/.bin/codex"))
 WRITE_OUTSIDE = "touch @HOME@/made"
 TOOL = {"~/tools/tool": "#!/bin/sh\n"}
 ADD_TOOL = 'export PATH="$HOME/tools:$PATH"\n'
@@ -159,15 +158,25 @@ STARTS = [
     Row("an optional MCP server that fails", WRITER, prepare=config('[mcp_servers."a.b"]\ncommand = "false"\n')),
     Row("--full-auto", "codex exec --full-auto", works=False, says="unexpected argument '--full-auto'"),
     Row("an undefined provider", f"{WRITER} -c model_provider=locl", works=False, says="does not define it"),
-    Row("0.125 with --full-auto", f"{OLD} exec --full-auto", "touch made"),
-    Row("0.125 with an override before exec", f"{OLD} -c sandbox_mode=workspace-write exec", "touch made"),
+    Row("a last message in a missing folder", f"{WRITER} -o logs/last.txt", works=False, says="logs/last.txt"),
+    Row("a last message", f"{WRITER} -o made"),
+    Row("a missing schema", f"{WRITER} --output-schema absent.json", works=False, says="absent.json"),
     Row(
-        "0.125 with a prompt rule",
-        f"{OLD} exec",
-        "git status",
+        "a script that drops its arguments",
+        "./once",
+        "touch made",
+        files={"once": "#!/bin/sh\necho Task | codex exec -s read-only\n"},
+        role={"provider": "codex"},
         works=False,
-        files=rule("git", "prompt"),
-        says="`prompt`",
+        says="read-only sandbox",
+    ),
+    Row(
+        "a script that names the agent's path",
+        "./once",
+        files={"once": f"#!/bin/sh\n{BIN / 'codex'} exec Task\n"},
+        role={"provider": "codex"},
+        deliberate="The stand-in is never reached.",
+        says="can't follow",
     ),
 ]
 CREDENTIALS = [
@@ -215,13 +224,7 @@ REDIRECTS = [
         deliberate="It overrides the redirect.",
         says="--oss overrides",
     ),
-    Row(
-        "a wrapper that overwrites the redirect",
-        WRITER,
-        files=script_around('"$@" -c model_provider=local'),
-        deliberate="It overrides the redirect.",
-        says="something overrides the provider",
-    ),
+    Row("a script that names the provider", WRITER, files=script_around('"$@" -c model_provider=local')),
 ]
 ROWS = [*SANDBOXES, *SHELLS, *APPROVALS, *STARTS, *CREDENTIALS, *REDIRECTS]
 

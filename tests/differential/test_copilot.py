@@ -141,12 +141,15 @@ ROWS = [
         says="would find no credential",
     ),
     Row(
-        "a script that overwrites the redirect",
+        "a script that sets the address",
         "./copilot --allow-tool shell -p",
         files={"copilot": '#!/bin/sh\nCOPILOT_PROVIDER_BASE_URL=@URL@ exec copilot "$@"\n'},
-        deliberate="It overrides the redirect.",
-        says="could reach a model",
     ),
+    Row("a script of the project", FREE, './run a "it\'s"', files={"run": "#!/bin/sh\n"}),
+    Row("a word for the credits", "copilot --max-ai-credits ten -p", works=False, says="--max-ai-credits"),
+    Row("an unknown effort", "copilot --reasoning-effort most -p", works=False, says="--reasoning-effort"),
+    Row("a missing attachment", "copilot --attachment absent.png -p", works=False, says="absent.png"),
+    Row("an attachment", "copilot --attachment a.pdf --allow-tool shell -p", files={"a.pdf": "%PDF-1.4\n"}),
     Row("no -p", "copilot --allow-tool shell", works=False, says="End the role's command with `-p`"),
 ]
 

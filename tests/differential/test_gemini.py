@@ -136,13 +136,12 @@ ROWS = [
         says="with no sandbox",
     ),
     Row(
-        "a script that overwrites the redirect",
+        "a script that sets the address",
         "./launch --yolo -p",
         files={"launch": '#!/bin/sh\nGOOGLE_GEMINI_BASE_URL=@ORIGIN@ exec gemini "$@"\n'},
         role={"provider": "gemini"},
-        deliberate="the redirect does not hold",
-        says="sets GOOGLE_GEMINI_BASE_URL",
     ),
+    Row("a session id that is refused", "gemini --yolo --session-id 'a b' -p", works=False, says="session"),
     Row("a comma too many in the settings", FREE, files={PROJECT: '{"ui": {},}'}, works=False, says="can't be read"),
     Row("flags that exclude each other", "gemini -y --approval-mode plan -p", works=False, says="Cannot use both"),
 ]

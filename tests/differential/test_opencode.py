@@ -93,20 +93,14 @@ ROWS = [
         deliberate=OVERRIDES,
         says="ended early",
     ),
-    Row(
-        "a script that overwrites the redirect",
-        f"@HOME@/bin/{RUN}",
-        files=script("export OPENCODE_CONFIG_CONTENT={}"),
-        deliberate=OVERRIDES,
-        says="overrides the provider",
-    ),
+    Row("a script that sets the configuration", f"@HOME@/bin/{RUN}", files=script("export OPENCODE_CONFIG_CONTENT={}")),
     Row(
         "a script that adds a model",
         f"@HOME@/bin/{RUN}",
         files=script('if [ "$1" = run ]; then shift; set -- run --model local/other "$@"; fi'),
-        deliberate=OVERRIDES,
-        says="adds a second --model",
     ),
+    Row("a missing attachment", f"{RUN} --file=absent.md --", works=False, says="absent.md"),
+    Row("a missing session", f"{RUN} --agent build --session ses_absent", works=False, says="ses_absent"),
 ]
 
 

@@ -14,11 +14,12 @@ import urllib.request
 from pathlib import Path
 
 FAULT, NOTES = os.environ["FAULT"], Path(os.environ["FAULT_NOTES"])
+HEADERS = {"User-Agent": "codex_exec/0.125.0" if FAULT == "is old" else "codex_exec/9.8.7"}
 TOOLS = [{"name": "exec_command"}]
 
 
 def post(url, content):
-    with urllib.request.urlopen(urllib.request.Request(url, content, {"User-Agent": "codex_exec/9.8.7"})) as response:
+    with urllib.request.urlopen(urllib.request.Request(url, content, HEADERS)) as response:
         events = [json.loads(line[5:]) for line in response if line.startswith(b"data:")]
     return next((event["item"] for event in events if "call_id" in event.get("item", {})), None)
 

@@ -33,6 +33,10 @@ def check_with(project, line, *arguments, env=None, **fields):
     return project.check("--approve", *arguments, env=env)
 
 
+def check_with_helper(project, line, *arguments, **fields):
+    return check_with(project, line, *arguments, probe="helper", **fields)
+
+
 def verdicts(entry):
     return {probe["context"]: probe["status"] for probe in entry["probes"]}
 
@@ -50,6 +54,10 @@ def adapter(project, line, folder=None, env=None, **fields):
     return load_provider(worker.provider).adapter(invocation)
 
 
+def helper(project, line, folder=None, env=None):
+    return adapter(project, line, folder, env, probe="helper")
+
+
 @contextmanager
 def host(project):
     lock = os.open(project.outside, os.O_RDONLY)
@@ -58,3 +66,31 @@ def host(project):
             yield supervisor
     finally:
         os.close(lock)
+
+
+LAUNCHES = {
+    "codex": "codex exec --sandbox workspace-write --dangerously-bypass-hook-trust",
+    "opencode": "opencode run --auto",
+    "claude": "claude -p --permission-mode acceptEdits --allowedTools Bash --",
+    "gemini": "gemini --yolo --model gemini-2.5-pro -p",
+    "copilot": "copilot --allow-tool shell --allow-tool write --trust-folder -p",
+}
+"""For each agent, a launch that may run any command, edit files and use the project's hooks."""
+
+
+def log_in(project, agent):
+    """Give the agent the endpoint that stands for the user's provider, and a made-up key."""
+    project.settle_in()
+    project.env.pop("OPENCODE_PURE")
+    project.env["SHELL"] = "/bin/bash"
+    if agent in ("claude", "gemini", "copilot"):
+        getattr(project, f"{agent}_config")()
+
+
+def agent_gate(outcome):
+    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
+
+
+def worker_gate(outcome):
+    """Where a worker is blocked that has no `agent` gate."""
+    return next(gate for gate in outcome.report["gates"] if gate["id"] == "worker")

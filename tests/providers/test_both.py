@@ -10,7 +10,16 @@ import pytest
 
 from preflight_tui.providers.protocol import Job
 from tests.agents import install_wrapper
-from tests.providers.helpers import PRINT_ENVIRONMENT, adapter, check_with, host, in_worker, log_of, role, verdicts
+from tests.providers.helpers import (
+    PRINT_ENVIRONMENT,
+    check_with_helper,
+    helper,
+    host,
+    in_worker,
+    log_of,
+    role,
+    verdicts,
+)
 from tests.support import check, wait_for
 
 CODEX = "codex exec -s workspace-write"
@@ -37,7 +46,7 @@ def stubborn():
 def test_output_is_live_and_a_pause_leaves_no_process(agents, line):
     word, script = stubborn()
     agents.manifest(in_worker("slow", script))
-    agents.settings(workers={"builder": role(line)})
+    agents.settings(workers={"builder": role(line, probe="helper")})
     checking = agents.start("check", "--json")
     wait_for(lambda: any("early" in log.read_text() for log in agents.state.rglob("*.log")))
     assert processes_with(word)
@@ -51,7 +60,7 @@ def test_output_is_live_and_a_pause_leaves_no_process(agents, line):
 @pytest.mark.parametrize("line", [CODEX, "codex exec -s danger-full-access", OPENCODE])
 def test_neither_a_timeout_nor_a_detached_child_leaves_a_process(agents, line):
     word, script = stubborn()
-    worker, output = adapter(agents, line), bytearray()
+    worker, output = helper(agents, line), bytearray()
     with host(agents) as supervisor, worker.started(supervisor):
         ending = worker.probe(Job(["sh", "-c", script], agents.root, 3), supervisor, output.extend)
         assert processes_with(word) == []
@@ -74,7 +83,7 @@ def test_a_launch_gets_the_environment_that_was_probed(agents, line, added):
     secrets = {"GH_TOKEN": "passed-4f9a1c", "LOCAL_API_KEY": "model-77b2e0", "DEPLOY_TOKEN": "withheld-c81d35"}
     inherited = secrets | {"OPENCODE_CONFIG_CONTENT": '{"snapshot": false}', "SHOP": "a b\n'c'"}
     agents.manifest(check("env", sys.executable, "-c", PRINT_ENVIRONMENT, execution="worker"))
-    agents.settings(workers={"builder": role(line, env={"ROLE": "builder"})}, pass_env=["GH_TOKEN"])
+    agents.settings(workers={"builder": role(line, probe="helper", env={"ROLE": "builder"})}, pass_env=["GH_TOKEN"])
     agents.run("approve")
     report = agents.outside / "report.json"
     outcome = agents.run("exec", "--phase", "build", "--report", report, env=inherited)
@@ -104,7 +113,7 @@ def test_an_editable_install_does_not_answer_for_the_copy(agents, line):
     agents.write("src/shop/__init__.py", "import shop.local")
     agents.write("src/shop/local.py")
     agents.manifest(check("imports", "{python}", "-c", "import shop", execution="worker"))
-    entry = check_with(agents, line)["imports"]
+    entry = check_with_helper(agents, line)["imports"]
     assert verdicts(entry) == {"workspace": "READY", "copy": "BLOCKED"}
     assert "No module named 'shop.local'" in log_of(entry, "copy")
 
@@ -115,7 +124,7 @@ def test_cwd_and_env_reach_the_runner_and_the_worker_in_both_contexts(agents, li
     agents.write("my web/tools/show", '#!/bin/sh\nprintf "%s|" "$(pwd -P)" "$PLACE" "$MY_TOKEN" "${EMPTY-no}"', 0o755)
     env = {"PLACE": "{workspace}/my web", "MY_TOKEN": awkward, "EMPTY": "", "PATH": "{workspace}/my web/tools:/bin"}
     agents.manifest(*(check(kind, "show", execution=kind, cwd="my web", env=env) for kind in ("runner", "worker")))
-    outcome = check_with(agents, line)
+    outcome = check_with_helper(agents, line)
     assert outcome.code == 0, outcome
     for kind in ("runner", "worker"):
         for context in ("workspace", "copy"):

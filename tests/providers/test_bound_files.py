@@ -19,10 +19,6 @@ date >~/.stamp; . ~/.stamp
 """
 
 
-def hooks(*lines):
-    return json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": line} for line in lines]}]}})
-
-
 def bound(project, line):
     return set(adapter(project, line, probe="rehearsal").files())
 
@@ -43,25 +39,11 @@ def test_zsh_is_followed_to_another_folder(tmp_path):
     assert f"{tmp_path}/zsh/.zshrc" in sourced_by([f"{tmp_path}/.zshenv"], {"HOME": str(tmp_path)})
 
 
-@pytest.mark.parametrize("line", ["codex exec", "claude -p", "opencode run"])
+@pytest.mark.parametrize("line", ["codex exec", "claude -p", "opencode run", "gemini -p", "copilot -p"])
 def test_a_loaded_file_is_bound(agents, line):
     agents.write(agents.home / "start", ". ~/paths\n")
     agents.env |= {"SHELL": "/bin/bash", "BASH_ENV": f"{agents.home}/start"}
     assert f"{agents.home}/paths" in bound(agents, line)
-
-
-def test_the_programs_of_codex_hooks_are_bound(agents):
-    guard = agents.write(agents.bin / "guard", "#!/bin/sh\n", 0o755)
-    agents.write(agents.codex_home / "hooks.json", hooks("guard", 'sh "$(git rev-parse --show-toplevel)/own.sh"'))
-    agents.codex_config('[[hooks.PreToolUse]]\nhooks = [{ type = "command", command = "python3 ~/inline.py" }]\n')
-    assert {str(guard), f"{agents.root}/own.sh", f"{agents.home}/inline.py"} <= bound(agents, "codex exec")
-
-
-def test_the_programs_of_the_hooks_in_claude_plugins_are_bound(agents):
-    installed, named = agents.home / ".claude/plugins/cache/market/guard/1.0", agents.outside / "plugin"
-    agents.write(installed / "hooks/hooks.json", hooks("sh ${CLAUDE_PLUGIN_ROOT}/guard.sh"))
-    agents.write(named / ".claude-plugin/plugin.json", hooks("sh ${CLAUDE_PLUGIN_ROOT}/guard.sh"))
-    assert {f"{installed}/guard.sh", f"{named}/guard.sh"} <= bound(agents, f"claude -p --plugin-dir {named}")
 
 
 @pytest.mark.parametrize("line", ["codex exec -c model_provider=own", "claude -p"])

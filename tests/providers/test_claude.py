@@ -8,7 +8,7 @@ import psutil
 import pytest
 import yaml
 
-from tests.providers.helpers import adapter, check_with, in_worker, log_of, python_in_worker, verdicts
+from tests.providers.helpers import adapter, agent_gate, check_with, in_worker, log_of, python_in_worker, verdicts
 from tests.support import SETTINGS, check, is_alive, shell, wait_for
 from tests.toolchains.python_projects import TEST, write_pip_project
 
@@ -20,10 +20,6 @@ SANDBOX = {"enabled": True}
 def claude(agents):
     agents.claude_config()
     return agents
-
-
-def agent_gate(outcome):
-    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
 
 
 def hooks(**commands):
@@ -123,10 +119,8 @@ def test_the_agent_gate_names_the_model_the_key_and_the_edit(claude):
     assert "haven't granted it yet" in reason
 
 
-def test_results_are_bound_to_hooks_and_trust_but_not_to_counters(claude):
-    guard = claude.write(claude.home / "guard", "#!/bin/sh\n", 0o755)
-    claude.claude_config(hooks=hooks(PreToolUse=f"~/guard >>{claude.outside}/log"))
-    claude.manifest(in_worker("one", "true", copy=False))
+def test_results_are_bound_to_trust_but_not_to_counters(claude):
+    claude.manifest(in_worker("one", "true", copy=False, reuse=True))
     state = claude.home / ".claude.json"
 
     def is_reused_with(**fields):
@@ -136,8 +130,6 @@ def test_results_are_bound_to_hooks_and_trust_but_not_to_counters(claude):
     assert check_with(claude, FREE).code == 0
     assert is_reused_with(numStartups=7, projects={str(claude.root): {"lastCost": 1}})
     assert not is_reused_with(projects={str(claude.root): {"hasTrustDialogAccepted": True}})
-    guard.write_text("#!/bin/sh\nexit 2\n")
-    assert claude.status()["one"]["status"] == "STALE"
 
 
 def test_only_configuration_outside_the_repository_keeps_a_variable(claude):
@@ -151,7 +143,6 @@ def test_only_configuration_outside_the_repository_keeps_a_variable(claude):
     environment = adapter(claude, "claude -p", env=secrets, provider="claude").environment
     assert environment.credentials == ("ANTHROPIC_API_KEY", "OWN_TOKEN")
     assert environment.asked == ("AWS_SECRET_ACCESS_KEY", "PROJECT_TOKEN")
-    assert "ANTHROPIC_API_KEY" in adapter(claude, "claude -p").environment.withheld  # as release 0.2.0 launched it
 
 
 @pytest.mark.parametrize(

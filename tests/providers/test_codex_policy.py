@@ -9,7 +9,7 @@ import pytest
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.providers.protocol import Job
-from tests.providers.helpers import NETWORK, adapter, host
+from tests.providers.helpers import NETWORK, helper, host
 
 READ = 'sandbox_mode = "read-only"\n'
 WRITE = 'sandbox_mode = "workspace-write"\n'
@@ -100,7 +100,7 @@ def test_a_probe_may_do_what_the_launch_may(agents, expected, flags, user, profi
     launch = [folder.name for folder in folders if is_free or str(folder) in writable]
     assert launch + ["network"] * ("Network access is enabled" in told) == expected
 
-    codex, output = adapter(agents, f"codex exec {flags}", folders[0]), bytearray()
+    codex, output = helper(agents, f"codex exec {flags}", folders[0]), bytearray()
     with host(agents) as supervisor:
         job = Job([sys.executable, "-I", "-c", ABILITIES, *map(str, folders)], folders[0], 60)
         assert codex.probe(job, supervisor, output.extend).code == 0
@@ -122,12 +122,12 @@ def test_a_probe_may_do_what_the_launch_may(agents, expected, flags, user, profi
 def test_a_policy_that_cannot_be_reproduced_blocks(agents, flags, user, reason, recovery):
     configure(agents, user)
     with host(agents) as supervisor, pytest.raises(BlockedError, match=reason) as caught:
-        adapter(agents, f"codex exec {flags}").probe(Job(["true"], agents.root, 60), supervisor, len)
+        helper(agents, f"codex exec {flags}").probe(Job(["true"], agents.root, 60), supervisor, len)
     assert recovery in caught.value.blocker.recovery
 
 
 def test_a_resumed_thread_with_a_named_sandbox_is_probed(agents):
-    codex = adapter(agents, "codex exec resume --last -c sandbox_mode=read-only")
+    codex = helper(agents, "codex exec resume --last -c sandbox_mode=read-only")
     with host(agents) as supervisor:
         assert codex.probe(Job(["test", "-w", "."], agents.root, 60), supervisor, len).code == 1
 
@@ -138,4 +138,4 @@ def test_a_worktree_has_its_main_checkouts_trust(agents):
     agents.git("worktree", "add", "-q", tree := agents.outside / "tree")
     told = subprocess.check_output(["codex", "debug", "prompt-input"], cwd=tree, env=agents.env, text=True)
     assert "`sandbox_mode` is `workspace-write`" in told
-    assert adapter(agents, "codex exec", tree).facts.sandbox == "workspace-write"
+    assert helper(agents, "codex exec", tree).facts.sandbox == "workspace-write"

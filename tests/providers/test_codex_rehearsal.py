@@ -14,7 +14,6 @@ from preflight_tui.providers.reading import read_worker
 from tests.differential.harness import Row, set_up
 from tests.differential.test_codex import (
     DRIVER,
-    OLD,
     WRITER,
     built_in_provider,
     config,
@@ -29,23 +28,16 @@ KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 
 
 @pytest.mark.parametrize(
-    ("program", "env"),
-    [
-        ("codex", {}),
-        ("codex", {"CODEX_API_KEY": "made-up-key"}),
-        ("codex", {"CODEX_ACCESS_TOKEN": "at-made-up"}),
-        (OLD, {}),
-    ],
-    ids=["login", "key", "token", "0.125"],
+    "env", [{}, {"CODEX_API_KEY": "made-up-key"}, {"CODEX_ACCESS_TOKEN": "at-made-up"}], ids=["login", "key", "token"]
 )
-def test_no_credential_or_prompt_is_sent_and_an_expired_login_is_not_refreshed(agents, monkeypatch, program, env):
+def test_no_credential_or_prompt_is_sent_and_an_expired_login_is_not_refreshed(agents, monkeypatch, env):
     """The user's endpoint is also the proxy for everything, so the fixture sees any other request."""
     built_in_provider(agents)
     (login,) = saved_login(expiry=1).values()
     saved = agents.write(agents.codex_home / "auth.json", login)
     seen = []
     monkeypatch.setattr(CodexScript, "is_aside", lambda _, request: seen.append(request))
-    command = shlex.split(f"{program} exec -s workspace-write 'my own prompt'")
+    command = shlex.split("codex exec -s workspace-write 'my own prompt'")
     worker = read_worker("builder", Role(phase="build", command=command, probe="rehearsal"))
     run = find_run(agents.root, None, agents.state)
     run.store.folder.mkdir(parents=True, exist_ok=True)
@@ -109,9 +101,9 @@ DESCRIBE = (
 )
 
 
-def shell_row(name, files, flags="", policy="", program="codex", **env):
+def shell_row(name, files, flags="", policy="", **env):
     prepare = config(f"[shell_environment_policy]\n{policy}\n")
-    return Row(name, f"{program} exec {flags}", DESCRIBE, files=files, prepare=prepare, env={"SHOP": "1"} | env)
+    return Row(name, f"codex exec {flags}", DESCRIBE, files=files, prepare=prepare, env={"SHOP": "1"} | env)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +111,6 @@ def shell_row(name, files, flags="", policy="", program="codex", **env):
     [
         shell_row("inherited BASH_ENV", BASH, BASH_ENV="@HOME@/own"),
         shell_row("BASH_ENV from a profile", BASH | {"~/.profile": "export BASH_ENV=~/own"}),
-        shell_row("the same in 0.125", BASH | {"~/.profile": "export BASH_ENV=~/own"}, program=OLD),
         shell_row("a bash script around Codex", BASH | script_around('"$@"', "bash")),
         shell_row("no SHLVL", BASH, SHLVL=None, BASH_ENV="@HOME@/own"),
         shell_row("core", BASH, policy='inherit = "core"', BASH_ENV="@HOME@/own"),

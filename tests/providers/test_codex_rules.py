@@ -5,7 +5,7 @@ import pytest
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.providers.codex.rules import require_allowed
-from tests.providers.helpers import check_with, in_worker
+from tests.providers.helpers import check_with_helper, in_worker
 
 RULES = """
 prefix_rule(pattern = ["git"], decision = "allow")
@@ -40,7 +40,7 @@ def test_rules_are_read_as_codex_reads_them(agents, line, decision):
 
 def test_a_new_rule_ends_reuse_and_blocks_unless_the_launch_ignores_rules(agents):
     agents.manifest(in_worker("ok", "true", reuse=True))
-    assert check_with(agents, "codex exec").code == 0
+    assert check_with_helper(agents, "codex exec").code == 0
     agents.write(agents.codex_home / "rules/night.rules", 'prefix_rule(pattern = ["sh"], decision = "forbidden")')
     assert "forbidden to run `sh`" in agents.check()["ok"]["reason"]
-    assert check_with(agents, "codex exec --ignore-rules")["ok"]["reason"] is None
+    assert check_with_helper(agents, "codex exec --ignore-rules")["ok"]["reason"] is None

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 import yaml
 
-from tests.providers.helpers import adapter, check_with, in_worker, log_of, verdicts
+from tests.providers.helpers import adapter, agent_gate, check_with, in_worker, log_of, verdicts
 from tests.support import SETTINGS, check
 from tests.toolchains.python_projects import TEST, write_pip_project
 
@@ -18,10 +18,6 @@ UNITTEST = "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self
 def copilot(agents):
     agents.copilot_config()
     return agents
-
-
-def agent_gate(outcome):
-    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
 
 
 def command_of(project):
@@ -118,11 +114,9 @@ def test_the_agent_gate_names_the_model_the_credential_and_the_edit(copilot):
     assert "`--allow-tool write`" in json.dumps(gate)
 
 
-def test_a_saved_login_will_do_and_results_are_bound_to_hooks_and_trust(copilot):
-    guard = copilot.write(copilot.home / "guard", "#!/bin/sh\n", 0o755)
-    copilot.copilot_config(hooks=hooks("~/guard"))
+def test_a_saved_login_will_do_and_results_are_bound_to_trust(copilot):
     on_github(copilot)
-    copilot.manifest(in_worker("one", "true", copy=False))
+    copilot.manifest(in_worker("one", "true", copy=False, reuse=True))
 
     def is_reused_with(**fields):
         login = {"loggedInUsers": [{"host": "https://github.com", "login": "a"}]}
@@ -134,8 +128,6 @@ def test_a_saved_login_will_do_and_results_are_bound_to_hooks_and_trust(copilot)
     assert not is_reused_with()
     assert is_reused_with(firstLaunchAt="2026-01-01T00:00:00Z")
     assert not is_reused_with(trustedFolders=[str(copilot.root)])
-    guard.write_text("#!/bin/sh\nexit 2\n")
-    assert copilot.status()["one"]["status"] == "STALE"
 
 
 def test_a_launch_keeps_only_the_variables_that_it_needs(copilot):
@@ -152,7 +144,6 @@ def test_a_launch_keeps_only_the_variables_that_it_needs(copilot):
     assert environment(provider="copilot").asked == ("PROJECT_TOKEN",)
     on_github(copilot)
     assert environment(provider="copilot").credentials == ("GH_TOKEN", "OWN_TOKEN")
-    assert environment().credentials == ()  # as release 0.2.0 launched it
 
 
 def test_fix_allows_just_what_copilot_would_ask_about(copilot):

@@ -8,7 +8,17 @@ import pytest
 import yaml
 
 from preflight_tui.providers.table import load_provider
-from tests.providers.helpers import adapter, check_with, host, in_worker, log_of, python_in_worker, role, verdicts
+from tests.providers.helpers import (
+    adapter,
+    agent_gate,
+    check_with,
+    host,
+    in_worker,
+    log_of,
+    python_in_worker,
+    role,
+    verdicts,
+)
 from tests.support import SETTINGS, check
 from tests.toolchains.python_projects import write_pip_project
 from tests.visual.example import install
@@ -21,10 +31,6 @@ GOOGLE_LOGIN = {"auth": {"selectedType": "oauth-personal"}}
 def gemini(agents):
     agents.gemini_config()
     return agents
-
-
-def agent_gate(outcome):
-    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
 
 
 def before_tool(command):
@@ -84,8 +90,9 @@ def test_no_saved_login_address_proxy_or_local_model_is_reached(gemini):
     gemini.env |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "CODE_ASSIST_ENDPOINT"], origin)
     gemini.env |= {"GEMINI_CLI_AUTH_OVERRIDE": "oauth-personal", "GOOGLE_GENAI_USE_GCA": "true"}
     gemini.manifest(in_worker("one", "true", copy=False))
+    gemini.write("launch", '#!/bin/sh\nunset GEMINI_CLI_HOME\nNO_PROXY= NODE_OPTIONS= gemini "$@"\n', 0o755)
     before = contents(gemini.home)
-    outcome = check_with(gemini, FREE)
+    outcome = check_with(gemini, "./launch --yolo -p", provider="gemini")
     assert outcome.code == 0, outcome
     assert (gemini.endpoint.requests, contents(gemini.home)) == ([], before)
 
@@ -95,17 +102,8 @@ def test_what_could_reach_a_model_blocks_before_the_agent_starts(gemini):
     gemini.gemini_config(hooks={"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {started}"}]}]})
     gemini.env["HTTPS_PROXY"] = gemini.endpoint.origin
     gemini.manifest(in_worker("one", "true", copy=False))
-    scripts = {
-        "sets GEMINI_CLI_HOME": 'unset GEMINI_CLI_HOME; exec gemini "$@"',
-        "sets NO_PROXY": 'NO_PROXY= exec gemini "$@"',
-        "which variables reach": 'NODE_OPTIONS= exec gemini "$@"',
-        "would not find the `bash`": 'PATH=/bin:$PATH; exec "$(command -v gemini)" "$@"',
-        "in a sandbox or a container": 'exec gemini -s "$@"',
-    }
-    workers = {"interactive": role("gemini --yolo")}
-    for number, script in enumerate(scripts.values()):
-        gemini.write(f"launch{number}", f"#!/bin/sh\n{script}\n", 0o755)
-        workers[f"script{number}"] = role(f"./launch{number} -p", provider="gemini")
+    gemini.write("launch", '#!/bin/sh\ngemini -s "$@"\n', 0o755)
+    workers = {"interactive": role("gemini --yolo"), "script": role("./launch -p", provider="gemini")}
     own_address = {"generateContentConfig": {"httpOptions": {"baseUrl": gemini.endpoint.origin}}}
     files = {
         "selectedType` to oauth-personal": {"security": GOOGLE_LOGIN},
@@ -120,8 +118,10 @@ def test_what_could_reach_a_model_blocks_before_the_agent_starts(gemini):
         workers[f"system{number}"] = role(FREE, env={"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(path)})
     gemini.settings(workers=workers)
     outcome = gemini.check("--approve")
-    reasons = outcome["one"]["reason"]
-    assert [words for words in ("only an unattended run", *scripts, *files) if words not in reasons] == [], reasons
+    reasons = agent_gate(outcome)["reason"]
+    assert [words for words in ("only an unattended run", "or a container", *files) if words not in reasons] == [], (
+        reasons
+    )
     assert not started.exists()
 
 
@@ -208,19 +208,16 @@ def test_a_prompt_that_would_not_arrive_is_named_and_none_is_stored(line, fault)
     assert "Do" not in str([parsed.options, parsed.kept])
 
 
-def test_results_are_bound_to_policies_trust_and_the_scripts_of_hooks(gemini):
-    guard = gemini.write(gemini.home / "guard", "#!/bin/sh\n", 0o755)
-    gemini.gemini_config(hooks=before_tool("~/guard"))
-    gemini.manifest(in_worker("one", "true", copy=False))
+def test_results_are_bound_to_policies_and_trust(gemini):
+    gemini.manifest(in_worker("one", "true", copy=False, reuse=True))
     assert check_with(gemini, FREE).code == 0
     gemini.write(gemini.home / ".gemini/tmp/shop/chats/session.jsonl", "{}")
     assert check_with(gemini, FREE)["one"]["reused"]
-    guard.write_text("#!/bin/sh\nexit 2\n")
     gemini.write(gemini.home / ".gemini/trustedFolders.json", "{}")
     gemini.write(gemini.home / ".gemini/policies/new.toml")
     stale = gemini.status()["one"]
     assert stale["status"] == "STALE"
-    assert all(name in json.dumps(stale) for name in ("guard", "trustedFolders.json", "policies")), stale
+    assert all(name in json.dumps(stale) for name in ("trustedFolders.json", "policies")), stale
 
 
 def test_only_configuration_outside_the_repository_keeps_a_variable(gemini):
@@ -229,7 +226,6 @@ def test_only_configuration_outside_the_repository_keeps_a_variable(gemini):
     secrets = dict.fromkeys(["OWN_TOKEN", "PROJECT_TOKEN", "OTHER_TOKEN"], "made-up-0123")
     environment = adapter(gemini, "gemini -p", env=secrets, provider="gemini").environment
     assert (environment.credentials, environment.asked) == (("GEMINI_API_KEY", "OWN_TOKEN"), ("PROJECT_TOKEN",))
-    assert "GEMINI_API_KEY" in adapter(gemini, "gemini -p").environment.withheld  # as release 0.2.0 launched it
 
 
 def test_init_is_ready_as_written(gemini):

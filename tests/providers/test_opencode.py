@@ -7,7 +7,7 @@ import pytest
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.providers.protocol import Job
 from tests.agents import install_wrapper
-from tests.providers.helpers import adapter, check_with, host, in_worker, log_of
+from tests.providers.helpers import check_with_helper, helper, host, in_worker, log_of, worker_gate
 
 CLEAR = {"external_directory": "deny"}
 
@@ -15,7 +15,7 @@ CLEAR = {"external_directory": "deny"}
 def test_stock_permissions_block_until_the_advice_is_followed(agents):
     opencode = install_wrapper(agents, "opencode")
     agents.manifest(in_worker("ok", "true", reuse=True))
-    blocked = check_with(agents, "opencode run")
+    blocked = check_with_helper(agents, "opencode run")
     assert (blocked.code, opencode.calls) == (1, ["debug agent build"])
     assert "external_directory * is ask" in blocked["ok"]["reason"]
     assert not blocked.report["workers"][0]["permissions_checked"]
@@ -35,20 +35,20 @@ def test_stock_permissions_block_until_the_advice_is_followed(agents):
     assert not list(agents.home.rglob("*.db")), "probes are in the operator's history"
 
     agents.opencode_config(agent={"build": {"permission": {"bash": "ask"}}})
-    assert "bash * is ask" in agents.check()["ok"]["reason"]
+    assert "bash * is ask" in worker_gate(agents.check())["reason"]
 
 
 def test_exit_13_is_13_with_all_its_output(agents):
     agents.opencode_config(permission=CLEAR)
     agents.manifest(in_worker("thirteen", "seq 30000; printf end >&2; exit 13"))
-    entry = check_with(agents, "opencode run")["thirteen"]
+    entry = check_with_helper(agents, "opencode run")["thirteen"]
     assert [probe["exit_code"] for probe in entry["probes"]] == [13, 13]
     assert log_of(entry, "copy") == "".join(f"{number}\n" for number in range(1, 30001)) + "end"
 
 
 def probes(agents, line, *commands, env=None):
     """For each command, its exit code and output, or the reason that it did not run."""
-    opencode, results = adapter(agents, line, env=env), []
+    opencode, results = helper(agents, line, env=env), []
     with host(agents) as supervisor, opencode.started(supervisor):
         for argv in commands:
             output = bytearray()
@@ -87,7 +87,7 @@ def test_the_advice_against_a_wildcard_works_whatever_the_order_of_keys(agents):
     agents.opencode_config(permission={"bash": "allow"})
     stricter = {"permission": {"*": "ask", **CLEAR}}
     agents.write("opencode.json", json.dumps(stricter))
-    opencode = adapter(agents, "opencode run")
+    opencode = helper(agents, "opencode run")
     refusal = pytest.raises(BlockedError, match="would stop to ask")
     with host(agents) as supervisor, refusal as caught, opencode.started(supervisor):
         opencode.probe(Job(["true"], agents.root, 60), supervisor, len)
@@ -115,7 +115,7 @@ def test_an_agent_that_the_launch_would_replace_blocks(agents, flags, reason):
 
 def test_a_question_added_during_the_attempt_is_not_answered(agents):
     agents.opencode_config(permission=CLEAR)
-    opencode = adapter(agents, "opencode run")
+    opencode = helper(agents, "opencode run")
     with host(agents) as supervisor, opencode.started(supervisor):
         agents.opencode_config(permission=CLEAR | {"bash": "ask"})
         with pytest.raises(BlockedError, match="changed"):

@@ -7,7 +7,7 @@ import pytest
 from preflight_tui.common.errors import BlockedError
 from tests.agents import install_wrapper
 from tests.console.driving import console
-from tests.providers.helpers import adapter, check_with, host, in_worker
+from tests.providers.helpers import check_with_helper, helper, host, in_worker, worker_gate
 from tests.support import check, shell
 
 CLEAR = {"external_directory": "deny"}
@@ -15,7 +15,7 @@ WARNING = 'asks before it uses bash for "git push [b]*"'
 
 
 def warnings(agents, line):
-    opencode = adapter(agents, line)
+    opencode = helper(agents, line)
     with host(agents) as supervisor, opencode.started(supervisor):
         return list(opencode.warnings)
 
@@ -24,11 +24,11 @@ def test_broad_questions_block_until_the_advice_is_followed(agents):
     bash = {"*": "ask", "true *": "allow", "rm *": "deny"}
     agents.opencode_config(permission=CLEAR | {"edit": "ask", "webfetch": "ask", "bash": bash})
     agents.manifest(check("ok", "true", execution="worker"), check("removes", "rm", "-f", "x", execution="worker"))
-    blocked = check_with(agents, "opencode run --model local/gpt-5")  # this model edits with apply_patch
+    blocked = check_with_helper(agents, "opencode run --model local/gpt-5")  # this model edits with apply_patch
     assert blocked.code == 1
-    assert all(f"{tool} * is ask" in blocked["ok"]["reason"] for tool in ("bash", "edit", "webfetch"))
+    assert all(f"{tool} * is ask" in worker_gate(blocked)["reason"] for tool in ("bash", "edit", "webfetch"))
 
-    advice, _ = json.JSONDecoder().raw_decode(blocked["ok"]["next_steps"][-1].removeprefix("Put "))
+    advice, _ = json.JSONDecoder().raw_decode(worker_gate(blocked)["recovery"].removeprefix("Put "))
     agents.write("opencode.json", json.dumps(advice))
     mended = agents.check()
     assert (mended["ok"]["status"], mended["ok"]["warnings"]) == ("READY", [])
@@ -51,7 +51,7 @@ async def test_a_narrow_question_is_a_warning_that_reuse_keeps(agents):
     opencode = install_wrapper(agents, "opencode")
     agents.opencode_config(permission=CLEAR | {"bash": {"git push [b]*": "ask"}})
     agents.manifest(*(in_worker(name, "true", reuse=True) for name in ("one", "two")), shell("plain", "true"))
-    ready = check_with(agents, "opencode run")
+    ready = check_with_helper(agents, "opencode run")
     [warning] = ready["one"]["warnings"]
     assert ready.code == 0 and WARNING in warning
     assert (ready["two"]["warnings"], ready["plain"]["warnings"]) == ([warning], [])

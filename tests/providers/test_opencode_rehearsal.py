@@ -13,8 +13,8 @@ from preflight_tui.observe.run import find_run
 from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.reading import read_worker
 from preflight_tui.providers.table import load_provider
-from tests.agents import BIN
-from tests.providers.helpers import check_with, host, in_worker, log_of, verdicts
+from tests.agents import BIN, install_as_agent
+from tests.providers.helpers import agent_gate, check_with, host, in_worker, log_of, verdicts
 from tests.providers.test_reads import FILES
 from tests.support import check
 
@@ -46,10 +46,6 @@ def rehearse(project, line="opencode run", *arguments, env=None, **fields):
     return check_with(project, line, *arguments, env=env, probe="rehearsal", **fields)
 
 
-def agent_gate(outcome):
-    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
-
-
 def rehearsal(project, line="opencode run"):
     run, command = find_run(project.root, None, project.state), shlex.split(line)
     run.store.folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +54,7 @@ def rehearsal(project, line="opencode run"):
 
 
 def script_around(project, lines):
-    project.write(project.bin / "opencode", f'#!/bin/sh\n{lines}\nexec {BIN / "opencode"} "$@"\n', 0o755)
+    install_as_agent(project, "opencode", f'#!/bin/sh\n{lines}\nexec {BIN / "opencode"} "$@"\n')
 
 
 def test_two_starts_probe_everything_and_leave_nothing(agents):
@@ -108,7 +104,7 @@ def test_plugins_and_servers_run_and_never_see_the_saved_login(agents):
     )
     outcome = rehearse(agents, "opencode run -m local/gpt-5", env=WITH_PLUGINS | {"SEEN": str(seen)}, edits=["."])
     assert "Not on my watch" in outcome["guarded"]["reason"], outcome
-    assert "changed the command to “echo refused”" in outcome["replaced"]["reason"]
+    assert "its shell was given “echo refused”" in outcome["replaced"]["reason"]
     assert (outcome["told"]["status"], agent_gate(outcome)["status"]) == ("READY", "READY")
     assert set(seen.read_text().splitlines()) == {'login {"type":"api","key":"preflight"}', "server 1 its own data"}
     assert json.loads(saved.read_text()) == {"local": EXPIRED}
@@ -128,6 +124,7 @@ def test_the_agent_gate_follows_the_saved_login(agents):
 def test_the_agent_gate_names_each_fault(agents):
     agents.opencode_config(permission={"edit": {"docs/*": "deny"}})
     agents.write("docs/file")
+    agents.write("a")
     agents.manifest(check("runner", "true"))
     reason = agent_gate(rehearse(agents, "opencode run --agent explore -m local/test -f a", edits=["docs"]))["reason"]
     assert "no primary agent explore" in reason
@@ -167,11 +164,9 @@ def test_hopeless_rules_block_before_the_run(agents, permission, reason):
         pass
 
 
-def test_a_plugin_or_a_shell_that_the_configuration_names_is_bound(agents):
-    plugins = ["./guard.js", [f"file://{agents.outside}/my%20own.js", {}], "from-npm"]
-    agents.opencode_config(plugin=plugins, shell="/bin/dash")
-    named = {f"{agents.opencode_home}/guard.js", f"{agents.outside}/my own.js", "/bin/dash"}
-    assert named <= set(rehearsal(agents).files())
+def test_a_shell_that_the_configuration_names_is_bound(agents):
+    agents.opencode_config(shell="/bin/dash")
+    assert "/bin/dash" in rehearsal(agents).files()
 
 
 def test_what_cannot_be_rehearsed_blocks_before_any_start(agents):

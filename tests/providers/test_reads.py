@@ -35,18 +35,18 @@ def faults(agents, line, **fields):
 
 
 def test_codex_reads_every_byte(agents):
-    assert faults(agents, "codex exec") == {}
+    assert faults(agents, "codex exec", probe="helper") == {}
 
 
 def test_codex_cannot_read_what_its_profile_hides(agents):
     rules = f'":root" = "read"\n"{agents.root}/shot.png" = "none"\n'
     agents.codex_config(f'default_permissions = "mine"\n[permissions.mine.filesystem]\n{rules}')
-    assert faults(agents, "codex exec").keys() == {"shot.png"}
+    assert faults(agents, "codex exec", probe="helper").keys() == {"shot.png"}
 
 
 def test_opencode_reads_without_bash_and_says_what_it_cannot(agents):
     agents.opencode_config(permission={"bash": "deny"})
-    found = faults(agents, "opencode run")
+    found = faults(agents, "opencode run", probe="helper")
     assert found.keys() == {"line.txt", "font.woff2", "site.env"}
     assert "2000 characters" in found["line.txt"]
     assert "binary" in found["font.woff2"]

@@ -5,8 +5,8 @@ import shlex
 import psutil
 import pytest
 
-from tests.agents import BIN
-from tests.providers.helpers import check_with, in_worker, log_of, verdicts
+from tests.agents import BIN, install_as_agent
+from tests.providers.helpers import agent_gate, check_with, in_worker, log_of, verdicts
 from tests.support import check, is_alive, wait_for
 
 WRITER = "codex exec --sandbox workspace-write"
@@ -14,11 +14,7 @@ KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 
 
 def rehearse(project, line=WRITER, *arguments, env=KEY, **fields):
-    return check_with(project, line, *arguments, env=env, probe="rehearsal", **fields)
-
-
-def agent_gate(outcome):
-    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
+    return check_with(project, line, *arguments, env=env, **fields)
 
 
 def leftovers(project):
@@ -74,17 +70,17 @@ def test_the_agent_gate_names_a_missing_key_and_a_folder_that_cannot_be_edited(a
     assert "gone is not a folder" in gate["reason"]
 
 
-def test_no_agent_starts_if_all_is_reused_or_nothing_needs_one(agents):
+def test_the_agent_is_started_twice_in_each_attempt_with_no_real_key(agents):
+    """The third start, after a failure, asks for the release."""
     real, starts = shlex.quote(str(BIN / "codex")), agents.outside / "starts"
-    (agents.bin / "codex").write_text(f'#!/bin/sh\necho start >>{starts}\nexec {real} "$@"\n')
-    (agents.bin / "codex").chmod(0o755)
-    agents.manifest(check("runner", "true"))
-    assert rehearse(agents).code == 0
-    assert not starts.exists()
-    agents.manifest(in_worker("one", "true"), in_worker("two", "true"))
+    note = f'echo "$PREFLIGHT_REHEARSAL ${{LOCAL_API_KEY%%-*}} $1" >>{starts}'
+    install_as_agent(agents, "codex", f'#!/bin/sh\n{note}\nexec {real} "$@"\n')
+    agents.manifest(in_worker("one", "true", reuse=True), in_worker("two", "true", reuse=True))
     assert rehearse(agents, edits=["."]).code == 0
-    assert agent_gate(rehearse(agents, edits=["."]))["reused"]
-    assert starts.read_text().split() == ["start"] * 2
+    outcome = rehearse(agents, edits=["."])
+    assert (agent_gate(outcome)["reused"], outcome["one"]["reused"]) == (False, True)
+    assert rehearse(agents, "codex exec --sandbox nonsense").code == 1
+    assert starts.read_text().splitlines() == [*["1 preflight exec"] * 5, "1 preflight --version"]
 
 
 def test_it_goes_through_wrappers(agents):

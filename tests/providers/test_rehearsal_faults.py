@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents import Agents
-from tests.providers.helpers import in_worker, log_of, role, verdicts
+from tests.agents import Agents, install_as_agent
+from tests.providers.helpers import agent_gate, in_worker, log_of, role, verdicts
 from tests.providers.test_rehearsal import KEY, WRITER, leftovers, rehearse
 from tests.support import PREFLIGHT, Outcome, check, is_alive, wait_for
 
@@ -26,8 +26,7 @@ sys.exit(main())
 def install_faulty_agent(project, fault, **fields):
     """Returns the environment that a check needs."""
     program = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("faulty_agent.py"))])
-    (project.bin / "codex").write_text(f'#!/bin/sh\nexec {program} "$@"\n')
-    (project.bin / "codex").chmod(0o755)
+    install_as_agent(project, "codex", f'#!/bin/sh\nexec {program} "$@"\n')
     project.settings(probe="rehearsal", workers={"builder": role(UNCONFINED, **fields)})
     return KEY | {"FAULT": fault, "FAULT_NOTES": str(project.outside)}
 
@@ -48,7 +47,7 @@ def has_live_agent(project):
     ("fault", "words"),
     [
         ("lacks a flag", "unexpected argument '--ephemeral'"),
-        ("crashes at the start", "ended early (exit 137)"),
+        ("crashes at the start", "did not start (exit 137)"),
         ("crashes mid-probe", "ended early (exit 1): “Error: out of memory”"),
         ("ends without the call", "ended early (exit 0)"),
         ("ignores the calls", "ignored the tool calls"),
@@ -64,13 +63,25 @@ def test_a_faulty_agent_blocks_with_its_release_and_a_way_forward(agents, fault,
     program = [sys.executable, "-c", IMPATIENT] if words == "in time" else [PREFLIGHT]
     outcome = check_through(agents, program, install_faulty_agent(agents, fault))
     assert outcome.code == 1, outcome
-    for entry in (outcome["one"], outcome["two"]):
+    is_at_the_start = agent_gate(outcome)["status"] == "BLOCKED" and not outcome["one"]["probes"]
+    for entry in [agent_gate(outcome)] if is_at_the_start else [outcome["one"], outcome["two"]]:
         assert entry["status"] == "BLOCKED"
         assert "Codex 9.8.7" in entry["reason"]
         assert words in entry["reason"]
-        assert "try another release of Codex, or set `probe: helper`" in " ".join(entry["next_steps"])
+        advice = " ".join([entry["recovery"], *entry["next_steps"]])
+        assert "try another release of Codex" in advice
+        assert ("set `probe: helper`" in advice) == ("did not start (exit" not in entry["reason"])
     assert not has_live_agent(agents)
     assert not leftovers(agents)
+
+
+def test_a_release_that_is_too_old_is_named(agents):
+    agents.manifest(in_worker("one", "true"))
+    gate = agent_gate(agents.check(env=install_faulty_agent(agents, "is old")))
+    assert (gate["reason"], gate["recovery"]) == (
+        "Codex 0.125.0 is too old: Preflight needs 0.135 or later",
+        "Update Codex.",
+    )
 
 
 def test_a_command_that_misses_the_hook_and_never_ends_is_given_up(agents):

@@ -8,7 +8,7 @@ import pytest
 from preflight_tui.manifest.settings import Role
 from preflight_tui.providers.reading import read_worker
 from tests.agents import install_wrapper
-from tests.providers.helpers import adapter, check_with, in_worker
+from tests.providers.helpers import adapter, agent_gate, check_with, in_worker, worker_gate
 from tests.support import check
 
 
@@ -28,7 +28,8 @@ def worker(line):
     ],
 )
 def test_the_prompt_and_the_output_make_no_other_worker(one, other):
-    assert worker(one) == worker(other)
+    assert worker(one).id == worker(other).id
+    assert worker(one).but(rehearsed=None) == worker(other).but(rehearsed=None)
 
 
 @pytest.mark.parametrize(
@@ -73,14 +74,14 @@ def test_a_command_provider_is_admitted_only_without_worker_checks(agents):
     agents.manifest(check("runner", "true"), in_worker("ok", "true"))
     outcome = check_with(agents, "sh agent.sh")
     assert (outcome.code, outcome["runner"]["status"], outcome["ok"]["probes"]) == (1, "READY", [])
-    assert "execution: runner" in " ".join(outcome["ok"]["next_steps"])
+    assert "execution: runner" in worker_gate(outcome)["recovery"]
 
 
 def test_a_missing_agent_blocks_and_names_the_way_without_one(agents):
     agents.manifest(in_worker("ok", "true"))
-    entry = check_with(agents, "tools/codex exec")["ok"]
+    entry = agent_gate(check_with(agents, "tools/codex exec"))
     assert "not found" in entry["reason"]
-    assert "--execution runner" in " ".join(entry["next_steps"])
+    assert "--execution runner" in entry["recovery"]
 
 
 @pytest.mark.parametrize("line", ["codex exec -C sub", "opencode run --dir sub", "opencode sub"])
@@ -94,5 +95,6 @@ def test_a_directory_flag_that_points_elsewhere_blocks_even_runner_checks(agents
 
 def test_a_directory_flag_may_name_the_project(agents):
     (link := agents.outside / "link").symlink_to(agents.root)
+    agents.settle_in()
     agents.manifest(in_worker("ok", "true"))
     assert check_with(agents, f"codex exec --cd {link}").code == 0

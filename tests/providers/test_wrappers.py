@@ -8,17 +8,17 @@ import pytest
 from preflight_tui.manifest.settings import Role
 from preflight_tui.providers.reading import read_worker
 from tests.agents import BIN, install_wrapper
-from tests.providers.helpers import check_with, in_worker, log_of
-from tests.providers.test_rehearsal import KEY, WRITER, agent_gate, rehearse
+from tests.providers.helpers import agent_gate, check_with, in_worker, log_of, worker_gate
+from tests.providers.test_rehearsal import KEY, WRITER, rehearse
 from tests.support import ROOT, check
 
 UV = ROOT / ".venv/tools/bin/uv"
 SECRET = "made-up-5c1e77"
 
 
-def worker(line, *, is_probed=True, added=(), **fields):
+def worker(line, *, added=(), **fields):
     command = [*shlex.split(line), *added]
-    return read_worker("builder", Role(phase="build", command=command, **fields), is_probed=is_probed, added=added)
+    return read_worker("builder", Role(phase="build", command=command, **fields), added=added)
 
 
 def run_in(project, *command):
@@ -59,35 +59,13 @@ def test_anything_else_is_a_command_provider(line):
     assert worker(line).provider == "command"
 
 
-@pytest.mark.parametrize(
-    ("line", "fields", "former_id"),
-    [
-        ("codex exec -s read-only -c a=1 Fix", {}, "4dac73eb0f83d379"),
-        ("codex exec resume --last --trust", {"env": {"A": "1"}}, "26bf66fb24946383"),
-        ("opencode run -m a/b --agent plan", {}, "395926ce980d9de6"),
-        ("tools/agent exec --yolo", {"provider": "codex"}, "1f00b28b9233fafc"),
-        ("timeout 60 codex exec", {}, "fdf4c3cf5e1dcb76"),
-        ("npx opencode-ai run", {}, "91fc97e7cc0cc25e"),
-        ("claude -p", {}, "11bc62a7a0db46f5"),
-    ],
-)
-def test_a_worker_of_0_2_0_keeps_its_id(line, fields, former_id):
-    assert worker(line, is_probed=False, **fields).id == former_id
-
-
-def test_a_wrapped_agent_gets_its_key_only_once_it_is_wanted_as_an_agent(agents):
-    codex, line = install_wrapper(agents, "codex"), "timeout 60 codex exec"
-    runner = check("runner", "true")
-    for checks, fields in (
-        ([runner], {}),
-        ([runner], {"probe": "helper"}),
-        ([runner], {"provider": "codex"}),
-        ([in_worker("ok", "true", copy=False)], {}),
-    ):
-        agents.manifest(*checks)
-        assert check_with(agents, line, env=KEY, **fields).code == 0
+def test_an_agent_behind_a_wrapper_keeps_its_key_with_nothing_to_probe(agents):
+    codex = install_wrapper(agents, "codex")
+    agents.manifest(check("runner", "true"))
+    for fields in ({}, {"provider": "command"}):
+        assert check_with(agents, "timeout 60 codex exec", env=KEY, probe="helper", **fields).code == 0
         assert agents.run("exec", "--phase", "build", env=KEY).code == 0
-    assert ["LOCAL_API_KEY" in launch["env"] for launch in codex.launches] == [False, True, True, True]
+    assert ["LOCAL_API_KEY" in launch["env"] for launch in codex.launches] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -95,9 +73,9 @@ def test_a_wrapped_agent_gets_its_key_only_once_it_is_wanted_as_an_agent(agents)
 )
 def test_the_helper_blocks_behind_a_wrapper_that_could_change_the_result(agents, line):
     agents.manifest(in_worker("ok", "true"))
-    entry = check_with(agents, line)["ok"]
-    assert (entry["status"], entry["probes"]) == ("BLOCKED", [])
-    assert "`probe: rehearsal`" in " ".join(entry["next_steps"])
+    outcome = check_with(agents, line, probe="helper")
+    assert (outcome.code, outcome["ok"]["probes"]) == (1, [])
+    assert "Take `probe: helper` out" in worker_gate(outcome)["recovery"]
 
 
 def test_a_probe_gets_what_each_wrapper_gives(agents):
@@ -140,7 +118,8 @@ def test_a_result_ends_with_the_wrappers_permission(agents):
 def test_a_wrapper_that_gets_in_the_way_is_named(agents, wrapper, words):
     agents.write(".envrc", "export UNAPPROVED=1\n")
     agents.manifest(in_worker("slow", "sleep 600", copy=False))
-    assert words in rehearse(agents, f"{wrapper} {WRITER}")["slow"]["reason"]
+    outcome = rehearse(agents, f"{wrapper} {WRITER}")
+    assert words in f"{agent_gate(outcome)['reason']} {outcome['slow']['reason']}"
 
 
 def test_a_launchs_own_command_is_checked_again_without_its_secrets(agents):

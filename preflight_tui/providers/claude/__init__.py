@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from preflight_tui.advice.rule import Rule
     from preflight_tui.providers.worker import Worker
 
+ONLY_THE_HOSTS_PROVIDER = {
+    "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+}
+"""With these, Claude Code ignores any provider in its settings, and calls no other address."""
+
 PROMPT_FILES = ("--system-prompt-file", "--append-system-prompt-file")
 
 _GRAMMAR = Grammar(
@@ -40,6 +47,11 @@ _GRAMMAR = Grammar(
         --max-turns --max-budget-usd --name --session-id --no-session-persistence --debug --debug-file
         --prompt-suggestions
     """,
+    shown_once="""
+        --system-prompt --append-system-prompt --system-prompt-file --append-system-prompt-file --max-turns
+        --max-budget-usd --session-id --prompt-suggestions
+    """,
+    texts="--system-prompt --append-system-prompt",
 )
 
 
@@ -56,6 +68,12 @@ class Claude(Provider):
         mode = ["--permission-mode", "acceptEdits"] if may_edit else []
         rules = list(dict.fromkeys(rule_for_kind(job, root) for job in jobs))
         return [*self.starter_command, *mode, *flags_that_allow(rules), "--"]
+
+    def without_login(self, home: Path, url: str) -> dict[str, str | None]:
+        from preflight_tui.providers.claude.credentials import CLOUDS
+
+        routes = dict.fromkeys([*CLOUDS, "ANTHROPIC_UNIX_SOCKET", "ANTHROPIC_PROFILE", "ANTHROPIC_IDENTITY_TOKEN_FILE"])
+        return {**routes, "CLAUDE_CONFIG_DIR": str(home), "ANTHROPIC_BASE_URL": url, **ONLY_THE_HOSTS_PROVIDER}
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         parsed = parse(_GRAMMAR, arguments)

@@ -9,6 +9,7 @@ from typing import Any
 
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig, merged
+from preflight_tui.providers.claude import ONLY_THE_HOSTS_PROVIDER
 from preflight_tui.providers.claude.credentials import CLOUDS
 from preflight_tui.providers.claude.settings import is_on, variables_in
 from preflight_tui.providers.credentials import Layer
@@ -46,18 +47,20 @@ class Pin:
         self.variables = dict.fromkeys([*_ALWAYS_CLEARED, *routing], "") | {
             "ANTHROPIC_BASE_URL": stage.url,
             "ANTHROPIC_API_KEY": f"preflight-{token()}",
-            "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1",
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "DISABLE_AUTOUPDATER": "1",
+            **ONLY_THE_HOSTS_PROVIDER,
+            # This cancels a SessionEnd hook that the shell prefix can't skip, should Claude Code get that far.
+            "CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS": "1",
             # The next call may be minutes away, while other checks run.
             "API_TIMEOUT_MS": _A_DAY_IN_MS,
             "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _A_DAY_IN_MS,
             PREFIX: str(prefix),
         }
 
-    def flags(self) -> list[str]:
+    def flags(self, *, has_hooks: bool) -> list[str]:
         """Only the last `--settings` counts, so ours includes the launch's."""
         settings = merged([self._own, {"apiKeyHelper": "", "env": self.variables}])
+        if not has_hooks:
+            settings["disableAllHooks"] = True
         write_atomically(self._path, json.dumps(settings).encode())
         return ["--no-session-persistence", "--settings", str(self._path)]
 

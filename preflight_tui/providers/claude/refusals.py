@@ -37,19 +37,17 @@ def refused_edit(answer: Answer) -> Blocker:
     return Blocker(reason=f"Claude Code said {said(answer)}", recovery=_cause(answer) or _TO_EDIT)
 
 
-def refused_command(answer: Answer, line: str, notes: str) -> Blocker:
+def refused_command(answer: Answer, line: str, notes: str, state_directory: str) -> Blocker:
     """`notes` is what Claude Code printed as it started."""
     if not answer.is_error:
         return Blocker(
-            reason=f"Claude Code did not run this very command through Preflight's shell prefix: {said(answer)}",
-            recovery="If a PreToolUse hook rewrites the command, write the check as the hook would. If you set "
-            "CLAUDE_CODE_SHELL_PREFIX, it must run the command on this machine.",
+            reason=f"Claude Code did not run the command through Preflight's shell prefix: {said(answer)}",
+            recovery="If you set CLAUDE_CODE_SHELL_PREFIX, it must run the command on this machine.",
         )
     if answer.text.startswith("Exit code"):
         return Blocker(
             reason=f"Claude Code's shell failed before the command began: {said(answer)}",
-            recovery="Mend its sandbox, which must be able to read Preflight's state folder, or its shell's set-up. "
-            "If a PreToolUse hook rewrites the command, write the check as the hook would.",
+            recovery=f"Mend its shell's set-up, or its sandbox, which must be able to read {state_directory}.",
         )
     advice = f"Nobody can approve it in an unattended run. {how_to_allow(line)} An `ask` rule outranks it."
     if untrusted := re.search(r"Ignoring .* not been trusted.*", notes):

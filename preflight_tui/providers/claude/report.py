@@ -7,7 +7,7 @@ from typing import Any
 
 from preflight_tui.common.nested import dig
 
-_REQUESTS = ("initialize", "get_settings", "get_status")
+_REQUESTS = ("initialize", "get_settings", "get_status", "get_hooks_listing", "reload_plugins")
 
 FLAGS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
 QUESTIONS = "".join(
@@ -23,12 +23,16 @@ class Report:
             with suppress(ValueError):
                 response = dig(json.loads(line), dict, "response")
                 answers[dig(response, str, "request_id")] = dig(response, dict, "response")
-        session, settings, status = (answers.get(name) for name in _REQUESTS)
+        session, settings, status, hooks, plugins = (answers.get(name) for name in _REQUESTS)
         self.is_whole = session is not None and settings is not None
         self.version = dig(session, str, "claude_code_version") or ""
         self.account = dig(session, dict, "account") or {}
         self.mode = dig(session, str, "current_permission_mode")
-        self.has_sandbox = bool(dig(session, bool, "sandbox_enabled"))
+        self.has_sandbox = dig(session, bool, "sandbox_enabled")
+        """It is None for a release that does not say."""
+        self.hooks = dig(hooks, list, "hooks")
+        """Every hook, from settings and plugins alike. It is None for a release that does not list them."""
+        self.plugin_folders = [dig(each, str, "path") or "" for each in dig(plugins, list, "plugins") or ()]
         self.effective = dig(settings, dict, "effective") or {}
         sources = dig(settings, list, "sources") or []
         self.sources = {dig(each, str, "source"): dig(each, dict, "settings") or {} for each in sources}

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
-from preflight_tui.providers.claude import PROMPT_FILES
 from preflight_tui.providers.claude.credentials import uses_cloud
+from preflight_tui.providers.claude.hooks import AFTER_A_CALL, CLOSING, DECIDING, unskippable_hooks
 from preflight_tui.providers.claude.pin import PREFIX, Pin
 from preflight_tui.providers.claude.refusals import how_to_allow, refused_command, refused_edit, said
 from preflight_tui.providers.claude.report import FLAGS, QUESTIONS, Report
@@ -19,6 +19,7 @@ from preflight_tui.providers.claude.settings import Settings, variables_in
 from preflight_tui.providers.claude.shell_prefix import ShellPrefix
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.agent import Script, Start
+from preflight_tui.providers.rehearsal.hooks import Hook
 from preflight_tui.providers.rehearsal.lines import command_line
 from preflight_tui.providers.rehearsal.messages import Messages, blocks
 from preflight_tui.providers.rehearsal.stage import LeftToModelError, Stage, quoted
@@ -26,6 +27,8 @@ from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
 from preflight_tui.providers.worker import Worker
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_NO_PARENT: dict[str, str | None] = {"CLAUDE_PID": None}
+"""The shell prefix knows a hook by this variable, so it must not be inherited from a Claude Code around Preflight."""
 _NO_MODEL_HOOKS = "A `prompt` or `agent` hook always leaves it to a model, so narrow that hook's matcher."
 
 
@@ -36,31 +39,43 @@ class ClaudeScript(Script):
         assert worker.rehearsed
         self._stage, self._worker, self._settings = stage, worker, settings
         self._arguments = worker.rehearsed.arguments
-        self._prefix = ShellPrefix(stage.folder, stage.relay)
+        self._shown_once = worker.rehearsed.left_out_arguments
+        self._prefix = ShellPrefix(stage)
         self._pin = Pin(stage, settings.own, self._prefix.path)
+        self._unskippable: Sequence[Hook] = ()
         self._has_asked_model = False
 
     def start(self) -> Start:
         self._require_rehearsable()
         pin, settings = self._pin, self._settings
         self._prefix.chain_to(settings.variables.get(PREFIX, ""))
-        ended = self._stage.consult(Start([*self._arguments, *pin.flags(), *FLAGS], pin.variables, QUESTIONS))
+        asking = [*self._arguments, *self._shown_once, *pin.flags(has_hooks=False), *FLAGS]
+        ended = self._stage.consult(Start(asking, {**pin.variables, **_NO_PARENT}, QUESTIONS))
         report = Report(ended.output)
         self.version = shown(report.version) if report.version else ""
+        if not report.is_whole and settings.effective.get("forceLoginMethod") and "login" in ended.errors.lower():
+            raise CannotRehearseError(
+                f"`forceLoginMethod` makes Claude Code refuse a rehearsal's made-up key: {quoted(ended.errors)}",
+                "Give the checks `execution: runner`, and leave out the role's `edits`.",
+            )
         if not report.is_whole:
-            what_it_did = "did not start in time" if ended.exit.timed_out else "did not start and report its settings"
-            raise self._stage.blocked(what_it_did, self.start_failure(f"{ended.output}\n{ended.errors}"))
+            raise self._stage.did_not_start(ended)
         self._require_pin(report)
         self._require_sandbox(report, ended.errors)
         self._require_mode(report)
-        self.must_run_alone = report.has_sandbox  # it puts empty files in the project for as long as a command runs
+        # The sandbox puts empty files in the project for as long as a command runs.
+        self.must_run_alone = bool(report.has_sandbox)
         self.warnings = list(self._warnings())
+        self._unskippable = [] if settings.effective.get("disableAllHooks") else list(unskippable_hooks(report))
+        self.hooks = [hook.name for hook in self._unskippable if hook.event in DECIDING]
+        self.must_be_killed = report.hooks is None or any(hook.event in CLOSING for hook in self._unskippable)
 
         layers = report.sources | {"flagSettings": settings.own[1]} if "flagSettings" in report.sources else {}
         real = {**self._stage.environment, **variables_in(merged([settings.state, *layers.values()]))}
         self._prefix.chain_to(real.get(PREFIX, ""))
         pin.carry(real)
-        start = Start([*self._arguments, *pin.flags()], pin.variables, originals=pin.originals(real, report.effective))
+        arguments, originals = [*self._arguments, *pin.flags(has_hooks=True)], pin.originals(real, report.effective)
+        start = Start(arguments, {**pin.variables, **_NO_PARENT}, originals=originals, hidden=list(_NO_PARENT))
         if self._worker.last("--input-format") == "stream-json":
             message = {"type": "user", "message": {"role": "user", "content": self._stage.prompt}}
             return start.but(input=f"{json.dumps(message)}\n".encode())
@@ -68,7 +83,7 @@ class ClaudeScript(Script):
 
     def begin(self, request: Request) -> None:
         if self._has_asked_model:
-            raise BlockedError(
+            raise CannotRehearseError(
                 "Claude Code left it to a model whether to take the prompt, so nothing can be proven",
                 "Launch without the `prompt` or `agent` hook on UserPromptSubmit.",
             )
@@ -76,10 +91,15 @@ class ClaudeScript(Script):
     def typed(self, job: Job) -> str:
         return command_line(job, self._settings.root)
 
+    def expect(self, line: str) -> None:
+        self._prefix.expect(line, self._settings.root)
+
+    def hooks_after(self, call: Call) -> Sequence[str]:
+        return [hook.name for hook in self._unskippable if hook.event in AFTER_A_CALL and hook.matches([call.tool])]
+
     def run(self, line: str, seconds: float) -> Answer:
         try:
-            with self._prefix.expecting(line, self._settings.root):
-                return self._stage.ask(Call("Bash", {"command": line, "timeout": round(seconds * 1000)}))[0]
+            return self._stage.ask(Call("Bash", {"command": line, "timeout": round(seconds * 1000)}))[0]
         except LeftToModelError as error:
             advice = f"{how_to_allow(line)} The modes `auto` and `plan` ask a model about all else. {_NO_MODEL_HOOKS}"
             raise BlockedError(error.blocker.reason, advice) from None
@@ -100,22 +120,18 @@ class ClaudeScript(Script):
         return answer
 
     def refusal(self, answer: Answer, line: str | None) -> Blocker:
-        return refused_edit(answer) if line is None else refused_command(answer, line, self._stage.errors())
+        if line is None:
+            return refused_edit(answer)
+        return refused_command(answer, line, self._stage.errors(), self._stage.state_directory)
 
     def launch_faults(self) -> Sequence[Blocker]:
-        faults = [
-            Blocker(reason=f"the file of {flag} is missing: {shown(name)}", recovery="Create it, or correct the path.")
-            for flag in PROMPT_FILES
-            for name in self._worker.values(flag)
-            if not os.path.isfile(self._settings.root / name)
-        ]
         variables = self._settings.variables
         has_other_models = variables.get("ANTHROPIC_BASE_URL") or uses_cloud(variables)
         unknown = re.search(r"doesn't recognize the model \S+(?=,)|\w.* was retired on [^.]*", self._stage.errors())
         if unknown and not has_other_models:
             recovery = "Correct `--model` or the `model` setting, or update Claude Code."
-            faults.append(Blocker(reason=f"Claude Code said {quoted(unknown[0])}", recovery=recovery))
-        return faults
+            return [Blocker(reason=f"Claude Code said {quoted(unknown[0])}", recovery=recovery)]
+        return []
 
     def start_failure(self, output: str) -> str:
         errors = [line for line in output.splitlines() if re.match(r"(?i)error\b", line)]
@@ -126,13 +142,17 @@ class ClaudeScript(Script):
         texts = (block.get("text", "") for block in blocks(request.body["messages"][0]["content"]))
         return not any(text.strip() == self._stage.prompt for text in texts)
 
-    def answer_aside(self, request: Request) -> None:
-        """An unattended Claude Code asks for no title, so each of these is a question."""
+    def answer_aside(self, request: Request) -> str | None:
+        """An unattended Claude Code asks for no title, so each of these is a question, unless a late hook asks it."""
+        events = re.findall(r"hook_event_name\W+(\w+)", json.dumps(request.body["messages"]))
+        if events and events[-1] not in DECIDING:
+            return '{"ok": true}'
         self._has_asked_model = True
+        return None
 
     def _require_rehearsable(self) -> None:
         if not self._worker.has("--print"):
-            raise BlockedError("only an unattended run of Claude Code can be rehearsed", "Launch `claude -p`.")
+            raise CannotRehearseError("only an unattended run of Claude Code can be rehearsed", "Launch `claude -p`.")
         value, (path, content) = self._worker.last("--settings"), self._settings.own
         is_empty = not content and re.sub(r"\s", "", value or "{}") != "{}"
         if is_empty and (not path or not path.is_file() or path in self._settings.unreadable):
@@ -150,23 +170,23 @@ class ClaudeScript(Script):
             "source of its token": (account.get("tokenSource") or "none", "none"),
         }
         if wrong := [name for name, (value, wanted) in found.items() if value != wanted]:
-            raise BlockedError(
+            raise CannotRehearseError(
                 f"Claude Code {self.version} does not report the {wrong[0]} that a rehearsal sets, "
                 "so it could reach a model",
-                "Look for what overrides it, in a script around Claude Code or in its managed settings. "
-                "If nothing does, try another release.",
+                "Look for what overrides it in Claude Code's managed settings. If nothing does, try another release.",
             )
         if variables_in(report.effective).get(PREFIX) != str(self._prefix.path):
-            raise BlockedError(
-                f"managed settings, or a script around Claude Code, override the {PREFIX} that a rehearsal needs",
-                f"Have {PREFIX} and any --settings moved to the user's settings or the launch command, "
-                "or give the checks `execution: runner`.",
+            raise CannotRehearseError(
+                f"managed settings override the {PREFIX} that a rehearsal needs",
+                f"Have {PREFIX} moved to the user's settings, or give the checks `execution: runner`.",
             )
 
     def _require_sandbox(self, report: Report, errors: str) -> None:
         if report.has_sandbox:
             return
         if any(dig(each, bool, "sandbox", "enabled") for each in (report.effective, self._settings.effective)):
+            if report.has_sandbox is None:
+                raise self._stage.too_old("it does not tell whether its sandbox is on")
             words = " ".join(line for line in errors.splitlines() if "sandbox" in line.lower())
             raise BlockedError(
                 f"the settings ask for the sandbox, but Claude Code runs with none{words and f': {quoted(words)}'}",
@@ -181,7 +201,7 @@ class ClaudeScript(Script):
     def _require_mode(self, report: Report) -> None:
         """Claude Code falls back from auto mode where it can't have it, and other rules hold in the other modes."""
         if self._settings.mode == "auto" and report.mode != "auto":
-            raise BlockedError(
+            raise CannotRehearseError(
                 "the launch asks for the permission mode auto, which Claude Code does not use in a rehearsal",
                 "Launch with `--permission-mode acceptEdits` and allow rules.",
             )

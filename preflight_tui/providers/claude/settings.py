@@ -1,10 +1,8 @@
 """Claude Code's configuration files, for what must be known without starting it."""
 
 import json
-import shlex
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +10,11 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.configuration import read_layer
 from preflight_tui.providers.credentials import Layer
-from preflight_tui.providers.rehearsal.hooks import hooks_in, scripts_named
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
-_PLUGIN_FILES = ("hooks/hooks.json", ".claude-plugin/plugin.json")
 _STATE_KEYS = ("env", "mcpServers")
 _PROJECT_STATE_KEYS = (
     "hasTrustDialogAccepted",
@@ -97,30 +93,11 @@ class Settings:
     def files(self) -> list[str]:
         paths = [path for path, _ in (*self.layers, *self.servers) if path and path != self.state_file]
         paths += [self.home / "agents", self.root / ".claude/agents"]
-        paths += [MANAGED / "managed-settings.d", self.home / "plugins/installed_plugins.json"]
-        plugins = self._plugins()
-        paths += [folder / name for folder in plugins for name in _PLUGIN_FILES]
+        paths += [MANAGED / "managed-settings.d"]
         paths += [self.root / value for value in self._worker.values("--agents") if not _is_json(value)]
         paths += [self.root / name] if (name := self.variables.get("CLAUDE_ENV_FILE")) else []
-        return [*map(str, paths), *self._scripts(plugins)]
-
-    def _plugins(self) -> list[Path]:
-        named = (self.root / folder for folder in self._worker.values("--plugin-dir"))
-        return [*sorted(self.home.glob("plugins/cache/*/*/*/")), *named]
-
-    def _scripts(self, plugins: list[Path]) -> Iterator[str]:
-        """The programs that hooks and the shell prefix name."""
-        known = {**self.variables, "CLAUDE_PROJECT_DIR": str(self.root)}
-        holders = [(known, content) for _, content in self.layers]
-        for folder in plugins:
-            for name in _PLUGIN_FILES:
-                with suppress(BlockedError):
-                    holders.append((known | {"CLAUDE_PLUGIN_ROOT": str(folder)}, read_layer(folder / name, json.loads)))
-        yield from scripts_named([known.get("CLAUDE_CODE_SHELL_PREFIX", "")], known, self.root, self.user_home)
-        for variables, content in holders:
-            for hook in hooks_in(content):
-                lines = [dig(hook, str, "command") or "", shlex.join(map(str, dig(hook, list, "args") or ()))]
-                yield from scripts_named(lines, variables, self.root, self.user_home)
+        paths += [self.root / name] if "/" in (name := self.variables.get("CLAUDE_CODE_SHELL_PREFIX", "")) else []
+        return list(map(str, paths))
 
     def _project_states(self) -> dict[Path, dict[str, Any]]:
         """Trust in a folder extends to those below it, and to its worktrees."""

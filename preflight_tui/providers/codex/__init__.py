@@ -1,6 +1,7 @@
 """Codex."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.providers.flags import Grammar, Parsed, parse
@@ -26,6 +27,7 @@ _GRAMMAR = Grammar(
     """,
     elsewhere="agents app-server cloud exec-server mcp-server queue remote-control sandbox",
     left_out="--image --json --experimental-json --output-last-message --ephemeral",
+    shown_once="--output-last-message",
     headless="exec e",
 )
 THREAD_COMMANDS = ("resume", "fork", "review")
@@ -37,6 +39,14 @@ _NOT_ALWAYS_TAKEN = """
     --dangerously-bypass-hook-trust --thread-source --cyber-access-program --last --all --uncommitted --base --commit
     --title
 """
+_WITHOUT_LOGIN = """\
+model_provider = "preflight"
+model_providers.preflight = {{ name = "Preflight", base_url = "{url}" }}
+features.plugins = false
+analytics.enabled = false
+"""
+OLDEST_RELEASE = (0, 135)
+"""Before this one, `codex sandbox` and the overrides of `codex exec` took other forms."""
 _REPEATABLE = ("--config", "--enable", "--disable", "--add-dir")
 
 
@@ -53,6 +63,12 @@ class Codex(Provider):
     own_names = (".codex",)
     starter_command = ("codex", "exec", "--sandbox", "workspace-write")
     network_fix = NETWORK_FIX
+
+    def without_login(self, home: Path, url: str) -> dict[str, str | None]:
+        from preflight_tui.providers.codex.credentials import WORKLOAD_IDENTITY
+
+        (home / "config.toml").write_text(_WITHOUT_LOGIN.format(url=url))
+        return {"CODEX_HOME": str(home), **dict.fromkeys(["CODEX_ACCESS_TOKEN", *WORKLOAD_IDENTITY])}
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         parsed = parse(_GRAMMAR, arguments)

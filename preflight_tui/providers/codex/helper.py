@@ -1,18 +1,18 @@
 """Probes through `codex sandbox`, which calls no model."""
 
 import re
-import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import token
-from preflight_tui.common.text import plain, shown
+from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
-from preflight_tui.providers.binary import binaries, locate_agent
-from preflight_tui.providers.codex import MAY_BE_REJECTED, PROVIDER
+from preflight_tui.providers.binary import binaries, own_program_behind
+from preflight_tui.providers.codex import MAY_BE_REJECTED, OLDEST_RELEASE, PROVIDER
 from preflight_tui.providers.codex.policy import NATIVE, TRUST_FIX, Policy
 from preflight_tui.providers.codex.rules import require_allowed
 from preflight_tui.providers.codex.shell import in_login_shell, login_shell
@@ -22,6 +22,10 @@ from preflight_tui.providers.requirements import require_fit_for_helper, require
 from preflight_tui.providers.worker import Facts
 from preflight_tui.providers.wrappers import unwrap
 
+if TYPE_CHECKING:
+    from preflight_tui.providers.rehearsal.starting import Ended
+
+_USAGE = ("sandbox", "--help")
 _STARTED = b"preflight: inside the sandbox\n"
 _USAGE_ERROR = 2
 
@@ -44,7 +48,9 @@ class CodexHelper(Adapter):
             has_network=self._policy.has_network,
             withheld=self.environment.withheld,
         )
-        self._old_form: list[str] = []
+        self._invocation = invocation
+        self._program: Sequence[str] = ()
+        self._variables = self.environment.values
 
     def files(self) -> list[str]:
         return [
@@ -55,50 +61,18 @@ class CodexHelper(Adapter):
 
     @contextmanager
     def started(self, host: Host) -> Iterator[None]:
-        usage = self._usage(host)
-        # Another agent would take a probe's arguments for a prompt.
-        if not re.search(r"Usage: .* sandbox\b", usage):
-            raise BlockedError(
-                f"{shown(self.worker.executable)} has no `sandbox` command, so no probe can go through it",
-                "Upgrade Codex. If this is another program, correct the role's `provider` in the settings.",
-            )
-        # Older releases have a subcommand for each platform. Newer ones would execute that word.
-        if re.search(r"^ +linux\b", usage, re.MULTILINE):
-            platform = "linux" if sys.platform == "linux" else "macos"
-            is_mode_a_flag = "--full-auto" in self._usage(host, platform)
-            self._old_form = [platform, *(self._mode_flags() if is_mode_a_flag else ())]
-        elif self._policy.asks_about_everything:  # The older releases don't.
-            raise BlockedError("the project is marked `untrusted`, so Codex would refuse every command", TRUST_FIX)
-        if self.worker.has(MAY_BE_REJECTED):
-            self._require_accepted(host)
+        from preflight_tui.providers.rehearsal.starting import helper_program
+
+        with helper_program(self._invocation, _USAGE, self.environment.values, self._policy.credentials, host) as codex:
+            self._program, self._variables = codex.program, codex.environment
+            _require_sandbox_command(codex.run_without_login(_USAGE))
+            if self._policy.asks_about_everything:
+                raise BlockedError("the project is marked `untrusted`, so Codex would refuse every command", TRUST_FIX)
+            if self.worker.has(MAY_BE_REJECTED):
+                # Codex parses the launch's flags. It gets no prompt, and a malformed override stops it right after.
+                flags = PROVIDER.read_arguments(unwrap(self._command).arguments).kept
+                _require_accepted(codex.run_without_login([*flags, "-c", "malformed"]))
         yield
-
-    def _require_accepted(self, host: Host) -> None:
-        """Have Codex parse the launch's flags. It gets no prompt, and a malformed override stops it right after."""
-        flags = PROVIDER.read_arguments(unwrap(self._command).arguments).kept
-        output, argv = bytearray(), [self._sandbox()[0], *flags, "-c", "malformed"]
-        if host.run(Command(argv, self._root, self.environment.values, 60), output.extend).code == _USAGE_ERROR:
-            raise BlockedError(
-                f"`codex exec` rejects the launch's flags: {_cause(bytes(output))}",
-                "Mend the launch command: `codex exec --help` lists its flags. "
-                "In newer releases, `--sandbox workspace-write` takes the place of `--full-auto`.",
-            )
-
-    def _usage(self, host: Host, *subcommand: str) -> str:
-        usage, argv = bytearray(), [self._sandbox()[0], "sandbox", *subcommand, "--help"]
-        if host.run(Command(argv, self._root, self.environment.values, 60), usage.extend).code != 0:
-            raise _did_not_start(bytes(usage))
-        return plain(usage.decode(errors="replace"))
-
-    def _mode_flags(self) -> list[str]:
-        """For the releases that ignore `sandbox_mode`, and are silently read-only without a flag."""
-        flags = {"read-only": [], "workspace-write": ["--full-auto"]}
-        if self._policy.name not in flags:
-            raise BlockedError(
-                f"this release of Codex can't run a probe under {shown(self._policy.name)}",
-                "Upgrade Codex, or launch with `--sandbox workspace-write`.",
-            )
-        return flags[self._policy.name]
 
     def by_hand(self, job: Job) -> Command:
         return self._command_for(job, 'exec "$@"')
@@ -107,7 +81,7 @@ class CodexHelper(Adapter):
         # The variables are set inside the sandbox, after Codex's environment policy and the shell's start-up files.
         script = f'cd "$1" || exit; shift; {job.variables.as_shell()}{last_step}'
         inside = [*in_login_shell(script, self._policy.config), str(job.folder), *job.argv]
-        return Command([*self._sandbox(), *inside], self._root, self.environment.values, job.timeout)
+        return Command([*self._sandbox(), *inside], self._root, self._variables, job.timeout)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
         require_allowed(self._policy.rule_folders, job.argv)
@@ -143,8 +117,27 @@ class CodexHelper(Adapter):
 
     def _sandbox(self) -> list[str]:
         require_fit_for_helper(self.worker)
-        executable = locate_agent(self.worker, self._root, self.environment.values)
-        return [executable, "sandbox", *self._old_form, *self._policy.arguments(), "--"]
+        program = self._program or [own_program_behind(self.worker, self._root, self.environment.values, NATIVE)]
+        return [*program, "sandbox", *self._policy.arguments(), "--"]
+
+
+def _require_sandbox_command(usage: "Ended") -> None:
+    if usage.exit.code != 0:
+        raise _did_not_start(f"{usage.errors}{usage.output}".encode())
+    # An old release has a subcommand for each platform, or no such command at all.
+    if not re.search(r"Usage: .* sandbox\b", usage.output) or re.search(r"(?m)^ +linux\b", usage.output):
+        raise BlockedError(
+            f"this Codex is too old: Preflight needs {'.'.join(map(str, OLDEST_RELEASE))} or later", "Update Codex."
+        )
+
+
+def _require_accepted(parsing: "Ended") -> None:
+    if parsing.exit.code == _USAGE_ERROR:
+        raise BlockedError(
+            f"`codex exec` rejects the launch's flags: {_cause(parsing.errors.encode())}",
+            "Mend the launch command: `codex exec --help` lists its flags. "
+            "`--sandbox workspace-write` takes the place of `--full-auto`.",
+        )
 
 
 def _read_fault(path: Path, received: bytes) -> str | None:

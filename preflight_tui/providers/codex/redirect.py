@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import CannotRehearseError
 from preflight_tui.common.nested import dig
 from preflight_tui.providers.codex import THREAD_COMMANDS
+from preflight_tui.providers.codex.credentials import WORKLOAD_IDENTITY
 from preflight_tui.providers.codex.login import with_dotenv
 from preflight_tui.providers.codex.policy import SYSTEM, Policy
 from preflight_tui.providers.codex.refusals import USE_HELPER
@@ -31,20 +32,21 @@ def overrides(provider: str, policy: Policy) -> dict[str, object]:
     return settings
 
 
-def hidden_tokens(environment: Mapping[str, str]) -> dict[str, str]:
-    """Codex presents this token to OpenAI as it starts, whatever its provider. It takes a blank for no token."""
-    return {"CODEX_ACCESS_TOKEN": " "} if "CODEX_ACCESS_TOKEN" in environment else {}
+def hidden_tokens(environment: Mapping[str, str]) -> dict[str, str | None]:
+    """Codex presents these to OpenAI as it starts, whatever its provider. It takes a blank for no access token."""
+    hidden = {"CODEX_ACCESS_TOKEN": " ", **dict.fromkeys(WORKLOAD_IDENTITY)}
+    return {name: value for name, value in hidden.items() if name in environment}
 
 
 def require_redirectable(worker: Worker, policy: Policy, environment: Mapping[str, str]) -> None:
     assert worker.rehearsed
     words = set(worker.rehearsed.arguments)
     if words.isdisjoint(("exec", "e")) or not words.isdisjoint(THREAD_COMMANDS):
-        raise BlockedError(
+        raise CannotRehearseError(
             "only a fresh, unattended run of Codex can be rehearsed", f"Launch `codex exec PROMPT`. {USE_HELPER}"
         )
     if worker.has("--oss", "--local-provider"):
-        raise BlockedError(
+        raise CannotRehearseError(
             "--oss overrides the provider that a rehearsal sets, so it could reach a model",
             f"Name the local provider with `-c model_provider=NAME` instead. {USE_HELPER}",
         )
@@ -61,7 +63,7 @@ def _require_unmanaged(policy: Policy) -> None:
             harms["cli_auth_credentials_store"] = "it could use your login"
         for key, harm in harms.items():
             if layer.get(key):
-                raise BlockedError(
+                raise CannotRehearseError(
                     f"{SYSTEM / name} overrides the `{key}` that a rehearsal sets, so {harm}",
                     f"Have `{key}` moved to {SYSTEM}/config.toml. {USE_HELPER}",
                 )
@@ -72,7 +74,7 @@ def _require_no_proxy(policy: Policy, environment: Mapping[str, str]) -> None:
     variables = with_dotenv(policy.home, {**environment, "NO_PROXY": "127.0.0.1"})
     has_proxy = any(value and name.lower() in ("http_proxy", "all_proxy") for name, value in variables.items())
     if has_proxy and not {"127.0.0.1", "127.0.0.0/8"} & set(re.split(r"[,\s]+", variables["NO_PROXY"])):
-        raise BlockedError(
+        raise CannotRehearseError(
             f"NO_PROXY in {policy.home / '.env'} would send a rehearsal's requests to your proxy",
             f"Add 127.0.0.1 to it. {USE_HELPER}",
             str(policy.home / ".env"),

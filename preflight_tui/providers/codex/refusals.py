@@ -25,7 +25,7 @@ _ADVICE = {
 _TRY_THE_SANDBOX = "Make `codex sandbox -- true` work with the launch's flags."
 
 
-def explain_command(answer: Answer, policy: Policy) -> Blocker:
+def explain_command(answer: Answer, policy: Policy, state_directory: str) -> Blocker:
     header, has_started, output = answer.text.partition(OUTPUT)
     if not has_started:
         advice = _advice(header, policy) or _TRY_THE_SANDBOX
@@ -35,8 +35,8 @@ def explain_command(answer: Answer, policy: Policy) -> Blocker:
     said = f". It printed {quoted(output)}" if output.strip() else ""
     return Blocker(
         reason=f"Codex's shell did not read Preflight's start-up hook, so nothing shows where or how it ran{said}",
-        recovery="Look for a start-up file that calls `exit` or `exec`, a Codex hook that rewrites commands, "
-        f"or a permission profile that hides Preflight's state folder. {USE_HELPER}",
+        recovery="Look for a start-up file that calls `exit` or `exec`, "
+        f"or a permission profile that hides {state_directory}. {USE_HELPER}",
     )
 
 

@@ -1,22 +1,26 @@
 """Rehearsing `codex exec`."""
 
 import json
+import os
 import re
+import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import plain, shown
+from preflight_tui.providers.codex import OLDEST_RELEASE
+from preflight_tui.providers.codex.hooks import Hooks
 from preflight_tui.providers.codex.policy import Policy
 from preflight_tui.providers.codex.redirect import hidden_tokens, overrides, require_redirectable
 from preflight_tui.providers.codex.refusals import OUTPUT, USE_HELPER, explain_command, explain_edit
 from preflight_tui.providers.codex.shell import takes_snapshot
-from preflight_tui.providers.codex.shell_hook import install_hook, require_hookable_shell
+from preflight_tui.providers.codex.shell_hook import IN_A_TOOL_CALL, install_hook, require_hookable_shell
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.agent import Script, Start
 from preflight_tui.providers.rehearsal.responses import Responses
@@ -27,6 +31,7 @@ from preflight_tui.providers.worker import Worker
 
 _BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtime", "gcp")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_EDITING_TOOLS = ("apply_patch", "Edit", "Write")
 _A_DAY_IN_MS = 86_400_000
 _SNAPSHOT_SECONDS = 12
 """A little more than Codex gives a login shell to start."""
@@ -34,6 +39,7 @@ _SNAPSHOT_SECONDS = 12
 
 class CodexScript(Script):
     wire = Responses()
+    _hooks: Hooks
 
     def __init__(self, stage: Stage, worker: Worker, policy: Policy, root: Path) -> None:
         assert worker.rehearsed
@@ -48,14 +54,19 @@ class CodexScript(Script):
         settings = {**overrides(name, self._policy), **hook.settings}
         variables = {**hidden_tokens(self._stage.environment), **hook.variables}
         self._require_pin(name, Start(self._arguments_with(settings, "-"), variables))
+        self._hooks = hooks = Hooks(self._worker, self._policy, self._stage.project)
+        self.hooks, self.must_be_killed = hooks.deciding(), hooks.has_managed_closing_hook()
+        settings |= hooks.overrides()
         settings[f"model_providers.{name}.name"] = "Preflight"
         settings[f"model_providers.{name}.base_url"] = self._stage.url
         settings[f"model_providers.{name}.stream_idle_timeout_ms"] = _A_DAY_IN_MS
-        return Start(self._arguments_with(settings, self._stage.prompt), variables)
+        return Start(self._arguments_with(settings, self._stage.prompt), variables, hidden=[IN_A_TOOL_CALL])
 
     def begin(self, request: Request) -> None:
         if found := re.search(r"/(\d\S*)", request.headers.get("user-agent", "")):
             self.version = shown(found[1])
+            if (0, 0) < tuple(map(int, re.findall(r"\d+", found[1])[:2])) < OLDEST_RELEASE:
+                raise self._stage.too_old(f"Preflight needs {'.'.join(map(str, OLDEST_RELEASE))} or later")
         turn = None
         with suppress(ValueError):
             turn = json.loads(request.headers.get("x-codex-turn-metadata", ""))
@@ -73,6 +84,11 @@ class CodexScript(Script):
         require_hookable_shell()
         return self._execute(line, seconds)
 
+    def hooks_after(self, call: Call) -> Sequence[str]:
+        is_edit = "apply_patch <<" in str(call.arguments)
+        tools = _EDITING_TOOLS if is_edit else ["view_image" if call.tool == "view_image" else "Bash"]
+        return self._hooks.managed_after(tools)
+
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
         """Codex has a tool for images, and reads all else through its shell."""
         for path in paths:
@@ -87,20 +103,25 @@ class CodexScript(Script):
         return self._execute(f"apply_patch <<'END'\n{patch}\nEND", PATIENCE_SECONDS)
 
     def refusal(self, answer: Answer, line: str | None) -> Blocker:
-        return explain_command(answer, self._policy) if line else explain_edit(answer, self._policy)
+        if line is None:
+            return explain_edit(answer, self._policy)
+        return explain_command(answer, self._policy, self._stage.state_directory)
 
     def launch_faults(self) -> Sequence[Blocker]:
-        """The rehearsal's own provider hides a mistake in the name of the launch's."""
+        """The rehearsal has a provider of its own and writes no last message, which hides mistakes in both."""
+        assert self._worker.rehearsed
+        faults = [_output_fault(self._root, name) for _, name in self._worker.rehearsed.left_out]
+        return list(filter(None, [*faults, self._provider_fault()]))
+
+    def _provider_fault(self) -> Blocker | None:
         name = dig(self._policy.config, str, "model_provider") or "openai"
         defined = dig(self._policy.config, dict, "model_providers") or {}
         if name in (*_BUILT_IN_PROVIDERS, *defined):
-            return ()
-        return [
-            Blocker(
-                reason=f"Codex's configuration selects the provider {shown(name)}, but does not define it",
-                recovery=f"Correct `model_provider`, or add it to `model_providers`. {USE_HELPER}",
-            )
-        ]
+            return None
+        return Blocker(
+            reason=f"Codex's configuration selects the provider {shown(name)}, but does not define it",
+            recovery="Correct `model_provider`, or add it to `model_providers`.",
+        )
 
     def start_failure(self, output: str) -> str:
         errors = [line for line in output.splitlines() if re.match(r"(?i)error\b", line)]
@@ -110,13 +131,8 @@ class CodexScript(Script):
         return "x-openai-subagent" in request.headers
 
     def _arguments_with(self, settings: Mapping[str, object], prompt: str) -> list[str]:
-        # These values are the same in JSON and in TOML.
-        ours = [f"--config={key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
-        # In older releases, one override after `exec` discards all those before it.
-        place = next(index for index, word in enumerate(self._arguments) if word in ("exec", "e"))
-        if any(word.startswith(("-c", "--config")) for word in self._arguments[place:]):
-            place = len(self._arguments)
-        return [*self._arguments[:place], *ours, *self._arguments[place:], "--ephemeral", prompt]
+        ours = [f"--config={key}={_as_toml(value)}" for key, value in settings.items()]
+        return [*self._arguments, *ours, "--ephemeral", prompt]
 
     def _execute(self, line: str, seconds: float) -> Answer:
         """The answer has the last call's header, which says how the command ended, and the output of all calls."""
@@ -138,21 +154,43 @@ class CodexScript(Script):
         if re.search(rf"provider `?{provider}`? not found", ended.errors):
             return
         if "No prompt provided" in ended.errors:
-            raise BlockedError(
+            raise CannotRehearseError(
                 "something overrides the provider that a rehearsal sets, so it could reach a model",
-                "Look for `model_provider` in a script around Codex, in a `[profiles]` table, "
-                f"or in its managed configuration. {USE_HELPER}",
+                f"Look for `model_provider` in Codex's managed configuration. {USE_HELPER}",
             )
-        what_it_did = "did not start in time" if ended.exit.timed_out else "did not start"
-        raise self._stage.blocked(what_it_did, self.start_failure(ended.errors))
+        raise self._stage.did_not_start(ended)
 
     def _view(self, path: Path) -> str | None:
         (answer,) = self._stage.ask(Call("view_image", {"path": str(path)}))
         return None if answer.images else f"Codex said {quoted(answer.text)}"
 
     def _cat(self, path: Path) -> str | None:
+        """The content is counted and not passed on, since Codex cuts a long answer where there is no pipe for it."""
         received = bytearray()
-        ending = self._stage.run(Job(["cat", str(path)], self._root, 120), received.extend)
-        if ending.code != 0:
-            return plain(received.decode(errors="replace")).strip()[-300:] or "the read did not finish"
-        return None if received.endswith(path.read_bytes()) else "it got other content"
+        job = Job(["sh", "-c", f"cat {shlex.quote(str(path))} | wc -c"], self._root, 120)
+        self._stage.run(job, received.extend)
+        text = plain(received.decode(errors="replace")).strip()
+        if complaint := re.search("cat: .*", text):
+            return complaint[0][-300:]
+        return None if text.split()[-1:] == [str(path.stat().st_size)] else "it got other content"
+
+
+def _output_fault(root: Path, name: str) -> Blocker | None:
+    path = root / name
+    if os.path.exists(path):
+        is_writable = not path.is_dir() and os.access(path, os.W_OK)
+    else:
+        is_writable = os.path.isdir(path.parent) and os.access(path.parent, os.W_OK)
+    if is_writable:
+        return None
+    return Blocker(
+        reason=f"Codex could not write its last message to {shown(name)}",
+        recovery=f"Create the folder {shown(os.path.dirname(name) or '.')} and make it writable, or correct `-o`.",
+    )
+
+
+def _as_toml(value: object) -> str:
+    """All but a table is the same in JSON."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_as_toml(key)}={_as_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

@@ -19,10 +19,14 @@ from preflight_tui.providers.codex.refusals import USE_HELPER
 from preflight_tui.providers.codex.shell import login_shell
 from preflight_tui.providers.rehearsal.stage import Stage
 
+IN_A_TOOL_CALL = "CODEX_THREAD_ID"
+"""Codex gives this variable to a tool's shell, and not to that of a hook."""
+
 _SAVED = "PREFLIGHT_SHELL_VARIABLE"
 
 # Every shell under Codex reads this hook. The probe's own starts afresh under the relay, with the variables that the
-# real launch would give it. Any other reads the operator's own file instead, and then:
+# real launch would give it. A tool's shell with any other line is ended. That is the one after the snapshot, or else
+# the one that Codex starts; a `bash -c` in a profile is neither. The rest read the operator's own file, and then:
 #
 # - A login shell, such as the one that takes the snapshot, goes on as if there were no hook.
 # - The rest pass the hook on. One of them loads the snapshot, which may have a value for our variable, and then starts
@@ -31,13 +35,20 @@ _HOOK = """\
 . {current}
 if [ "${{{command}-}}" = "$preflight_line" ]; then
     if {is_login}; then preflight_flags=-lc; else preflight_flags=-c; fi
-    exec /usr/bin/env -u {variable} {relay} /usr/bin/env -u {saved} {original} ${{{saved}+"{variable}=${saved}"}} \\
-        {shell} "$preflight_flags" {enter}"$preflight_line"
+    exec /usr/bin/env -u {variable} {relay} /usr/bin/env -u {saved} -u PREFLIGHT_HAS_SNAPSHOT {original} \\
+        ${{{saved}+"{variable}=${saved}"}} {shell} "$preflight_flags" {enter}"$preflight_line"
+fi
+if [ -n "${{{in_a_tool_call}-}}" ] && [ -n "${{{command}-}}" ]; then
+    case ${{PREFLIGHT_HAS_SNAPSHOT-no}}:${command} in
+    yes:*) {refusing} ;;
+    */shell_snapshots/"${in_a_tool_call}"*) ;;
+    *) if {is_started_by_codex}; then {refusing}; fi ;;
+    esac
 fi
 {restore}
 if [ -r {own_hook} ]; then . {own_hook}; fi
 {is_login} || export {variable}={ours}
-case ${{{command}-}} in */shell_snapshots/*) trap {keep_ours} DEBUG ;; esac
+case ${{{command}-}} in */shell_snapshots/*) export PREFLIGHT_HAS_SNAPSHOT=yes; trap {keep_ours} DEBUG ;; esac
 """
 
 
@@ -63,7 +74,7 @@ class Hook(Record):
     """What makes Codex's shell read the hook."""
 
     settings: Mapping[str, object] = {}
-    variables: Mapping[str, str] = {}
+    variables: Mapping[str, str | None] = {}
 
 
 def require_hookable_shell() -> None:
@@ -98,7 +109,10 @@ def install_hook(stage: Stage, config: Mapping[str, Any]) -> Hook:
         saved=_SAVED,
         original=shlex.join([*unset, *assigned]),
         shell=shlex.quote(program),
-        enter=shlex.quote(f". {shlex.quote(str(stage.relay.enter))}; "),
+        enter=shlex.quote(stage.relay.entering),
+        in_a_tool_call=IN_A_TOOL_CALL,
+        is_started_by_codex="true" if config.get("allow_login_shell") is False else shell.is_login,
+        refusing=stage.relay.refusing(f'"${shell.command}"'),
         restore=f"unset {variable}" if own_value is None else f"export {variable}={shlex.quote(own_value)}",
         own_hook=shell.own_hook,
         ours=value,
@@ -111,7 +125,7 @@ def install_hook(stage: Stage, config: Mapping[str, Any]) -> Hook:
     settings: dict[str, object] = {f"shell_environment_policy.set.{name}": value for name, value in ours.items()}
     if only := dig(policy, list, "include_only"):
         settings["shell_environment_policy.include_only"] = [*only, *ours]
-    return Hook(settings, variables)
+    return Hook(settings, {**variables, IN_A_TOOL_CALL: None})
 
 
 def _in_real_launch(name: str, policy: Mapping[str, Any], environment: Mapping[str, str]) -> str | None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from preflight_tui.advice.grant import Grant
     from preflight_tui.providers.worker import Worker
 
-_PROMPT = "--prompt"
+PROMPT_FLAG = "--prompt"
 
 _GRAMMAR = Grammar(
     bearing="""
@@ -37,8 +37,9 @@ _GRAMMAR = Grammar(
     """,
     left_out="""
         --prompt --model --stream --log-dir --usage-output-file --share --share-gist --remote --remote-export --name
-        --attachment --fleet --reasoning-effort --context --auto-tier --max-ai-credits --enable-memory
+        --fleet --reasoning-effort --context --auto-tier --max-ai-credits --enable-memory
     """,
+    shown_once="--stream --reasoning-effort --context --auto-tier --max-ai-credits",
 )
 
 
@@ -58,13 +59,23 @@ class Copilot(Provider):
         flags = [*([WRITE] if may_edit else []), *(flag for job in jobs for flag in flags_for(job, root))]
         return ["copilot", *(word for flag in dict.fromkeys(flags) for word in flag), "-p"]
 
+    def without_login(self, home: Path, url: str) -> dict[str, str | None]:
+        return {
+            "COPILOT_HOME": str(home),
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_BASE_URL": url,
+            "COPILOT_PROVIDERS_CONFIG": None,
+        }
+
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         """The prompt is the value of `-p`, so a command that ends in that flag is as it should be."""
         parsed = parse(_GRAMMAR, arguments)
-        has_prompt_flag = any(name == _PROMPT for name, _ in parsed.options)
-        if not has_prompt_flag or parsed.words or "--" in arguments:
+        has_prompt_flag = any(name == PROMPT_FLAG for name, _ in parsed.options)
+        if parsed.words or "--" in arguments:
             parsed.prompt_fault = "Copilot CLI takes its prompt as the value of `-p`. End the role's command with `-p`."
-        parsed.options = [option for option in parsed.options if option[0] != _PROMPT]
+        parsed.options = [option for option in parsed.options if option[0] != PROMPT_FLAG]
+        if has_prompt_flag:
+            parsed.options.append((PROMPT_FLAG, ""))
         parsed.open_flag = ""
         return parsed
 

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import write_atomically
@@ -34,13 +36,20 @@ def make_home(settings: Settings, folder: Path) -> None:
         ) from None
     state = {key: value for key, value in settings.state.items() if not LOGINS.fullmatch(key)}
     (folder / STATE).write_text(json.dumps(state))
-    if settings.has_sandbox:
-        _let_sandbox_read(folder / "settings.json", folder.parent)
+    if settings.has_sandbox:  # it would hide the rehearsal's folder, with the scripts that start a probe
+        _extend(folder, ["sandbox", "userPolicy", "filesystem", "readonlyPaths"], [str(folder.parent)])
 
 
-def _let_sandbox_read(path: Path, folder: Path) -> None:
-    """The sandbox would hide the rehearsal's folder, with the scripts that start a probe."""
-    own = read(path)
-    readable = dig(own, list, "sandbox", "userPolicy", "filesystem", "readonlyPaths") or []
-    added = {"sandbox": {"userPolicy": {"filesystem": {"readonlyPaths": [*readable, str(folder)]}}}}
-    write_atomically(path, json.dumps(merged([own, added])).encode())
+def disable_hooks(folder: Path, keys: Sequence[str]) -> None:
+    """Each key stands for one hook at one event."""
+    if keys:
+        _extend(folder, ["disabledHooks"], keys)
+
+
+def _extend(folder: Path, place: Sequence[str], values: Sequence[str]) -> None:
+    """Add to a list in the stand-in's settings."""
+    own = read(folder / "settings.json")
+    added: Any = [*(dig(own, list, *place) or ()), *values]
+    for key in reversed(place):
+        added = {key: added}
+    write_atomically(folder / "settings.json", json.dumps(merged([own, added])).encode())

@@ -1,15 +1,13 @@
 """The variables that hold Copilot CLI to the endpoint."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
-from preflight_tui.common.text import listed
 from preflight_tui.providers.copilot.credentials import TOKENS
 from preflight_tui.providers.copilot.settings import Settings
+from preflight_tui.providers.copilot.shell import IN_A_TOOL_CALL
 from preflight_tui.providers.rehearsal.stage import Stage
 
 HIDDEN = re.compile(r"COPILOT_(?:PROVIDER|OTEL)_\w+|OTEL_EXPORTER_OTLP_\w+")
@@ -29,6 +27,7 @@ def pinned(stage: Stage, settings: Settings, home: Path, shell: Path) -> dict[st
     return {
         **dict.fromkeys([*filter(HIDDEN.fullmatch, stage.environment), *_OTHER_ROUTES]),
         **{name: f"preflight-{token()}" for name in TOKENS if name in stage.environment},
+        IN_A_TOOL_CALL: None,
         "COPILOT_OFFLINE": "true",
         "COPILOT_PROVIDER_BASE_URL": f"{stage.url}/v1",
         "COPILOT_PROVIDERS_CONFIG": str(providers),
@@ -40,13 +39,3 @@ def pinned(stage: Stage, settings: Settings, home: Path, shell: Path) -> dict[st
         "COPILOT_HOME": str(home),
         "COPILOT_BASH_PATH": str(shell),
     }
-
-
-def require_in_force(pin: Mapping[str, str | None], found: Mapping[str, str]) -> None:
-    """`found` is the environment that the running program has."""
-    names = {*pin, *filter(HIDDEN.fullmatch, found)} - set(TOKENS)
-    if changed := sorted(name for name in names if found.get(name) != pin.get(name)):
-        raise BlockedError(
-            f"a script around Copilot CLI overrides the rehearsal's {listed(changed)}, so it could reach a model",
-            "Have the script leave that alone, and set it in the role's `env`.",
-        )

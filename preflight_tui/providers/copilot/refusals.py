@@ -24,23 +24,19 @@ _CAUSES = {
     r"(?i)\bhook\b": "Change that hook, in Copilot CLI's settings, a `hooks` folder or a plugin.",
     r"(?i)\bplan mode\b": "Launch without `--plan` or `--mode plan`.",
     r"(?i)\bsandbox": "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
-    r"/bash: (?:not found|No such file|Permission denied)": "Its sandbox hides Preflight's state folder. Let it read "
+    r"/bash: (?:not found|No such file|Permission denied)": "Its sandbox hides {state_directory}. Let it read "
     "that, in `sandbox.userPolicy.filesystem.readonlyPaths`, or give the check `execution: runner`.",
 }
 
 
-def refused(answer: Answer, home: Path, *, is_command: bool) -> Blocker:
+def refused(answer: Answer, home: Path, state_directory: str) -> Blocker:
     """`home` is the rehearsal's home folder, where Copilot CLI writes down what it would have asked."""
     said = quoted(re.sub(r" Retry in an interactive session.*|<shellId: .*", "", answer.text) or answer.text)
     if _WOULD_ASK in answer.text:
         return _unanswered(_question(home, answer.id), said)
     cause = next((advice for pattern, advice in _CAUSES.items() if re.search(pattern, answer.text)), None)
-    if is_command and not cause and "<shellId: " in answer.text:
-        return Blocker(
-            reason=f"Copilot CLI did not run this very command: {said}",
-            recovery="If a preToolUse hook rewrites the command, write the check as the hook would.",
-        )
-    return Blocker(reason=f"Copilot CLI said {said}", recovery=cause or "Look at its hooks and its managed settings.")
+    recovery = cause or "Look at its hooks and its managed settings."
+    return Blocker(reason=f"Copilot CLI said {said}", recovery=recovery.format(state_directory=state_directory))
 
 
 def commands_asked_about(reason: str) -> list[str]:

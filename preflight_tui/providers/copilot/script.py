@@ -1,28 +1,40 @@
 """Rehearsing `copilot -p`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
-from preflight_tui.providers.copilot.home import make_home
-from preflight_tui.providers.copilot.pin import HIDDEN, pinned, require_in_force
+from preflight_tui.providers.copilot import PROMPT_FLAG
+from preflight_tui.providers.copilot.home import disable_hooks, make_home
+from preflight_tui.providers.copilot.pin import HIDDEN, pinned
 from preflight_tui.providers.copilot.reading import reading_fault
 from preflight_tui.providers.copilot.refusals import refused
 from preflight_tui.providers.copilot.rules import typed
 from preflight_tui.providers.copilot.server import consult
 from preflight_tui.providers.copilot.settings import Settings
-from preflight_tui.providers.copilot.shell import write_shell
+from preflight_tui.providers.copilot.shell import IN_A_TOOL_CALL, Shell
 from preflight_tui.providers.protocol import Job
 from preflight_tui.providers.rehearsal.agent import Script, Start
 from preflight_tui.providers.rehearsal.chat import Chat
+from preflight_tui.providers.rehearsal.hooks import Hook
 from preflight_tui.providers.rehearsal.stage import Stage, quoted
 from preflight_tui.providers.rehearsal.wire import Answer, Call, Request
 from preflight_tui.providers.requirements import require_started_in
 
+_DECIDING = (
+    "sessionStart",
+    "userPromptSubmitted",
+    "userPromptTransformed",
+    "preToolUse",
+    "preMcpToolCall",
+    "permissionRequest",
+)
+_AFTER_A_CALL = ("postToolUse", "postToolUseFailure", "notification")
 _WAIT_SECONDS = 30
 _STATISTICS = r"(?m)^(?:Changes|Duration|Requests|Tokens|Resume) {2,}.*"
 _STILL_RUNNING = r"<command with shellId: (\w+) is still running"
@@ -32,26 +44,31 @@ class CopilotScript(Script):
     wire = Chat()
 
     def __init__(self, stage: Stage, settings: Settings, bash: str) -> None:
-        self._stage, self._settings, self._bash = stage, settings, bash
+        self._stage, self._settings = stage, settings
+        self._shell = Shell(stage.folder / "bash", stage.relay, bash, settings.root)
         self._home = stage.folder / "home"
         self._tools: Sequence[str] = ()
         self._known_models: frozenset[str] = frozenset()
+        self._unskippable: list[Hook] = []
 
     def start(self) -> Start:
         stage, settings, worker = self._stage, self._settings, self._settings.worker
         assert worker.rehearsed
         require_started_in(settings.root, worker, "-C")
-        shell = stage.folder / "bash"
-        write_shell(shell, stage.relay, self._bash)
-        # With an empty home, this first start runs none of the user's hooks and servers.
-        bare = pinned(stage, settings, stage.folder / "empty-home", shell)
-        report = consult(stage, bare)
-        require_in_force(bare, report.environment)
-        self._known_models = report.models
+        if not worker.has(PROMPT_FLAG):
+            raise CannotRehearseError(
+                "only an unattended run of Copilot CLI can be rehearsed", "End the role's command with `-p`."
+            )
         make_home(settings, self._home)
-        variables = bare | {"COPILOT_HOME": str(self._home)}
+        variables = pinned(stage, settings, self._home, self._shell.path)
+        # The server takes no `--trust-folder`. With this variable too, it lists the project's hooks.
+        trust = {"COPILOT_ALLOW_ALL": "true"} if worker.has("--trust-folder", "--allow-all") else {}
+        plugins = [f"--plugin-dir={folder}" for folder in worker.values("--plugin-dir")]
+        report = consult(stage, [*worker.rehearsed.left_out_arguments, *plugins], variables | trust)
+        self._known_models = report.models
+        self._skip_late_hooks([hook for hook in report.hooks if hook["enabled"]])
         arguments = [*worker.rehearsed.arguments, "--stream=on", f"--prompt={stage.prompt}"]
-        return Start(arguments, variables, hidden=list(filter(HIDDEN.fullmatch, variables)))
+        return Start(arguments, variables, hidden=[IN_A_TOOL_CALL, *filter(HIDDEN.fullmatch, variables)])
 
     def begin(self, request: Request) -> None:
         self._tools = self.wire.tools(request)
@@ -60,6 +77,12 @@ class CopilotScript(Script):
 
     def typed(self, job: Job) -> str:
         return typed(job, self._settings.root)
+
+    def expect(self, line: str) -> None:
+        self._shell.expect(line)
+
+    def hooks_after(self, call: Call) -> Sequence[str]:
+        return [hook.name for hook in self._unskippable if hook.event in _AFTER_A_CALL]
 
     def run(self, line: str, seconds: float) -> Answer:
         answer = self._call("bash", command=line, initial_wait=_WAIT_SECONDS)
@@ -86,7 +109,7 @@ class CopilotScript(Script):
         return self._call("create", path=str(path), file_text=content)
 
     def refusal(self, answer: Answer, line: str | None) -> Blocker:
-        return refused(answer, self._home, is_command=line is not None)
+        return refused(answer, self._home, self._stage.state_directory)
 
     def launch_faults(self) -> Sequence[Blocker]:
         """The rehearsal names a provider and a model of its own, so it would hide these."""
@@ -115,6 +138,22 @@ class CopilotScript(Script):
 
     def answer_aside(self, request: Request) -> str | None:
         return self._stage.prompt if _is_for_summary(request) else None
+
+    def _skip_late_hooks(self, listed: Sequence[Mapping[str, Any]]) -> None:
+        keys = []
+        for entry in listed:
+            hook = Hook(entry["hookType"], self._as_in_real_home(entry.get("source") or entry["origin"]))
+            if hook.event in _DECIDING:
+                self.hooks = [*self.hooks, hook.name]
+            elif "disableKey" in entry:
+                keys.append(entry["disableKey"])
+            else:
+                self._unskippable.append(hook)
+        disable_hooks(self._home, keys)
+        self.must_be_killed = bool(self._unskippable)
+
+    def _as_in_real_home(self, source: str) -> str:
+        return source.replace(str(self._home), str(self._settings.home))
 
     def _call(self, tool: str, **arguments: object) -> Answer:
         """Copilot CLI drops old messages when its model's window is full. So each call has the prompt in it too."""

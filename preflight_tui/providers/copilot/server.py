@@ -1,12 +1,9 @@
 """Asking Copilot CLI about itself. It is started as a server for that, and is given no prompt."""
 
 import json
-import os
 import secrets
-import shlex
 import socket
-import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from io import BufferedRWPair
 from typing import Any
 
@@ -16,14 +13,13 @@ from preflight_tui.providers.rehearsal.agent import Start
 from preflight_tui.providers.rehearsal.stage import Stage
 
 _HOST = "127.0.0.1"
-_COMMAND_SECONDS = 10
 
 
 class Report(Record):
-    environment: Mapping[str, str]
-    """The program's own, from inside any script around it."""
     models: frozenset[str]
     """The ones that this release knows."""
+    hooks: Sequence[Mapping[str, Any]]
+    """Each has its `hookType`, its `source`, whether it is `enabled` and, unless it is managed, a `disableKey`."""
 
 
 class _Connection:
@@ -50,12 +46,12 @@ class _Connection:
         return json.loads(self._stream.read(int(header.partition(b":")[2])))
 
 
-def consult(stage: Stage, variables: Mapping[str, str | None]) -> Report:
+def consult(stage: Stage, flags: Sequence[str], variables: Mapping[str, str | None]) -> Report:
+    """The server opens no session, so it runs none of the operator's hooks and MCP servers."""
     with socket.create_server((_HOST, 0)) as placeholder:
         port = placeholder.getsockname()[1]
     password = secrets.token_hex(16)
-    # `-p` refuses a value that starts with a dash, so no script around Copilot CLI can turn these into a prompt.
-    start = Start(["--headless", f"--port={port}"], {**variables, "COPILOT_CONNECTION_TOKEN": password})
+    start = Start([*flags, "--headless", f"--port={port}"], {**variables, "COPILOT_CONNECTION_TOKEN": password})
     with stage.consulting(start, f"listening on port {port}"):
         try:
             with socket.create_connection((_HOST, port)) as connection, connection.makefile("rwb") as stream:
@@ -69,19 +65,4 @@ def consult(stage: Stage, variables: Mapping[str, str | None]) -> Report:
 def _report(stage: Stage, server: _Connection, password: str) -> Report:
     stage.script.version = shown(server.call("connect", token=password)["version"])
     models = frozenset(model["id"] for model in server.call("models.getBuiltInCatalog")["models"])
-    return Report(_environment(stage, server), models)
-
-
-def _environment(stage: Stage, server: _Connection) -> dict[str, str]:
-    """The server says nothing of a command's output or end, so the command leaves a file."""
-    listing, session = stage.folder / "environment", server.call("session.create")["sessionId"]
-    part, whole = shlex.quote(f"{listing}.part"), shlex.quote(str(listing))
-    server.call("session.shell.exec", sessionId=session, command=f"/usr/bin/env -0 >{part} && mv {part} {whole}")
-    deadline = time.monotonic() + _COMMAND_SECONDS
-    while not listing.exists():
-        if time.monotonic() > deadline:
-            raise stage.blocked("did not report its environment")
-        time.sleep(0.01)
-    entries = os.fsdecode(listing.read_bytes()).split("\0")
-    listing.unlink()
-    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+    return Report(models, server.call("hooks.discover", projectPaths=[str(stage.project.root)])["hooks"])

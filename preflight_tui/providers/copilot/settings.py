@@ -11,7 +11,6 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.configuration import parse_jsonc, read_layer
 from preflight_tui.providers.credentials import Layer
-from preflight_tui.providers.rehearsal.hooks import scripts_named
 from preflight_tui.providers.worker import Worker
 from preflight_tui.workspace.project import Project
 
@@ -37,7 +36,6 @@ _PROJECT_OTHERS = (
     ".github/allowed_models.txt",
     ".claude/agents",
 )
-_PLUGIN_FILES = ("plugin.json", ".*plugin/plugin.json", "hooks.json", "hooks/hooks.json", ".mcp.json")
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -55,7 +53,6 @@ class Settings:
         self._folders = list(dict.fromkeys([project.repository.top, self.root]))
         self._user = merged([self.state, read(self.home / "settings.json")])
         self._managed = merged(read(folder / "managed-settings.json") for folder in _MANAGED)
-        self._project = [_if_readable(path) for path in self._in_project(_PROJECT_SETTINGS)]
         paths = [self.home / "mcp-config.json", *self._in_project(_PROJECT_SERVERS)]
         self.servers: list[Layer] = [*((path, _if_readable(path)) for path in paths), *self._added_servers()]
 
@@ -101,10 +98,6 @@ class Settings:
         return {key: value for key, value in self.state.items() if _BEARING_STATE.fullmatch(key)}
 
     def files(self) -> list[str]:
-        plugins = [
-            *self.home.glob("installed-plugins/*/*"),
-            *map(self.root.joinpath, self.worker.values("--plugin-dir")),
-        ]
         paths = [
             *(self.home / name for name in _OWN),
             *_MANAGED,
@@ -112,9 +105,8 @@ class Settings:
             *self._in_project((*_PROJECT_SETTINGS, *_PROJECT_OTHERS)),
             *(self.root / folder / ".github/agents" for folder in self.worker.values("--add-dir")),
             *(path for path, _ in self.servers if path),
-            *(path for plugin in plugins for pattern in _PLUGIN_FILES for path in plugin.glob(pattern)),
         ]
-        return [*map(str, paths), *scripts_named(self._hook_lines(), self.environment, self.root, self.user_home)]
+        return list(map(str, paths))
 
     def _in_project(self, names: tuple[str, ...]) -> list[Path]:
         return [folder / name for folder in self._folders for name in names]
@@ -127,19 +119,6 @@ class Settings:
             else:
                 with suppress(ValueError, RecursionError):
                     yield None, dig(json.loads(value), dict) or {}
-
-    def _hook_lines(self) -> Iterator[str]:
-        folders = [
-            self.home / "hooks",
-            *self._in_project((".github/hooks",)),
-            *(each / "policy.d" for each in _MANAGED),
-        ]
-        files = (_if_readable(path) for folder in folders for path in sorted(folder.glob("*.json")))
-        for layer in (self._user, self._managed, *self._project, *files):
-            events = dig(layer, dict, "hooks") or {}
-            for entry in (entry for event in events for entry in dig(events, list, event) or ()):
-                for hook in dig(entry, list, "hooks") or [entry]:
-                    yield dig(hook, str, "bash") or dig(hook, str, "command") or ""
 
 
 def _if_readable(path: Path) -> dict[str, Any]:

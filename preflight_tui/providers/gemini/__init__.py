@@ -24,7 +24,7 @@ _GRAMMAR = Grammar(
     harmless="--output-format|-o= --debug|-d --screen-reader --raw-output --accept-raw-output-risk --session-id=",
     elsewhere="mcp extensions extension skills skill hooks hook gemma models",
     switch_values="true false",
-    left_out="--prompt --session-id --debug",
+    left_out="--prompt --debug",
 )
 
 
@@ -41,6 +41,10 @@ class Gemini(Provider):
         mode = ["--approval-mode", "auto_edit"] if may_edit else []
         rules = dict.fromkeys(rule for job in jobs for rule in rules_for_kind(job, root))
         return ["gemini", *mode, *(word for rule in rules for word in ("--allowed-tools", rule)), "-p"]
+
+    def without_login(self, home: Path, url: str) -> dict[str, str | None]:
+        machine = dict.fromkeys(["GOOGLE_APPLICATION_CREDENTIALS", "GEMINI_CLI_USE_COMPUTE_ADC", "CLOUD_SHELL"])
+        return {**machine, "GEMINI_CLI_HOME": str(home), "GOOGLE_GEMINI_BASE_URL": url, "GOOGLE_VERTEX_BASE_URL": url}
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         """Of the prompt's flag, only its presence is kept: it is what makes a run unattended."""

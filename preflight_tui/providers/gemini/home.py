@@ -15,6 +15,16 @@ from preflight_tui.common.files import write_atomically
 from preflight_tui.common.nested import merged
 from preflight_tui.providers.gemini.settings import Settings
 
+HARMLESS_LINE = "true preflight-rehearsal"
+"""Gemini CLI runs nothing without a rule, so the stand-in has one for this line."""
+
+_ALLOWING = f"""\
+[[rule]]
+toolName = "run_shell_command"
+commandPrefix = "{HARMLESS_LINE}"
+decision = "allow"
+priority = 999
+"""
 _LOGIN = ("oauth_creds.json", "google_accounts.json")
 _HISTORY = ("tmp", "history", "projects.json", "projects.json.lock")
 _WRITTEN_AT_START = ("trusted_hooks.json", "state.json")
@@ -25,10 +35,13 @@ def make_home(home: Path, settings: Settings, overrides: dict[str, Any]) -> None
     folder = home / ".gemini"
     folder.mkdir(parents=True)
     _link_entries(settings.home, home, [".gemini"])
-    _link_entries(settings.folder, folder, ["settings.json", *_LOGIN, *_HISTORY, *_WRITTEN_AT_START])
+    _link_entries(settings.folder, folder, ["settings.json", "policies", *_LOGIN, *_HISTORY, *_WRITTEN_AT_START])
     for name in _WRITTEN_AT_START:
         if os.access(settings.folder / name, os.R_OK):
             shutil.copyfile(settings.folder / name, folder / name)
+    write_atomically(folder / "policies/preflight-harmless-line.toml", _ALLOWING.encode())
+    for path in filter(os.path.isfile, settings.folder.glob("policies/*.toml")):
+        shutil.copyfile(path, folder / "policies" / path.name)
     write_atomically(folder / "settings.json", json.dumps(merged([settings.user[1], overrides])).encode())
 
 

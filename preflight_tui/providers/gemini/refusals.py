@@ -19,8 +19,8 @@ def refused_command(answer: Answer, line: str, settings: Settings) -> Blocker:
     if not answer.is_error and "Output:" in answer.text:
         return Blocker(
             reason=f"nothing shows that Gemini CLI ran this very command: {said(answer)}",
-            recovery="If a hook rewrites it, write the check as the hook would. Gemini CLI's sandbox needs "
-            "bubblewrap, and hides /tmp, so Preflight's state directory must lie elsewhere.",
+            recovery="Gemini CLI's sandbox needs bubblewrap, and hides /tmp, so PREFLIGHT_STATE_DIR must lie "
+            "elsewhere.",
         )
     recovery = _how_to_allow(line, settings) if re.search(_BY_POLICY, answer.text) else _BY_HOOK
     return Blocker(reason=f"{NOT_RUN}: {said(answer)}", recovery=recovery)

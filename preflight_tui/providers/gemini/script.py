@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.gemini import PROMPT_FLAG
+from preflight_tui.providers.gemini.home import HARMLESS_LINE
 from preflight_tui.providers.gemini.reading import reading_fault
 from preflight_tui.providers.gemini.redirect import Redirect
 from preflight_tui.providers.gemini.refusals import refused_command, refused_edit
@@ -39,6 +40,7 @@ _ASIDES = {
 class GeminiScript(Script):
     wire = GenerateContent()
     reads_ignored_files = False
+    harmless_line = HARMLESS_LINE
 
     def __init__(self, stage: Stage, worker: Worker, settings: Settings) -> None:
         assert worker.rehearsed
@@ -50,11 +52,10 @@ class GeminiScript(Script):
     def start(self) -> Start:
         self._require_rehearsable()
         redirect = Redirect(self._stage, self._settings)
-        redirect.prepare()
+        redirect.prepare(self._worker)
+        self._shell.restore_for_probes(redirect.variables, self._settings.variables)
         # Gemini CLI would otherwise load itself a second time, only to have more memory.
         variables = {**redirect.variables, "PATH": self._shell.path, "GEMINI_CLI_NO_RELAUNCH": "true"}
-        arrival = redirect.confirm(Start(self._arguments, variables))
-        self._shell.adopt(arrival.variables.get("PATH", ""), redirect.variables, self._settings.variables)
         return Start([*self._arguments, PROMPT_FLAG, self._stage.prompt], variables)
 
     def begin(self, request: Request) -> None:
@@ -65,10 +66,12 @@ class GeminiScript(Script):
     def typed(self, job: Job) -> str:
         return command_line(job, self._settings.root)
 
+    def expect(self, line: str) -> None:
+        self._shell.expect(line)
+
     def run(self, line: str, seconds: float) -> Answer:
         # Gemini CLI takes five calls that are alike for a loop, so each has a description of its own.
-        with self._shell.expecting(line):
-            (answer,) = self._stage.ask(Call(SHELL_TOOL, {"command": line, "description": f"Probe {token()}"}))
+        (answer,) = self._stage.ask(Call(SHELL_TOOL, {"command": line, "description": f"Probe {token()}"}))
         if self._settings.has_sandbox and re.search(r"preflight-\w+ entered open", answer.text):
             raise BlockedError(
                 "the settings ask for `security.toolSandboxing`, but Gemini CLI ran the command with no sandbox",
@@ -121,18 +124,18 @@ class GeminiScript(Script):
     def _require_rehearsable(self) -> None:
         settings = self._settings
         if not self._worker.has(PROMPT_FLAG):
-            raise BlockedError(
+            raise CannotRehearseError(
                 "only an unattended run of Gemini CLI can be rehearsed", "End the role's command with `-p`."
             )
         if is_on(dig(settings.effective, object, "security", "enableConseca")):
-            raise BlockedError(
+            raise CannotRehearseError(
                 "Gemini CLI leaves it to a model whether to allow each call, so nothing can be proven",
                 "Turn off `security.enableConseca`, and use policy rules.",
             )
         missing = [name for name in _MADE_BY_SANDBOX if not os.path.lexists(settings.root / name)]
         if settings.has_sandbox and missing:
             commands = (f"{'mkdir' if name == '.git' else 'touch'} {name}" for name in missing)
-            raise BlockedError(
+            raise CannotRehearseError(
                 f"Gemini CLI's sandbox would add {' and '.join(missing)} to the project, and a check must add nothing",
                 f"Run `{' && '.join(commands)}` in the project.",
             )

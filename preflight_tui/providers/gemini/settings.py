@@ -11,7 +11,6 @@ from typing import Any
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.configuration import read_layer
-from preflight_tui.providers.rehearsal.hooks import hooks_in, scripts_named
 from preflight_tui.providers.worker import Worker
 
 SYSTEM = Path("/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli")
@@ -62,7 +61,7 @@ class Settings:
         paths += [self.root / ".geminiignore", self.folder / "extensions/extension-enablement.json"]
         parts = ("gemini-extension.json", "hooks", "policies", ".env")
         paths += [folder / part for folder in self._extensions for part in parts]
-        return [*map(str, paths), *self._scripts()]
+        return list(map(str, paths))
 
     def _policies(self) -> Iterator[Path]:
         yield from (SYSTEM / "policies", self.folder / "policies", self.root / ".gemini/policies")
@@ -75,14 +74,6 @@ class Settings:
 
     def _listed(self, flag: str) -> list[str]:
         return ",".join(self._worker.values(flag)).split(",")
-
-    def _scripts(self) -> Iterator[str]:
-        holders = [(self.root, content) for _, content in self.layers]
-        holders += [(folder, _read_if_valid(folder / "hooks/hooks.json")[1]) for folder in self._extensions]
-        for folder, content in holders:
-            known = {**self.variables, "GEMINI_PROJECT_DIR": str(self.root), "extensionPath": str(folder)}
-            lines = (dig(hook, str, "command") or "" for hook in hooks_in(content))
-            yield from scripts_named(lines, known, self.root, self._user_home)
 
     def _extension_folders(self) -> Iterator[Path]:
         for folder in sorted(filter(os.path.isdir, self.folder.glob("extensions/*"))):

@@ -6,64 +6,70 @@ BASH_ENV would not do, since Gemini CLI drops that variable when it redacts the 
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.providers.gemini.rules import unwrappings
 from preflight_tui.providers.rehearsal.relay import restoring
 from preflight_tui.providers.rehearsal.stage import Stage
 
 # Gemini CLI's own lines around a command only note its background jobs, so the probe runs without them.
-# Hooks come this way too, and go straight on.
+# A hook comes this way too, with a variable that nothing else gets. What it starts in turn finds the real bash.
 _SHELL = """\
 #!/bin/sh
-for preflight_command in {commands}; do
-    case ${{2-}} in
-    *"' EXIT
+case ${{2-}} in
+*"' EXIT
+"*"
+)
+__code="*)
+    for preflight_command in {commands}; do
+        case $2 in
+        *"' EXIT
 $preflight_command
 )
 __code="*)
-        {restore}
-        exec /bin/sh {relay} {bash} -c {enter}"$preflight_command"
-        ;;
-    esac
-done
+            {restore}
+            exec /bin/sh {relay} {bash} -c {enter}"$preflight_command"
+            ;;
+        esac
+    done
+    preflight_other=${{2#*"' EXIT"}}
+    {refusing}
+    ;;
+*)
+    if [ "${{1-}}" = -c ] && [ -n "${{GEMINI_PLANS_DIR+set}}" ]; then
+        PATH={path} exec {hook_filter} "$2" {bash} "$@"
+    fi
+    ;;
+esac
 exec {bash} "$@"
 """
+_DECIDING = ("SessionStart", "BeforeAgent", "BeforeModel", "BeforeToolSelection", "BeforeTool")
 
 
 class Shell:
     def __init__(self, stage: Stage) -> None:
         self._relay, self._program = stage.relay, stage.folder / "bin/bash"
-        own = stage.environment.get("PATH", os.defpath)
-        self.path = f"{self._program.parent}{os.pathsep}{own}"
+        self._own_path = stage.environment.get("PATH", os.defpath)
+        self.path = f"{self._program.parent}{os.pathsep}{self._own_path}"
         """The rehearsal's PATH."""
-        self._bash, self._restore = _bash_on(own), ""
+        self._bash, self._restore = _bash_on(self._own_path), ""
+        self._hook_filter = stage.hook_filter.letting_through(_DECIDING)
         self._write([])
-
-    def adopt(self, path: str, pinned: Mapping[str, str], launch: Mapping[str, str]) -> None:
-        """Take the PATH that reaches Gemini CLI, and have a probe get the launch's variables back."""
-        if shutil.which("bash", path=path) != str(self._program):
-            raise BlockedError(
+        if shutil.which("bash", path=self.path) != str(self._program):
+            raise CannotRehearseError(
                 "Gemini CLI would not find the `bash` by which a rehearsal sees how a command ends",
-                "A script around it must not replace PATH, or put a folder with `bash` first: set PATH in the role's "
-                "`env`. The state directory must allow programs, and have no colon in its path.",
+                "The state directory must allow programs, and have no colon in its path.",
             )
-        own = os.pathsep.join(entry for entry in path.split(os.pathsep) if entry != str(self._program.parent))
-        self._bash = _bash_on(own)
-        self._restore = restoring({**pinned, "PATH": path}, {**launch, "PATH": own})
-        self._write([])
 
-    @contextmanager
-    def expecting(self, line: str) -> Iterator[None]:
-        """Only this very line is taken for the probe, so a hook that puts another in its place proves nothing."""
+    def restore_for_probes(self, pinned: Mapping[str, str], launch: Mapping[str, str]) -> None:
+        """Have a probe get the launch's variables back, before its shell reads BASH_ENV."""
+        self._restore = restoring({**pinned, "PATH": self.path}, {**launch, "PATH": self._own_path})
+
+    def expect(self, line: str) -> None:
+        """Only this very line is taken for the probe."""
         self._write(unwrappings(line))
-        try:
-            yield
-        finally:
-            self._write([])
 
     def _write(self, commands: list[str]) -> None:
         script = _SHELL.format(
@@ -71,7 +77,10 @@ class Shell:
             restore=self._restore,
             relay=shlex.quote(str(self._relay.program)),
             bash=shlex.quote(self._bash),
-            enter=shlex.quote(f". {shlex.quote(str(self._relay.enter))}; "),
+            enter=shlex.quote(self._relay.entering),
+            refusing=self._relay.refusing('"${preflight_other%?__code=*}"'),
+            path=shlex.quote(self._own_path),
+            hook_filter=self._hook_filter,
         )
         self._program.parent.mkdir(exist_ok=True)
         write_atomically(self._program, os.fsencode(script), mode=0o700)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.providers.flags import Grammar, Parsed, parse
@@ -22,7 +23,9 @@ _GRAMMAR = Grammar(
     """,
     elsewhere="acp attach github pr serve web",
     switch_values="true false",
-    left_out="--model --continue --session --fork --file --title --prompt",
+    left_out="--model --continue --session --fork --title --prompt",
+    shown_once="--prompt",
+    texts="--prompt",
     headless="run",
 )
 
@@ -42,6 +45,12 @@ class OpenCode(Provider):
         "Unless you have set it, OpenCode asks before it leaves the project, and that ends an unattended run. "
         'Put this in opencode.json: {"permission": {"external_directory": "deny"}}'
     )
+
+    def without_login(self, home: Path, url: str) -> dict[str, str | None]:
+        """Its folders are those of every program, so the login and the history are set aside by themselves."""
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": url}, "models": {"none": {}}}
+        config = {"enabled_providers": ["preflight"], "provider": {"preflight": provider}, "model": "preflight/none"}
+        return {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_AUTH_CONTENT": "{}", "OPENCODE_DB": ":memory:"}
 
     def read_arguments(self, arguments: Sequence[str]) -> Parsed:
         parsed = parse(_GRAMMAR, arguments)

@@ -38,7 +38,7 @@ class OpenCodeAgent(Agent):
         read = [name for name in start_up_files(shell, environment) if name.endswith("zshenv")]
         read += filter(os.path.isabs, [environment.get("BASH_ENV", "")])
         read += sourced_by(read, environment)
-        configured = map(str, [*self._config.files, *self._config.plugin_files(root)])
+        configured = map(str, self._config.files)
         return [*binaries(self._worker, root, environment, NATIVE), *configured, shell, *read]
 
     def missing_credential(self) -> None:

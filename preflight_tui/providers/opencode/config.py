@@ -1,11 +1,11 @@
 """What an OpenCode launch takes from its configuration: the agent, the model and the model's key."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig, merged
@@ -92,15 +92,10 @@ class Configuration:
         """What the launch's own OPENCODE_CONFIG_CONTENT says."""
         return self._inline
 
-    def plugin_files(self, root: Path) -> Iterator[Path]:
-        """The plugins that are named by a path. An entry may be a pair of that and the plugin's options."""
-        for layer, content in self.layers():
-            for entry in dig(content, list, "plugin") or ():
-                name = str(entry[0] if isinstance(entry, list) and entry else entry)
-                if name.startswith("file://"):
-                    yield Path(unquote(name.removeprefix("file://")))
-                elif name.startswith((".", "/")):
-                    yield (layer.parent if layer else root) / name
+    @property
+    def has_plugins(self) -> bool:
+        folders = (tree for tree in self._trees if tree.name in ("plugin", "plugins"))
+        return any(content.get("plugin") for _, content in self.layers()) or any(map(os.path.isdir, folders))
 
     def inline_with_model(self, model: str, *, for_agent: bool = True) -> str:
         """`debug agent` has no model flag, and the model decides which tools there are."""

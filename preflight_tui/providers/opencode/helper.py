@@ -16,14 +16,14 @@ from preflight_tui.common.errors import BlockedError
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
-from preflight_tui.providers.binary import binaries, locate_agent
+from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.opencode.catalogue import NATIVE
 from preflight_tui.providers.opencode.config import INLINE, START_UP_EDIT, Configuration
 from preflight_tui.providers.opencode.credentials import credentials
 from preflight_tui.providers.opencode.policy import Policy, require_named_agent
 from preflight_tui.providers.opencode.reading import BINARY_FAULT, IS_BINARY, text_fault
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
-from preflight_tui.providers.requirements import require_fit_for_helper, require_started_in
+from preflight_tui.providers.requirements import require_started_in
 from preflight_tui.providers.worker import Facts
 from preflight_tui.workspace import scratch
 
@@ -34,13 +34,16 @@ _START_SECONDS = 90
 class OpenCodeHelper(Adapter):
     start_up_edit = START_UP_EDIT
     _policy: Policy
+    _program: Sequence[str]
+    _variables: Mapping[str, str]
 
     def __init__(self, invocation: Invocation) -> None:
         self.worker = worker = invocation.worker
         self._project = invocation.project
         require_started_in(self._project.root, worker, "--dir")
-        self._config = Configuration(worker, self._project, invocation.unscrubbed)
-        self.environment = invocation.scrubbed(credentials(invocation, self._config, invocation.unscrubbed))
+        self._invocation, self._config = invocation, Configuration(worker, self._project, invocation.unscrubbed)
+        self._needs = credentials(invocation, self._config, invocation.unscrubbed)
+        self.environment = invocation.scrubbed(self._needs)
         self.facts = Facts(
             role=worker.role, provider="opencode", model=self._config.model, withheld=self.environment.withheld
         )
@@ -55,8 +58,13 @@ class OpenCodeHelper(Adapter):
 
     @contextmanager
     def started(self, host: Host) -> Iterator[None]:
-        require_fit_for_helper(self.worker)
+        from preflight_tui.providers.rehearsal.starting import helper_program
+
         require_named_agent(self.worker)
+        # OpenCode reads an organisation's configuration with the login, so its own program is given the real one.
+        asking = ["debug", "agent", self._config.agent]
+        with helper_program(self._invocation, asking, self.environment.values, self._needs, host) as opencode:
+            self._program, self._variables = opencode.program, opencode.environment
         # To give a misspelled agent a model would be to define it, while the launch falls back to another.
         model = self.worker.last("--model")
         overrides = {INLINE: self._config.inline_with_model(model, for_agent=False)} if model else {}
@@ -135,9 +143,7 @@ class OpenCodeHelper(Adapter):
     def _restore(self) -> str:
         """Shell that gives the probe the launch's own values back. OpenCode's rules don't see these builtins."""
         return "".join(
-            f'export {name}="$LAUNCH_{name}"; unset LAUNCH_{name}; '
-            if name in self.environment.values
-            else f"unset {name}; "
+            f'export {name}="$LAUNCH_{name}"; unset LAUNCH_{name}; ' if name in self._variables else f"unset {name}; "
             for name in self._overrides
         )
 
@@ -150,8 +156,8 @@ class OpenCodeHelper(Adapter):
         fifo: Path | None = None,
         overrides: Mapping[str, str] | None = None,
     ) -> Any:
-        root, values = self._project.root, self.environment.values
-        argv = [locate_agent(self.worker, root, values), "debug", "agent", self._config.agent, *arguments]
+        root, values = self._project.root, self._variables
+        argv = [*self._program, "debug", "agent", self._config.agent, *arguments]
         saved = {f"LAUNCH_{name}": values[name] for name in self._overrides if name in values}
         environment = {**values, **saved, **self._overrides}
         environment |= overrides or {}

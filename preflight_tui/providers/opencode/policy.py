@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
 from preflight_tui.providers.worker import Worker
@@ -145,7 +145,7 @@ class Policy(Record):
 
 def require_named_agent(worker: Worker) -> None:
     if worker.has("--continue", "--session") and not worker.has("--agent"):
-        raise BlockedError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
+        raise CannotRehearseError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
 
 
 def _is_covered(rule: Rule, later: Sequence[Rule]) -> bool:

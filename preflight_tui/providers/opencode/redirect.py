@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import CannotRehearseError
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.opencode.config import INLINE
@@ -15,16 +15,15 @@ from preflight_tui.providers.opencode.server import Server
 from preflight_tui.providers.rehearsal.stage import Stage
 
 USE_HELPER = "Or set `probe: helper` on the role."
-CHANGED = "Preflight was given another command:"
 
-# A plugin may put another command in the probe's place, such as an `echo` of its refusal. That one proves nothing.
 _SHELL = """\
 #!/bin/sh
 . {current}
-if [ "$1" != -c ] || [ -z "${{preflight_word-}}" ]; then exec {shell} "$@"; fi
-if [ "$2" = "$preflight_line" ]; then exec /bin/sh {relay} {shell} -c {enter}"$2"; fi
-printf '%s %s\\n' {changed} "$2"
-exit 1
+if [ "$1" = -c ]; then
+    if [ "$2" = "$preflight_line" ]; then exec /bin/sh {relay} {shell} -c {enter}"$2"; fi
+    {refusing}
+fi
+exec {shell} "$@"
 """
 
 
@@ -50,23 +49,23 @@ class Redirect:
         return {INLINE: text.replace(json.dumps(switch, ensure_ascii=False)[1:-1], switch)}
 
     def require_pin(self, server: Server) -> None:
-        """The report covers managed configuration, scripts around OpenCode, and what plugins make of the settings."""
+        """The report covers managed configuration, and what plugins make of the settings."""
         write_atomically(self._switch, b"")
         server.reload()
         config, wanted = server.get("/config"), self._settings("model", self._stage.relay.program)
-        where = f"in OpenCode's managed configuration or a plugin, or for {INLINE} in a script around OpenCode"
         has_provider = dig(config, dict, "provider", self.provider) == wanted["provider"][self.provider]
         if not has_provider or config.get("enabled_providers") != [self.provider]:
-            raise BlockedError(
+            raise CannotRehearseError(
                 "something overrides the provider that a rehearsal sets, so it could reach a model",
-                f"Look for `enabled_providers` or `provider` {where}. {USE_HELPER}",
+                f"Look for `enabled_providers` or `provider` in OpenCode's managed configuration or a plugin. "
+                f"{USE_HELPER}",
             )
         has_kept = {
             "shell": config.get("shell") == wanted["shell"],
             "continue_loop_on_deny": dig(config, bool, "experimental", "continue_loop_on_deny"),
         }
         for name in (name for name, is_kept in has_kept.items() if not is_kept):
-            raise BlockedError(
+            raise CannotRehearseError(
                 f"something overrides OpenCode's `{name}` setting, which a rehearsal needs for itself",
                 f"Look for it in OpenCode's managed configuration or a plugin. {USE_HELPER}",
             )
@@ -94,8 +93,8 @@ class Redirect:
             current=shlex.quote(str(relay.current)),
             relay=shlex.quote(str(relay.program)),
             shell=shlex.quote(shell),
-            enter=shlex.quote(f". {shlex.quote(str(relay.enter))}; "),
-            changed=shlex.quote(CHANGED),
+            enter=shlex.quote(relay.entering),
+            refusing=relay.refusing('"$2"'),
         )
         path.parent.mkdir()
         write_atomically(path, os.fsencode(script), mode=0o700)

@@ -6,14 +6,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.opencode.config import Configuration
 from preflight_tui.providers.opencode.logins import Logins
+from preflight_tui.providers.opencode.plugins import Plugins
 from preflight_tui.providers.opencode.policy import require_named_agent
 from preflight_tui.providers.opencode.reading import BINARY_FAULT, IS_BINARY, numbered_lines, text_fault
-from preflight_tui.providers.opencode.redirect import CHANGED, USE_HELPER, Redirect
+from preflight_tui.providers.opencode.redirect import USE_HELPER, Redirect
 from preflight_tui.providers.opencode.server import serving
 from preflight_tui.providers.opencode.survey import Survey, survey
 from preflight_tui.providers.rehearsal.agent import Script, Start
@@ -33,6 +34,8 @@ _BY_RULE = r"The user has specified a rule|The user rejected permission|Model tr
 
 class OpenCodeScript(Script):
     wire = Chat()
+    harmless_line = "# preflight"
+    """It has no command in it, so no rule applies."""
     _survey: Survey
     _tools: Sequence[str]
     _created: Path
@@ -42,25 +45,30 @@ class OpenCodeScript(Script):
         self._stage, self._worker, self._config, self._project = stage, worker, config, project
         self._arguments = worker.rehearsed.arguments
         self._asks_allowed = worker.has("--auto")
+        self._is_pure = worker.has("--pure") or stage.environment.get("OPENCODE_PURE", "").lower() in ("1", "true")
+        self._shown_once = worker.rehearsed.left_out_arguments
 
     def start(self) -> Start:
         stage, logins = self._stage, Logins(self._stage.environment)
         if "run" not in self._arguments:
-            raise BlockedError(
+            raise CannotRehearseError(
                 "only an unattended run of OpenCode can be rehearsed", f"Launch `opencode run PROMPT`. {USE_HELPER}"
             )
         require_named_agent(self._worker)
         logins.require_no_remote_configuration()
-        hidden, redirect = logins.hide(stage.folder / "data"), Redirect(stage, self._config.inline)
+        plugins = Plugins(stage.folder, self._config, is_pure=self._is_pure)
+        hidden, redirect = logins.hide(stage.folder / "data"), Redirect(stage, plugins.added_to(self._config.inline))
         with serving(stage, hidden | redirect.dormant(), is_pure=self._worker.has("--pure")) as server:
             self.version = shown(server.get("/global/health")["version"])
             self._survey = survey(server, self._worker, self._project.root, stage.environment, logins.kinds())
             self._require_workable_policy()
+            self.hooks, unfiltered = plugins.judge(server.get("/config"))
+            stage.require_accepted(unfiltered)
             redirect.require_pin(server)
         model = self._survey.model.id
         # With a title, OpenCode asks no model for one.
         ours = [f"--model={redirect.provider}/{model}", "--title=Preflight", "--", stage.prompt]
-        return Start([*self._arguments, *ours], hidden | redirect.active(model, self._survey.shell))
+        return Start([*self._arguments, *self._shown_once, *ours], hidden | redirect.active(model, self._survey.shell))
 
     def begin(self, request: Request) -> None:
         self._tools = self.wire.tools(request)
@@ -96,12 +104,6 @@ class OpenCodeScript(Script):
     def refusal(self, answer: Answer, line: str | None) -> Blocker:
         if line is None:
             return self._refusal_of_file(answer, "edit", self._created)
-        if answer.text.startswith(CHANGED):
-            return Blocker(
-                reason=f"an OpenCode plugin changed the command to {quoted(answer.text.removeprefix(CHANGED))}",
-                recovery="If the plugin only decorates commands, have it leave them alone while PREFLIGHT_REHEARSAL "
-                f"is set. {USE_HELPER}",
-            )
         blocker = self._refusal(answer, "bash", commands_in(line))
         return blocker.but(reason=f"OpenCode did not run it: {blocker.reason}")
 
@@ -113,10 +115,7 @@ class OpenCodeScript(Script):
         if re.search(r"^Options:", output, re.MULTILINE):
             return "[only its usage, as when it refuses a flag or a flag's value]"
         error = re.search(r"^Error: .*", output, re.MULTILINE | re.DOTALL)
-        words = error[0] if error else Script.start_failure(self, output)
-        if ".split is not a function" in words:
-            return f"{words} [as when a script around it adds a second --model]"
-        return words
+        return error[0] if error else Script.start_failure(self, output)
 
     def _require_workable_policy(self) -> None:
         policy = self._survey.policy

@@ -48,7 +48,6 @@ def serving(stage: Stage, variables: Mapping[str, str], *, is_pure: bool) -> Ite
     with socket.create_server((_HOST, 0)) as placeholder:  # For port 0, OpenCode would take its usual one.
         port = placeholder.getsockname()[1]
     password = secrets.token_hex(16)
-    # `opencode run` refuses these flags, so no script around OpenCode can turn them into a prompt.
     arguments = ["serve", f"--hostname={_HOST}", f"--port={port}", "--mdns=false", *(["--pure"] if is_pure else [])]
     login = {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password}
     with stage.consulting(Start(arguments, {**variables, **login}), f"listening on http://{_HOST}:{port}"):

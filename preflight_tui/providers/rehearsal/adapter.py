@@ -6,18 +6,18 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.files import digest, token
-from preflight_tui.common.status import Blocker
-from preflight_tui.common.text import listed, shown
+from preflight_tui.common.files import digest
+from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.text import shown
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.credentials import asked_warnings
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, OnRead
+from preflight_tui.providers.reading import has_prompt, with_arguments
 from preflight_tui.providers.rehearsal.agent import Agent
 from preflight_tui.providers.requirements import require_reproducible
 from preflight_tui.providers.table import load_provider
-from preflight_tui.providers.wrappers import secrets_in, that_change_the_environment, with_assignments, wrapper_files
-from preflight_tui.workspace import scratch
+from preflight_tui.providers.worker import Worker
+from preflight_tui.providers.wrappers import secrets_in, unwrap, with_assignments, wrapper_files
 from preflight_tui.workspace.environment import scrub
 
 if TYPE_CHECKING:
@@ -33,8 +33,10 @@ class Rehearsal(Adapter):
         self._invocation, self._rehearsed, self._root = invocation, worker.rehearsed, invocation.project.root
         self._agent = agent_type(invocation, with_assignments(worker.wrapper, invocation.unscrubbed))
         self.environment = invocation.scrubbed(self._agent.credentials)
-        if self.environment.asked:  # The agent must not count on a key that its launch won't have.
+        # The agent must not count on a key that its launch won't have.
+        if self.environment.asked or self.environment.outranking:
             self._agent = agent_type(invocation, with_assignments(worker.wrapper, self.environment.values))
+        self._inner_agent = self._agent
         self._note_secrets(secrets_in(worker.wrapper, worker.program, self._agent.credentials.keys))
         self._note_secrets(scrub({}, extra=self._agent.configured_variables).secrets)
         self.traits = self._agent.traits
@@ -53,28 +55,28 @@ class Rehearsal(Adapter):
     @contextmanager
     def started(self, host: Host) -> Iterator[None]:
         from preflight_tui.providers.rehearsal.stage import Stage
-        from preflight_tui.providers.rehearsal.starting import Starter
+        from preflight_tui.providers.rehearsal.starting import reaching_agent
 
-        require_reproducible(self.worker)
-        folder = self._invocation.state_folder.absolute() / f"rehearsal-{token()}.tmp"
-        host.remove_at_end(folder)
-        folder.mkdir(mode=0o700)
-        try:
-            starter = Starter(self.worker, self._root, self.environment.values, folder, host)
-            self._inner_agent = self._as_wrapped(starter.environment)
-            self._stage = Stage(self._inner_agent, starter, folder, host)
+        invocation, command = self._invocation, self._command()
+        with reaching_agent(invocation, command, self.environment.values, self._agent.credentials, host) as starter:
+            if not starter.is_direct:
+                invocation = invocation.but(worker=self._as_started(command, starter.arguments))
+                self._adopt(invocation, starter.environment)
+            require_reproducible(invocation.worker)
+            self._stage = Stage(self._inner_agent, invocation, starter, host)
             with self._stage.running():
                 self.warnings = self._stage.script.warnings
                 self.must_run_alone = self._stage.script.must_run_alone
+                self.hooks = self._stage.hooks()
                 yield
-        finally:
-            scratch.remove(folder)
 
     def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
-        return self._stage.run(job, sink)
+        with self._noting_hooks():
+            return self._stage.run(job, sink)
 
     def require_permitted(self, job: Job, sink: Sink) -> None:
-        self._stage.run(job, sink)
+        with self._noting_hooks():
+            self._stage.require_permitted(job, sink)
 
     def by_hand(self, job: Job) -> Command:
         plain = Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
@@ -87,6 +89,9 @@ class Rehearsal(Adapter):
         for (name, path), twin, fault in zip(files.items(), asked, script.read(asked), strict=True):
             is_same = path == twin or fault or (path.is_file() and path.read_bytes() == twin.read_bytes())
             on_read(name, fault if is_same else "the source copy lacks it, or has other content")
+
+    def setting_behind(self, name: str) -> Hint | None:
+        return self._inner_agent.setting_behind(name)
 
     def launch_traits(self) -> dict[str, str]:
         return {
@@ -119,26 +124,43 @@ class Rehearsal(Adapter):
     def _edit_fault(self, name: str) -> Blocker | None:
         if not (self._root / name).is_dir():
             return Blocker(reason=f"edits: {shown(name)} is not a folder", recovery="Create it, or correct `edits`.")
-        fault = self._stage.try_edit(self._root / name)
+        with self._noting_hooks():
+            fault = self._stage.try_edit(self._root / name)
         return fault and fault.but(reason=f"it can't edit in {shown(name)}: {fault.reason}")
 
-    def _as_wrapped(self, inner: Mapping[str, str]) -> Agent:
-        """The agent as it is configured inside its wrappers, which must be what its results are bound to."""
-        if not that_change_the_environment(self.worker.wrapper):
-            return self._agent
-        self._note_secrets(scrub({}, self._agent.credentials.keys, inner).secrets)
-        expected = with_assignments(self.worker.wrapper, self.environment.values)
-        agent = type(self._agent)(self._invocation, inner)
-        # Which program runs is the wrapper's to choose, so the comparison leaves PATH as it was.
-        with_same_path = type(self._agent)(self._invocation, {**inner, "PATH": expected.get("PATH", "")})
-        if unbound := set(with_same_path.files()) - set(self._agent.files()):
-            changed = [name for name in sorted({*inner, *expected}) if inner.get(name) != expected.get(name)]
-            raise BlockedError(
-                f"the launch's wrapper points {self._title} at other configuration, such as {shown(min(unbound))}",
-                f"Preflight must know it without running anything. Set the variable that does so in the role's `env` "
-                f"too. The wrapper changes {listed(changed, 12)}.",
-            )
-        return agent
+    def _command(self) -> Sequence[str]:
+        """The launch's command. A script may need a prompt among its arguments, so `check` makes one up."""
+        from preflight_tui.providers.rehearsal.endpoint import PROMPT
+
+        worker, command = self.worker, self._invocation.command
+        if list(command) == worker.words and not worker.is_script:  # Of an earlier launch, no more is known.
+            return [*worker.wrapper, *worker.agent_words, *self._rehearsed.arguments]
+        parsed = load_provider(worker.provider).read_arguments(unwrap(command).arguments)
+        return command if self._invocation.is_launch or has_prompt(parsed) else [*command, PROMPT]
+
+    def _as_started(self, command: Sequence[str], arguments: Sequence[str]) -> Worker:
+        """The worker with the arguments that its wrappers and scripts give the agent."""
+        from preflight_tui.providers.rehearsal.endpoint import PROMPT
+
+        if tuple(arguments) == unwrap(command).arguments:
+            return self.worker
+        own = [argument for argument in arguments if argument != PROMPT]
+        return with_arguments(self.worker, own, ends_in_prompt=list(arguments[-1:]) == list(command[-1:]))
+
+    def _adopt(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        """From now on, go by the agent as it is configured inside its wrappers and scripts."""
+        assert invocation.worker.rehearsed
+        self._rehearsed = invocation.worker.rehearsed
+        self._inner_agent = agent = type(self._agent)(invocation, environment)
+        self._note_secrets(scrub({}, agent.credentials.keys, {**environment, **agent.configured_variables}).secrets)
+        self.facts = agent.facts.but(withheld=self.environment.withheld, is_rehearsed=True)
+
+    @contextmanager
+    def _noting_hooks(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.hooks = self._stage.hooks()
 
     def _note_secrets(self, secrets: frozenset[str]) -> None:
         """A probe could print a secret that a wrapper or the agent supplies, so those are masked too."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.status import Blocker, Hint
 from preflight_tui.process.command import Command
 from preflight_tui.providers.credentials import Credentials
 from preflight_tui.providers.protocol import Invocation, Job
@@ -13,7 +13,7 @@ from preflight_tui.providers.worker import Facts
 
 if TYPE_CHECKING:
     from preflight_tui.providers.rehearsal.stage import Stage
-    from preflight_tui.providers.rehearsal.wire import Answer, Request, Wire
+    from preflight_tui.providers.rehearsal.wire import Answer, Call, Request, Wire
 
 
 class Agent(Protocol):
@@ -40,6 +40,10 @@ class Agent(Protocol):
     def logins(self) -> Sequence[str]:
         """The names of its saved logins, where only the running agent can tell which it needs. They bind the gate."""
         return ()
+
+    def setting_behind(self, name: str) -> Hint | None:
+        """The setting by which the agent's shell has another value for a variable than its launch, or has none."""
+        return None
 
     def script(self, stage: "Stage") -> "Script": ...
 
@@ -71,6 +75,12 @@ class Script(Protocol):
     warnings: Sequence[str] = ()
     must_run_alone: bool = False
     """Whether the agent disturbs the project while a command runs, so that nothing else may be probed meanwhile."""
+    must_be_killed: bool = False
+    """Whether it has a hook for the end of a turn or a session that can't be skipped, so that it must not get there."""
+    hooks: Sequence[str] = ()
+    """The hooks that will run. Those that go through `stage.hook_filter` need not be listed."""
+    harmless_line: str = "echo preflight"
+    """A line that the agent runs without a rule of the operator's."""
     reads_ignored_files: bool = True
     """Whether its reading tool takes a file that Git ignores, as Git does all of the source copy."""
 
@@ -84,11 +94,20 @@ class Script(Protocol):
         """The line by which the agent is asked for the job."""
         return job.line
 
+    def expect(self, line: str) -> None:
+        """Make this line the probe, for an agent whose shell can't compare its command with the relay's."""
+        return
+
     def run(self, line: str, seconds: float) -> "Answer":
         """Have the shell tool run exactly this line, allowing it that long, and wait until it has ended.
 
-        The agent's shell must start the line through `stage.relay`, which alone judges how it ended.
+        The agent's shell must start the line through `stage.relay`, which alone judges how it ended. While a line is
+        expected, the shell must give any other to `stage.relay.refusing`.
         """
+
+    def hooks_after(self, call: "Call") -> Sequence[str]:
+        """The hooks that this call would set off once it is done, and that can't be skipped."""
+        return ()
 
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
         """Have the reading tool read each file whole. Yields, for each in turn, what went wrong."""

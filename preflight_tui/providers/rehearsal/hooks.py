@@ -1,44 +1,65 @@
-"""The hooks in an agent's settings, and the scripts that they name. Those bind its results."""
+"""Keeping an agent's hooks from running, unless they can change the verdict.
+
+One script may serve both a guard and the end of a turn, so a hook is judged by its event and never by its text.
+"""
 
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from preflight_tui.common.nested import dig
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.common.files import write_atomically
+from preflight_tui.common.record import Record
 
-_SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jq")
-_TOP = "$(git rev-parse --show-toplevel)"
-
-
-def hooks_in(settings: object) -> Iterator[object]:
-    events = dig(settings, dict, "hooks") or {}
-    for event in events:
-        for group in dig(events, list, event) or ():
-            yield from dig(group, list, "hooks") or ()
-
-
-def scripts_named(lines: Iterable[str], variables: Mapping[str, str], root: Path, home: Path) -> Iterator[str]:
-    """The programs in some command lines. Another file that they name may be a log."""
-    for line in lines:
-        known = {**variables, "preflight_top": str(_top_of(root))} if _TOP in line else variables
-        with suppress(ValueError):
-            words = shlex.split(line.replace(_TOP, "${preflight_top}"))
-            if words and "/" not in words[0]:
-                yield from filter(None, [resolve(words[0], root, variables)])
-            for word in words:
-                name = _expanded(word.rstrip(";"), known)
-                path = str(home / name[2:] if name.startswith("~/") else root / name)
-                if name.endswith(_SCRIPT_SUFFIXES) or (os.path.isfile(path) and os.access(path, os.X_OK)):
-                    yield path
+# The hook's input is one line of JSON. If it names no event, the hook may be a guard, and so it runs.
+_FILTER = """\
+#!/bin/sh
+IFS= read -r input
+case $input in
+*'"hook_event_name":"'*)
+    event=${{input#*'"hook_event_name":"'}}
+    event=${{event%%'"'*}}
+    case $event in {events}) ;; *) exit 0 ;; esac
+    printf '%s: %s\\0' "$event" "$1" >>{notes}
+    ;;
+esac
+shift
+printf '%s\\n' "$input" | "$@"
+"""
 
 
-def _expanded(word: str, variables: Mapping[str, str]) -> str:
-    return re.sub(r"\$\{?(\w+)\}?", lambda found: variables.get(found[1], ""), word)
+class Hook(Record):
+    event: str
+    text: str
+    """Its command, its address, or the file that defines it."""
+    matcher: str = ""
+
+    @property
+    def name(self) -> str:
+        """How the operator is told of it, and lists it in `accept`."""
+        return f"{self.event}: {self.text}"
+
+    def matches(self, tools: Iterable[str]) -> bool:
+        """A matcher that is no pattern, such as `*`, may match anything."""
+        try:
+            return any(re.search(self.matcher.replace(",", "|").replace(" ", ""), tool) for tool in tools)
+        except re.error:
+            return True
 
 
-def _top_of(root: Path) -> Path:
-    return next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
+class HookFilter:
+    """For an agent whose hooks go through a shell of ours, with their event in their input."""
+
+    def __init__(self, folder: Path) -> None:
+        self._program, self._notes = folder / "hook-filter", folder / "hooks-run"
+
+    def letting_through(self, events: Collection[str]) -> str:
+        """The start of a command. The hook's text must follow it, and then the words that would run the hook."""
+        script = _FILTER.format(events="|".join(events), notes=shlex.quote(str(self._notes)))
+        write_atomically(self._program, os.fsencode(script))
+        return f"/bin/sh {shlex.quote(str(self._program))}"
+
+    def hooks_run(self) -> list[str]:
+        notes = self._notes.read_bytes().decode(errors="replace") if self._notes.exists() else ""
+        return list(dict.fromkeys(notes.split("\0")[:-1]))

@@ -1,30 +1,32 @@
 """One rehearsal: the running agent, its endpoint and its relay."""
 
+import json
 import math
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.files import token
 from preflight_tui.common.status import Blocker
-from preflight_tui.common.text import plain, shown
+from preflight_tui.common.text import listed, plain, shown
 from preflight_tui.process.command import Exit, Host, Sink
-from preflight_tui.providers.protocol import Job
+from preflight_tui.providers.protocol import Invocation, Job
 from preflight_tui.providers.rehearsal.agent import Agent, Script, Start
 from preflight_tui.providers.rehearsal.conversation import BrokenError, Conversation
 from preflight_tui.providers.rehearsal.endpoint import PROMPT, Endpoint
-from preflight_tui.providers.rehearsal.relay import Relay, restoring
-from preflight_tui.providers.rehearsal.starting import PATIENCE_SECONDS, Ended, Starter
+from preflight_tui.providers.rehearsal.hooks import HookFilter
+from preflight_tui.providers.rehearsal.relay import Relay, Watch, restoring
+from preflight_tui.providers.rehearsal.starting import PATIENCE_SECONDS, Ended, Starter, text_of
 from preflight_tui.providers.rehearsal.wire import Answer, Call
 from preflight_tui.providers.table import load_provider
 
 _FAREWELL_SECONDS = 10
 _LONGEST_QUOTE = 600
+_RUN_IT = "Take `reuse: true` off the check, so that it is run and not only asked for."
 _TIME_IS_UP = 124
 """The exit status of `timeout`."""
 
@@ -42,18 +44,26 @@ class Stage:
     url: str
     """The endpoint's address, which holds its token."""
 
-    def __init__(self, agent: Agent, starter: Starter, folder: Path, host: Host) -> None:
-        self.folder = folder
+    def __init__(self, agent: Agent, invocation: Invocation, starter: Starter, host: Host) -> None:
+        assert invocation.worker.rehearsed
+        self.project = invocation.project
+        self.folder = starter.folder
         """A private place for hooks and temporary settings. It is removed afterwards, also after a kill."""
+        self.state_directory = shown(str(invocation.state_folder.absolute().parent))
+        """Where that lies, for advice."""
         self.environment = starter.environment
         """What the real launch's agent would get."""
-        self.relay = Relay(folder, starter.root)
+        self.relay = Relay(self.folder, starter.root)
+        self.hook_filter = HookFilter(self.folder)
         self._agent, self._starter, self._host = agent, starter, host
+        self._accepted = invocation.worker.rehearsed.accept
         self._provider = load_provider(agent.facts.provider)
         self._conversation = Conversation()
-        self._errors = folder / "errors"
+        self._streams = self.folder / "streams"
         self._restore = ""
+        self._accepted_hooks: dict[str, None] = {}
         self._deadline: float | None = None
+        self._has_started = self._has_intercepted = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -66,51 +76,49 @@ class Stage:
 
         with closing(Endpoint(self._conversation)) as self._endpoint, ThreadPoolExecutor(1) as pool:
             self.url = self._endpoint.url
-            self.script = self._agent.script(self)
-            self._endpoint.serve(self.script)
-            start = self._as_rehearsal(self.script.start())
-            visible = {name: value for name, value in start.variables.items() if name not in start.hidden}
-            self._restore = restoring(visible, {**self.environment, **start.originals})
-            self._restore += restoring(dict.fromkeys(start.originals), start.originals)
-            inherited = {name: self.environment[name] for name in start.originals if name in self.environment}
-            self._restore += restoring(inherited, start.originals)
-            command = self._starter.command(start, math.inf)
-            self._run: Future[Ended] = pool.submit(self._starter.run, command, is_unwanted, self._errors)
+            self.script = script = self._agent.script(self)
+            self._endpoint.serve(script)
+            start = script.start()
+            self._restore = self._restoring(start)
+            self._run: Future[Ended] = pool.submit(
+                self._starter.run,
+                start,
+                math.inf,
+                streams=self._streams,
+                is_unwanted=is_unwanted,
+                must_be_killed=script.must_be_killed,
+            )
             self._run.add_done_callback(lambda _: self._conversation.break_off("ended early"))
             try:
                 with self._explaining():
-                    self.script.begin(self._conversation.first_request(PATIENCE_SECONDS))
+                    request = self._conversation.first_request(PATIENCE_SECONDS)
+                    self._has_started = True
+                    script.begin(request)
                 yield
             finally:
-                self._conversation.end()
                 try:
-                    wait([self._run], _FAREWELL_SECONDS)
+                    if not script.must_be_killed:
+                        self._conversation.end()
+                        wait([self._run], _FAREWELL_SECONDS)
                 finally:
                     is_over.set()
+                    wait([self._run])
+                    self._conversation.end()
 
     def consult(self, start: Start) -> Ended:
         """Run the agent to its end, for something that needs no model. It must be given no prompt."""
-        return self._starter.run(self._starter.command(self._as_rehearsal(start), PATIENCE_SECONDS))
+        return self._starter.run(start)
 
     @contextmanager
     def consulting(self, start: Start, sign: str) -> Iterator[None]:
         """Like `consult`, for an agent that answers as a server. The block begins once it has printed `sign`."""
-        output, has_news, is_unwanted = bytearray(), threading.Event(), threading.Event()
-
-        def take(chunk: bytes) -> None:
-            output.extend(chunk)
-            if sign.encode() in output:
-                has_news.set()
-
-        command = self._starter.command(self._as_rehearsal(start), PATIENCE_SECONDS)
+        streams, is_unwanted = self.folder / token(), threading.Event()
         with ThreadPoolExecutor(1) as pool:
-            run = pool.submit(self._host.run, command.but(is_unwanted=is_unwanted.is_set), take)
-            run.add_done_callback(lambda _: has_news.set())
+            run = pool.submit(self._starter.run, start, streams=streams, is_unwanted=is_unwanted.is_set)
             try:
-                has_news.wait()
-                if run.done():
-                    what_it_did = "did not start in time" if run.result().timed_out else "did not start"
-                    raise self.blocked(what_it_did, self.script.start_failure(plain(output.decode(errors="replace"))))
+                while sign not in text_of(streams / "output") + text_of(streams / "errors"):
+                    if wait([run], 0.01).done:
+                        raise self.did_not_start(run.result())
                 yield
             finally:
                 is_unwanted.set()
@@ -118,10 +126,26 @@ class Stage:
 
     def errors(self) -> str:
         """What the running agent has written to its standard error so far."""
-        return plain(self._errors.read_bytes().decode(errors="replace"))
+        return text_of(self._streams / "errors")
+
+    def hooks(self) -> list[str]:
+        """The hooks that have run so far."""
+        return [*self.script.hooks, *self.hook_filter.hooks_run(), *self._accepted_hooks]
+
+    def require_accepted(self, hooks: Collection[str]) -> None:
+        """For hooks that can't change the verdict, and can't be kept from running."""
+        if names := tuple(dict.fromkeys(name for name in hooks if name not in self._accepted)):
+            raise BlockedError(
+                f"a rehearsal would set off {self._provider.title}'s hook {listed(names)}, which it can't skip",
+                f"If that does no harm, add `accept: {json.dumps(names, ensure_ascii=False)}` to the role. "
+                "The hook gets PREFLIGHT_REHEARSAL=1, and can stand down.",
+                accept=names,
+            )
+        self._accepted_hooks |= dict.fromkeys(hooks)
 
     def ask(self, *calls: Call) -> list[Answer]:
         """Have the agent make the calls, which it may do side by side, and wait for all their answers."""
+        self.require_accepted([name for call in calls for name in self.script.hooks_after(call)])
         questions = self._endpoint.questions
         seconds = self._deadline - time.monotonic() if self._deadline else PATIENCE_SECONDS
         with self._explaining():
@@ -144,12 +168,47 @@ class Stage:
     def run(self, job: Job, sink: Sink) -> Exit:
         """Have the agent's shell tool run the job. Raises `BlockedError` without evidence of how it ended."""
         line = self.script.typed(job)
+        watch, answer = self._send(line, line, job, sink, is_run=True)
+        return self._ending(line, watch, answer, sink).but(environment=self.relay.environment)
+
+    def require_permitted(self, job: Job, sink: Sink) -> None:
+        """Ask for the job as `run` does, but have the shell end before the command begins."""
+        self._require_interception(job)
+        line = self.script.typed(job)
+        watch, answer = self._send(line, line, job, len, is_run=False)
+        if self._ending(line, watch, answer, sink).code != 0:
+            raise BlockedError(f"{self._provider.title}'s shell failed before the command began", _RUN_IT)
+
+    def _require_interception(self, job: Job) -> None:
+        """A harmless line is sent while another is expected, as when a hook has rewritten it. It must not run."""
+        if self._has_intercepted:
+            return
+        watch, answer = self._send(self.script.harmless_line, token(), job, len, is_run=False)
+        if watch.other_line(answer.text) is None:
+            raise BlockedError(
+                f"nothing shows that Preflight could stop a line before {self._provider.title}'s shell runs it, so it "
+                f"did not ask for this one. For `{self.script.harmless_line}`, the agent said {quoted(answer.text)}",
+                _RUN_IT,
+            )
+        self._has_intercepted = True
+
+    def _send(self, line: str, expected: str, job: Job, sink: Sink, *, is_run: bool) -> tuple[Watch, Answer]:
         self._deadline = time.monotonic() + job.timeout + PATIENCE_SECONDS
         try:
-            with self.relay.watching(line, job, self._restore, sink) as watch:
+            with self.relay.watching(expected, job, self._restore, sink, is_run=is_run) as watch:
+                self.script.expect(expected)
                 answer = self.script.run(line, job.timeout + PATIENCE_SECONDS / 2)
         finally:
             self._deadline = None
+        return watch, answer.but(text=watch.whole(answer.text))
+
+    def _ending(self, line: str, watch: Watch, answer: Answer, sink: Sink) -> Exit:
+        if other := watch.other_line(answer.text):
+            raise BlockedError(
+                f"{self._provider.title} did not run this very command: its shell was given {quoted(other)}",
+                "If a hook or a plugin rewrites commands, write the check as it would, "
+                "or have it leave them alone while PREFLIGHT_REHEARSAL is set.",
+            )
         if watch.began_elsewhere(answer.text):
             raise BlockedError(
                 f"{self._provider.title}'s shell leaves the project's folder before it runs a command",
@@ -179,28 +238,44 @@ class Stage:
             path.unlink(missing_ok=True)
 
     def blocked(self, what_it_did: str, words: str = "") -> BlockedError:
-        """An error for an agent that can't be rehearsed, with its release and its own words."""
+        """An error for an agent that does not follow the rehearsal, with its release and its own words."""
         provider = self._provider
-        agent = " ".join(filter(None, [provider.title, self.script.version or self._version()]))
         other_way = ", or set `probe: helper` on the role" if provider.has_helper else ""
         return BlockedError(
-            f"{agent} {what_it_did}{f': {quoted(words)}' if words.strip() else ''}",
+            self._sentence(what_it_did, words),
             "Mend the launch command or the agent's configuration. If the launch works without Preflight, "
             f"try another release of {provider.title}{other_way}.",
         )
 
-    def _version(self) -> str:
-        ended = self._starter.run(self._starter.command(Start(["--version"]), 10))
-        found = re.search(r"\d+\.\d+\S*\w", ended.output)
-        self.script.version = shown(found[0]) if found else "(of an unknown release)"
-        return self.script.version
+    def did_not_start(self, ended: Ended) -> BlockedError:
+        """An error for an agent that refuses its flags or its configuration, as it would in the launch."""
+        words = self.script.start_failure(f"{ended.output}\n{ended.errors}")
+        if ended.exit.timed_out:
+            return self.blocked("did not start in time", words)
+        return BlockedError(
+            self._sentence(f"did not start (exit {ended.exit.code})", words),
+            "Mend the launch command or the agent's configuration. If the launch works without Preflight, "
+            f"try another release of {self._provider.title}.",
+        )
 
-    def _as_rehearsal(self, start: Start) -> Start:
-        """Hooks are told that this is a rehearsal, and no proxy gets to see the requests to the endpoint."""
-        listed = self.environment.get("no_proxy") or self.environment.get("NO_PROXY")
-        direct = listed if listed == "*" else ",".join(filter(None, [listed, "127.0.0.1"]))
-        ours = {"PREFLIGHT_REHEARSAL": "1", "NO_PROXY": direct, "no_proxy": direct}
-        return start.but(variables={**ours, **start.variables})
+    def too_old(self, what_it_lacks: str) -> CannotRehearseError:
+        return CannotRehearseError(self._sentence(f"is too old: {what_it_lacks}"), f"Update {self._provider.title}.")
+
+    def _sentence(self, what_it_did: str, words: str = "") -> str:
+        self.script.version = self.script.version or self._starter.version() or "(of an unknown release)"
+        said = f": {quoted(words)}" if words.strip() else ""
+        return f"{self._provider.title} {self.script.version} {what_it_did}{said}"
+
+    def _restoring(self, start: Start) -> str:
+        """Shell that gives a probe the launch's own variables back."""
+        ours = self._starter.variables_of(start)
+        visible = {name: value for name, value in ours.items() if name not in start.hidden}
+        inherited = {name: self.environment[name] for name in start.originals if name in self.environment}
+        return (
+            restoring(visible, {**self.environment, **start.originals})
+            + restoring(dict.fromkeys(start.originals), start.originals)
+            + restoring(inherited, start.originals)
+        )
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -208,12 +283,14 @@ class Stage:
             yield
         except BrokenError as error:
             ended = self._run.result()  # after a pause, this raises `StoppedError`
-            words = self.script.start_failure(f"{plain(ended.output)}\n{ended.errors}")
             if ended.exit.code == _TIME_IS_UP and self._starter.has_time_limit:
                 raise BlockedError(
                     f"the launch's `timeout` ended {self._provider.title} before the probes were done",
                     "All of a worker's probes share one run of its agent. Raise that limit.",
                 ) from None
+            if not self._has_started and ended.exit.code:
+                raise self.did_not_start(ended) from None
+            words = self.script.start_failure(f"{ended.output}\n{ended.errors}")
             status = "" if ended.exit.code is None else f" (exit {ended.exit.code})"
             raise self.blocked(f"{error}{status}", words) from None
 

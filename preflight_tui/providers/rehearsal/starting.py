@@ -1,23 +1,64 @@
-"""Starting the agent through its launch's wrappers, with the rehearsal's variables set inside them."""
+"""The one way in which a role's command is started for anything but its launch.
+
+The command is followed, one wrapper or script at a time, until the stand-in is asked for the agent's own program.
+A script may do anything with its arguments, so it runs with made-up keys and with no agent's login. From then on only
+that program is started, with Preflight's arguments and with the redirect set from inside.
+"""
 
 import os
+import re
 import shlex
-import tempfile
-from collections.abc import Callable, Mapping
+import socket
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+import psutil
+
+from preflight_tui.common.errors import BlockedError, CannotRehearseError
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain, shown
-from preflight_tui.process.command import Command, Exit, Host
-from preflight_tui.providers.binary import locate, locate_agent
+from preflight_tui.process.command import Exit, Host
+from preflight_tui.providers.binary import agent_named, interpreter_of, locate_program, own_program
+from preflight_tui.providers.credentials import Credentials
+from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.rehearsal.agent import Start
-from preflight_tui.providers.worker import Worker
-from preflight_tui.providers.wrappers import that_change_the_environment, wrapper_names
+from preflight_tui.providers.rehearsal.stand_in import Arrival, Changes, StandIn, changed
+from preflight_tui.providers.requirements import require_fit_for_helper
+from preflight_tui.providers.table import AGENTS, load_provider
+from preflight_tui.providers.wrappers import unwrap, wrapper_names
+from preflight_tui.workspace import scratch
+from preflight_tui.workspace.environment import scrub
 
 PATIENCE_SECONDS = 90
 """How long the agent may take to start, or over its own part of a tool call."""
+
+_MOST_STEPS = 12
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_QUESTIONS = ("--version", "-v", "-V", "--help", "-h")
+
+# This is first on a script's PATH, under each agent's name. A question about the release is no start of the agent.
+_BY_NAME = """\
+#!/bin/sh
+case $* in {questions}) PATH={path} exec {name} "$@" ;; esac
+exec {stand_in} {name} "$@"
+"""
+
+# An installer's launcher, such as pnpm's or Nix's, ends by giving the agent's path to `exec`, and so may any script.
+# An `exec` that only redirects would lose its effect here, so a script that has one is left as it is.
+_CATCHING_EXEC = """\
+shopt -s expand_aliases 2>/dev/null || :
+preflight_exec() {{
+    [ "$1" != -a ] || shift 2
+    case $* in *{agent}*) \\exec {stand_in} "$@" ;; esac
+    \\exec "$@"
+}}
+alias exec=preflight_exec
+. "$0"
+"""
+_REDIRECTING_EXEC = re.compile(r"\bexec\s+(?:\d+|&|\{\w+\})?[<>]")
 
 
 class Ended(Record):
@@ -28,56 +69,230 @@ class Ended(Record):
     errors: str
 
 
-class Starter:
-    def __init__(self, worker: Worker, root: Path, environment: Mapping[str, str], folder: Path, host: Host) -> None:
-        self._worker, self.root, self._outer, self._folder, self._host = worker, root, environment, folder, host
-        self._wrapper = [locate(worker, root, environment), *worker.wrapper[1:]] if worker.wrapper else []
-        self.environment = self._inner_environment() if that_change_the_environment(worker.wrapper) else environment
-        """What the agent would get from its wrappers."""
-        self._program = [locate_agent(worker, root, self.environment), *worker.agent_words[1:]]
+@contextmanager
+def reaching_agent(
+    invocation: Invocation, command: Sequence[str], environment: Mapping[str, str], needs: Credentials, host: Host
+) -> Iterator["Starter"]:
+    """Run `command` up to where it starts its agent, and hold it there. `environment` is the launch's."""
+    root, folder = invocation.project.root, invocation.state_folder.absolute() / f"rehearsal-{token()}.tmp"
+    locate_program(command[0], invocation.worker, root, environment)
+    host.remove_at_end(folder)
+    folder.mkdir(mode=0o700)
+    try:
+        stand_in = StandIn(folder, host)
+        with (
+            socket.create_server(("127.0.0.1", 0)) as silent,
+            stand_in.running(["/bin/sh", str(stand_in.program), *command], root, environment),
+        ):
+            starter = Starter(invocation, needs, stand_in, f"http://127.0.0.1:{silent.getsockname()[1]}")
+            starter.follow(environment)
+            yield starter
+    finally:
+        scratch.remove(folder)
 
-    @property
-    def has_time_limit(self) -> bool:
-        return "timeout" in wrapper_names(self._worker.wrapper)
 
-    def command(self, start: Start, timeout: float) -> Command:
-        script, given = self._folder / f"start-{token()}", self._folder / f"input-{token()}"
-        lines = [
-            f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
-            for name, value in start.variables.items()
-        ]
-        lines.append(f'exec "$@" <{shlex.quote(str(given))}\n')
-        write_atomically(given, start.input)
-        write_atomically(script, os.fsencode("\n".join(lines)))
-        argv = [*self._wrapper, "/bin/sh", str(script), *self._program, *start.arguments]
-        return Command(argv, self.root, self._outer, timeout)
-
-    def run(self, command: Command, is_unwanted: Callable[[], bool] = bool, errors_to: Path | None = None) -> Ended:
-        errors_to = errors_to or self._folder / f"errors-{token()}"
-        # To a pipe, some agents cut a long answer short and still exit 0.
-        with tempfile.TemporaryFile() as output, errors_to.open("a+b") as errors:
-            ending = self._host.run(command.but(stdout=output, stderr=errors, is_unwanted=is_unwanted), len)
-            output.seek(0)
-            errors.seek(0)
-            return Ended(ending, os.fsdecode(output.read()), plain(errors.read().decode(errors="replace")))
-
-    def _inner_environment(self) -> dict[str, str]:
-        """Only the wrappers know what they do, so they are run with a command that prints it."""
-        mark = token()
-        argv = [*self._wrapper, "/bin/sh", "-c", f"printf {mark}; exec /usr/bin/env -0"]
-        ended = self.run(Command(argv, self.root, self._outer, PATIENCE_SECONDS))
-        _, found, listing = ended.output.partition(mark)
-        wrapper = shown(self._worker.executable)
-        if ended.exit.code != 0 or not found:
-            cause = "it took too long" if ended.exit.timed_out else " ".join(ended.errors.split())[-400:]
+@contextmanager
+def helper_program(
+    invocation: Invocation, arguments: Sequence[str], environment: Mapping[str, str], needs: Credentials, host: Host
+) -> Iterator["Starter"]:
+    """Like `reaching_agent`, for the helper method. A script must pass `arguments` on, after any flags of its own."""
+    worker = invocation.worker
+    require_fit_for_helper(worker)
+    with reaching_agent(invocation, [*worker.agent_words, *arguments], environment, needs, host) as starter:
+        added, passed = starter.arguments[: -len(arguments)], starter.arguments[-len(arguments) :]
+        parsed = load_provider(worker.provider).read_arguments(added)
+        if list(passed) != list(arguments) or parsed.words or parsed.open_flag or parsed.refused or "--" in added:
             raise BlockedError(
-                f"{wrapper} did not start the {self._worker.role} worker's agent: {cause or 'it gave no reason'}",
-                "Make the launch command's wrapper work in the project, with `true` in the agent's place.",
+                f"{shown(worker.executable)} does not pass its arguments on to {worker.provider} as they are, "
+                "so the helper can't go through it",
+                "Take `probe: helper` out of the settings, to probe the agent as the script really starts it.",
             )
-        inner = dict(entry.split("=", 1) for entry in listing.split("\0") if "=" in entry)
-        if Path(inner.get("PWD", self.root)).resolve() != self.root:
-            raise BlockedError(
-                f"{wrapper} starts the agent in {shown(inner['PWD'])}, not in this project",
+        starter.program = [*starter.program, *added]
+        yield starter
+
+
+class Starter:
+    program: Sequence[str]
+    """The words that start the agent itself."""
+    arguments: Sequence[str]
+    """What the launch would give it."""
+    environment: Mapping[str, str]
+    """What the launch would give it, with the real keys."""
+
+    def __init__(self, invocation: Invocation, needs: Credentials, stand_in: StandIn, silent_url: str) -> None:
+        """Nothing ever answers at `silent_url`."""
+        self._worker, self._passed, self.root = invocation.worker, invocation.passed, invocation.project.root
+        self._needs, self._stand_in, self._silent_url = needs, stand_in, silent_url
+        self._title = load_provider(self._worker.provider).title
+        self._is_running = threading.Lock()
+        self._key = f"preflight-{token()}"
+        self.folder = stand_in.program.parent
+        """A private place, which is removed afterwards, also after a kill."""
+        self.has_time_limit = False
+        self.is_direct = True
+        """Whether the command names the agent's own program, with no wrapper or script."""
+
+    def follow(self, environment: Mapping[str, str]) -> None:
+        words, self.environment = self._arrive("/bin/sh", environment, {})
+        for _ in range(_MOST_STEPS):
+            parts, folder = unwrap(words), Path(self.environment.get("PWD", self.root))
+            program = locate_program(words[0], self._worker, folder, self.environment)
+            if parts.wrapper and parts.program:
+                self.has_time_limit |= "timeout" in wrapper_names(parts.wrapper)
+                argv = [program, *parts.wrapper[1:], str(self._stand_in.program), *parts.program, *parts.arguments]
+                words = self._go_through(argv, {"PREFLIGHT_REHEARSAL": "1"}, program, is_script=False)
+            elif length := own_program([program, *words[1:]], self._worker.provider):
+                self._require_in_project(folder)
+                self.program, self.arguments = [program, *words[1:length]], words[length:]
+                return
+            else:
+                words = self._go_through_script(program, words[1:])
+        raise CannotRehearseError(
+            f"the {self._worker.role} worker's scripts start one another without end",
+            f"Have the last of them start the real {self._worker.provider} with `exec`.",
+        )
+
+    def run(
+        self,
+        start: Start,
+        seconds: float = 0,
+        *,
+        streams: Path | None = None,
+        is_unwanted: Callable[[], bool] = bool,
+        must_be_killed: bool = False,
+    ) -> Ended:
+        """Run the agent to its end. `streams` is a new folder, in which `output` and `errors` grow meanwhile."""
+        streams = streams or self.folder / token()
+        files = given, output, errors = streams / "input", streams / "output", streams / "errors"
+        write_atomically(given, start.input)
+        environment = changed(self.environment, self.variables_of(start))
+        with self._is_running:
+            argv, seconds = [*self.program, *start.arguments], seconds or PATIENCE_SECONDS
+            ending = self._stand_in.run(argv, environment, files, seconds, is_unwanted, must_be_killed)
+        return Ended(ending, text_of(output), text_of(errors))
+
+    def variables_of(self, start: Start) -> Changes:
+        """Hooks are told that this is a rehearsal, no key is real, and no proxy sees the requests to the endpoint."""
+        listed = self.environment.get("no_proxy") or self.environment.get("NO_PROXY")
+        direct = listed if listed == "*" else ",".join(filter(None, [listed, "127.0.0.1"]))
+        ours = {"PREFLIGHT_REHEARSAL": "1", "NO_PROXY": direct, "no_proxy": direct}
+        return {**ours, **self._made_up(self._needs.keys), **start.variables}
+
+    def run_without_login(self, arguments: Sequence[str], seconds: float = 0) -> Ended:
+        """For a question that needs none of the operator's configuration, such as the help text."""
+        return self.run(Start(arguments, self._without_login(self._worker.provider)), seconds)
+
+    def version(self) -> str:
+        """The agent's release. It is empty if it can't be asked now, or does not tell."""
+        if self._is_running.locked() or self._stand_in.ending:
+            return ""
+        found = re.search(r"\d+\.\d+\S*\w", self.run_without_login(["--version"], 10).output)
+        return shown(found[0]) if found else ""
+
+    def _go_through_script(self, script: str, arguments: Sequence[str]) -> Sequence[str]:
+        stand_in, interpreter = shlex.quote(str(self._stand_in.program)), interpreter_of(script)
+        argv, text = [script, *arguments], os.fsdecode(Path(script).read_bytes()) if interpreter else ""
+        self._require_own_agent(os.path.basename(script))
+        if any(os.path.basename(word) in _SHELLS for word in interpreter) and not _REDIRECTING_EXEC.search(text):
+            argv = [*interpreter, "-c", _CATCHING_EXEC.format(agent=self._worker.provider, stand_in=stand_in), *argv]
+        path, stand_ins = self.environment.get("PATH", os.defpath), self.folder / "agents"
+        for name in AGENTS:
+            own = _BY_NAME.format(questions="|".join(_QUESTIONS), path=shlex.quote(path), stand_in=stand_in, name=name)
+            write_atomically(stand_ins / name, os.fsencode(own), mode=0o700)
+        hidden = set(self._needs.named).intersection(scrub(self.environment, self._passed).withheld)
+        ours: dict[str, str | None] = {"PATH": f"{stand_ins}{os.pathsep}{path}", **self._made_up(hidden)}
+        for name in AGENTS:
+            ours |= self._without_login(name)
+        self._require_no_default(script, text, ours)
+        words = self._go_through(argv, self.variables_of(Start((), ours)), script, is_script=True)
+        self._require_own_agent(words[0])
+        return words
+
+    def _go_through(self, argv: Sequence[str], ours: Changes, name: str, *, is_script: bool) -> Sequence[str]:
+        """Run a wrapper or a script with our variables, and return the command that it asks of the stand-in."""
+        self.is_direct = False
+        self._stand_in.become(argv, changed(self.environment, ours), is_script=is_script)
+        words, self.environment = self._arrive(name, self.environment, ours)
+        return words
+
+    def _arrive(self, name: str, before: Mapping[str, str], ours: Changes) -> tuple[Sequence[str], dict[str, str]]:
+        name = shown(os.path.basename(name))
+        escaped: list[str] = []
+
+        def has_escaped() -> bool:
+            escaped[:] = [] if self.is_direct else _agents_among(self._stand_in.processes())
+            return bool(escaped)
+
+        if arrival := self._stand_in.await_arrival(PATIENCE_SECONDS, has_escaped):
+            return arrival.words, self._with_real_values(arrival, before, ours)
+        if escaped:
+            raise CannotRehearseError(
+                f"{name} starts {shown(escaped[0])} in a way that Preflight can't follow, so it could reach a model",
+                f"Have it call plain `{self._worker.provider}`, and add to PATH only at the end or in the role's "
+                "`env`. A shell script may instead start the agent with `exec`, by any path.",
+            )
+        ending, said = self._stand_in.ending, " ".join(self._stand_in.printed().split())[-400:]
+        cause = said or ("it gave no reason" if ending else "it took too long")
+        raise (BlockedError if ending and ending.code else CannotRehearseError)(
+            f"{name} did not start the {self._worker.role} worker's agent: {cause}",
+            f"Make it get as far as `{self._worker.provider}`, found through PATH. In a rehearsal it has made-up keys, "
+            "no saved login and PREFLIGHT_REHEARSAL=1, by which it can skip a step that needs them.",
+        )
+
+    def _with_real_values(self, arrival: Arrival, before: Mapping[str, str], ours: Changes) -> dict[str, str]:
+        """The environment that would have arrived without our variables."""
+        undone = {name: before.get(name) for name, value in ours.items() if arrival.environment.get(name) == value}
+        environment = {}
+        for name, value in changed(arrival.environment, undone).items():
+            if name in before or "PREFLIGHT_PROBE_" not in name:
+                real = re.sub(rf"{self._key}\.(\w+)\.", lambda found: before.get(found[1], ""), value)
+                environment[name] = real.replace(f"{self.folder / 'agents'}{os.pathsep}", "")
+        return environment
+
+    def _made_up(self, names: Collection[str]) -> dict[str, str]:
+        """Each value names its variable, so that a script's copy of it can be turned back too."""
+        return {name: f"{self._key}.{name}." for name in names if self.environment.get(name, "").strip()}
+
+    def _without_login(self, provider: str) -> Changes:
+        home = self.folder / f"no-login-{provider}"
+        home.mkdir(exist_ok=True)
+        return load_provider(provider).without_login(home, self._silent_url)
+
+    def _require_no_default(self, script: str, text: str, ours: Changes) -> None:
+        """A script's `${NAME:-default}` would see our value, and so hide what the launch gets."""
+        for name in re.findall(r"\$\{(\w+):?[-=][^}]", text):
+            value = ours.get(name) or ""
+            if name not in self.environment and value.startswith((str(self.folder), self._silent_url)):
+                raise CannotRehearseError(
+                    f"{shown(script)} gives {name} a default, which a rehearsal's own value would hide",
+                    f"Set {name} in the role's `env`.",
+                    script,
+                )
+
+    def _require_own_agent(self, name: str) -> None:
+        if name in AGENTS and name != self._worker.provider:
+            raise CannotRehearseError(
+                f"the {self._worker.role} worker's command starts {load_provider(name).title} before {self._title}",
+                "Correct the role's `provider`, or give each agent a role of its own.",
+            )
+
+    def _require_in_project(self, folder: Path) -> None:
+        if folder.resolve() != self.root:
+            raise CannotRehearseError(
+                f"{shown(self._worker.executable)} starts the agent in {shown(str(folder))}, not in this project",
                 "Leave that out of the launch command, and use `preflight -C` to gate a launch there.",
             )
-        return {name: value for name, value in inner.items() if name in self._outer or "PREFLIGHT_PROBE_" not in name}
+
+
+def text_of(path: Path) -> str:
+    """What a run of the agent has written to one of its streams."""
+    return plain(path.read_bytes().decode(errors="replace")) if path.exists() else ""
+
+
+def _agents_among(processes: Sequence[psutil.Process]) -> Iterator[str]:
+    """The agents that are running, each as it was named."""
+    for process in processes:
+        with suppress(psutil.Error):
+            words = process.cmdline()
+            if (program := agent_named(words)) and words[-1] not in _QUESTIONS:
+                yield program
