@@ -55,11 +55,11 @@ def test_a_new_worktree_goes_from_nothing_to_a_launch_in_one_command(project):
 
 def test_no_step_runs_while_an_agent_does_even_for_the_operator(project):
     configure(project, step(project))
-    agent = project.start(*EXEC, "--", "sleep", "600")
-    wait_for(lambda: launch_states(project) == ["running"])
+    agent = project.start(*EXEC, "--", "sh", "-c", "echo $$; exec sleep 600")
+    pid = int(agent.stdout.readline())
     assert project.run(*EXEC, "--", "true").code == 0  # a step that is done stands in nobody's way
     shutil.rmtree(project.root / "deps")
-    assert f"is running in this checkout as process {agent.pid}" in entry(project.check())["reason"]
+    assert f"is running in this checkout as process {pid}" in entry(project.check())["reason"]
     assert runs(project) == ["packages"]
     agent.kill()
     project.finish(agent)
