@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from preflight_tui.admission.differences import Comparison
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.advice.diagnostics import named_file
 from preflight_tui.advice.failure import Failure
@@ -25,6 +26,7 @@ def explained(
     folder: Path,
     snapshot: Snapshot,
     toolchains: Sequence[Toolchain],
+    comparison: Comparison | None = None,
 ) -> Result:
     """The check's result after its latest probe, which ran in `folder`, has failed."""
     result, output = planned.result, log.recent_text
@@ -45,17 +47,32 @@ def explained(
             blockers.append(fault)
         else:
             reason = f"{fault.reason} in {PLACES[probe.context]}"
-            blockers.append(Blocker(reason=reason, file=file, line=line))
+            blockers.append(fault.but(reason=reason, file=file, line=line))
     # A cause that either probe reveals replaces the hint that knows of none.
-    last_resort = _last_resort(planned)
+    last_resort = last_resort_of(planned)
     hints = tuple(hint for hint in result.hints if hint not in last_resort)
-    hints = hints or hints_about(failure, planned, [rule for each in toolchains for rule in each.hint_rules(snapshot)])
+    if not hints:
+        guesses = hints_about(failure, planned, [rule for each in toolchains for rule in each.hint_rules(snapshot)])
+        hints = _after_differences(guesses, comparison, failure) if comparison else guesses
     if not hints and any(each.has_run for each in result.probes) and not any(each.recovery for each in blockers):
         hints = last_resort
     return result.but(blockers=tuple(dict.fromkeys(blockers)), hints=hints, probes=(*earlier, probe))
 
 
-def _last_resort(planned: PlannedCheck) -> tuple[Hint, ...]:
+def _after_differences(guesses: tuple[Hint, ...], comparison: Comparison, failure: Failure) -> tuple[Hint, ...]:
+    """What the agent's shell is known to have had comes before a guess from the output's wording, or replaces it."""
+    if named := comparison.named_in(failure.text):
+        return tuple(named)
+    return (*comparison.other_programs(), *(guesses or comparison.configured_variables()))
+
+
+def with_program_warnings(result: Result, comparison: Comparison | None) -> Result:
+    """A check may pass in the agent with another release of a tool than the operator means."""
+    others = comparison.other_programs() if comparison else ()
+    return result.but(warnings=(*result.warnings, *map(str, others)))
+
+
+def last_resort_of(planned: PlannedCheck) -> tuple[Hint, ...]:
     if not (planned.check and planned.adapter):
         return ()
     facts = planned.prober.facts
@@ -75,11 +92,13 @@ def failure_of(
         reason="\n".join(fault.reason for fault in faults),
         project=snapshot.project,
         output=output,
+        key_line=result.probes[-1].key_line if result.probes else "",
         argv=result.probes[-1].argv if result.probes else (),
         cwd=planned.check.cwd if planned.check else "",
         is_only_in_copy=[probe.status for probe in result.probes] == [Status.READY, Status.BLOCKED],
         folder=folder,
         is_in_worker=bool(planned.adapter),
+        has_started=bool(result.probes),
         sandbox=facts.sandbox if facts.has_os_sandbox else None,
         has_network=facts.has_network,
         network_fix=load_provider(facts.provider).network_fix if facts.has_os_sandbox and not facts.has_network else "",

@@ -1,5 +1,6 @@
 """What is known about a failed probe."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,6 +11,11 @@ from preflight_tui.common.record import Record
 from preflight_tui.workspace.project import Project
 
 _DENIED = r"(?i)read-only file system|EROFS|operation not permitted|permission denied"
+_REFUSED_WRITE = (
+    r"""(?i)(?:read-only file system|EROFS)[^\n'"]*['"]([^'"\n]+)['"]"""
+    r"""|['‘"`]([^'’"`\n]+)['’"`]: read-only file system|([^\s:]*/[^\s:]*): read-only file system"""
+)
+DENIED_SOCKET = r"(?is)\b(?:socket|setsockopt|listen|spawnSync|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)"
 
 
 class Cache(Record):
@@ -54,7 +60,7 @@ class Failure(Record):
     copy_argv: Sequence[str] = ()
     """For a fix, the command as it would run in the source copy's first slot, if the check needs a copy."""
     environment: Mapping[str, str] = {}
-    """For a fix, the variables of the worker or the runner."""
+    """For a fix, the operator's variables."""
     cwd: str = ""
     """Where the command started, relative to the project."""
     is_only_in_copy: bool = False
@@ -62,6 +68,8 @@ class Failure(Record):
     folder: Path | None = None
     """The project's folder where the probe ran, which may be in the source copy."""
     is_in_worker: bool = False
+    has_started: bool = True
+    """Whether the agent started, if there is one."""
     sandbox: str | None = None
     """The name of the worker's operating-system sandbox, if it has one."""
     has_network: bool = False
@@ -77,6 +85,17 @@ class Failure(Record):
     def text(self) -> str:
         """What the rules search: the reason, and then the output."""
         return f"{self.reason}\n{searchable(self.output)}"
+
+    def shows(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self.text))
+
+    @cached_property
+    def refused_write(self) -> Path | None:
+        """The path that the output says could not be written, since it is read-only."""
+        if not (found := re.search(_REFUSED_WRITE, self.text)):
+            return None
+        start = (self.folder or self.project.root) / self.cwd
+        return Path(os.path.normpath(start / next(filter(None, found.groups()))))
 
     @property
     def program(self) -> str:

@@ -30,7 +30,7 @@ def unknown_cause(check_id: str, denials: str) -> Hint:
     """For a worker's check that no rule explains. `denials` is the provider's sentence on what the worker can't do."""
     return Hint(
         cause=f"No known cause. {denials}",
-        fix=f"Run `preflight fix {shlex.quote(check_id)}` to learn whether a change of settings helps.",
+        fix=f"Run `preflight fix {shlex.quote(check_id)}` to learn whether the agent is the cause, and what helps.",
     )
 
 
@@ -51,16 +51,21 @@ def _denied_cache(failure: Failure) -> Hint | None:
     return Hint(cause=f"{cause}.", fix=fix)
 
 
+def secrets_named(failure: Failure, text: str) -> list[str]:
+    return [name for name in secrets_among(failure.withheld) if re.search(rf"\b{re.escape(name)}\b", text)]
+
+
+def is_about_a_credential(failure: Failure) -> bool:
+    """Only the key line counts, since the source in a traceback may well mention a password."""
+    return not failure.is_only_in_copy and bool(re.search(_ABOUT_A_CREDENTIAL, failure.key_line))
+
+
 def _withheld_name(failure: Failure, _: str) -> str | None:
-    secrets = secrets_among(failure.withheld)
-    return next((name for name in secrets if re.search(rf"\b{re.escape(name)}\b", failure.text)), None)
+    return next(iter(secrets_named(failure, failure.text)), None)
 
 
 def _withheld_credentials(failure: Failure, _: str) -> str | None:
-    """Only the key line counts, since the source in a traceback may well mention a password."""
-    if failure.is_only_in_copy or not re.search(_ABOUT_A_CREDENTIAL, failure.key_line):
-        return None
-    return listed(secrets_among(failure.withheld), 10)
+    return listed(secrets_among(failure.withheld), 10) if is_about_a_credential(failure) else None
 
 
 def _missing_interpreter(failure: Failure, script: str) -> str | None:

@@ -25,6 +25,11 @@ class Grant(Record):
     warning: str = ""
     may_harm: bool = False
     """Whether it also takes something away, as an empty cache does, so that it could spoil a trial of the others."""
+    is_guess: bool = False
+    """Whether nothing in the failure points to it. A guess is not offered.
+
+    It is tried if the operator names it or, unless it needs consent, once the check has passed outside the agent.
+    """
 
     def applied_to(self, settings: Settings, role: str | None) -> Settings:
         if self.change_role and role:

@@ -15,34 +15,49 @@ _SOCKET_PATH_TOO_LONG = (
     r"|too long for unix domain socket|error (?:connecting to|creating) /.{100,} \(File name too long\)"
     r"|listen E(?:INVAL|ADDRINUSE): [a-z ]+ /.{104,}|(?:listen|dial) unix /.{100,}: invalid argument"
 )
+_MISSING_MODULE = r"(?:No module named|cannot import name|Cannot find module) '(?:[\w./-]*[./])?([\w-]+)'"
 
 
 def _is_only_in_copy(failure: Failure, _: str) -> bool:
     return failure.is_only_in_copy
 
 
-def _ignored_file(failure: Failure, _: str) -> str | None:
-    """The ignored file that the output or the command mentions, as a path or as a module."""
-    if not failure.is_only_in_copy:
-        return None
+def missing_in_copy(failure: Failure) -> list[str]:
+    """The ignored paths that the source copy lacks, relative to the project."""
+    project, paths = failure.project, []
+    for entry in project.repository.ignored() if failure.is_only_in_copy else ():
+        is_copied = any(f"{entry.rstrip('/')}/".startswith(f"{link}/") for link in failure.links)
+        if is_copied or re.search(r"(?:^|/)(?:\.preflight|__pycache__|\.\w+_cache)(?:/|$)", entry):
+            continue
+        path = os.path.relpath(entry, project.prefix or ".")
+        if not (failure.folder and os.path.exists(failure.folder / path)):  # the check may have built it there too
+            paths.append(path)
+    return paths
+
+
+def named_among(paths: list[str], failure: Failure) -> list[str]:
+    """Those that the output or the command mentions: by their whole path or, failing that, by name or as a module."""
     # A build's other lines name its outputs, which are ignored too.
-    project, text = failure.project, "\n".join(re.findall(r"(?m)^.*No such file.*", failure.text)) or failure.text
-    modules = re.findall(r"(?:No module named|cannot import name) '(?:[\w.]*\.)?(\w+)'", failure.text)
-    for entry in project.repository.ignored():
-        path = entry.rstrip("/")
+    output = "\n".join(re.findall(r"(?m)^.*No such file.*", failure.text)) or failure.text
+    command = " ".join(failure.argv[1:])
+    modules = re.findall(_MISSING_MODULE, failure.text)
+
+    def is_mentioned(name: str, path: str) -> bool:
+        ending = "/" if os.path.isdir(failure.project.root / path) else r"(?![\w-]|\.\w)"
+        is_a_plain_word = ending != "/" and "." not in name and "/" not in name
+        text = output if is_a_plain_word else f"{output}\n{command}"
+        return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}{ending}", text))
+
+    def is_meant(path: str) -> bool:
         name = os.path.basename(path)
-        is_copied = any(f"{path}/".startswith(f"{link}/") for link in failure.links)
-        if is_copied or ".preflight" in path or "__pycache__" in path:
-            continue
-        in_project = os.path.relpath(path, project.prefix or ".")
-        if failure.folder and os.path.exists(failure.folder / in_project):  # the check has built it in the copy too
-            continue
-        ending = "/" if entry.endswith("/") else ""
-        is_in_output = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w){ending}", text)
-        is_in_command = "." in name and any(name in word for word in failure.argv[1:])
-        if is_in_output or is_in_command or name.partition(".")[0] in modules:
-            return shlex.quote(in_project)
-    return None
+        return is_mentioned(name, path) or name.partition(".")[0] in modules
+
+    whole = [path for path in paths if is_mentioned(path, path)]
+    return sorted(whole, key=len, reverse=True) or list(filter(is_meant, paths))
+
+
+def _ignored_file(failure: Failure, _: str) -> str | None:
+    return next(map(shlex.quote, named_among(missing_in_copy(failure), failure)), None)
 
 
 WITH_EVIDENCE = (
@@ -62,7 +77,8 @@ WITH_EVIDENCE = (
     Rule(
         "",
         "It seems to need {0}, which Git ignores and a clean checkout lacks.",
-        "Run `git add -f {0}`, have the check generate it, or list it under `link` in the settings.",
+        "If it is generated or only for this machine, add `link: [{0}]` to the settings. "
+        "If it is source, run `git add -f {0}`.",
         _ignored_file,
     ),
 )
@@ -72,7 +88,7 @@ WITHOUT_EVIDENCE = Rule(
     "",
     "It passes in the workspace, so it probably needs an ignored file, which the source copy lacks, or the "
     "workspace's own path.",
-    "Look for the file with `git status --ignored`, and add it to Git or to `link` in the settings. If it is the path, "
+    "Look for the file with `git status --ignored`, and add it to `link` in the settings or to Git. If it is the path, "
     f"{_SKIP_THE_COPY}.",
     lambda failure, _: failure.is_only_in_copy and failure.reason.startswith(("exit", "could not")),
 )

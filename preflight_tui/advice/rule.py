@@ -40,5 +40,10 @@ class Rule(Record):
         return Hint(cause=self.cause.format(subject, **self.values), fix=self.fix.format(subject, **self.values))
 
 
+def sandboxed_write(failure: Failure, _: str) -> str | None:
+    """For a rule about a write that a sandbox refused: the path, as far as the output tells."""
+    return str(failure.refused_write or "a path") if failure.sandbox else None
+
+
 def first_hint(rules: Iterable[Rule], failure: Failure) -> Hint | None:
     return next(filter(None, (rule.hint(failure) for rule in rules)), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
 from preflight_tui.fixing.proposal import Proof, Proposal, Trial
-from preflight_tui.fixing.wording import NO_CANDIDATES, by_hand, conclusion, granted, trial_title
+from preflight_tui.fixing.wording import by_hand, conclusion, granted, outside_notice, trial_title, without_candidates
 from preflight_tui.reporting.text import difference, marked, styled
 from preflight_tui.reporting.wording import SYMBOLS
 
@@ -16,7 +16,7 @@ def candidates(proposal: Proposal) -> Iterator[str]:
     for target in proposal.targets:
         yield marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {target.label}")
         if not target.candidates:
-            yield from (f"  {shown(line)}" for line in (NO_CANDIDATES, *target.advice))
+            yield from (f"  {shown(line)}" for line in without_candidates(target))
             continue
         yield "  These might help. Each would let it:"
         width = max(len(shown(grant.name)) for grant in target.candidates)
@@ -25,6 +25,8 @@ def candidates(proposal: Proposal) -> Iterator[str]:
             yield f"  {'!' if grant.needs_consent else ' '} {name}  {shown(grant.effect)}"
             if grant.warning:
                 yield f"    {'':{width}}  {styled(grant.warning, '33')}"
+    if notice := outside_notice(proposal):
+        yield from ("", styled(notice, "33"))
     yield ""
 
 

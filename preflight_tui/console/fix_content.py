@@ -12,7 +12,7 @@ from preflight_tui.common.text import listed, shown
 from preflight_tui.console.details import difference
 from preflight_tui.console.styling import MUTED, colour, text
 from preflight_tui.fixing.proposal import Proof, Proposal, Trial
-from preflight_tui.fixing.wording import NO_CANDIDATES, by_hand, conclusion, granted, trial_title
+from preflight_tui.fixing.wording import by_hand, conclusion, granted, outside_notice, trial_title, without_candidates
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL
 
 CURSOR = "›"
@@ -25,9 +25,11 @@ def candidates(proposal: Proposal, allowed: Collection[str], selected: str | Non
     """One `Content` for each line on the screen. The selected candidate's starts with `CURSOR`."""
     blocked = text(f"{SYMBOLS[Status.BLOCKED]} {listed([each.label for each in proposal.targets])}", "bold $text-error")
     lines = blocked.wrap(width)
+    if notice := outside_notice(proposal):  # it comes first, so that no list of candidates pushes it out of view
+        lines += text(f"{WARNING_SYMBOL} {notice}", "$text-warning").wrap(width)
     if not proposal.candidates:
-        advice = dict.fromkeys(line for target in proposal.targets for line in target.advice)
-        return [*lines, *map(text, [NO_CANDIDATES, *advice])]
+        advice = dict.fromkeys(line for target in proposal.targets for line in without_candidates(target))
+        return [*lines, *map(text, advice)]
     column = min(max(len(shown(grant.name)) for grant in proposal.candidates), width // 3)
     for needs_consent, heading in _HEADINGS.items():
         group = [grant for grant in proposal.candidates if grant.needs_consent is needs_consent]

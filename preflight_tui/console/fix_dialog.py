@@ -106,7 +106,8 @@ class FixDialog(ModalScreen[bool]):
         if stage == "choosing":
             selected = self._choices[self._cursor] if self._choices else None
             title, body = "What might help", fix_content.candidates(fixing.proposal, self._allowed, selected, width)
-            offered += [("enter", "try them")] if fixing.proposal.can_be_tried(self._allowed) else []
+            action = "try them" if fixing.proposal.candidates else "run it outside"
+            offered += [("enter", action)] if fixing.proposal.can_be_tried(self._allowed) else []
             offered += [("space", "allow")] if self._choices else []
         elif stage == "proven" and fixing.proof:
             title = "The proven change" if fixing.proof.grants else "No change"

@@ -1,22 +1,25 @@
 """Gathering what might clear a block, from the stored results. Nothing is run."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from preflight_tui.admission.explaining import failure_of
+from preflight_tui.admission.explaining import failure_of, last_resort_of
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.probers import Probers
 from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.general import is_about_a_credential, secrets_named
 from preflight_tui.advice.grant import Grant, setting_variables
+from preflight_tui.advice.only_in_copy import missing_in_copy, named_among
 from preflight_tui.common.errors import BlockedError, UnusableError
+from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed
 from preflight_tui.fixing.limits import is_within_limits
 from preflight_tui.fixing.proposal import Proposal, Target
-from preflight_tui.manifest.settings import Settings
+from preflight_tui.manifest.settings import Role, Settings
 from preflight_tui.manifest.syntax import read_text
 from preflight_tui.manifest.validation import validate
 from preflight_tui.observe.items import AGENT, DESIGN_READS
@@ -25,7 +28,6 @@ from preflight_tui.observe.observer import Observer
 from preflight_tui.observe.review import Review
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.snapshot import Snapshot
-from preflight_tui.observe.verdict import Item
 from preflight_tui.observe.view import view_of
 from preflight_tui.providers.reading import configured_workers
 from preflight_tui.providers.table import load_provider
@@ -56,59 +58,92 @@ def propose(run: Run, name: str | None, environment: Mapping[str, str]) -> Propo
     if name and name not in known:
         raise UnusableError(f"No check has the id {name!r}. There are: {listed(known[:-2], 20)}.")
     probers = Probers(run.project, run.store.folder, definition, environment)
+    examiner = Examiner(run, run.store.folder, snapshot, probers, environment)
     blocked = {
         result.key: (item, result)
         for item in view_of(judge_run(evidence)).rows
         if item.can_be_fixed and name in (None, item.name)
         for result in item.results
-        if result.status is Status.BLOCKED
+        if result.status is Status.BLOCKED and (name or result.stopped_by != AGENT)  # the gate stands for those
     }
-    targets = [_target(item, result, run, snapshot, probers, environment) for item, result in blocked.values()]
+    targets = [
+        examiner.target(result, next((each for each in item.workers if each.id == result.worker), None))
+        for item, result in blocked.values()
+    ]
     path = definition.settings_path
     return Proposal(definition, read_text(run.root / path, path) if definition.has_settings else "", tuple(targets))
 
 
-def _target(
-    item: Item, result: Result, run: Run, snapshot: Snapshot, probers: Probers, environment: Mapping[str, str]
-) -> Target:
-    definition = snapshot.definition
-    worker = next((each for each in item.workers if each.id == result.worker), None)
-    is_configured = any(each.id == result.worker for each in configured_workers(definition, item.phase))
-    advice = [*filter(None, (blocker.recovery for blocker in result.blockers)), *map(str, result.hints)]
-    target = Target(item.name, item.phase, worker, result.role if is_configured else None, ())
-    try:
-        grants = list(_grants(_failure(item, result, worker, run, snapshot, probers), worker))
-    except BlockedError:  # the worker can't start in this project at all
-        grants = []
-    if worker and not is_configured and any(grant.change_role for grant in grants):
-        advice.append(
-            f"This launch gave its own command, which a fix can't change. Make it a role in {definition.settings_path}."
+class Examiner(Record):
+    """Finds what a blocked result points to. The result is a stored one, or a trial's."""
+
+    run: Run
+    log_folder: Path
+    snapshot: Snapshot
+    probers: Probers
+    environment: Mapping[str, str]
+
+    def target(self, result: Result, worker: Worker | None) -> Target:
+        definition = self.snapshot.definition
+        is_configured = any(each.id == result.worker for each in configured_workers(definition, result.phase))
+        target = Target(result.name, result.phase, worker, result.role if is_configured else None)
+        advice = [f"Blocked: {each.reason}. {each.recovery}" for each in result.blockers if each.recovery]
+        check = next((each for each in definition.manifest.checks if each.id == result.name), None)
+        try:
+            adapter = self.probers.adapter(worker) if worker else None
+        except BlockedError:  # the worker can't start in this project at all
+            return target.but(advice=tuple(advice))
+        planned = PlannedCheck(result, check, adapter or self.probers.runner, adapter)
+        failure = self._failure(planned)
+        grants = [*_acceptances(result), *_grants(failure, worker)]
+        advice += (str(hint) for hint in result.hints if hint not in last_resort_of(planned))
+        if worker and not is_configured and any(grant.change_role and not grant.is_guess for grant in grants):
+            path = definition.settings_path
+            advice.append(f"This launch gave its own command, which a fix can't change. Make it a role in {path}.")
+        usable = (
+            grant
+            for grant in grants
+            if is_within_limits(grant, self.run, self.environment)
+            and target.with_grants(definition.settings, [grant]) != definition.settings
         )
-    candidates = (
-        grant
-        for grant in grants
-        if is_within_limits(grant, run, environment)
-        and target.with_grants(definition.settings, [grant]) != definition.settings
-    )
-    return target.but(candidates=tuple(candidates), advice=tuple(dict.fromkeys(advice)))
+        first = result.probes[0] if result.probes else None
+        return target.but(
+            grants=tuple(usable),
+            advice=tuple(dict.fromkeys(advice)),
+            may_run_outside=bool(check and worker and first and first.has_run and first.status is Status.BLOCKED),
+            sandbox=failure.sandbox,
+            refused_write=failure.refused_write if failure.sandbox else None,
+        )
+
+    def _failure(self, planned: PlannedCheck) -> Failure:
+        result, check, probers = planned.result, planned.check, self.probers
+        logs = (self.log_folder / probe.log for probe in result.probes if probe.status is Status.BLOCKED)
+        output = "\n".join(log_tail(path, 400) for path in logs)
+        failure = failure_of(planned, result.blockers, output, None, self.snapshot, probers.toolchains)
+        argv = probers.call(check, planned.prober).argv if check else ()
+        return failure.but(
+            name=result.name,
+            argv=failure.argv or argv,
+            workspace_argv=argv,
+            copy_argv=probers.expected_in_copy(check) if check and planned.needs_copy else (),
+            environment=self.environment,
+        )
 
 
-def _failure(
-    item: Item, result: Result, worker: Worker | None, run: Run, snapshot: Snapshot, probers: Probers
-) -> Failure:
-    adapter = probers.adapter(worker) if worker else None
-    planned = PlannedCheck(result, item.check, adapter or probers.runner, adapter)
-    logs = (run.store.folder / probe.log for probe in result.probes if probe.status is Status.BLOCKED)
-    output = "\n".join(log_tail(path, 400) for path in logs)
-    failure = failure_of(planned, result.blockers, output, None, snapshot, probers.toolchains)
-    argv = probers.call(item.check, planned.prober).argv if item.check else ()
-    return failure.but(
-        name=item.name,
-        argv=failure.argv or argv,
-        workspace_argv=argv,
-        copy_argv=probers.expected_in_copy(item.check) if item.check and planned.needs_copy else (),
-        environment=planned.prober.environment.values,
-    )
+def _acceptances(result: Result) -> Iterator[Grant]:
+    """A trial would set the hook off, so it needs consent."""
+    for name in dict.fromkeys(name for blocker in result.blockers for name in blocker.accept):
+        yield Grant(
+            f"accept:{name}",
+            f"Be rehearsed although that sets off the hook {name}.",
+            partial(_accepting, name),
+            needs_consent=True,
+            warning="The hook really runs, in the trials and then at every check.",
+        )
+
+
+def _accepting(name: str, role: Role) -> Role:
+    return role if name in role.accept else role.but(accept=[*role.accept, name])
 
 
 def _grants(failure: Failure, worker: Worker | None) -> Iterator[Grant]:
@@ -125,40 +160,32 @@ def _grants(failure: Failure, worker: Worker | None) -> Iterator[Grant]:
 def _private_caches(failure: Failure) -> Iterator[Grant]:
     """A tool's real home is never offered, since it may hold credentials and start-up scripts."""
     for cache in failure.caches if failure.sandbox else ():
-        is_blamed = cache.is_blamed_in(failure.text)
-        if is_blamed or cache.is_likely:
-            yield Grant(
-                cache.variable,
-                f"Keep {cache.title} in the project, where it can be written.",
-                setting_variables({cache.variable: cache.private_value}),
-                may_harm=not is_blamed,
-            )
+        if cache.is_blamed_in(failure.text):
+            effect = f"Keep {cache.title} in the project, where it can be written."
+            yield Grant(cache.variable, effect, setting_variables({cache.variable: cache.private_value}))
 
 
 def _links(failure: Failure) -> Iterator[Grant]:
-    """The ignored paths that the output mentions come first."""
-    if not failure.is_only_in_copy:
-        return
-    project, text = failure.project, f"{failure.text} {' '.join(failure.argv)}"
-    ignored = [entry.rstrip("/") for entry in project.repository.ignored() if entry.startswith(project.prefix)]
-    paths = [
-        path.removeprefix(project.prefix)
-        for path in ignored
-        if not any(f"{path}/".startswith(f"{link}/") for link in failure.links)
-        and not re.search(r"(?:^|/)(?:\.preflight|__pycache__|\.\w+_cache)(?:/|$)", path)
-    ]
-    paths.sort(key=lambda path: os.path.basename(path) not in text)
-    for path in islice((path for path in paths if _can_be_linked(path, project.root)), _MOST_LINKS):
+    """The check fails only without the ignored paths. If it names some, the others are left out."""
+    root = failure.project.root
+    missing = missing_in_copy(failure)
+    named = [path for path in named_among(missing, failure) if _can_be_linked(path, root)]
+    for path in islice(named or (path for path in missing if _can_be_linked(path, root)), _MOST_LINKS):
         effect = f"Find {path} in the source copy, although Git ignores it and a clean checkout lacks it."
-        yield Grant(f"link:{path}", effect, link=path, opens=(project.root / path,), may_harm=True)
+        yield Grant(f"link:{path}", effect, link=path, opens=(root / path,), may_harm=not named)
 
 
 def _can_be_linked(path: str, root: Path) -> bool:
     """A symlink may lead nowhere, and the settings can't hold every name that a file can have."""
-    return os.path.exists(root / path) and validate(Settings, {"link": [path]})[0] is not None
+    is_inside = not path.startswith("../")
+    return is_inside and os.path.exists(root / path) and validate(Settings, {"link": [path]})[0] is not None
 
 
 def _secrets(failure: Failure) -> Iterator[Grant]:
-    for name in sorted(secrets_among(failure.withheld), key=lambda name: name not in failure.text):
+    """The evidence for one is its name in the output or the command or, failing that, an error about a credential."""
+    withheld = secrets_among(failure.withheld)
+    named = secrets_named(failure, f"{failure.text} {' '.join(failure.argv)}")
+    evident = named or (withheld if is_about_a_credential(failure) else [])
+    for name in withheld:
         effect = f"See the secret {name}. Every check and every worker would get it."
-        yield Grant(name, effect, pass_env=name, needs_consent=True)
+        yield Grant(name, effect, pass_env=name, needs_consent=True, is_guess=name not in evident)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from difflib import unified_diff
+from pathlib import Path
 
 from preflight_tui.advice.grant import Grant
 from preflight_tui.common.record import Record
@@ -19,10 +20,20 @@ class Target(Record):
     worker: Worker | None
     role: str | None
     """The worker's role, if its command is the one in the settings and can therefore be changed."""
-    candidates: tuple[Grant, ...]
+    grants: tuple[Grant, ...] = ()
     """From the narrowest to the widest."""
     advice: tuple[str, ...] = ()
     """What Preflight already advises, which may be a line for another file."""
+    may_run_outside: bool = False
+    """Whether it is a check that the agent ran in the workspace, where it failed. One that it refused is never run."""
+    sandbox: str | None = None
+    refused_write: Path | None = None
+    """The path that this sandbox kept it from writing."""
+
+    @property
+    def candidates(self) -> list[Grant]:
+        """The grants that its failure points to."""
+        return [grant for grant in self.grants if not grant.is_guess]
 
     @property
     def label(self) -> str:
@@ -48,12 +59,13 @@ class Proposal(Record):
         return list({grant.name: grant for target in self.targets for grant in target.candidates}.values())
 
     def can_be_tried(self, allowed: Collection[str]) -> bool:
-        return any(is_chosen(grant, allowed) for grant in self.candidates)
+        has_choice = any(is_chosen(grant, allowed) for target in self.targets for grant in target.grants)
+        return has_choice or any(target.may_run_outside for target in self.targets)
 
 
 def is_chosen(grant: Grant, allowed: Collection[str]) -> bool:
     """`allowed` has the names that the operator has consented to."""
-    return not grant.needs_consent or grant.name in allowed
+    return grant.name in allowed or not (grant.needs_consent or grant.is_guess)
 
 
 class Trial(Record):
@@ -64,6 +76,8 @@ class Trial(Record):
     passed: bool | None = None
     """None while it runs."""
     reason: str = ""
+    is_outside: bool = False
+    """Whether it runs in the workspace alone, with no agent and so with no sandbox."""
 
 
 class Finding(Record):
@@ -73,6 +87,10 @@ class Finding(Record):
     trials: int
     untried: tuple[Grant, ...] = ()
     """The candidates that lacked consent."""
+    remaining: Target | None = None
+    """If nothing helped, the target as it failed with every candidate in force."""
+    passes_outside: bool | None = None
+    """None if it was not run outside the agent."""
 
 
 class Proof(Record):

@@ -13,11 +13,12 @@ from preflight_tui.admission.probing import probe_all
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.request import AttemptRequest, Stop
 from preflight_tui.admission.reuse import Reuse
+from preflight_tui.advice.grant import Grant
 from preflight_tui.authoring.settings_text import with_settings
 from preflight_tui.common.files import token
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
-from preflight_tui.fixing.candidates import require_nothing_waiting
+from preflight_tui.fixing.candidates import Examiner, require_nothing_waiting
 from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Target, Trial, is_chosen
 from preflight_tui.fixing.search import Grants, smallest
 from preflight_tui.manifest.definition import Definition, OnDisk
@@ -65,11 +66,16 @@ def prove(run: Run, request: TrialRequest, cancelled: Callable[[], bool]) -> Pro
 
 
 class _Trials:
+    _remaining: Target
+    """The current target, as it failed in the fullest trial so far."""
+
     def __init__(self, run: Run, request: TrialRequest, host: Host, stop: Stop) -> None:
         self._run, self._request, self._host, self._stop = run, request, host, stop
         self._definition = request.proposal.definition
         self._identities = load_identities(run.store)
         self._count = 0
+        self._seen: dict[str, Grant] = {}
+        """The grants for the current target so far, by name."""
 
     def carry_out(self) -> Proof:
         """What is proven for one target stays in place for the next, so that nothing is granted twice over."""
@@ -81,26 +87,69 @@ class _Trials:
         return Proof(proposal, tuple(findings), settings, text)
 
     def _search(self, target: Target, settings: Settings) -> Finding:
-        chosen = [grant for grant in target.candidates if is_chosen(grant, self._request.allowed)]
-        untried = tuple(grant for grant in target.candidates if grant not in chosen)
-        new = [grant for grant in chosen if target.with_grants(settings, [grant]) != settings]
-        self._count = 0
-        proven = smallest(new, partial(self._passes, target, settings)) if chosen else None
-        return Finding(target, proven, self._count, untried)
+        """The command runs outside the agent only once all that its failures point to has been tried in vain."""
+        allowed = self._request.allowed
+        self._count, self._seen = 0, {grant.name: grant for grant in target.grants}
+        self._remaining = target
+        proven = self._follow_evidence(target, settings, allowed)
+        passes_outside = None
+        if proven is None and target.may_run_outside and self._remaining.may_run_outside:
+            passes_outside = self._passes_outside(target, settings)
+        guesses = [grant.name for grant in self._seen.values() if grant.is_guess and not grant.needs_consent]
+        if passes_outside and guesses and not self._remaining.refused_write:
+            proven = self._follow_evidence(target, settings, [*allowed, *guesses])
+        waiting = (grant for grant in self._seen.values() if grant.needs_consent and not grant.is_guess)
+        untried = tuple(grant for grant in waiting if grant.name not in allowed)
+        return Finding(target, proven, self._count, untried, self._remaining, passes_outside)
 
-    def _passes(self, target: Target, settings: Settings, grants: Grants) -> bool:
+    def _follow_evidence(self, target: Target, settings: Settings, allowed: Collection[str]) -> Grants | None:
+        """One denial may hide the next, so the search starts again whenever a trial's failure points to more."""
+
+        def chosen() -> list[Grant]:
+            grants = (grant for grant in self._seen.values() if is_chosen(grant, allowed))
+            return [grant for grant in grants if target.with_grants(settings, [grant]) != settings]
+
+        # What was proven for an earlier target may be all that this one needs.
+        tried: list[str] | None = [] if settings == self._definition.settings else None
+        while (names := [grant.name for grant in chosen()]) != tried:
+            grants, tried = chosen(), names
+            if (proven := smallest(grants, partial(self._passes, target, settings, len(grants)))) is not None:
+                return proven
+        return None
+
+    def _passes(self, target: Target, settings: Settings, most: int, grants: Grants) -> bool:
+        """`most` is the number of grants in the fullest trial, whose failure is the one to learn from."""
+        trial = self._begin(Trial(target, grants))
+        results, failed = self._probe(target, self._definition.but(settings=target.with_grants(settings, grants)))
+        if failed and len(grants) == most:
+            self._remaining = failed
+            self._seen |= {grant.name: grant for grant in failed.candidates}
+        was_probed = any(result.name == target.name and result.probes for result in results)
+        return self._end(trial, results, was_probed and all(result.status is Status.READY for result in results))
+
+    def _passes_outside(self, target: Target, settings: Settings) -> bool:
+        """Only its own probe counts, since a command that the sandbox kept from writing may now change the source."""
+        trial, manifest = self._begin(Trial(target, (), is_outside=True)), self._definition.manifest
+        checks = [check.but(execution="runner", copy=False) for check in manifest.checks if check.id == target.name]
+        definition = self._definition.but(manifest=manifest.but(checks=checks), settings=settings)
+        results, _ = self._probe(target.but(worker=None, role=None), definition)
+        statuses = [probe.status for result in results if result.name == target.name for probe in result.probes]
+        return self._end(trial, results, statuses == [Status.READY])
+
+    def _begin(self, trial: Trial) -> Trial:
         if self._stop():
             raise StoppedError
         self._count += 1
-        self._request.on_trial(trial := Trial(target, grants))
-        results = self._probe(target, self._definition.but(settings=target.with_grants(settings, grants)))
-        was_probed = any(result.name == target.name and result.probes for result in results)
-        passed = was_probed and all(result.status is Status.READY for result in results)
-        reason = next((blocker.reason for result in results for blocker in result.blockers), "")
-        self._request.on_trial(trial.but(passed=passed, reason=reason))
+        self._request.on_trial(trial)
+        return trial
+
+    def _end(self, trial: Trial, results: list[Result], passed: bool) -> bool:
+        reasons = (blocker.reason for result in results for blocker in result.blockers)
+        self._request.on_trial(trial.but(passed=passed, reason="" if passed else next(reasons, "")))
         return passed
 
-    def _probe(self, target: Target, definition: Definition) -> list[Result]:
+    def _probe(self, target: Target, definition: Definition) -> tuple[list[Result], Target | None]:
+        """The results and, if the target is still blocked, what its failure points to now."""
         run, worker = self._run, target.worker
         if target.role:
             worker = worker_in(definition, target.role, definition.settings.workers[target.role])
@@ -123,7 +172,9 @@ class _Trials:
             )
             if to_probe := planner.plan(snapshot):
                 probe_all(to_probe, planner, snapshot, AttemptRequest("fix", scope), self._stop, self._host)
+            examiner = Examiner(run, store.folder, snapshot, probers, self._request.environment)
+            own = (result for result in results.values() if result.name == target.name and result.blockers)
+            return list(results.values()), next((examiner.target(result, worker) for result in own), None)
         finally:
             recorder.journal.close()
             scratch.remove(store.folder)
-        return list(results.values())

@@ -9,10 +9,28 @@ from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Target, Tria
 from preflight_tui.manifest.difference import Change, changes
 
 NO_CANDIDATES = "No change to the settings is known that could help."
+_NO_EVIDENCE = "Its output points to no change to the settings."
+
+
+def outside_notice(proposal: Proposal) -> str:
+    """What the operator must be told before the trials start. It is empty if nothing would run outside an agent."""
+    names = dict.fromkeys(target.name for target in proposal.targets if target.may_run_outside)
+    if not names:
+        return ""
+    return (
+        f"If no candidate helps, the command of {listed(names, len(names))} is run once outside the agent and its "
+        "sandbox, with your own rights, to learn whether they are the cause."
+    )
 
 
 def trial_title(trial: Trial) -> str:
+    if trial.is_outside:
+        return "outside the agent and its sandbox"
     return f"with {listed([grant.name for grant in trial.grants], 12)}" if trial.grants else "with nothing added"
+
+
+def without_candidates(target: Target) -> list[str]:
+    return [_NO_EVIDENCE if target.may_run_outside else NO_CANDIDATES, *target.advice]
 
 
 def granted(target: Target, grant: Grant) -> str:
@@ -26,14 +44,27 @@ def conclusion(finding: Finding) -> Iterator[str]:
         if not finding.proven:
             yield f"{target.label} passes with nothing added for it."
         return
-    if finding.trials:
-        yield f"Nothing helped {target.label}. The cause is probably the project's own, and not the sandbox's."
+    remaining = finding.remaining or target
+    if finding.passes_outside:
+        yield f"{target.label} passes outside the agent, so {_cause_in_agent(remaining)}."
+    elif finding.passes_outside is False and not finding.untried:
+        yield f"Nothing helped {target.label}, and it fails outside the agent too, so the sandbox is not the cause."
+    elif finding.trials:
+        yield f"Nothing helped {target.label}."
     elif not finding.untried:
         yield f"{target.label}: {NO_CANDIDATES}"
     if finding.untried:
         names = listed([grant.name for grant in finding.untried], 8)
-        yield f"Not tried for {target.label}, since only you can choose them: {names}."
-    yield from target.advice
+        yield f"Not tried for {target.label}, since only you can choose them, as with `preflight fix --allow`: {names}."
+    yield from remaining.advice
+
+
+def _cause_in_agent(target: Target) -> str:
+    if not target.sandbox:
+        return "the cause is in the agent's shell or its variables"
+    if target.refused_write:
+        return f"the cause is its sandbox ({target.sandbox}), which refuses a write to {target.refused_write}"
+    return f"the cause is its sandbox ({target.sandbox}), its shell or its variables"
 
 
 def by_hand(proof: Proof) -> tuple[str, tuple[Change, ...]]:
@@ -58,6 +89,7 @@ def fixes_report(proposal: Proposal, proof: Proof | None, *, is_applied: bool) -
                 for grant in finding.target.candidates
             ],
             "trials": finding.trials,
+            "passes_outside": finding.passes_outside,
             "proven": [grant.name for grant in finding.proven or ()],
             "applied": is_applied and bool(finding.proven),
         }

@@ -69,6 +69,6 @@ def test_a_deny_rule_and_a_file_of_settings_are_left_alone(claude):
     check_with(claude, "claude -p --settings own.json")
     before, outcome = builder(claude), claude.run("fix", "--yes", "--json")
     (fix,) = outcome.report["fixes"]
-    assert [each["name"] for each in fix["candidates"] if not each["name"].isupper()] == ["allow:tests", "write"]
+    assert [each["name"] for each in fix["candidates"]] == ["allow:tests", "write"]
     assert (outcome.code, builder(claude), path.read_text()) == (1, before, text)
     assert "`permissions.deny`" in outcome.err

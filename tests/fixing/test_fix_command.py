@@ -1,11 +1,13 @@
 """`preflight fix`, and the limits that it keeps."""
 
+import json
 import signal
 
 import pytest
 import yaml
 
 from tests.agents import install_wrapper
+from tests.fixing.reading import builder
 from tests.open_project.opening import opened
 from tests.providers.helpers import BIND, in_worker, python_in_worker
 from tests.support import SETTINGS, check, shell, wait_for
@@ -85,7 +87,7 @@ def test_codex_gets_no_allow_rule_or_full_access_and_the_other_file_is_named(age
     rules = agents.write(agents.codex_home / "rules/default.rules", rule)
     blocked(agents, check("tests", "make", "--version", execution="worker"), method="helper")
     before, outcome = settings_of(agents), agents.run("fix", "--yes", "--json")
-    assert [name for name in names(outcome.report["fixes"][0]) if not name.isupper()] == ["path", "sockets", "git"]
+    assert (names(outcome.report["fixes"][0]), outcome.report["fixes"][0]["trials"]) == ([], 0)
     assert (outcome.code, settings_of(agents), rules.read_text()) == (1, before, rule)
     assert "default.rules" in outcome.err
 
@@ -104,7 +106,7 @@ def test_a_real_bug_gets_no_change_and_trials_leave_no_result(agents):
     before, stored = settings_of(agents), sorted(agents.state.rglob("*"))
     outcome = agents.run("fix", "--yes")
     assert (outcome.code, settings_of(agents)) == (1, before)
-    assert "probably the project's own" in outcome.out
+    assert "fails outside the agent too" in outcome.out
     assert sorted(agents.state.rglob("*")) == stored
 
 
@@ -143,7 +145,7 @@ def test_output_cannot_get_a_path_past_the_limits(agents):
     noise = "; ".join(f"echo \"'{path}': Read-only file system\"" for path in denied)
     blocked(agents, in_worker("needs-data", f"{noise}; test -f data/file"))
     (fix,) = agents.run("fix", "--yes", "--json").report["fixes"]
-    assert [name for name in names(fix) if not name.isupper()] == ["link:data", "path", "sockets", "git"]
+    assert names(fix) == ["link:data"]
     assert fix["proven"] == ["link:data"]
 
 
@@ -206,4 +208,74 @@ def test_it_needs_an_approval_and_offers_only_links_that_the_settings_can_hold(p
     assert (unapproved.code, "has not been approved" in unapproved.err) == (2, True)
     project.run("approve")
     (fix,) = project.run("fix", "--json").report["fixes"]
-    assert [name for name in names(fix) if not name.isupper()] == ["link:data"]
+    assert names(fix) == ["link:data"]
+
+
+def test_a_write_to_the_home_folder_is_blamed_on_the_sandbox_and_nothing_is_guessed(agents):
+    """Only a run outside the sandbox can make the file, and only `fix` with a yes may start one."""
+    agents.env["UNRELATED_API_KEY"] = "made-up-key-4567"
+    agents.write("package.json", "{}")
+    made = agents.home / ".tool"
+    blocked(agents, python_in_worker("tool", f"open('{made}', 'w')"))
+    listing = agents.run("fix")
+    assert ("outside the agent and its sandbox" in listing.out, made.exists()) == (True, False), listing
+    outcome = agents.run("fix", "--yes", "--json")
+    (fix,) = outcome.report["fixes"]
+    assert (outcome.code, names(fix), fix["trials"], fix["passes_outside"], made.exists()) == (1, [], 1, True, True)
+    assert outcome.err.index("is run once outside") < outcome.err.index("tool (builder) outside the agent")
+    assert f"its sandbox (workspace-write), which refuses a write to {made}" in outcome.err
+
+
+def test_a_failure_that_says_nothing_is_guessed_at_once_it_has_passed_outside(agents):
+    blocked(agents, in_worker("mute", f'python3 -c "{BIND}" 2>/dev/null', copy=False))
+    (fix,) = agents.run("fix", "--yes", "--json").report["fixes"]
+    assert (names(fix), fix["passes_outside"], fix["proven"]) == ([], True, ["sockets"])
+
+
+def test_a_denial_that_another_hid_is_found_with_no_run_outside(agents):
+    agents.write(".gitignore", "made\n")
+    blocked(agents, in_worker("both", f'touch made && python3 -c "{BIND}"', copy=False), mode="read-only")
+    (fix,) = agents.run("fix", "--yes", "--json").report["fixes"]
+    assert (names(fix), fix["passes_outside"], fix["proven"]) == (["write"], None, ["write", "sockets"])
+
+
+def test_a_secret_is_offered_only_on_evidence_but_may_always_be_named(project):
+    project.env |= {"SHOP_TOKEN": "made-up-token", "OTHER_TOKEN": "other-other"}
+    project.write("mute", '#!/bin/sh\ntest -n "$SHOP_TOKEN"\n', 0o755)
+    project.manifest(check("mute", "./mute"), shell("named", "./mute || { echo 'set SHOP_TOKEN'; false; }"))
+    project.check()
+    offered = {fix["check"]: names(fix) for fix in project.run("fix", "--json").report["fixes"]}
+    assert offered == {"mute": [], "named": ["SHOP_TOKEN"]}
+    assert project.run("fix", "mute", "--yes", "--allow", "SHOP_TOKEN").code == 0
+
+
+def test_the_ignored_file_that_the_output_names_is_the_only_link(project):
+    project.write(".gitignore", "*.mo\nschema.py\n")
+    for name in ("de", "es", "fr", "it", "nl", "pl", "sv"):
+        project.write(f"locale/{name}/shop.mo")
+        project.write(f"locale/{name}/shop.po")
+    project.write("shop/schema.py")
+    project.write("shop/__init__.py")
+    project.write("speak", "#!/bin/sh\ncat locale/sv/shop.mo\n", 0o755)
+    project.manifest(check("module", "python3", "-c", "import shop.schema"), check("file", "./speak"))
+    (hint,) = project.check()["module"]["hints"]
+    assert hint.index("link: [shop/schema.py]") < hint.index("git add -f")
+    outcome = project.run("fix", "--yes", "--json")
+    assert (outcome.code, list(map(names, outcome.report["fixes"]))) == (
+        0,
+        [["link:shop/schema.py"], ["link:locale/sv/shop.mo"]],
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "target"), [("rehearsal", "", "agent"), ("rehearsal", "ok", "ok"), ("helper", "", "ok")]
+)
+def test_full_auto_leads_to_the_flag_that_replaced_it(agents, method, name, target):
+    agents.env["LOCAL_API_KEY"] = "made-up-key-0123"
+    agents.manifest(in_worker("ok", "true", copy=False))
+    agents.write(SETTINGS, TEXT.format(method=method, mode="").replace("--sandbox, ", "--full-auto"))
+    gates = agents.check().report["gates"]
+    assert "`--sandbox workspace-write`" in json.dumps([gate["hints"] for gate in gates])
+    outcome = agents.run("fix", *name.split(), "--yes", "--json")
+    assert (outcome.code, [fix["check"] for fix in outcome.report["fixes"]]) == (0, [target]), outcome
+    assert builder(agents)["command"] == ["codex", "exec", "--sandbox", "workspace-write"]

@@ -19,6 +19,7 @@ WRITING = "codex exec -s workspace-write"
 @pytest.fixture
 def shop():
     with agent_project() as project:
+        project.env["LOCAL_API_KEY"] = "made-up"
         yield project
 
 
@@ -59,6 +60,15 @@ def test_a_write_outside_the_project_and_its_fix(shop):
     assert check_with(shop, f"{WRITING} --add-dir {shared} --add-dir .git").code == 0
 
 
+def test_a_folder_that_codex_protects_and_its_fix(shop):
+    shop.write(".gitignore", ".agents\n")
+    shop.manifest(in_worker("skill", "touch .agents/made", copy=False))
+    hint = hints(check_with(shop, WRITING))["skill"]
+    assert "protects the project's .agents" in hint and "create that very folder" in hint
+    (shop.root / ".agents").mkdir(exist_ok=True)
+    assert "`--add-dir .agents`" in hint and check_with(shop, f"{WRITING} --add-dir .agents").code == 0
+
+
 def test_sockets_but_only_where_they_are_denied(shop):
     shop.manifest(python_in_worker("port", BIND))
     assert NETWORK in hints(check_with(shop, WRITING))["port"]
@@ -83,7 +93,6 @@ def test_staging_in_a_linked_worktree_needs_both_of_gits_folders(shop):
 
 @pytest.mark.parametrize("probe", ["helper", "rehearsal"])
 def test_with_no_known_cause_it_says_what_the_sandbox_denies(shop, probe):
-    shop.env["LOCAL_API_KEY"] = "made-up"
     late = "case $PWD in */.preflight/*) absent;; *) exit 1;; esac"
     shop.manifest(in_worker("mute", "exit 3"), in_worker("late", late.replace("absent", "mkdir ~/.tool")))
     found = hints(check_with(shop, WRITING, probe=probe))
@@ -190,7 +199,7 @@ def test_a_src_layout_and_its_fix(shop):
     shop.write("src/shop/__init__.py")
     shop.manifest(python_in_worker("import", "import shop"))
     assert "env: {PYTHONPATH: src}" in hints(check_with(shop, "codex exec"))["import"]
-    shop.settings(workers={"builder": {"phase": "build", "command": ["codex"], "env": {"PYTHONPATH": "src"}}})
+    shop.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec"], "env": {"PYTHONPATH": "src"}}})
     assert shop.check("--approve").code == 0
 
 

@@ -1,6 +1,7 @@
 """`preflight fix`."""
 
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Collection
@@ -63,8 +64,8 @@ class _Fix:
         allowed = self._consent(proposal)
         if not proposal.can_be_tried(allowed):
             return self._end(proposal, None)
-        if not self._agrees("Try them? Nothing is written yet."):
-            self._tell("Nothing was tried." if self._may_ask else "Nothing was tried. To try them, add --yes.")
+        if not self._agrees("Try them? The settings are not changed yet." if proposal.candidates else "Run it?"):
+            self._tell("Nothing was tried." if self._may_ask else "Nothing was tried. To go on, add --yes.")
             return self._end(proposal, None)
         return self._try(proposal, allowed)
 
@@ -91,11 +92,13 @@ class _Fix:
 
     def _consent(self, proposal: Proposal) -> set[str]:
         allowed = set(self._options.allow)
-        for name in sorted(allowed - {grant.name for grant in proposal.candidates}):
+        for name in sorted(allowed - {grant.name for target in proposal.targets for grant in target.grants}):
             note(f"--allow: {shown(name)} is not among the candidates.")
         waiting = [grant.name for grant in proposal.candidates if grant.needs_consent and grant.name not in allowed]
         if waiting and self._may_ask:
-            allowed |= set(self._answer("Names to allow as well, or just Enter for none:").replace(",", " ").split())
+            answer = self._answer("Names to allow as well, or just Enter for none:")
+            # A hook's name may have spaces and commas in it.
+            allowed |= {name for name in waiting if re.search(rf"(?<![^\s,]){re.escape(name)}(?![^\s,])", answer)}
         elif waiting:
             self._tell("One marked with ! is tried only if you name it with --allow.")
         return allowed

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.text import shown
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.claude import PROMPT_FILES
 from preflight_tui.providers.claude.credentials import credentials, missing_credential
@@ -56,6 +57,16 @@ class ClaudeAgent(Agent):
 
     def missing_credential(self) -> Blocker | None:
         return missing_credential(self._settings, self._invocation)
+
+    def setting_behind(self, name: str) -> Hint | None:
+        for path, content in reversed(self._settings.layers):
+            if (value := variables_in(content).get(name)) is not None:
+                cause = f"`env` in {shown(str(path or '--settings'))} replaces {shown(name)}"
+                if "$" in value:
+                    fix = "Write the whole value there, or remove that entry and export it where you run Preflight."
+                    return Hint(cause=f"{cause}, and a variable in its value is not expanded.", fix=fix)
+                return Hint(cause=f"{cause}.", fix="Correct or remove that entry.")
+        return None
 
     def script(self, stage: "Stage") -> Script:
         from preflight_tui.providers.claude.script import ClaudeScript

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.failure import DENIED_SOCKET, Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.manifest.settings import Role
@@ -19,6 +19,8 @@ _MODES_THAT_EDIT = ("acceptEdits", "auto", "bypassPermissions")
 
 
 def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
+    if not failure.has_started:
+        return
     was_refused = bool(failure.argv) and "Claude Code" in failure.reason  # no rule helps a command that ran and failed
     if was_refused:
         lines = patterns(failure, lambda job: judged_parts(command_line(job, failure.project.root)))
@@ -36,6 +38,7 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
             "Use Unix sockets in its sandbox.",
             _setting({"sandbox": {"network": {"allowAllUnixSockets": True}}}),
             warning="That includes those of Docker and of an SSH agent, which act outside the sandbox.",
+            is_guess=not failure.shows(DENIED_SOCKET),
         )
 
 

@@ -1,6 +1,7 @@
 """Advice for what Claude Code's sandbox denies."""
 
-from preflight_tui.advice.rule import Rule
+from preflight_tui.advice.failure import DENIED_SOCKET
+from preflight_tui.advice.rule import Rule, sandboxed_write
 
 RULES = (
     Rule(
@@ -16,12 +17,12 @@ RULES = (
     ),
     Rule(
         r"Read-only file system|EROFS",
-        "The sandbox allows writes only in the project and its own temporary folder.",
+        "The sandbox refused a write to {0}. It allows writes only in the project and its own temporary folder.",
         "Add the folder to `sandbox.filesystem.allowWrite` in Claude Code's settings, or launch with `--add-dir DIR`.",
-        lambda failure, _: bool(failure.sandbox),
+        sandboxed_write,
     ),
     Rule(
-        r"(?is)\b(?:socket|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)",
+        DENIED_SOCKET,
         "The sandbox denies Unix sockets.",
         "Set `sandbox.network.allowAllUnixSockets` in Claude Code's settings.",
         lambda failure, _: bool(failure.sandbox),

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.nested import dig
+from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.text import shown
 from preflight_tui.process.command import Command
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.codex.login import missing_login
@@ -44,6 +46,25 @@ class CodexAgent(Agent):
 
     def missing_credential(self) -> Blocker | None:
         return missing_login(self._policy, self._invocation, self._environment)
+
+    def setting_behind(self, name: str) -> Hint | None:
+        policy = dig(self._policy.config, dict, "shell_environment_policy") or {}
+        if dig(policy, str, "set", name) is not None:
+            return Hint(
+                cause=f"Codex's `shell_environment_policy.set` replaces {shown(name)}, and expands no variable in it.",
+                fix="Correct or remove that entry.",
+            )
+        if name == "PATH" and self._policy.config.get("allow_login_shell") is not False:
+            return Hint(
+                cause="Codex runs commands in a login shell, whose start-up files may set PATH anew.",
+                fix="Launch with `-c allow_login_shell=false` to keep your PATH, or set it in your profile.",
+            )
+        if policy.get("inherit", "all") != "all" or policy.keys() & {"exclude", "include_only", "filters"}:
+            return Hint(
+                cause="Codex's `shell_environment_policy` filters the variables that a command gets.",
+                fix=f"Let {shown(name)} through there.",
+            )
+        return None
 
     def script(self, stage: "Stage") -> Script:
         from preflight_tui.providers.codex.script import CodexScript

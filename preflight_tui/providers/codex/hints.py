@@ -2,13 +2,15 @@
 
 import shlex
 import shutil
-from pathlib import Path
 
-from preflight_tui.advice.failure import Failure
-from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule
+from preflight_tui.advice.failure import DENIED_SOCKET, Failure
+from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule, sandboxed_write
 from preflight_tui.providers.codex import NETWORK_FIX
 
-_READ_ONLY = r"(?:Read-only file system|EROFS)"
+_READ_ONLY = r"(?:[Rr]ead-only file system|EROFS)"
+_PROTECTED = (".agents", ".codex", ".aws")
+"""In each folder that the sandbox lets be written, it keeps these read-only, as it does .git."""
+REJECTS_FULL_AUTO = r"unexpected argument '--full-auto'"
 
 _OUTSIDE = "any write to .git or outside the project, temporary and added folders"
 DENIED_WRITES = {
@@ -29,9 +31,20 @@ def _git_folders(failure: Failure, _: str) -> str | None:
     return shlex.join(word for folder in folders for word in ("--add-dir", str(folder)))
 
 
-def _is_cache(failure: Failure, path: str) -> bool:
-    is_outside = not Path(path).is_relative_to(failure.project.repository.top)
-    return bool(failure.sandbox) and is_outside and "/." in path and ".git" not in Path(path).parts
+def _in_protected_folder(failure: Failure, _: str) -> str | None:
+    path, root = failure.refused_write, failure.project.root
+    return next((name for name in _PROTECTED if failure.sandbox and path and path.is_relative_to(root / name)), None)
+
+
+def _in_cache(failure: Failure, _: str) -> str | None:
+    path = failure.refused_write
+    if not failure.sandbox or not path or path.is_relative_to(failure.project.repository.top):
+        return None
+    return str(path) if "/." in str(path) and ".git" not in path.parts else None
+
+
+def _in_workspace_write(failure: Failure, found: str) -> str | None:
+    return sandboxed_write(failure, found) if failure.sandbox == "workspace-write" else None
 
 
 def _is_lost(failure: Failure, program: str) -> bool:
@@ -39,6 +52,11 @@ def _is_lost(failure: Failure, program: str) -> bool:
 
 
 RULES = (
+    Rule(
+        REJECTS_FULL_AUTO,
+        "This release of Codex has no `--full-auto`.",
+        "Put `--sandbox workspace-write` in its place. For a role in the settings, `preflight fix` does that.",
+    ),
     Rule(
         PROGRAM_NOT_FOUND,
         "{0} is on your PATH but not on Codex's, which runs commands in a login shell that may set PATH anew.",
@@ -63,19 +81,27 @@ RULES = (
         _git_folders,
     ),
     Rule(
-        rf"{_READ_ONLY}[^\n'\"]*['\"](/[^'\"\n]+)|['‘ ](/[^\s'’]+)['’]?: {_READ_ONLY}",
-        "The sandbox keeps {0} read-only, and a tool tried to write there, perhaps for a cache.",
-        "Point the cache at /tmp or the project in the role's `env` (often XDG_CACHE_HOME), or use `--add-dir`.",
-        _is_cache,
+        _READ_ONLY,
+        "Codex's sandbox protects the project's {0}, although it lets the rest be written.",
+        "Have the check write elsewhere. Or create that very folder and launch with `--add-dir {0}`, "
+        "which lets the agent change what later runs load from it.",
+        _in_protected_folder,
     ),
     Rule(
         _READ_ONLY,
-        "The sandbox allows writes only in the project and temporary folders, and never in .git.",
-        "Launch with `--add-dir DIR` for the folder that the check writes to.",
-        lambda failure, _: failure.sandbox == "workspace-write",
+        "The sandbox keeps {0} read-only, and a tool tried to write there, perhaps for a cache.",
+        "Point the cache at /tmp or the project in the role's `env` (often XDG_CACHE_HOME), or use `--add-dir`.",
+        _in_cache,
     ),
     Rule(
-        r"(?is)\b(?:socket|setsockopt|listen|spawnSync|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)",
+        _READ_ONLY,
+        "The sandbox refused a write to {0}. It allows writes only in the project and temporary folders, "
+        "and never in .git.",
+        "Launch with `--add-dir DIR` for the folder that the check writes to.",
+        _in_workspace_write,
+    ),
+    Rule(
+        DENIED_SOCKET,
         "The sandbox denies sockets, even on loopback.",
         NETWORK_FIX,
         lambda failure, _: bool(failure.sandbox) and not failure.has_network,

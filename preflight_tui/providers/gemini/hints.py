@@ -1,6 +1,6 @@
 """Advice for what Gemini CLI refuses, and what its sandbox denies."""
 
-from preflight_tui.advice.rule import Rule
+from preflight_tui.advice.rule import Rule, sandboxed_write
 
 RULES = (
     Rule(
@@ -20,9 +20,9 @@ RULES = (
     ),
     Rule(
         r"Read-only file system|EROFS",
-        "The sandbox allows writes only in the project and in a /tmp of its own.",
+        "The sandbox refused a write to {0}. It allows writes only in the project and in a /tmp of its own.",
         "Have the tool write in the project. For a cache, set its variable to `{{cache}}/NAME` in the role's `env`.",
-        lambda failure, _: bool(failure.sandbox),
+        sandboxed_write,
     ),
     Rule(
         r"Connection refused|ECONNREFUSED|Network is unreachable",
