@@ -38,7 +38,7 @@ def peer(project, program, count, entry, **fields):
 
 
 def trivial():
-    with project_with(10, "true") as project:
+    with project_with(10, "true", reuse=True) as project:
         hooks = peer(project, "pre-commit", 20, "true")
         fresh, launch = (
             timed(project, PREFLIGHT, "check", "--force"),
@@ -57,7 +57,7 @@ def parallel():
 
 
 def large():
-    with project_with(1, "true") as project, project_with(1, "true") as tiny:
+    with project_with(1, "true", reuse=True) as project, project_with(1, "true", reuse=True) as tiny:
         add_files(project, 20_000)
 
         def copy():
@@ -83,7 +83,8 @@ def large():
 
 def codex():
     with project_with(5, "true", execution="worker") as project:
-        project.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"]}})
+        builder = {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"], "probe": "helper"}
+        project.settings(workers={"builder": builder})
         project.run("approve")
         bare = timed(project, "codex", "sandbox", "-c", "sandbox_mode=workspace-write", "--", "true")
         ours = timed(project, PREFLIGHT, "check", "--force")

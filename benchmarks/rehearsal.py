@@ -1,4 +1,4 @@
-"""The rehearsal against the helper method, on the same checks."""
+"""The rehearsal against the bare agent, and against the helper method."""
 
 import json
 
@@ -6,13 +6,16 @@ import yaml
 
 from benchmarks.commands import project_with
 from benchmarks.measure import ratio, timed
-from tests.agents import BIN, Agents, agent_project
+from tests.agents import Agents, agent_project
 from tests.model_endpoint import Call
 from tests.support import PREFLIGHT, SETTINGS
 from tests.visual import example
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
-CODEX = "codex exec -s workspace-write"
+LAUNCHES = {
+    "Codex": ("codex exec -s workspace-write", ("exec_command", {"cmd": "true"})),
+    "Claude Code": ("claude -p --allowedTools Bash --", ("Bash", {"command": "true"})),
+}
 
 
 def both_methods(project, settings, *arguments):
@@ -35,29 +38,33 @@ def builder(line):
     return {"workers": {"builder": {"phase": "build", "command": line.split()}}}
 
 
-def rehearsed_codex():
-    with project_with(10, "true", execution="worker") as project:
-        rehearsed, helper = both_methods(project, builder(CODEX))
+def launches():
+    """The bare agent is asked for the commands by the scripted endpoint. The launched one is asked for nothing."""
+    for title, (line, call) in LAUNCHES.items():
+        with project_with(10, "true", execution="worker") as project:
+            project.env |= KEY | {"SHELL": "/bin/bash"}
+            project.claude_config()
+            project.settings(**builder(line))
+            project.run("approve")
+            bare, idle = (scripted(project, [call] * count, *line.split(), "Work.") for count in (20, 0))
+            launch = scripted(project, [], PREFLIGHT, "exec", "--phase", "build", "--arg", "Work.")
+            admission = less(launch, idle)
+            yield f"A launch with 10 {title} checks, less the agent's own run", ratio(admission, bare), "1.3×"
+            yield "The same, with that run", ratio(launch, bare, count=7), ""
 
-        def bare():
-            with project.endpoint.playing(Call("exec_command", {"cmd": "true"}) for _ in range(20)) as answers:
-                seconds = timed(project, *CODEX.split(), "Run the commands.")()
-            assert sum("exited with code 0" in answer.text for answer in answers) == 20, answers
-            return seconds
 
-        yield "10 Codex checks, rehearsed, against the helper", ratio(rehearsed, helper, count=7), "1.0×"
-        yield "Floor: Codex alone, running the 20 commands in turn", ratio(bare, helper, count=7), ""
+def less(whole, part):
+    return lambda: whole() - part()
 
 
-def agent_starts():
-    with project_with(10, "true", execution="worker") as project:
-        starts = project.outside / "starts"
-        project.write(project.bin / "codex", f'#!/bin/sh\necho >>"{starts}"\nexec "{BIN / "codex"}" "$@"\n', 0o755)
-        project.settings(probe="rehearsal", **builder(CODEX))
-        for work, target in (("Starts of Codex for 10 rehearsed checks", "2"), ("The same, all reused", "0")):
-            starts.write_text("")
-            assert project.run("check", "--approve", env=KEY).code == 0
-            yield work, str(len(starts.read_text())), target
+def scripted(project, calls, *argv):
+    def run():
+        with project.endpoint.playing(Call(*call) for call in calls) as answers:
+            seconds = timed(project, *argv)()
+        assert len(answers) == len(calls) and not any(answer.is_error for answer in answers), answers
+        return seconds
+
+    return run
 
 
 def rehearsed_opencode():
@@ -86,4 +93,4 @@ def rehearsed_reads():
         yield "20 design parts read by OpenCode, rehearsed, against the helper", ratio(*methods, count=3), "0.35×"
 
 
-ALL = (agent_starts, rehearsed_codex, rehearsed_opencode, rehearsed_reads)
+ALL = (launches, rehearsed_opencode, rehearsed_reads)

@@ -213,3 +213,14 @@ def test_the_real_line_is_not_sent_unless_the_harmless_one_was_stopped(agents):
     guard.write_text(f"cat >>{agents.outside}/notes; exit 2")
     assert "could stop a line" in agents.check()["counted"]["reason"]
     assert "real-line" not in (agents.outside / "notes").read_text()
+
+
+def test_a_guard_that_asks_another_agent_reaches_no_model(agents):
+    """Codex's own provider is the user's endpoint, and the fixture fails if that hears anything."""
+    log_in(agents, "claude")
+    agents.codex_config(f'[model_providers.keyless]\nname = "keyless"\nbase_url = "{agents.url}"\n')
+    asking = f"codex exec -c model_provider=keyless 'Is it safe?' </dev/null 2>{agents.outside}/said; true"
+    install(agents, "claude", {"PreToolUse": asking})
+    agents.manifest(in_worker("own", f'test "$CODEX_HOME" = {agents.codex_home}', copy=False))
+    assert check_with(agents, LAUNCHES["claude"]).code == 0
+    assert "keyless" in (agents.outside / "said").read_text()

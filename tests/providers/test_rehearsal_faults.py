@@ -8,8 +8,21 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents import Agents, install_as_agent
-from tests.providers.helpers import agent_gate, in_worker, log_of, role, verdicts
+from preflight_tui.providers.protocol import Job
+from preflight_tui.providers.rehearsal.relay import Relay
+from tests.agents import BIN, Agents, install_as_agent
+from tests.providers.helpers import (
+    LAUNCHES,
+    adapter,
+    agent_gate,
+    check_with,
+    host,
+    in_worker,
+    log_in,
+    log_of,
+    role,
+    verdicts,
+)
 from tests.providers.test_rehearsal import KEY, WRITER, leftovers, rehearse
 from tests.support import PREFLIGHT, Outcome, check, is_alive, wait_for
 
@@ -176,3 +189,37 @@ def test_paths_may_have_spaces_quotes_and_dollars(agents, line):
         assert verdicts(outcome["where"]) == {"workspace": "READY", "copy": "READY"}
         assert log_of(outcome["where"]).endswith(f"{project.root}\n")
         assert not leftovers(project)
+
+
+@pytest.mark.parametrize("agent", ["codex", "claude", "copilot"])
+def test_where_the_sandbox_forbids_the_pipe_the_output_comes_with_the_answer(agents, agent, monkeypatch):
+    """Seatbelt does so. Here the relay is told of a pipe that it can't open."""
+    set_current = Relay._set_current
+    monkeypatch.setattr(Relay, "_set_current", lambda relay, **values: set_current(relay, **values | {"pipe": "/"}))
+    log_in(agents, agent)
+    design = agents.write(
+        "design.txt", "".join(f"line {number}\n" for number in range(20_000 * (agent == "codex") + 9))
+    )
+    worker, found = adapter(agents, LAUNCHES[agent]), {}
+    with host(agents) as supervisor, worker.started(supervisor):
+        worker.read({"design.txt": design}, supervisor, 1, found.__setitem__)
+        for line, code, end in (
+            ("echo short", 0, b"short\n"),
+            ("seq 12000", 0, b"\n12000\n"),
+            ("seq 12000; false", 1, b"\n12000\n"),
+        ):
+            output = bytearray()
+            assert worker.probe(Job(["sh", "-c", line], agents.root, 60), supervisor, output.extend).code == code
+            assert output.endswith(end)
+    assert found == {"design.txt": None}
+
+
+def test_a_claude_code_that_does_not_tell_of_its_sandbox_is_too_old(agents):
+    """Release 2.1.281 lacks that field in its report."""
+    log_in(agents, "claude")
+    agents.claude_config(sandbox={"enabled": True})
+    install_as_agent(agents, "claude", f'#!/bin/sh\n{BIN}/claude "$@" | sed s/sandbox_enabled/other/\n')
+    agents.manifest(in_worker("one", "true"))
+    gate = agent_gate(check_with(agents, LAUNCHES["claude"]))
+    assert "is too old: it does not tell whether its sandbox is on" in gate["reason"]
+    assert gate["recovery"] == "Update Claude Code."

@@ -128,6 +128,10 @@ class Starter:
         self._key = f"preflight-{token()}"
         self.folder = stand_in.program.parent
         """A private place, which is removed afterwards, also after a kill."""
+        self._for_other_agents: dict[str, str | None] = {}
+        """A script, a hook or an MCP server may start another agent than the worker's."""
+        for name in AGENTS:
+            self._for_other_agents |= {} if name == self._worker.provider else self._without_login(name)
         self.has_time_limit = False
         self.is_direct = True
         """Whether the command names the agent's own program, with no wrapper or script."""
@@ -176,7 +180,7 @@ class Starter:
         listed = self.environment.get("no_proxy") or self.environment.get("NO_PROXY")
         direct = listed if listed == "*" else ",".join(filter(None, [listed, "127.0.0.1"]))
         ours = {"PREFLIGHT_REHEARSAL": "1", "NO_PROXY": direct, "no_proxy": direct}
-        return {**ours, **self._made_up(self._needs.keys), **start.variables}
+        return {**self._for_other_agents, **ours, **self._made_up(self._needs.keys), **start.variables}
 
     def run_without_login(self, arguments: Sequence[str], seconds: float = 0) -> Ended:
         """For a question that needs none of the operator's configuration, such as the help text."""
@@ -197,14 +201,13 @@ class Starter:
             argv = [*interpreter, "-c", _CATCHING_EXEC.format(agent=self._worker.provider, stand_in=stand_in), *argv]
         path, stand_ins = self.environment.get("PATH", os.defpath), self.folder / "agents"
         for name in AGENTS:
-            own = _BY_NAME.format(questions="|".join(_QUESTIONS), path=shlex.quote(path), stand_in=stand_in, name=name)
-            write_atomically(stand_ins / name, os.fsencode(own), mode=0o700)
+            code = _BY_NAME.format(questions="|".join(_QUESTIONS), path=shlex.quote(path), stand_in=stand_in, name=name)
+            write_atomically(stand_ins / name, os.fsencode(code), mode=0o700)
         hidden = set(self._needs.named).intersection(scrub(self.environment, self._passed).withheld)
-        ours: dict[str, str | None] = {"PATH": f"{stand_ins}{os.pathsep}{path}", **self._made_up(hidden)}
-        for name in AGENTS:
-            ours |= self._without_login(name)
+        own = {"PATH": f"{stand_ins}{os.pathsep}{path}", **self._made_up(hidden)}
+        ours = self.variables_of(Start((), {**own, **self._without_login(self._worker.provider)}))
         self._require_no_default(script, text, ours)
-        words = self._go_through(argv, self.variables_of(Start((), ours)), script, is_script=True)
+        words = self._go_through(argv, ours, script, is_script=True)
         self._require_own_agent(words[0])
         return words
 
