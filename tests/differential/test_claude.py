@@ -72,6 +72,7 @@ SANDBOX = json.dumps({"sandbox": {"enabled": True}})
 TRUSTED = json.dumps({"projects": {"@ROOT@": {"hasTrustDialogAccepted": True}}})
 REWRITE = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "echo other"}}}
 EXPIRED = {"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]}
+EMPTY = EXPIRED | {"accessToken": "", "refreshToken": "", "expiresAt": 4_000_000_000_000}
 ROWS = [
     Row("an unlisted command", PLAIN, UNLISTED, works=False, says="This command requires approval"),
     Row("an allow rule", PLAIN, UNLISTED, files={USER: allow("Bash(python3:*)")}),
@@ -210,6 +211,22 @@ ROWS = [
         'test "$AWS_PROFILE $PIP_CERT $GIT_SSL_CAINFO" = "inner inner inner" || exit 2',
         files={USER: variables(AWS_PROFILE="inner", PIP_CERT="inner", GIT_SSL_CAINFO="inner")},
         env={"AWS_PROFILE": "outer", "PIP_CERT": "outer"},
+    ),
+    Row(
+        "a login with empty tokens",
+        FREE,
+        files={"~/.claude/.credentials.json": json.dumps({"claudeAiOauth": EMPTY})},
+        env={"ANTHROPIC_API_KEY": None},
+        works=False,
+        says="Log in again",
+    ),
+    Row(
+        "--bare with the user's key helper",
+        "claude --bare -p",
+        files={USER: json.dumps({"apiKeyHelper": "echo made-up"})},
+        env={"ANTHROPIC_API_KEY": None},
+        works=False,
+        says="bare mode",
     ),
     Row("no credential", FREE, env={"ANTHROPIC_API_KEY": None}, works=False, says="would find no credential"),
     Row(

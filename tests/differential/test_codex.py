@@ -159,6 +159,7 @@ STARTS = [
     Row("--full-auto", "codex exec --full-auto", works=False, says="unexpected argument '--full-auto'"),
     Row("an undefined provider", f"{WRITER} -c model_provider=locl", works=False, says="does not define it"),
     Row("a last message in a missing folder", f"{WRITER} -o logs/last.txt", works=False, says="logs/last.txt"),
+    Row("missing instructions", f"{WRITER} -c model_instructions_file=absent.md", works=False, says="absent.md"),
     Row("a last message", f"{WRITER} -o made"),
     Row("a missing schema", f"{WRITER} --output-schema absent.json", works=False, says="absent.json"),
     Row(
@@ -191,6 +192,15 @@ CREDENTIALS = [
         env={"OPENAI_API_KEY": "made-up-key-4567"},
         files={"~/.codex/.env": "CODEX_API_KEY=k\n", "~/.codex/auth.json": "{}"},
         says="does not read OPENAI_API_KEY",
+    ),
+    Row(
+        "a project's provider, which Codex ignores",
+        WRITER,
+        works=False,
+        prepare=config('[projects."@ROOT@"]\ntrust_level = "trusted"\n[model_providers.free]\nname = "free"\n'),
+        env={"LOCAL_API_KEY": None},
+        files={".codex/config.toml": 'model_provider = "free"\n'},
+        says="LOCAL_API_KEY is not set",
     ),
     Row("a saved login", WRITER, prepare=built_in_provider, files=saved_login(4_000_000_000)),
 ]

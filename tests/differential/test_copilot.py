@@ -141,6 +141,21 @@ ROWS = [
         says="would find no credential",
     ),
     Row(
+        "a classic token",
+        FREE,
+        env=NO_VARIABLES | {"COPILOT_OFFLINE": None, "GH_TOKEN": "ghp_made_up_0123"},
+        works=False,
+        says="classic token",
+    ),
+    Row(
+        "only a setting about tokens",
+        FREE,
+        files={STATE: json.dumps({"storeTokenPlaintext": True})},
+        env=NO_VARIABLES | {"COPILOT_OFFLINE": None},
+        works=False,
+        says="would find no credential",
+    ),
+    Row(
         "a script that sets the address",
         "./copilot --allow-tool shell -p",
         files={"copilot": '#!/bin/sh\nCOPILOT_PROVIDER_BASE_URL=@URL@ exec copilot "$@"\n'},

@@ -41,6 +41,7 @@ DRIVER = OpenCode()
 RUN = "opencode run --format json"
 GUARD = plugin('"tool.execute.before": async () => { throw new Error("No shell today") }')
 REROUTE = '"chat.message": async (_, { message }) => { message.model = { providerID: "local", modelID: "test" } }'
+LIVE_LOGIN = {"type": "oauth", "access": "made-up", "refresh": "made-up", "expires": 4_000_000_000_000}
 OVERRIDES = "It overrides the redirect."
 ROWS = [
     Row(
@@ -62,6 +63,15 @@ ROWS = [
         "no key",
         f"{RUN} --model anthropic/claude-sonnet-4-6",
         files=config(provider={"anthropic": {"options": {"baseURL": "@URL@"}}}),
+        prepare=lambda project: project.use_opencodes_catalogue(),
+        works=False,
+        says="export ANTHROPIC_API_KEY",
+    ),
+    Row(
+        "a login that no plugin can use",
+        f"{RUN} --model anthropic/claude-sonnet-4-6",
+        files=config(provider={"anthropic": {"options": {"baseURL": "@URL@"}}})
+        | {"~/.local/share/opencode/auth.json": json.dumps({"anthropic": LIVE_LOGIN})},
         prepare=lambda project: project.use_opencodes_catalogue(),
         works=False,
         says="export ANTHROPIC_API_KEY",

@@ -20,6 +20,7 @@ from tests.support import check
 
 CLEAR = {"external_directory": "deny"}
 WITH_PLUGINS = {"OPENCODE_PURE": "0"}
+KEY = {"type": "api", "key": "made-up"}
 EXPIRED = {"type": "oauth", "access": "made-up-access", "refresh": "made-up-refresh", "expires": 1}
 PLUGIN = """\
 import { appendFileSync } from "node:fs"
@@ -114,7 +115,7 @@ def test_plugins_and_servers_run_and_never_see_the_saved_login(agents):
 def test_the_agent_gate_follows_the_saved_login(agents):
     agents.use_opencodes_catalogue()
     agents.opencode_config(model="anthropic/claude-sonnet-4-6")
-    saved = agents.write(agents.home / ".local/share/opencode/auth.json", json.dumps({"anthropic": EXPIRED}))
+    saved = agents.write(agents.home / ".local/share/opencode/auth.json", json.dumps({"anthropic": KEY}))
     agents.manifest(check("runner", "true"))
     assert rehearse(agents, edits=["."]).code == 0
     saved.write_text("{}")

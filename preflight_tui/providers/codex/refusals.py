@@ -46,7 +46,7 @@ def explain_edit(answer: Answer, policy: Policy) -> Blocker:
     return Blocker(
         reason=f"Codex said {quoted(output or header)}",
         recovery=(is_about_the_tool and _advice(header, policy))
-        or "Launch with `--sandbox workspace-write`. Codex never edits in .git or .codex.",
+        or "Launch with `--sandbox workspace-write`. Codex never edits in .git, .codex, .agents or .aws.",
     )
 
 

@@ -1,7 +1,7 @@
 """The model that the real launch would use, and whether it could."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,11 @@ class Model(Record):
 
 
 def find_model(
-    server: Server, config: Mapping[str, Any], name: str | None, environment: Mapping[str, str], logins: Collection[str]
+    server: Server,
+    config: Mapping[str, Any],
+    name: str | None,
+    environment: Mapping[str, str],
+    logins: Mapping[str, str | None],
 ) -> Model:
     """`name` is the model that the launch, its agent or the configuration names."""
     listing = server.get("/config/providers")
@@ -42,7 +46,11 @@ def find_model(
         return model.but(fault=_no_credential(known) if known and known["env"] else _unknown(name))
     if not (entry := provider["models"].get(model_id)):
         return model.but(fault=_unknown(name))
-    has_key = provider_id in logins or any(environment.get(variable) for variable in provider["env"])
+    # Only a plugin can turn an OAuth login into a key.
+    has_login = provider_id in logins and (
+        logins[provider_id] != "oauth" or provider_id in server.get("/provider/auth")
+    )
+    has_key = has_login or any(environment.get(variable) for variable in provider["env"])
     if not has_key and _needs_key(provider, entry, dig(config, dict, "provider", provider_id) or {}):
         model = model.but(fault=_no_credential(provider))
     return model.but(cannot_see=tuple(kind for kind, is_on in entry["capabilities"]["input"].items() if not is_on))

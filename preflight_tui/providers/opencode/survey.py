@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class Survey(Record):
 
 
 def survey(
-    server: Server, worker: Worker, root: Path, environment: Mapping[str, str], logins: Collection[str]
+    server: Server, worker: Worker, root: Path, environment: Mapping[str, str], logins: Mapping[str, str | None]
 ) -> Survey:
     config = server.get("/config")
     agent, agent_fault = _agent(server.get("/agent"), worker.last("--agent"))

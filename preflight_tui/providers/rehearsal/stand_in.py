@@ -28,6 +28,7 @@ Changes = Mapping[str, str | None]
 """Changes to an environment. None unsets a variable."""
 
 _TICK_SECONDS = 0.02
+_MOST_ENDINGS = 20
 
 # If a script starts several agents at once, the first takes the turn and the others stand still.
 _PROGRAM = """\
@@ -138,12 +139,14 @@ class StandIn:
             return Exit(int(status))
         if ending := self.ending:
             return ending
-        while True:  # The command may not have begun yet.
+        # The command may not have begun yet. The stand-in may never reply, as when its folder was removed.
+        for _ in range(_MOST_ENDINGS):
             if must_be_killed:
                 _kill(tree.members())
             tree.end(None)
             if self._await_reply(0.1, bool) or self.ending:
-                return Exit(timed_out=True)
+                break
+        return Exit(timed_out=True)
 
     def processes(self) -> list[psutil.Process]:
         """The process in which the stand-in first ran, and its descendants."""
@@ -188,6 +191,7 @@ class StandIn:
                         caller.suspend()
 
     def _dismiss(self) -> None:
+        """A script must not run its traps. Whatever else is left is the host's to end."""
         if self._has_script:
             _kill(self.processes())
         elif self._first:
