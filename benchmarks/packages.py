@@ -23,7 +23,7 @@ def install(project, count, files_each):
 
 
 def packages():
-    with project_with(1, "true") as project, project_with(1, "true") as tiny:
+    with project_with(1, "true", reuse=True) as project, project_with(1, "true", reuse=True) as tiny:
         install(project, 1_000, 50)
         project.write(".preflight/.gitignore", "*\n")
         attempt = timed(project, PREFLIGHT, "check", "--force")

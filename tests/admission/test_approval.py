@@ -35,7 +35,8 @@ def test_resume_never_approves(shop):
 
 
 def test_formatting_and_spelled_out_defaults_are_no_change(approved):
-    approved.check()
+    approved.manifest(approved.counted("a", reuse=True))
+    approved.check("--approve")
     same = approved.counted("a", reuse=True, timeout_seconds=120, contract={"kind": "command"})
     text = json.dumps({"$schema": "x", "checks": [same], "inputs": [], "version": 2}, sort_keys=True, indent=8)
     approved.write(MANIFEST, "\ufeff" + text.replace("\n", "\r\n"))
@@ -236,7 +237,7 @@ def test_going_back_to_an_earlier_approved_plan_is_a_change(shop):
 
 
 def test_a_plan_with_dates_and_numbered_keys_can_be_stored(shop):
-    shop.manifest(check("a", "true"))
+    shop.manifest(check("a", "true", reuse=True))
     shop.settings(plan="plan.yaml")
     shop.write("plan.yaml", PLAN + "written: 2026-01-31\nsteps: {9: a, 10: b, last: c, 2026-02-01: d}\nrisk: .nan\n")
     assert shop.check().code == 0

@@ -175,7 +175,8 @@ def test_a_neighbour_is_reached_by_its_relative_path_and_bound(shop, is_reposito
     app = shop.at(shop.root.parent / "apps/web")
     app.git("init", "-q")
     app.write("requirements.txt", "-e ../../libraries/common\n")
-    assert in_copy(app, "cat ../../libraries/common/lib.py") == "one\n"
+    app.manifest(check("a", "grep", ".", "../../libraries/common/lib.py", reuse=True))
+    assert log_of(app.check()["a"], 1) == "one\n"
     common.write("build/lib.o")
     assert app.check()["a"]["reused"]
     common.write("lib.py", "two\n")

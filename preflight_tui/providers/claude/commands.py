@@ -18,7 +18,7 @@ def judged_parts(line: str) -> list[str]:
 
 def exact_rule(line: str) -> str:
     """The paths that differ between two attempts or two machines are left open, and so is a `*` in the line."""
-    return rule_for(re.sub(r"/[.]preflight/[^ ]*", "*", line.replace(str(RUNTIME), "/*")))
+    return rule_for(re.sub(r"/[.]preflight/(?!cache/)[^ ]*", "*", line.replace(str(RUNTIME), "/*")))
 
 
 def rule_for(pattern: str) -> str:
@@ -35,6 +35,12 @@ def rule_for_kind(job: Job, root: Path) -> str:
     if not words or (words == line and "*" in exact_rule(line)):
         return exact_rule(line)
     return exact_rule(words).removesuffix(")") + " *)"
+
+
+def rules_for_kind(job: Job, root: Path) -> list[str]:
+    """A rule with a `*` never matches a list of commands, so then each of them gets its own."""
+    rule, commands = rule_for_kind(job, root), commands_in(command_line(job, root))
+    return list(map(exact_rule, commands)) if "*" in rule and len(commands) > 1 else [rule]
 
 
 def fits_in_flag(rule: str) -> bool:

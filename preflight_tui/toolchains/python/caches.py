@@ -14,8 +14,7 @@ _UV_IS_DENIED = r"Failed to initialize cache at"
 def caches(folders: Sequence[Path], environment: Mapping[str, str]) -> Iterator[Cache]:
     """pip is left out: it goes on without a cache that it can't write. uv also runs scripts that have no project."""
     home = environment.get("XDG_CACHE_HOME") or f"{environment.get('HOME') or os.path.expanduser('~')}/.cache"
-    path, uses_uv = environment.get("UV_CACHE_DIR") or f"{home}/uv", "uv" in map(manager_of, folders)
-    yield Cache("uv's cache", "UV_CACHE_DIR", path, _UV_IS_DENIED, is_likely=uses_uv)
+    yield Cache("uv's cache", "UV_CACHE_DIR", environment.get("UV_CACHE_DIR") or f"{home}/uv", _UV_IS_DENIED)
     if folder := next((folder for folder in folders if manager_of(folder) == "poetry"), None):
         poetry = Poetry(folder, environment)
         if not poetry.cached_environment():  # it would be lost with the cache
