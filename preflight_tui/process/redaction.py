@@ -38,10 +38,12 @@ _START_OF_CODE = b"|".join(
         rb"\xc2|\xef\xbf?",
     ]
 )
+_FIRST_BYTES = _CONTROLS + b"\\\xc2\xef"
+"""Looking for these first makes the search several times quicker."""
 _CODES = re.compile(_CODE)
-_CODES_SO_FAR = re.compile(rb"(?:%b)\Z|%b" % (_START_OF_CODE, _CODE))
+_CODES_SO_FAR = re.compile(rb"(?=[%b])(?:(?:%b)\Z|%b)" % (re.escape(_FIRST_BYTES), _START_OF_CODE, _CODE))
 """For output that goes on, and so may end in the middle of a code."""
-_ORDINARY_BYTES = bytes(set(range(256)) - set(_CONTROLS + b"\\\xc2\xef"))
+_ORDINARY_BYTES = bytes(set(range(256)) - set(_FIRST_BYTES))
 
 Span = tuple[int, int]
 
