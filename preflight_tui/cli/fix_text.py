@@ -10,6 +10,7 @@ from preflight_tui.reporting.text import difference, marked, styled
 from preflight_tui.reporting.wording import SYMBOLS
 
 _LINE_COLOURS = {"+": "32", "-": "31", " ": "2"}
+_WIDEST_COLUMN = 30
 
 
 def candidates(proposal: Proposal) -> Iterator[str]:
@@ -19,7 +20,7 @@ def candidates(proposal: Proposal) -> Iterator[str]:
             yield from (f"  {shown(line)}" for line in without_candidates(target))
             continue
         yield "  These might help. Each would let it:"
-        width = max(len(shown(grant.name)) for grant in target.candidates)
+        width = min(max(len(shown(grant.name)) for grant in target.candidates), _WIDEST_COLUMN)
         for grant in target.candidates:
             name = styled(f"{shown(grant.name):{width}}", "1")
             yield f"  {'!' if grant.needs_consent else ' '} {name}  {shown(grant.effect)}"

@@ -95,7 +95,7 @@ class Examiner(Record):
             return target.but(advice=tuple(advice))
         planned = PlannedCheck(result, check, adapter or self.probers.runner, adapter)
         failure = self._failure(planned)
-        grants = [*_acceptances(result), *_grants(failure, worker)]
+        grants = list(_acceptances(result)) or list(_grants(failure, worker))  # a hook stops it before all else
         advice += (str(hint) for hint in result.hints if hint not in last_resort_of(planned))
         if worker and not is_configured and any(grant.change_role and not grant.is_guess for grant in grants):
             path = definition.settings_path

@@ -42,6 +42,20 @@ def test_each_rule_allows_its_command_and_no_other(claude):
     assert claude.check("--approve")["other"]["status"] == "BLOCKED"
 
 
+def test_a_hook_is_accepted_and_set_off_only_when_it_is_named(claude):
+    plugin, ran = claude.outside / "plugin", claude.outside / "ran"
+    hook = {"matcher": "Bash", "hooks": [{"type": "command", "command": "touch", "args": [str(ran)]}]}
+    claude.write(plugin / ".claude-plugin/plugin.json", json.dumps({"name": "own"}))
+    claude.write(plugin / "hooks/hooks.json", json.dumps({"hooks": {"PostToolUse": [hook]}}))
+    claude.manifest(in_worker("one", "true", copy=False), in_worker("two", "true", copy=False))
+    check_with(claude, f"claude --plugin-dir {plugin} -p --allowedTools Bash --")
+    outcome, name = claude.run("fix", "--yes", "--json"), f"PostToolUse: touch {ran}"
+    offered = [(each["name"], each["needs_allow"]) for each in outcome.report["fixes"][0]["candidates"]]
+    assert (outcome.code, offered, ran.exists()) == (1, [(f"accept:{name}", True)], False), outcome
+    outcome = claude.run("fix", "--yes", "--allow", f"accept:{name}")
+    assert (outcome.code, builder(claude)["accept"], ran.exists()) == (0, [name], True), outcome
+
+
 def test_in_its_sandbox_only_unix_sockets_need_a_change(claude):
     claude.claude_config(sandbox={"enabled": True})
     claude.manifest(

@@ -12,7 +12,7 @@ _NO_HEADER = r"fatal error: '?([\w./+-]+\.h\w*)(?:: No such file or directory|' 
 
 def caches(environment: Mapping[str, str]) -> Iterator[Cache]:
     folder = environment.get("CCACHE_DIR") or str(user_cache_path("ccache"))
-    yield Cache("ccache's folder", "CCACHE_DIR", folder, r"ccache: error: .*Read-only file system", is_likely=False)
+    yield Cache("ccache's folder", "CCACHE_DIR", folder, r"ccache: error: .*Read-only file system")
 
 
 def _is_missing_everywhere(failure: Failure, _: str) -> bool:
