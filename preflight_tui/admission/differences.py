@@ -17,6 +17,7 @@ from preflight_tui.workspace.programs import resolve
 _RECIPE_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile")}
 _PROGRAM = r"""[@-]*(?:(?:\w+=\S*|env|exec|time|timeout +\S+) +)*['"]?([\w./+-]+)['"]?(?:\s|$)"""
 _INTERPRETER = r"#! *\S*/env +(?:-S +)?([\w.+-]+)"
+_NOT_FOUND = r"([\w.+-]+)['’]?: (?:command )?(?:not found(?!:)|No such file)|not found: ([\w.+-]+)"
 _LONGEST_SCRIPT = 32_000
 _MOST_HINTS = 3
 
@@ -39,7 +40,7 @@ class Comparison(Record):
     def named_in(self, output: str) -> list[Hint]:
         """For each program and variable that the output of a failure names, and that the agent's shell lacked."""
         words = set(re.findall(r"[\w.+-]*\w", output))
-        lost = re.findall(r"([\w.+-]+)['’]?: (?:command )?(?:not found|No such file)|not found: ([\w.+-]+)", output)
+        lost = re.findall(_NOT_FOUND, output)
         hints = [
             self._hint(f"You have {name} at {shown(yours)}, and the agent's shell does not find it.", "PATH")
             for name in dict.fromkeys(map("".join, lost))

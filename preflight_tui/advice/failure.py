@@ -31,8 +31,6 @@ class Cache(Record):
     """A pattern for the tool's own words when it is denied, if those may not name the path."""
     value: str = "{folder}"
     """What to set the variable to, for a private folder."""
-    is_likely: bool = True
-    """Whether the project is known to use the tool. If not, `fix` offers the cache only when the output blames it."""
     needs_network: bool = False
     """Whether the tool needs sockets as well, if only to fill a private folder."""
 
