@@ -22,6 +22,15 @@ def with_node(project, manager="npm", folder="."):
     node_projects.sh(project, f"cd {folder} && {manager} install")
 
 
+def with_node_workspace(project, folder):
+    """Its checks are lines of shell: a loop, and a list with a variable and a wildcard."""
+    node_projects.write_package(project, folder, "all", workspaces=["packages/*"])
+    project.write(f"{folder}/.gitignore", "node_modules/\n")
+    for name, script in {"a": "node --test", "b": "node --test", "c": "TZ=UTC node --test test/*.js"}.items():
+        node_projects.write_package(project, f"{folder}/packages/{name}", name, scripts={"test": script})
+        project.write(f"{folder}/packages/{name}/test/it.js")
+
+
 def with_rust(project):
     test_rust.with_rust(project, {"Cargo.toml": test_rust.package("shop"), "src/lib.rs": ""})
     test_rust.cargo(project, "generate-lockfile")
@@ -35,6 +44,7 @@ def with_maven(project):
     """A project with no source needs no plug-in, and so no download."""
     files = {"pom.xml": test_jvm.pom("shop", "<packaging>pom</packaging>"), ".gitignore": "target/\n"}
     test_jvm.with_java(project, files)
+    (project.home / ".m2/repository").mkdir(parents=True)  # as any earlier use of Maven leaves it
 
 
 PROJECTS = {
@@ -82,10 +92,13 @@ def test_so_it_is_with_the_other_tools_in_subfolders(agents, agent):  # noqa: F8
     node_projects.equip(agents, "pnpm")
     with_node(agents, "pnpm", "web")
     with_node(agents, "yarn", "desk")
+    with_node_workspace(agents, "apps")
     agents.write("native/CMakeLists.txt", "cmake_minimum_required(VERSION 3.13)\nproject(shop NONE)\n")
     assert init_and_check(agents, agent) >= {
         "worker-api-tests-collect",
         "worker-web-node-tests-load",
         "worker-desk-node-tests-load",
+        "worker-apps-node-tests-load",
+        "worker-apps-node-tests-load-2",
         "worker-native-cmake-builds",
     }

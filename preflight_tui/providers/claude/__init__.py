@@ -63,10 +63,10 @@ class Claude(Provider):
     demo_env = {"ANTHROPIC_API_KEY": "made-up-for-the-demo"}
 
     def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
-        from preflight_tui.providers.claude.commands import flags_that_allow, rule_for_kind
+        from preflight_tui.providers.claude.commands import flags_that_allow, rules_for_kind
 
         mode = ["--permission-mode", "acceptEdits"] if may_edit else []
-        rules = list(dict.fromkeys(rule_for_kind(job, root) for job in jobs))
+        rules = list(dict.fromkeys(rule for job in jobs for rule in rules_for_kind(job, root)))
         return [*self.starter_command, *mode, *flags_that_allow(rules), "--"]
 
     def without_login(self, home: Path, url: str) -> dict[str, str | None]:
