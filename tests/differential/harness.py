@@ -157,5 +157,6 @@ def assert_agreement(driver, row):
     with set_up(driver, row) as made:
         outcome = made.check("rehearsal")
         made.launch()
-    assert comparison(row, "rehearsal", outcome) == (DELIBERATE if row.deliberate else AGREE), outcome
+    reasons = [entry["reason"] for entry in outcome.report["gates"] + outcome.report["checks"] if entry["reason"]]
+    assert comparison(row, "rehearsal", outcome) == (DELIBERATE if row.deliberate else AGREE), reasons
     assert row.says in json.dumps([outcome.report["gates"], outcome.report["checks"]], ensure_ascii=False), outcome

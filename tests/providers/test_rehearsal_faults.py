@@ -60,7 +60,7 @@ def has_live_agent(project):
     ("fault", "words"),
     [
         ("lacks a flag", "unexpected argument '--ephemeral'"),
-        ("crashes at the start", "did not start (exit 137)"),
+        ("crashes at the start", "ended early (exit 137)"),
         ("crashes mid-probe", "ended early (exit 1): “Error: out of memory”"),
         ("ends without the call", "ended early (exit 0)"),
         ("ignores the calls", "ignored the tool calls"),

@@ -200,11 +200,12 @@ class Watch:
         if not ended or (ended[1] == "0" and not entered):
             return None
         if not self._has_begun:
-            self._sink(self.without_marks(answer).encode(errors="replace"))
+            output = answer[entered.end() + 1 if entered else 0 : ended.end()]
+            self._sink(self.without_marks(output).encode(errors="replace"))
         return Exit(int(ended[1]), was_sandboxed=was_sandboxed)
 
     def without_marks(self, answer: str) -> str:
-        return re.sub(rf"\n?{self._word} (?:under|exit) \d+(?:\n\Z)?|{self._word} \w+ \w+\n?", "", answer)
+        return re.sub(rf"\n?{self._word} (?:under|exit) \d+|{self._word} \w+ \w+\n?", "", answer)
 
     def close(self) -> None:
         os.write(self._wake, b".")

@@ -63,7 +63,7 @@ class Stage:
         self._restore = ""
         self._accepted_hooks: dict[str, None] = {}
         self._deadline: float | None = None
-        self._has_started = self._has_intercepted = False
+        self._has_intercepted = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -91,9 +91,7 @@ class Stage:
             self._run.add_done_callback(lambda _: self._conversation.break_off("ended early"))
             try:
                 with self._explaining():
-                    request = self._conversation.first_request(PATIENCE_SECONDS)
-                    self._has_started = True
-                    script.begin(request)
+                    script.begin(self._conversation.first_request(PATIENCE_SECONDS))
                 yield
             finally:
                 try:
@@ -288,8 +286,6 @@ class Stage:
                     f"the launch's `timeout` ended {self._provider.title} before the probes were done",
                     "All of a worker's probes share one run of its agent. Raise that limit.",
                 ) from None
-            if not self._has_started and ended.exit.code:
-                raise self.did_not_start(ended) from None
             words = self.script.start_failure(f"{ended.output}\n{ended.errors}")
             status = "" if ended.exit.code is None else f" (exit {ended.exit.code})"
             raise self.blocked(f"{error}{status}", words) from None
