@@ -12,7 +12,8 @@ from preflight_tui.admission.adapters import StartedAdapters, add_warnings, hook
 from preflight_tui.admission.change_detector import ChangeDetector
 from preflight_tui.admission.check_places import cwd_blockers_in_copy
 from preflight_tui.admission.copy_making import make_copy
-from preflight_tui.admission.explaining import explained
+from preflight_tui.admission.differences import Comparison
+from preflight_tui.admission.explaining import explained, with_program_warnings
 from preflight_tui.admission.planned_check import PlannedCheck
 from preflight_tui.admission.planning import Planner
 from preflight_tui.admission.probe import Outcome, outcome_of, probe_check, read_design, try_launch
@@ -234,8 +235,14 @@ class _Probing:
         probe = outcome.applied_to(probe, time.monotonic() - began)
         planned.result = planned.result.but(probes=(*earlier, probe))
         result = planned.result = planned.result if copy else with_reinstall_warnings(planned, project.root)
+        comparison = None
+        if job and planned.adapter and outcome.ending.environment and not copy:
+            comparison = Comparison(planned.adapter, job, outcome.ending.environment)
         if outcome.blockers:
-            result = explained(planned, outcome.blockers, log, folder, self.snapshot, self.probers.toolchains)
+            toolchains = self.probers.toolchains
+            result = explained(planned, outcome.blockers, log, folder, self.snapshot, toolchains, comparison)
+        else:
+            result = with_program_warnings(result, comparison)
         self._report(planned, result)
 
     def _log_name(self, planned: PlannedCheck, context: Context) -> str:

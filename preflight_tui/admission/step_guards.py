@@ -10,6 +10,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.steps import HOW_PATHS_MATCH, Standing
 from preflight_tui.state.launches import read_launches
+from preflight_tui.workspace.repository import kept_files
 
 
 def faults_in_settings(standing: Standing, definition: Definition) -> Iterator[Blocker]:
@@ -28,7 +29,7 @@ def reasons_not_to_run(standing: Standing, run: Run, definition: Definition, *, 
             reason = f"its cwd {shown(cwd)} is not a folder inside the project"
             yield Blocker(reason, f"Make that folder, or correct cwd in {path} and approve.", path)
     yield from running_launches(standing, run)
-    if not by_operator and (edited := _edited_since_a_launch(standing, run)):
+    if not by_operator and (edited := _edited_since_a_launch(standing, run, definition)):
         yield Blocker(
             reason=f"{listed(edited, 20)} changed since an agent was launched here",
             recovery="The step runs outside any sandbox, so read those changes first. Then run `preflight check` or "
@@ -63,12 +64,17 @@ def announce_launch(run: Run, definition: Definition) -> None:
             raise UnusableError(f"The setup step {step.id} began after this launch was admitted. Launch it again.")
 
 
-def _edited_since_a_launch(standing: Standing, run: Run) -> list[str]:
+def _edited_since_a_launch(standing: Standing, run: Run, definition: Definition) -> list[str]:
     launched_at = _first_launch(run)
     if launched_at is None:
         return []
-    if standing.last:
+    if standing.last and (standing.is_created or standing.changed_files):
         return standing.changed_files
+    if standing.last:
+        # An agent can make a step due by removing what it creates, and an install script can be any file.
+        names = sorted(set(kept_files(run.root)) - {definition.manifest_path, definition.settings_path})
+        present = (name for name in names if os.path.lexists(run.root / name))
+        return [name for name in present if (run.root / name).lstat().st_ctime > launched_at]
     # The step is newer than the launch, so the files' times are all that there is to go by.
     paths = {name: run.root / name for name in standing.now.files}
     return [name for name, path in paths.items() if not os.path.lexists(path) or path.lstat().st_ctime > launched_at]

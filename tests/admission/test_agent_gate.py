@@ -38,7 +38,9 @@ def test_a_reused_command_is_still_put_to_the_agent_in_each_context(project):
     asked, ran = project.outside / "asked", project.outside / "ran"
     guard = hook(project, "PreToolUse", f"cat >> '{asked}'; echo >> '{asked}'\n")
     project.write("probe", f"#!/bin/sh\necho >> '{ran}'\n", 0o755)
-    project.manifest(check("kept", "{workspace}/probe", execution="worker", reuse=True), in_worker("plain", "true"))
+    project.manifest(
+        check("kept", "./probe", "{workspace}/data", execution="worker", reuse=True), in_worker("plain", "true")
+    )
     assert check_with(project, CLAUDE).code == 0
     ran.unlink()
     asked.unlink()
@@ -47,10 +49,10 @@ def test_a_reused_command_is_still_put_to_the_agent_in_each_context(project):
     assert outcome.code == 0, outcome
     assert [entry["reused"] for entry in (outcome["kept"], outcome["plain"], gate(outcome))] == [True, False, False]
     lines = [json.loads(line)["tool_input"]["command"] for line in asked.read_text().splitlines() if line]
-    assert ["/.preflight/" in line for line in lines if line.endswith("/probe")] == [False, True]
+    assert ["/.preflight/" in line for line in lines if line.endswith("/data")] == [False, True]
     assert not ran.exists()
 
-    guard.write_text("if grep -q 'preflight/.*/probe'; then echo 'not in there' >&2; exit 2; fi\n")
+    guard.write_text("if grep -q '[.]preflight/.*data'; then echo 'not in there' >&2; exit 2; fi\n")
     resumed = project.run("resume", "--json")
     assert (resumed.code, resumed["kept"]["reused"], gate(resumed)["reused"]) == (0, True, True)
     refused = project.run("exec", "--phase", "build", "--arg", "Go")

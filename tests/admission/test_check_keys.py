@@ -193,7 +193,7 @@ def test_a_new_recovery_needs_approval_but_no_probe(shop):
     before = contents(shop.state)
     preview = shop.run("approve", "--dry-run")
     assert preview.code == 0
-    assert '+ "Ask the team."' in preview.out and "Nothing was approved" in preview.out
+    assert "+     recovery: Ask the team." in preview.out and "Nothing was approved" in preview.out
     assert contents(shop.state) == before
     assert shop.check().code == 1
     outcome = shop.check("--approve")
