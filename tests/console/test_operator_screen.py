@@ -149,7 +149,8 @@ async def test_with_no_manifest_it_offers_init_and_runs_nothing_until_approved(p
 async def test_a_held_launch_rings_and_starts_on_resume_or_is_cancelled(agents):  # noqa: F811
     codex = install_wrapper(agents, "codex")
     agents.manifest(shell("has-file", "test -e needed", execution="worker"))
-    agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "read-only"]}})
+    builder = {"phase": "build", "command": ["codex", "exec", "-s", "read-only"]}
+    agents.settings(probe="helper", workers={"builder": builder})
     async with console(agents) as operator:
         rings = []
         operator.app.bell = lambda: rings.append(True)

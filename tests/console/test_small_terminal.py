@@ -31,7 +31,8 @@ async def test_a_terminal_that_is_too_small_says_so_until_it_grows(project):
 
 async def test_a_long_name_hides_neither_the_workers_method_nor_the_last_keys(agents):  # noqa: F811
     agents.manifest(in_worker("a-check-with-a-name-that-fills-the-title", "false"))
-    agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"]}})
+    builder = {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"]}
+    agents.settings(probe="helper", workers={"builder": builder})
     async with console(agents, (80, 24)) as operator:
         await operator.settles("BLOCKED")
         await operator.sees("… · builder: codex helper ━")

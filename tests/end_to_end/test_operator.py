@@ -121,6 +121,7 @@ def test_the_demo_is_mended_in_the_editor_at_the_line_that_failed(project):
 
 def test_the_shell_is_inside_the_workers_sandbox(agents):  # noqa: F811
     agents.env |= {"SHELL": "/bin/sh", "SHOP_TOKEN": "hunter22"}
+    agents.settle_in()
     agents.manifest(shell("write", "touch made", execution="worker"))
     agents.settings(workers={"builder": {"phase": "build", "command": ["codex", "exec", "-s", "read-only"]}})
     with terminal(agents) as console:

@@ -10,6 +10,7 @@ import pytest
 
 from preflight_tui.admission import hold
 from tests import setup_steps
+from tests.agents import install_as_agent
 from tests.launch.night import LAUNCH, Night
 from tests.providers.helpers import in_worker, role
 from tests.support import Project, shell, wait_for
@@ -143,7 +144,7 @@ def test_a_launch_that_retries_tells_of_a_full_disk_and_outlasts_it(project, nig
 def test_a_retry_starts_a_rehearsed_agent_only_for_its_own_failing_check(agents, failing, is_started):
     night, calls = Night(agents), agents.outside / "calls"
     real = shutil.which("codex", path=agents.env["PATH"])
-    agents.write(agents.bin / "codex", f"#!/bin/sh\necho \"$1\" >> '{calls}'\nexec '{real}' \"$@\"\n", 0o755)
+    install_as_agent(agents, "codex", f"#!/bin/sh\necho \"$1\" >> '{calls}'\nexec '{real}' \"$@\"\n")
     worker = role("codex exec -s workspace-write", probe="rehearsal")
     night.approve(in_worker("fine", "true"), shell("db", "false", execution=failing), workers={"builder": worker})
     process = agents.start(*LAUNCH, "--retry", "1", "--arg", "Go", env={"LOCAL_API_KEY": "made-up-key-0123"})

@@ -20,6 +20,7 @@ STORED = {
     "0.1.0": (2, ["STALE", "BLOCKED", "BLOCKED"], ["refused"]),
     "0.2.0": (3, ["STALE", "PENDING", "BLOCKED"], ["ended", "refused"]),
     "0.3.0": (3, ["STALE", "STALE", "BLOCKED"], ["ended", "refused"]),
+    "0.4.0": (3, ["STALE", "STALE", "BLOCKED"], ["ended", "refused"]),
 }
 """Each folder's latest attempt, and the statuses of its checks and launches in another project's folder.
 
@@ -75,8 +76,9 @@ def test_the_run_goes_on_from_it(release, shop):
     assert {gate["id"] for gate in resumed.report["gates"] if gate["status"] == "BLOCKED"} <= {"agent", "worker"}
 
 
-def test_a_recorded_launch_and_a_setup_step_keep_their_records(shop):
-    release = ROOT / "tests/fixtures/0.3.0"
+@pytest.mark.parametrize("version", ["0.3.0", "0.4.0"])
+def test_a_recorded_launch_and_a_setup_step_keep_their_records(shop, version):
+    release = ROOT / "tests/fixtures" / version
     shutil.copytree(release / "project", shop.root, dirs_exist_ok=True)
     shutil.copytree(release / "state", Store.of(shop.root, shop.state).folder)
     launch = shop.status().report["launches"][0]

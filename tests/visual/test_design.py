@@ -190,7 +190,9 @@ def test_an_export_of_another_version(task):
 
 def test_a_command_provider_cannot_show_that_it_reads(task):
     set_workers(task, planner={"phase": "planning", "command": ["true"]})
-    assert "command provider" in blocked(gate(plan(task), "design-reads", "planning"))
+    outcome = plan(task)
+    assert "command provider" in blocked(gate(outcome, "worker", "planning"))
+    assert gate(outcome, "design-reads", "planning")["stopped_by"] == "worker"
 
 
 def test_opencode_reads_with_bash_denied(task):
