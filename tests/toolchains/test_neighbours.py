@@ -30,7 +30,7 @@ SPELLINGS = {
     },
     "Hatch and PDM": {
         "pyproject.toml": '[project]\ndependencies = ["a @ {root:uri}/../a"]\n'
-        '[dependency-groups]\ndev = ["-e file:///${PROJECT_ROOT}/../b#egg=b"]'
+        '[dependency-groups]\ndev = ["-e file:///${PROJECT_ROOT}/../b#egg=b"]\n[tool.hatch.envs.default]\npath = "../c"'
     },
     "pip": {"dev-requirements.txt": '\ufeff-e "../a"\r\n# -e ../c\r\n', "requirements/test.txt": "../b[test]  # why\n"},
     "Cargo, on one line": {"Cargo.toml": 'dependencies = { a = { path = "../a" }, b = { path = "@UP@/b" } }'},

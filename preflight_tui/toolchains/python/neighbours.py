@@ -39,11 +39,12 @@ def _paths_in(file: Path) -> Iterator[str]:
             yield from [path, os.path.join("..", path)] if file.parent.name == "requirements" else [path]
         return
     config = toml_of(file)
-    for key, text in texts_in([dig(config, object, *table.split(".")) for table in _TABLES.split()]):
-        if key in _KEYS_OF_PATHS:
-            yield text
-        elif "@" in text or "file:" in text:
-            yield from _required_path(text)
+    for table in _TABLES.split():
+        for key, text in texts_in(dig(config, object, *table.split("."))):
+            if key in _KEYS_OF_PATHS and table != "tool.hatch.envs":  # there, `path` is where an environment goes
+                yield text
+            elif "@" in text or "file:" in text:
+                yield from _required_path(text)
 
 
 def _required_path(requirement: str) -> Iterator[str]:
