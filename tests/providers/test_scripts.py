@@ -5,6 +5,7 @@ The `agents` fixture fails a test in which the endpoint that stands for that pro
 
 import json
 import shlex
+import subprocess
 
 import pytest
 
@@ -143,3 +144,30 @@ def test_a_script_does_not_go_on_after_a_pause_or_a_kill(agents, ending):
     wait_for(lambda: not is_alive(int((agents.outside / "pid").read_text())))
     wait_for(lambda: not list(agents.state.glob("*/rehearsal-*")))
     assert_harmless(agents)
+
+
+def test_a_shim_of_mises_cannot_undo_the_redirect(agents):
+    log_in(agents, "gemini")
+    (agents.bin / "gemini").symlink_to((BIN / "mise").resolve())
+    agents.write(
+        "mise.toml", f'[env]\nGOOGLE_GEMINI_BASE_URL = "{agents.endpoint.origin}"\nFROM = "mise"\n_.path = ["{BIN}"]\n'
+    )
+    agents.env |= {"MISE_OFFLINE": "1", "MISE_TRUSTED_CONFIG_PATHS": str(agents.root)}
+    agents.manifest(in_worker("inside", 'test "$FROM" = mise', copy=False))
+    outcome = check_with(agents, LAUNCHES["gemini"])
+    assert outcome.code == 0, outcome
+
+
+def test_a_script_does_not_reach_the_operators_tmux_server(agents):
+    log_in(agents, "codex")
+    agents.env["TMUX_TMPDIR"] = str(agents.outside)
+    script(agents, f"tmux new-session -d -s night '{BIN}/codex exec Task'\ntrap - EXIT; exit")
+    agents.manifest(in_worker("one", "true", copy=False))
+    subprocess.run(
+        ["tmux", "new-session", "-d", "-s", "own", ";", "set", "-g", "remain-on-exit"], env=agents.env, check=True
+    )
+    try:
+        assert check_with(agents, "once", provider="codex").code == 1
+        assert subprocess.check_output(["tmux", "ls", "-F", "#S"], env=agents.env) == b"own\n"
+    finally:
+        subprocess.run(["tmux", "kill-server"], env=agents.env, check=True)

@@ -139,8 +139,12 @@ class Starter:
     def follow(self, environment: Mapping[str, str]) -> None:
         words, self.environment = self._arrive("/bin/sh", environment, {})
         for _ in range(_MOST_STEPS):
-            parts, folder = unwrap(words), Path(self.environment.get("PWD", self.root))
+            folder = Path(self.environment.get("PWD", self.root))
             program = locate_program(words[0], self._worker, folder, self.environment)
+            if Path(program).name != "mise" and (mise := Path(program).resolve()).name == "mise":
+                # A shim of mise's sets variables, so it is gone through as the wrapper that it stands for.
+                program, words = str(mise), ["mise", "exec", "--", Path(program).name, *words[1:]]
+            parts = unwrap(words)
             if parts.wrapper and parts.program:
                 self.has_time_limit |= "timeout" in wrapper_names(parts.wrapper)
                 argv = [program, *parts.wrapper[1:], str(self._stand_in.program), *parts.program, *parts.arguments]
@@ -204,7 +208,9 @@ class Starter:
             code = _BY_NAME.format(questions="|".join(_QUESTIONS), path=shlex.quote(path), stand_in=stand_in, name=name)
             write_atomically(stand_ins / name, os.fsencode(code), mode=0o700)
         hidden = set(self._needs.named).intersection(scrub(self.environment, self._passed).withheld)
-        own = {"PATH": f"{stand_ins}{os.pathsep}{path}", **self._made_up(hidden)}
+        # A tmux server that is already running would start the agent with its own environment.
+        tmux = {"TMUX": None, "TMUX_TMPDIR": str(self.folder)}
+        own = {"PATH": f"{stand_ins}{os.pathsep}{path}", **tmux, **self._made_up(hidden)}
         ours = self.variables_of(Start((), {**own, **self._without_login(self._worker.provider)}))
         self._require_no_default(script, text, ours)
         words = self._go_through(argv, ours, script, is_script=True)
