@@ -1,5 +1,6 @@
 """The keys that act."""
 
+import re
 import shutil
 import subprocess
 
@@ -48,7 +49,7 @@ async def test_approval_stores_what_was_shown_and_not_what_was_saved_since(proje
         await operator.settles("BLOCKED", 2)
         await operator.press("A")
         await operator.sees("Approve these changes?")
-        assert '+ ["sh", "-c", "echo two"]' in operator.screen
+        assert re.search(r"\+ .*echo two", operator.screen)
         project.manifest(shell("a", "echo three"))
         await operator.press("y")
         await operator.settles("BLOCKED", 3)

@@ -197,7 +197,7 @@ def test_a_command_provider_cannot_show_that_it_reads(task):
 
 def test_opencode_reads_with_bash_denied(task):
     task.opencode_config(permission={"bash": "deny"})
-    set_workers(task, planner={"phase": "planning", "command": ["opencode", "run"]})
+    set_workers(task, planner={"phase": "planning", "command": ["opencode", "run"], "probe": "helper"})
 
     outcome = plan(task)
 
@@ -208,7 +208,7 @@ def test_opencode_reads_with_bash_denied(task):
 
 def test_a_worker_that_may_not_read_a_part(task):
     task.opencode_config(permission={"read": {"*": "deny", "*part-0000.txt": "allow"}})
-    set_workers(task, planner={"phase": "planning", "command": ["opencode", "run"]})
+    set_workers(task, planner={"phase": "planning", "command": ["opencode", "run"], "probe": "helper"})
 
     outcome = plan(task)
 
