@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.errors import CannotRehearseError
 from preflight_tui.common.nested import dig
 from preflight_tui.providers.credentials import is_live
 
 _INLINE = "OPENCODE_AUTH_CONTENT"
+_ORGANISATION = "SELECT 1 FROM account_state WHERE active_org_id IS NOT NULL"
 
 
 class Logins:
@@ -31,8 +32,8 @@ class Logins:
         return {name: dig(login, str, "type") for name, login in logins if _is_usable(login)}
 
     def require_no_remote_configuration(self) -> None:
-        if "wellknown" in self.kinds().values() or self._has_organisation():
-            raise BlockedError(
+        if "wellknown" in self.kinds().values() or self._has_row(_ORGANISATION):
+            raise CannotRehearseError(
                 "OpenCode fetches configuration from your organisation with a saved login, "
                 "which a rehearsal must not send",
                 "Set `probe: helper` on the role.",
@@ -51,14 +52,18 @@ class Logins:
         made_up = {name: {"type": "api", "key": "preflight"} for name in self.kinds()}
         return {"XDG_DATA_HOME": str(folder), "OPENCODE_DB": ":memory:", _INLINE: json.dumps(made_up)}
 
-    def _has_organisation(self) -> bool:
+    def has_session(self, name: str) -> bool:
+        """A rehearsal hides the history with the logins, so OpenCode itself can't be asked."""
+        return self._has_row("SELECT 1 FROM session WHERE id = ?", name)
+
+    def _has_row(self, query: str, *values: str) -> bool:
         import sqlite3
 
         path = self._data_home / "opencode" / (self._environment.get("OPENCODE_DB") or "opencode.db")
         # Even a reader would create the write-ahead log, unless it is told that nobody writes.
         mode = "mode=ro" if os.path.exists(f"{path}-wal") else "mode=ro&immutable=1"
         with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
-            return bool(database.execute("SELECT 1 FROM account_state WHERE active_org_id IS NOT NULL").fetchone())
+            return bool(database.execute(query, values).fetchone())
         return False
 
 

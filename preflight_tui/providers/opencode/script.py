@@ -108,7 +108,11 @@ class OpenCodeScript(Script):
         return blocker.but(reason=f"OpenCode did not run it: {blocker.reason}")
 
     def launch_faults(self) -> Sequence[Blocker]:
-        return self._survey.faults
+        session = self._worker.last("--session")
+        if not session or Logins(self._stage.environment).has_session(session):
+            return self._survey.faults
+        recovery = "Give `--session` one that `opencode session list` shows."
+        return [*self._survey.faults, Blocker(reason=f"OpenCode has no session {shown(session)}", recovery=recovery)]
 
     def start_failure(self, output: str) -> str:
         """OpenCode gives no usable reason for a fault in its arguments, so one is added in brackets."""
