@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -40,6 +41,12 @@ def hook(command):
     return settings(hooks={"BeforeTool": [{"hooks": [{"type": "command", "command": command}]}]})
 
 
+def launch_once(project):
+    with project.endpoint.playing(iter(())):
+        subprocess.run([*NAMED.split(), "Rest."], cwd=project.root, env=project.env, input=b"", check=True)
+
+
+NAMED = "gemini --yolo --session-id night-0123456789 -p"
 DRIVER = Gemini()
 REWRITE = json.dumps({"hookSpecificOutput": {"tool_input": {"command": "echo other"}}})
 SANDBOX = {"toolSandboxing": True}
@@ -142,6 +149,7 @@ ROWS = [
         role={"provider": "gemini"},
     ),
     Row("a session id that is refused", "gemini --yolo --session-id 'a b' -p", works=False, says="session"),
+    Row("a session id that is taken", NAMED, prepare=launch_once, works=False, says="already has the session"),
     Row("a comma too many in the settings", FREE, files={PROJECT: '{"ui": {},}'}, works=False, says="can't be read"),
     Row("flags that exclude each other", "gemini -y --approval-mode plan -p", works=False, says="Cannot use both"),
 ]

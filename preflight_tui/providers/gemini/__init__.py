@@ -24,7 +24,8 @@ _GRAMMAR = Grammar(
     harmless="--output-format|-o= --debug|-d --screen-reader --raw-output --accept-raw-output-risk --session-id=",
     elsewhere="mcp extensions extension skills skill hooks hook gemma models",
     switch_values="true false",
-    left_out="--prompt --debug",
+    left_out="--prompt --debug --session-id",
+    shown_once="--session-id",
 )
 
 

@@ -45,7 +45,8 @@ class GeminiScript(Script):
     def __init__(self, stage: Stage, worker: Worker, settings: Settings) -> None:
         assert worker.rehearsed
         self._stage, self._worker, self._settings = stage, worker, settings
-        self._arguments = worker.rehearsed.arguments
+        self._arguments = [*worker.rehearsed.arguments, *worker.rehearsed.left_out_arguments]
+        self._session_ids = [value for _, value in worker.rehearsed.left_out]
         self._shell = Shell(stage)
         self._model = ""
 
@@ -99,6 +100,17 @@ class GeminiScript(Script):
         return refused_edit(answer) if line is None else refused_command(answer, line, self._settings)
 
     def launch_faults(self) -> Sequence[Blocker]:
+        """The rehearsal's home has no history, so Gemini CLI can't see there that a session's id is taken."""
+        taken = [
+            Blocker(
+                reason=f"Gemini CLI already has the session {shown(name)}", recovery="Give `--session-id` a new id."
+            )
+            for name in self._session_ids
+            if self._settings.has_session(name)
+        ]
+        return [*taken, *self._model_faults()]
+
+    def _model_faults(self) -> Sequence[Blocker]:
         """Gemini CLI sends on any name for a model, so only a name of another family is known to be wrong."""
         variables = self._settings.variables
         has_other_models = variables.get("GOOGLE_GEMINI_BASE_URL") or variables.get("GOOGLE_VERTEX_BASE_URL")

@@ -1,10 +1,12 @@
 """Gemini CLI's configuration files, for what must be known without starting it."""
 
+import glob
 import json
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +64,15 @@ class Settings:
         parts = ("gemini-extension.json", "hooks", "policies", ".env")
         paths += [folder / part for folder in self._extensions for part in parts]
         return list(map(str, paths))
+
+    def has_session(self, name: str) -> bool:
+        """Each project has a folder of sessions. A file's name ends in the start of the id, and its text has it all."""
+        with suppress(OSError):
+            for marker in self.folder.glob("tmp/*/.project_root"):
+                if marker.read_text(errors="replace").strip() == str(self.root):
+                    files = marker.parent.glob(f"chats/session-*-{glob.escape(name[:8])}.json*")
+                    return any(f'"{name}"'.encode() in path.read_bytes() for path in files)
+        return False
 
     def _policies(self) -> Iterator[Path]:
         yield from (SYSTEM / "policies", self.folder / "policies", self.root / ".gemini/policies")
