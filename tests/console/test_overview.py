@@ -78,7 +78,7 @@ async def test_opening_runs_nothing_and_keys_act_on_the_selected_row_only(projec
         await operator.press("k", "r")
         await operator.sees("Nothing needs you")
         assert project.finish(launch).code == 0
-        await operator.sees("1 paused · 1 idle")  # it was not recorded, so it is not known to have succeeded
+        await operator.sees("1 paused · 1 finished")
     assert other.status().report["status"] == "PAUSED"
 
 
