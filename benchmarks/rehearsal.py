@@ -51,6 +51,12 @@ def launches():
             admission = less(launch, idle)
             yield f"A launch with 10 {title} checks, less the agent's own run", ratio(admission, bare), "1.3×"
             yield "The same, with that run", ratio(launch, bare, count=7), ""
+            floor = more(bare, timed(project, PREFLIGHT, "status"))
+            yield "Floor: the bare agent, after `preflight status`", ratio(floor, bare, count=7), ""
+
+
+def more(one, other):
+    return lambda: one() + other()
 
 
 def less(whole, part):
