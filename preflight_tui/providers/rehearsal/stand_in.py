@@ -133,7 +133,9 @@ class StandIn:
         marker = f"PREFLIGHT_PROBE_{token().upper()}"
         tree = MarkedTree(marker, is_before_start=True)
         given, output, errors = (shlex.quote(str(path)) for path in streams)
-        starting = f"{self._setting({**environment, marker: '1'})}exec {shlex.join(argv)}"
+        # macOS hides the environment of its own programs, so the command gets a parent whose command line is marked.
+        marked = ["/bin/sh", "-c", f'"$@"; exit #{marker}', "sh", *argv]
+        starting = f"{self._setting({**environment, marker: '1'})}exec {shlex.join(marked)}"
         self._request(f'({starting}) <{given} >{output} 2>{errors}\necho "$?" >"$preflight_folder/replies"\n')
         if status := self._await_reply(seconds, is_unwanted):
             return Exit(int(status))
