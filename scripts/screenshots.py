@@ -21,7 +21,6 @@ ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "screenshots"
 BROWSER = find_chromium(whole=True)
 BUILDER = """\
-probe: rehearsal
 workers:
   builder:
     phase: build
