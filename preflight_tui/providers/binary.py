@@ -48,7 +48,9 @@ def own_program(words: Sequence[str], provider: str) -> int:
         return 2 if words[1:] and _is_in_package(words[1], provider) else 0
     if interpreter_of(words[0]):
         return int(_is_in_package(words[0], provider))
-    return int(provider in (name, Path(words[0]).resolve().stem) or name == f".{provider}-wrapped")  # as Nix has it
+    # The other names are those of a download, of Nix and of a native installer.
+    names = rf"/(?:{provider}(?:\.exe|-(?:x86_64|aarch64|linux|darwin)[^/]*|/versions/[^/]+)?|\.{provider}-wrapped)$"
+    return int(name == provider or bool(re.search(names, os.path.realpath(words[0]))))
 
 
 def own_program_behind(worker: Worker, root: Path, environment: Mapping[str, str], native: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ The `agents` fixture fails a test in which the endpoint that stands for that pro
 
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -103,16 +104,53 @@ def test_an_agent_that_does_not_start_is_asked_for_its_release_without_the_scrip
         ("claude --continue -p Build", "has --continue"),
         ('export CLAUDE_CONFIG_DIR="${CLAUDE_CONFIG_DIR:-/night}"\nclaude -p Build', "Set CLAUDE_CONFIG_DIR"),
         ('claude -p --allowedTools Bash "${1:?}"', "--allowedTools would take"),
+        ("claude -p 'a & b' >log 2>&1 &", "in the background"),
+        ("sudo -u agent claude -p Build", "goes through sudo"),
+        ("exec docker compose run agent", "goes through docker"),
+        ('OUT=REVIEW.md\nclaude -p "Review" > "$OUT"', "would empty"),
+        ("claude -p Review \\\n  | tee REVIEW.md", "would empty"),
+        ("trap - EXIT; set -x; DB_PASSWORD='made up 0123'; exit 1", "DB_PASSWORD='[secret]'"),
         ("trap - EXIT; echo No tasks >&2; exit 3", "did not start the builder worker's agent: No tasks"),
     ],
 )
 def test_a_script_that_cannot_be_rehearsed_is_told_what_to_change(agents, text, words):
     log_in(agents, "claude")
     script(agents, text)
+    review = agents.write("REVIEW.md", "Last night's review")
+    for name in ("sudo", "docker"):  # Neither real one could be used here without privileges.
+        agents.write(agents.bin / name, f"#!/bin/sh\ntouch {agents.outside}/after\n", 0o755)
     agents.manifest(in_worker("one", "true", copy=False))
     gate = agent_gate(check_with(agents, "once", provider="claude"))
     assert words in json.dumps(gate)
+    assert review.read_text() == "Last night's review"
     assert not (agents.outside / "after").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'while read -r task; do claude -p "$task" && true; done',
+        'claude auth status || exit 1\nclaude -p "Do a > REVIEW.md & b" >>REVIEW.md 2>&1 # not > REVIEW.md &',
+        '. ./lock.sh\nflock -n 9 || exit 1\nexec claude -p "$@"',
+    ],
+)
+def test_a_script_may_read_its_task_test_its_login_and_take_a_lock(agents, text):
+    log_in(agents, "claude")
+    script(agents, text)
+    agents.write("REVIEW.md", "Last night's review")
+    agents.write("lock.sh", f"exec 9>{agents.outside}/lock\n")
+    agents.manifest(in_worker("one", "ls", copy=False))
+    outcome = check_with(agents, "once", provider="claude")
+    assert outcome.code == 0, outcome.report["errors"]
+    assert_harmless(agents)
+
+
+def test_the_agents_own_binary_may_have_its_installers_name(agents):
+    log_in(agents, "claude")
+    (agents.outside / "claude/versions").mkdir(parents=True)
+    program = shutil.copy(BIN / "claude", agents.outside / "claude/versions/2.1.0")
+    agents.manifest(in_worker("one", "ls", copy=False))
+    assert check_with(agents, f"{program} -p", provider="claude").code == 0
 
 
 def test_a_script_with_nothing_to_probe_is_launched_with_its_real_key_and_arguments(agents):

@@ -70,16 +70,18 @@ class StandIn:
         self._has_script = False
 
     @contextmanager
-    def running(self, argv: Sequence[str], root: Path, environment: Mapping[str, str]) -> Iterator[None]:
-        """Run a command that leads to the stand-in, for as long as the block lasts."""
+    def running(self, argv: Sequence[str], root: Path, environment: Mapping[str, str], given: str) -> Iterator[None]:
+        """Run a command that leads to the stand-in, for as long as the block lasts. `given` is its input."""
         is_over = False
+        write_atomically(self._folder / "input", given.encode())
         with (
             closing(Output(self._folder / "replies", self._received.extend)) as self._replies,
             closing(Output(self._folder / "requests", len)) as self._requests,
+            (self._folder / "input").open("rb") as stdin,
             tempfile.TemporaryFile() as self._printed,
             ThreadPoolExecutor(1) as pool,
         ):
-            command = Command(argv, root, environment, math.inf, self._printed, self._printed)
+            command = Command(argv, root, environment, math.inf, self._printed, self._printed, stdin=stdin)
             self._run = pool.submit(self._host.run, command.but(is_unwanted=lambda: is_over), len)
             self._run.add_done_callback(lambda _: os.write(self._replies.writer, b"\n"))
             try:
@@ -94,9 +96,9 @@ class StandIn:
         return self._run.result() if self._run.done() else None
 
     def printed(self) -> str:
-        """What the wrappers and scripts have printed."""
+        """The end of what the wrappers and scripts have printed."""
         size = os.fstat(self._printed.fileno()).st_size
-        return plain(os.pread(self._printed.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace"))
+        return plain(os.pread(self._printed.fileno(), 1 << 16, max(size - (1 << 16), 0)).decode(errors="replace"))
 
     def await_arrival(self, seconds: float, is_futile: Callable[[], bool] = bool) -> Arrival | None:
         """It is None if the command ended first, the time ran out, or `is_futile` came true."""

@@ -7,7 +7,6 @@ that program is started, with Preflight's arguments and with the redirect set fr
 
 import os
 import re
-import shlex
 import socket
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -21,10 +20,13 @@ from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain, shown
 from preflight_tui.process.command import Exit, Host
-from preflight_tui.providers.binary import agent_named, interpreter_of, locate_program, own_program
+from preflight_tui.process.redaction import Redactor
+from preflight_tui.providers.binary import agent_named, locate_program, own_program
 from preflight_tui.providers.credentials import Credentials
 from preflight_tui.providers.protocol import Invocation
 from preflight_tui.providers.rehearsal.agent import Start
+from preflight_tui.providers.rehearsal.endpoint import PROMPT
+from preflight_tui.providers.rehearsal.scripts import QUESTIONS, USE_RUNNER, RoleScript, write_path_folder
 from preflight_tui.providers.rehearsal.stand_in import Arrival, Changes, StandIn, changed
 from preflight_tui.providers.requirements import require_fit_for_helper
 from preflight_tui.providers.table import AGENTS, load_provider
@@ -36,29 +38,6 @@ PATIENCE_SECONDS = 90
 """How long the agent may take to start, or over its own part of a tool call."""
 
 _MOST_STEPS = 12
-_SHELLS = ("sh", "bash", "dash", "zsh")
-_QUESTIONS = ("--version", "-v", "-V", "--help", "-h")
-
-# This is first on a script's PATH, under each agent's name. A question about the release is no start of the agent.
-_BY_NAME = """\
-#!/bin/sh
-case $* in {questions}) PATH={path} exec {name} "$@" ;; esac
-exec {stand_in} {name} "$@"
-"""
-
-# An installer's launcher, such as pnpm's or Nix's, ends by giving the agent's path to `exec`, and so may any script.
-# An `exec` that only redirects would lose its effect here, so a script that has one is left as it is.
-_CATCHING_EXEC = """\
-shopt -s expand_aliases 2>/dev/null || :
-preflight_exec() {{
-    [ "$1" != -a ] || shift 2
-    case $* in *{agent}*) \\exec {stand_in} "$@" ;; esac
-    \\exec "$@"
-}}
-alias exec=preflight_exec
-. "$0"
-"""
-_REDIRECTING_EXEC = re.compile(r"\bexec\s+(?:\d+|&|\{\w+\})?[<>]")
 
 
 class Ended(Record):
@@ -73,7 +52,10 @@ class Ended(Record):
 def reaching_agent(
     invocation: Invocation, command: Sequence[str], environment: Mapping[str, str], needs: Credentials, host: Host
 ) -> Iterator["Starter"]:
-    """Run `command` up to where it starts its agent, and hold it there. `environment` is the launch's."""
+    """Run `command` up to where it starts its agent, and hold it there. `environment` is the launch's.
+
+    A script may read its task from standard input, and go on to its end if there is none. So it gets a made-up one.
+    """
     root, folder = invocation.project.root, invocation.state_folder.absolute() / f"rehearsal-{token()}.tmp"
     locate_program(command[0], invocation.worker, root, environment)
     host.remove_at_end(folder)
@@ -82,7 +64,7 @@ def reaching_agent(
         stand_in = StandIn(folder, host)
         with (
             socket.create_server(("127.0.0.1", 0)) as silent,
-            stand_in.running(["/bin/sh", str(stand_in.program), *command], root, environment),
+            stand_in.running(["/bin/sh", str(stand_in.program), *command], root, environment, f"{PROMPT}\n"),
         ):
             starter = Starter(invocation, needs, stand_in, f"http://127.0.0.1:{silent.getsockname()[1]}")
             starter.follow(environment)
@@ -154,7 +136,7 @@ class Starter:
                 self.program, self.arguments = [program, *words[1:length]], words[length:]
                 return
             else:
-                words = self._go_through_script(program, words[1:])
+                words = self._go_through_script([program, *words[1:]], folder)
         raise CannotRehearseError(
             f"the {self._worker.role} worker's scripts start one another without end",
             f"Have the last of them start the real {self._worker.provider} with `exec`.",
@@ -197,25 +179,21 @@ class Starter:
         found = re.search(r"\d+\.\d+\S*\w", self.run_without_login(["--version"], 10).output)
         return shown(found[0]) if found else ""
 
-    def _go_through_script(self, script: str, arguments: Sequence[str]) -> Sequence[str]:
-        stand_in, interpreter = shlex.quote(str(self._stand_in.program)), interpreter_of(script)
-        argv, text = [script, *arguments], os.fsdecode(Path(script).read_bytes()) if interpreter else ""
-        self._require_own_agent(os.path.basename(script))
-        if any(os.path.basename(word) in _SHELLS for word in interpreter) and not _REDIRECTING_EXEC.search(text):
-            argv = [*interpreter, "-c", _CATCHING_EXEC.format(agent=self._worker.provider, stand_in=stand_in), *argv]
+    def _go_through_script(self, words: Sequence[str], folder: Path) -> Sequence[str]:
+        script = RoleScript(words, self._worker.provider, folder)
+        self._require_own_agent(os.path.basename(words[0]))
+        script.require_harmless(self.environment)
         path, stand_ins = self.environment.get("PATH", os.defpath), self.folder / "agents"
-        for name in AGENTS:
-            code = _BY_NAME.format(questions="|".join(_QUESTIONS), path=shlex.quote(path), stand_in=stand_in, name=name)
-            write_atomically(stand_ins / name, os.fsencode(code), mode=0o700)
+        write_path_folder(stand_ins, self._stand_in.program, path)
         hidden = set(self._needs.named).intersection(scrub(self.environment, self._passed).withheld)
         # A tmux server that is already running would start the agent with its own environment.
         tmux = {"TMUX": None, "TMUX_TMPDIR": str(self.folder)}
         own = {"PATH": f"{stand_ins}{os.pathsep}{path}", **tmux, **self._made_up(hidden)}
         ours = self.variables_of(Start((), {**own, **self._without_login(self._worker.provider)}))
-        self._require_no_default(script, text, ours)
-        words = self._go_through(argv, ours, script, is_script=True)
-        self._require_own_agent(words[0])
-        return words
+        self._require_no_default(words[0], script.variables_with_defaults(), ours)
+        asked = self._go_through(script.argv(self._stand_in.program), ours, words[0], is_script=True)
+        self._require_own_agent(asked[0])
+        return asked
 
     def _go_through(self, argv: Sequence[str], ours: Changes, name: str, *, is_script: bool) -> Sequence[str]:
         """Run a wrapper or a script with our variables, and return the command that it asks of the stand-in."""
@@ -238,15 +216,23 @@ class Starter:
             raise CannotRehearseError(
                 f"{name} starts {shown(escaped[0])} in a way that Preflight can't follow, so it could reach a model",
                 f"Have it call plain `{self._worker.provider}`, and add to PATH only at the end or in the role's "
-                "`env`. A shell script may instead start the agent with `exec`, by any path.",
+                f"`env`. A shell script that loads no other may `exec` the agent by any path. {USE_RUNNER}",
             )
-        ending, said = self._stand_in.ending, " ".join(self._stand_in.printed().split())[-400:]
+        ending, said = self._stand_in.ending, " ".join(self._masked(self._stand_in.printed(), before).split())[-400:]
         cause = said or ("it gave no reason" if ending else "it took too long")
         raise (BlockedError if ending and ending.code else CannotRehearseError)(
             f"{name} did not start the {self._worker.role} worker's agent: {cause}",
             f"Make it get as far as `{self._worker.provider}`, found through PATH. In a rehearsal it has made-up keys, "
-            "no saved login and PREFLIGHT_REHEARSAL=1, by which it can skip a step that needs them.",
+            f"no saved login and PREFLIGHT_REHEARSAL=1, by which it can skip a step that needs them. {USE_RUNNER}",
         )
+
+    def _masked(self, printed: str, environment: Mapping[str, str]) -> str:
+        """Under `set -x`, a script prints the secrets that it assigns."""
+        assigned = re.findall(r"""(\w+)=(?:'([^']*)'|"([^"]*)"|(\S+))""", printed)
+        secrets = set(scrub(environment, [*self._passed, *self._needs.keys]).secrets)
+        for name, *spellings in assigned:
+            secrets |= scrub({}, self._needs.keys, {name: "".join(spellings)}).secrets
+        return Redactor(secrets).text(printed)
 
     def _with_real_values(self, arrival: Arrival, before: Mapping[str, str], ours: Changes) -> dict[str, str]:
         """The environment that would have arrived without our variables."""
@@ -267,9 +253,9 @@ class Starter:
         home.mkdir(exist_ok=True)
         return load_provider(provider).without_login(home, self._silent_url)
 
-    def _require_no_default(self, script: str, text: str, ours: Changes) -> None:
+    def _require_no_default(self, script: str, names: Sequence[str], ours: Changes) -> None:
         """A script's `${NAME:-default}` would see our value, and so hide what the launch gets."""
-        for name in re.findall(r"\$\{(\w+):?[-=][^}]", text):
+        for name in names:
             value = ours.get(name) or ""
             if name not in self.environment and value.startswith((str(self.folder), self._silent_url)):
                 raise CannotRehearseError(
@@ -303,5 +289,5 @@ def _agents_among(processes: Sequence[psutil.Process]) -> Iterator[str]:
     for process in processes:
         with suppress(psutil.Error):
             words = process.cmdline()
-            if (program := agent_named(words)) and words[-1] not in _QUESTIONS:
+            if (program := agent_named(words)) and words[-1] not in QUESTIONS:
                 yield program
