@@ -60,9 +60,10 @@ def test_it_starts_when_a_pause_is_lifted(agents, codex):
 
 
 def test_it_starts_on_approval_with_the_settings_as_approved(agents, codex):
-    agents.settings(workers={"builder": role("codex exec -s read-only")})
+    agents.settings(probe="helper", workers={"builder": role("codex exec -s read-only")})
     held = Held(agents, "unapproved", "--arg", "Go")
-    agents.settings(workers={"builder": role("codex exec -s workspace-write -m new", env={"STEP": "2"})})
+    changed = role("codex exec -s workspace-write -m new", env={"STEP": "2"})
+    agents.settings(probe="helper", workers={"builder": changed})
     agents.run("approve")
     assert held.ending() == (0, None)
     [launch] = codex.launches

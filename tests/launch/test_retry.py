@@ -40,7 +40,7 @@ def test_a_night_of_one_failure_is_told_once_and_keeps_earlier_history(project, 
     assert project.status().report["launches"][0]["status"] == "held"
     night.up.touch()
     outcome = project.finish(process)
-    assert (outcome.code, outcome.out, night.kinds) == (0, "launched\n", ["held", "released"])
+    assert (outcome.code, outcome.out, night.kinds) == (0, "launched\n", ["held", "released", "succeeded"])
     assert [night.report[key] for key in ("launched", "held", "cause")] == [True, False, None]
     assert outcome.err.count("Mend db.") == 1 and outcome.err.count("\n") < 20
     *earlier, last = attempts(project)
@@ -91,7 +91,7 @@ def test_the_deadline_ends_a_retry_and_one_last_attempt_follows(project, night):
         shell("db", f"mkdir '{first}' && exit 1; mkdir '{second}' && sleep 600; true", copy=False, timeout_seconds=600)
     )
     outcome = night.run("--retry", "0.01", "--wait-timeout", "3")
-    assert (outcome.out, night.kinds) == ("launched\n", ["held", "released"])
+    assert (outcome.out, night.kinds) == ("launched\n", ["held", "released", "succeeded"])
 
 
 def test_without_retry_there_is_a_last_attempt_and_no_other(night):
@@ -137,7 +137,7 @@ def test_a_launch_that_retries_tells_of_a_full_disk_and_outlasts_it(project, nig
     wait_for(lambda: "free disk space" in night.events[-1]["text"])
     night.up.touch()
     limit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
-    assert (project.finish(process).out, night.kinds[-1]) == ("launched\n", "released")
+    assert (project.finish(process).out, night.kinds[-2:]) == ("launched\n", ["released", "succeeded"])
 
 
 @pytest.mark.parametrize(("failing", "is_started"), [("runner", False), ("worker", True)])

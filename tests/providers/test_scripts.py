@@ -109,7 +109,7 @@ def test_an_agent_that_does_not_start_is_asked_for_its_release_without_the_scrip
         ("exec docker compose run agent", "goes through docker"),
         ('OUT=REVIEW.md\nclaude -p "Review" > "$OUT"', "would empty"),
         ("claude -p Review \\\n  | tee REVIEW.md", "would empty"),
-        ("trap - EXIT; set -x; DB_PASSWORD='made up 0123'; exit 1", "DB_PASSWORD='[secret]'"),
+        ("trap - EXIT; set -x; DB_PASSWORD='made up 0123'; exit 1", "DB_PASSWORD=[secret] + exit"),
         ("trap - EXIT; echo No tasks >&2; exit 3", "did not start the builder worker's agent: No tasks"),
     ],
 )

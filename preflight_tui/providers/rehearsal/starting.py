@@ -227,11 +227,11 @@ class Starter:
         )
 
     def _masked(self, printed: str, environment: Mapping[str, str]) -> str:
-        """Under `set -x`, a script prints the secrets that it assigns."""
-        assigned = re.findall(r"""(\w+)=(?:'([^']*)'|"([^"]*)"|(\S+))""", printed)
+        """Under `set -x`, a script prints the secrets that it assigns. Not every shell shows where a value ends."""
         secrets = set(scrub(environment, [*self._passed, *self._needs.keys]).secrets)
-        for name, *spellings in assigned:
-            secrets |= scrub({}, self._needs.keys, {name: "".join(spellings)}).secrets
+        for name, rest_of_line in re.findall(r"\b(\w+)=(?=(.+))", printed):
+            for value in (rest_of_line, *rest_of_line.split()[:1]):
+                secrets |= scrub({}, self._needs.keys, {name: value.strip("'\"")}).secrets
         return Redactor(secrets).text(printed)
 
     def _with_real_values(self, arrival: Arrival, before: Mapping[str, str], ours: Changes) -> dict[str, str]:
