@@ -35,6 +35,7 @@ from preflight_tui.providers.protocol import Adapter, Job
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
+from preflight_tui.state.run_state import Inspected
 from preflight_tui.state.secret_marks import mark_secrets
 from preflight_tui.workspace.copy import Copy
 
@@ -56,6 +57,8 @@ def probe_all(
         if edited := _after_start_up_edits(adapters.running, snapshot, recorder, request):
             snapshot, to_probe = edited, planner.plan(edited)
             adapters.start(to_probe)
+        for adapter in adapters.running:  # a script may have given its agent another sandbox or model
+            recorder.journal.append(Inspected(worker=adapter.worker.id, facts=adapter.facts))
         for planned in to_probe:
             add_warnings(planned)
         for worker_id, error in adapters.refusals.items():

@@ -43,6 +43,8 @@ def test_a_loop_with_its_own_prompt_is_rehearsed_as_it_starts_the_agent(agents, 
     outcome = check_with(agents, "once -x --unknown", provider=agent)
     assert outcome.code == 0, outcome
     assert log_of(outcome["inside"]).endswith("script [secret]\n" if agent in ("codex", "opencode") else "script \n")
+    sandboxes = {"codex": "workspace-write", "claude": "acceptEdits", "gemini": "yolo", "copilot": "rules"}
+    assert outcome.report["workers"][0]["sandbox"] == sandboxes.get(agent)
     assert_harmless(agents)
 
 
