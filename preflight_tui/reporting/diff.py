@@ -39,7 +39,11 @@ def _heading(member: Member) -> str:
 
 
 def _changed_lines(change: Change) -> Iterator[tuple[str, str]]:
-    old, new = _lines(change.way, change.before), _lines(change.way, change.after)
+    """Only a plan can say null. In the other files it stands for a key that is not there."""
+    old, new = (
+        [] if value is None and change.document != "plan" else _lines(change.way, value)
+        for value in (change.before, change.after)
+    )
     if old == new:  # such as 1 and 1.0 in a plan
         yield from (("+", line) for line in new)
         return

@@ -43,7 +43,9 @@ def hook(command):
 
 def launch_once(project):
     with project.endpoint.playing(iter(())):
-        subprocess.run([*NAMED.split(), "Rest."], cwd=project.root, env=project.env, input=b"", check=True)
+        subprocess.run(
+            [*NAMED.split(), "Rest."], cwd=project.root, env=project.env, input=b"", capture_output=True, check=True
+        )
 
 
 NAMED = "gemini --yolo --session-id night-0123456789 -p"
