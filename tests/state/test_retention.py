@@ -19,6 +19,7 @@ def test_a_hand_offs_receipt_lasts_as_long_as_its_agent(shop, monkeypatch, names
 
     monkeypatch.setattr(retention, "KEPT", 2)
     shop.manifest(check("a", "true"))
+    shop.settings(record=names_attempts)  # a recorder would write over the record that stands for an old one
     shop.check()
     shop.check("--force")
     agent = shop.start("exec", "--phase", "build", "--", "sleep", "300")
