@@ -30,6 +30,7 @@ from preflight_tui.process.marked_tree import MarkedTree
 from preflight_tui.process.output import Output
 from preflight_tui.process.supervisor import survivors_error
 from preflight_tui.providers.protocol import Job
+from preflight_tui.providers.rehearsal.stand_in import variables_listed
 
 _BEGUN = b"."
 _TICK_SECONDS = 0.1
@@ -115,7 +116,7 @@ class Relay:
                 yield watch
         finally:
             self._set_current(line=token(), word="")
-        entries = (entry.split("=", 1) for entry in os.fsdecode(bytes(listing)).split("\0") if "=" in entry)
+        entries = variables_listed(os.fsdecode(bytes(listing)).split("\0")).items()
         self._environment |= {name: value for name, value in entries if not name.startswith("PREFLIGHT_PROBE_")}
 
     @property

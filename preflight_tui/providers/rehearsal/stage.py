@@ -26,6 +26,10 @@ from preflight_tui.providers.table import load_provider
 
 _FAREWELL_SECONDS = 10
 _LONGEST_QUOTE = 600
+_MEND_IT = (
+    "Mend the launch command or the agent's configuration. If the launch works without Preflight, "
+    "try another release of"
+)
 _RUN_IT = "Take `reuse: true` off the check, so that it is run and not only asked for."
 _TIME_IS_UP = 124
 """The exit status of `timeout`."""
@@ -239,22 +243,15 @@ class Stage:
         """An error for an agent that does not follow the rehearsal, with its release and its own words."""
         provider = self._provider
         other_way = ", or set `probe: helper` on the role" if provider.has_helper else ""
-        return BlockedError(
-            self._sentence(what_it_did, words),
-            "Mend the launch command or the agent's configuration. If the launch works without Preflight, "
-            f"try another release of {provider.title}{other_way}.",
-        )
+        return BlockedError(self._sentence(what_it_did, words), f"{_MEND_IT} {provider.title}{other_way}.")
 
     def did_not_start(self, ended: Ended) -> BlockedError:
         """An error for an agent that refuses its flags or its configuration, as it would in the launch."""
         words = self.script.start_failure(f"{ended.output}\n{ended.errors}")
         if ended.exit.timed_out:
             return self.blocked("did not start in time", words)
-        return BlockedError(
-            self._sentence(f"did not start (exit {ended.exit.code})", words),
-            "Mend the launch command or the agent's configuration. If the launch works without Preflight, "
-            f"try another release of {self._provider.title}.",
-        )
+        reason = self._sentence(f"did not start (exit {ended.exit.code})", words)
+        return BlockedError(reason, f"{_MEND_IT} {self._provider.title}.")
 
     def too_old(self, what_it_lacks: str) -> CannotRehearseError:
         return CannotRehearseError(self._sentence(f"is too old: {what_it_lacks}"), f"Update {self._provider.title}.")

@@ -10,7 +10,7 @@ import select
 import shlex
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -107,7 +107,7 @@ class StandIn:
         path = self._folder / "arrival"
         pid, count, *fields = os.fsdecode(path.read_bytes()).split("\0")
         path.unlink()  # it holds the prompt and secrets
-        self._environment = dict(entry.split("=", 1) for entry in fields[int(count) :] if "=" in entry)
+        self._environment = variables_listed(fields[int(count) :])
         self._first = self._first or psutil.Process(int(pid))
         if self._has_script:
             self._stop_callers()
@@ -201,6 +201,11 @@ class StandIn:
         elif self._first:
             with suppress(psutil.Error):
                 self._first.terminate()
+
+
+def variables_listed(entries: Iterable[str]) -> dict[str, str]:
+    """The variables in what `env -0` printed, once that is split at each NUL."""
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
 def changed(environment: Mapping[str, str], changes: Changes) -> dict[str, str]:
