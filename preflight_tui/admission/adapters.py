@@ -7,7 +7,7 @@ from preflight_tui.admission.explaining import hints_about
 from preflight_tui.admission.planned_check import PlannedCheck, plan_worker_gate
 from preflight_tui.admission.planning import Planner
 from preflight_tui.advice.failure import Failure
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.status import Status
 from preflight_tui.observe.items import AGENT, WORKER
 from preflight_tui.observe.review import gate
@@ -41,7 +41,7 @@ class StartedAdapters:
             except BlockedError as error:
                 self.refusals[worker_id] = error
             except StartError as error:
-                self.refusals[worker_id] = BlockedError(str(error), "Install the agent again.")
+                self.refusals[worker_id] = BlockedError(Kind.AGENT_NOT_FOUND, str(error), "Install the agent again.")
             else:
                 self.running.append(planned.adapter)
 
@@ -64,7 +64,7 @@ def report_refusal(stopped: Sequence[PlannedCheck], error: BlockedError, planner
     recorder, adapter = planner.recorder, stopped[0].adapter
     assert adapter
     worker = adapter.worker
-    blocker = error.blocker.but(reason=Redactor(adapter.environment.secrets).text(error.blocker.reason))
+    blocker = error.blocker.masked(Redactor(adapter.environment.secrets).text)
     own_gate = gate(WORKER, worker.phase, ()).but(worker=worker.id, role=worker.role)
     if worker.rehearsed:
         (planned_gate,) = plan_worker_gate(AGENT, worker.phase, [worker], planner.probers, snapshot)
@@ -75,13 +75,13 @@ def report_refusal(stopped: Sequence[PlannedCheck], error: BlockedError, planner
     needs_rehearsal = has_worker_probes(snapshot.definition, worker.phase) or (
         worker.rehearsed and worker.rehearsed.edits
     )
-    if isinstance(error, CannotRehearseError) and not needs_rehearsal:
+    if error.blocker.launch_may_work and not needs_rehearsal:
         warning = f"The launch can't be rehearsed, so nothing shows that its agent will start: {blocker.reason}."
         recorder.report(
             own_gate.but(status=Status.READY, summary="not rehearsed", warnings=(*own_gate.warnings, warning))
         )
         return
-    hints = hints_about(Failure(blocker.reason, snapshot.project), stopped[0])
+    hints = hints_about(Failure(blocker.reason, snapshot.project, (blocker,)), stopped[0])
     recorder.report(own_gate.but(status=Status.BLOCKED, blockers=(blocker,), hints=hints))
     for result in (planned.result for planned in stopped if planned.result.key != own_gate.key):
         recorder.report(result.but(status=Status.BLOCKED, blockers=(blocker,), stopped_by=own_gate.name))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from preflight_tui.admission.adapters import hooks_of
 from preflight_tui.admission.reinstalling import MOVE_TO_SETUP
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import PLACES, Blocker, Context
+from preflight_tui.common.status import PLACES, Context
 from preflight_tui.common.text import listed
 from preflight_tui.observe.snapshot import MAY_CHANGE_DURING_PROBES, ROOM, Snapshot
 from preflight_tui.providers.protocol import Adapter
@@ -92,7 +93,9 @@ class ChangeDetector:
         """Call this after a check's last probe, once `source_blockers` has found nothing."""
         with self._guard:
             changes = self.latest.changes_since(result, self._store, MAY_CHANGE_DURING_PROBES)
-        return [Blocker(reason=f"while probes ran, {change}", recovery=self._recovery(change)) for change in changes]
+        return [
+            Blocker(Kind.BINDING_CHANGED, f"while probes ran, {change}", self._recovery(change)) for change in changes
+        ]
 
     def is_reusable(self, result: Result) -> bool:
         with self._guard:
@@ -144,15 +147,17 @@ class ChangeDetector:
             "If a hook does, have it leave files alone when PREFLIGHT_REHEARSAL is set. " if change.hooks else ""
         )
         return Blocker(
-            reason=self._reason(context, change),
-            recovery=f"Nothing was reverted. If a check writes there, add the path to .gitignore. {for_hooks}"
+            Kind.SOURCE_CHANGED,
+            self._reason(context, change),
+            f"Nothing was reverted. If a check writes there, add the path to .gitignore. {for_hooks}"
             "If you or an agent edited it, check again once the edits have stopped.",
         )
 
 
 def _guards_lost(paths: list[str], root: Path) -> Blocker:
     return Blocker(
-        reason="the files that keep the source copy apart from the workspace were removed or changed while probes "
+        Kind.COPY_FAILED,
+        "the files that keep the source copy apart from the workspace were removed or changed while probes "
         f"ran: {listed([os.path.relpath(path, root) for path in sorted(paths)])}",
-        recovery="Check again. `git clean -x` does this, so don't run it during a check, or give it `-e .preflight`.",
+        "Check again. `git clean -x` does this, so don't run it during a check, or give it `-e .preflight`.",
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import listed, shown
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import StoppedError
@@ -24,6 +24,7 @@ def make_copy(
     project = snapshot.project
     if snapshot.is_project_ignored:
         raise BlockedError(
+            Kind.PROJECT_IGNORED,
             f"the repository at {project.repository.top} ignores the whole project, so there is no source to copy",
             "Run `git init` in the project, or take it out of .gitignore.",
         )
@@ -44,6 +45,7 @@ def make_copy(
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         raise BlockedError(
+            Kind.COPY_FAILED,
             f"the source copy can't be made in {shown(str(project.root / scratch.NAME))}: {error.strerror}",
             _advice_on_space(snapshot, packages) if is_full else "Make sure that you can write there, and check again.",
         ) from None

@@ -11,7 +11,8 @@ from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.general import hints_for, unknown_cause
 from preflight_tui.advice.key_line import key_line
 from preflight_tui.advice.rule import Rule
-from preflight_tui.common.status import PLACES, Blocker, Hint, Status
+from preflight_tui.common.blockers import Blocker
+from preflight_tui.common.status import PLACES, Hint, Status
 from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.log import Log
 from preflight_tui.providers.table import load_provider
@@ -91,6 +92,7 @@ def failure_of(
     return Failure(
         reason="\n".join(fault.reason for fault in faults),
         project=snapshot.project,
+        blockers=tuple(faults),
         output=output,
         key_line=result.probes[-1].key_line if result.probes else "",
         argv=result.probes[-1].argv if result.probes else (),

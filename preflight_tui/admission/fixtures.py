@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.snapshot import Snapshot
@@ -41,8 +41,9 @@ def fixture_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
         files = _source_in(name, snapshot) if fixture.is_folder else [name]
         if fault := _unpinnable(fixture, files, root, folder):
             yield Blocker(
-                reason=f"{fixture.field}: {fault}, so it can't be pinned",
-                recovery="Keep each fixture in the project as an unignored file, with no symlink in its path, "
+                Kind.NOT_PINNED,
+                f"{fixture.field}: {fault}, so it can't be pinned",
+                "Keep each fixture in the project as an unignored file, with no symlink in its path, "
                 "and name it in full from where the check starts. Then run `preflight pin` on it and approve.",
             )
         elif missing := [file for file in files if file not in approved]:
@@ -50,8 +51,9 @@ def fixture_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
             to_pin |= dict.fromkeys(missing if len(missing) <= _MOST_NAMES else [name])
     if loose:
         yield Blocker(
-            reason=f"fixtures are not in inputs: {listed(loose)}",
-            recovery=f"Run `{pin_command(to_pin)}`, then approve.",
+            Kind.NOT_PINNED,
+            f"fixtures are not in inputs: {listed(loose)}",
+            f"Run `{pin_command(to_pin)}`, then approve.",
         )
 
 

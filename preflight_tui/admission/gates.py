@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.admission.fixtures import pin_command
-from preflight_tui.common.status import Blocker, Hint, Phase, Row, Table
+from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.status import Hint, Phase, Row, Table
 from preflight_tui.common.text import counted, shown
 from preflight_tui.contracts import design
 from preflight_tui.contracts.artifacts import EXPORT_AGAIN, inspect_frame
@@ -42,8 +43,9 @@ def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
     if manifest.runtime_files:
         blockers = tuple(
             Blocker(
-                reason=f"runtime file {shown(path)} {_not_a_file(identity)}",
-                recovery="Install or restore it. If it has moved, correct runtime_files and approve.",
+                Kind.RUNTIME_FILE_MISSING,
+                f"runtime file {shown(path)} {_not_a_file(identity)}",
+                "Install or restore it. If it has moved, correct runtime_files and approve.",
             )
             for path, identity in snapshot.named("runtime files").entries.items()
             if not is_file(identity)
@@ -65,18 +67,18 @@ def _input(pin: Input, identity: str, root: Path) -> Blocker | None:
     content = identity.removeprefix(IGNORED)
     if not is_file(content):
         recovery = "Put the approved file itself at that path. If it is meant to go, take it out of inputs and approve."
-        return Blocker(reason=f"{name} {_not_a_file(content)}", recovery=recovery)
+        return Blocker(Kind.INPUT_CHANGED, f"{name} {_not_a_file(content)}", recovery)
     mode, sha256 = content.split()
     if sha256 != pin.sha256 and lfs.is_pointer_file(root / pin.path):
-        return Blocker(reason=f"{name} {lfs.IS_POINTER}", recovery=lfs.PULL)
+        return Blocker(Kind.INPUT_CHANGED, f"{name} {lfs.IS_POINTER}", lfs.PULL)
     found = {"mode": mode, "size": (root / pin.path).stat().st_size, "sha256": sha256}
     if wrong := [f"{k} expected {getattr(pin, k)}, found {v}" for k, v in found.items() if v != getattr(pin, k)]:
         pin_it = pin_command([pin.path])
         recovery = f"Restore the approved file. If the change is meant, run `{pin_it}` and approve."
-        return Blocker(reason=f"{name} changed: {'; '.join(wrong)}", recovery=recovery, file=pin.path)
+        return Blocker(Kind.INPUT_CHANGED, f"{name} changed: {'; '.join(wrong)}", recovery, file=pin.path)
     if identity != content:
         recovery = f"Run `{shlex.join(['git', 'add', '-f', pin.path])}`, or take it out of .gitignore."
-        return Blocker(reason=f"{name} is ignored by Git, and so lost from the source copy", recovery=recovery)
+        return Blocker(Kind.INPUT_CHANGED, f"{name} is ignored by Git, and so lost from the source copy", recovery)
     return None
 
 
@@ -148,8 +150,9 @@ def _export_blockers(snapshot: Snapshot) -> Iterator[Blocker]:
     definition = snapshot.definition
     if not definition.manifest.design:
         yield Blocker(
-            reason="design: the settings make this a visual task, but the manifest has no design",
-            recovery="Export the frames, add `design` to the manifest, run `preflight pin --design` and approve.",
+            Kind.BAD_DESIGN,
+            "design: the settings make this a visual task, but the manifest has no design",
+            "Export the frames, add `design` to the manifest, run `preflight pin --design` and approve.",
             file=definition.manifest_path,
         )
         return
@@ -157,18 +160,18 @@ def _export_blockers(snapshot: Snapshot) -> Iterator[Blocker]:
     public, problems = read_export(snapshot.project.root, path, definition)
     if not public:
         recovery = lfs.PULL if lfs.is_pointer_file(snapshot.project.root / path) else EXPORT_AGAIN
-        yield from (Blocker(reason=text, recovery=recovery, file=path) for text in problems)
+        yield from (Blocker(Kind.BAD_DESIGN, text, recovery, file=path) for text in problems)
         return
     if not definition.export:
         reason = f"design_manifest: {definition.export_path} was missing or faulty when the settings were approved"
-        yield Blocker(reason=reason, recovery="Mend it until `preflight validate` passes, then approve.")
+        yield Blocker(Kind.BAD_DESIGN, reason, "Mend it until `preflight validate` passes, then approve.")
         return
     recovery = EXPORT_AGAIN
     if retained := definition.settings.design_manifest:
         recovery = f"Restore it from {retained}. If the design did change, copy it over {retained} and approve."
     for change in compare("export", definition.export.data(), public.data()):
         reason = f"{path}: {change.place} is not as in the approved export"
-        yield Blocker(reason=reason, recovery=recovery, file=path)
+        yield Blocker(Kind.BAD_DESIGN, reason, recovery, file=path)
     yield from design.coverage_blockers(definition, definition.export)
     if isinstance(definition.export, ExportV2):
         from preflight_tui.contracts.export_v2 import export_blockers  # only this version needs an XML parser

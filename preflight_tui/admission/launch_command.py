@@ -5,7 +5,8 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError, UnusableError
+from preflight_tui.common.blockers import BlockedError
+from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed

@@ -8,8 +8,8 @@ from preflight_tui.admission.launch_record import LaunchRecord
 from preflight_tui.admission.launch_request import LaunchRequest
 from preflight_tui.admission.refusal import Refusal
 from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import plain
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.review import Review, review
@@ -25,7 +25,9 @@ Event = Literal["held", "released", "refused", "succeeded", "failed"]
 _MOST_BLOCKERS = 3
 _LONGEST_LINE = 300
 _ENDINGS = {"timeout": "was not launched, as its time ran out", "cancelled": "was cancelled"}
-_UNUSABLE_FILES = Blocker("the manifest or the settings can't be used", "Run `preflight validate` to see why.")
+_UNUSABLE_FILES = Blocker(
+    Kind.INVALID, "the manifest or the settings can't be used", "Run `preflight validate` to see why."
+)
 
 
 class LaunchEvents:

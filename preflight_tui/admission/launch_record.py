@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from preflight_tui.admission.decisions import remember_checkout
-from preflight_tui.common.errors import BlockedError, UnusableError
+from preflight_tui.common.blockers import BlockedError, Blocker
+from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import token
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.observe.run import Run

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 
 from preflight_tui.admission.notify_command import NotifyCommand
-from preflight_tui.common.errors import BlockedError, problems_of
+from preflight_tui.common.blockers import BlockedError
+from preflight_tui.common.errors import problems_of
 from preflight_tui.common.files import no_forks
 from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Sink, StartError, StoppedError
@@ -31,7 +32,7 @@ def notify(
         with suppress(StoppedError):
             return _failure(_run(command, event, output.write, stopped), output.text())
     except BlockedError as error:
-        return f"{error.blocker.reason}. {error.blocker.recovery}"
+        return str(error.blocker)
     except StartError as error:
         return f"{error}. Install it, or correct `notify` in the settings and approve."
     except OSError as error:

@@ -8,7 +8,7 @@ from string import Template
 
 from preflight_tui.admission.fixtures import pin_command
 from preflight_tui.admission.scripts import words_in
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
@@ -37,14 +37,18 @@ class NotifyCommand:
             name = self._name_of(real)
             if real.is_dir():
                 raise BlockedError(
+                    Kind.NOT_PINNED,
                     f"it names the folder {shown(str(path))}, whose files an agent could edit",
                     "Name only pinned files. The event has the project's path.",
                 )
             if not name or name not in self._pins:
                 how = f"Run `{pin_command([name])}` and approve" if name else "Name a file that can be pinned"
-                raise BlockedError(f"{shown(name or str(path))} is not pinned", f"{how}, or use one from elsewhere.")
+                raise BlockedError(
+                    Kind.NOT_PINNED, f"{shown(name or str(path))} is not pinned", f"{how}, or use one from elsewhere."
+                )
             if Identities().of(str(real)) != f"{self._pins[name].mode} {self._pins[name].sha256}":
                 raise BlockedError(
+                    Kind.INPUT_CHANGED,
                     f"{shown(name)} has changed since it was pinned",
                     f"Restore it. If the change is yours, run `{pin_command([name])}` and approve.",
                 )

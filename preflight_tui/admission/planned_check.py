@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from preflight_tui.admission.check_places import cwd_blockers, paths_blockers
 from preflight_tui.admission.fixtures import fixture_blockers
 from preflight_tui.admission.probers import Probers
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import digest
-from preflight_tui.common.status import Blocker, Phase, Status
+from preflight_tui.common.status import Phase, Status
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.manifest import Check
@@ -106,7 +106,7 @@ def _bound(planned: PlannedCheck, probers: Probers, snapshot: Snapshot) -> Plann
         fingerprints |= {name: snapshot.named(name) for name in ("design files", "helpers")}
     room = Room.for_temporary_files(planned.prober.environment.values)
     if not room.is_free():
-        blockers += (Blocker(reason=room.shortage, recovery="Free some space there, or point TMPDIR elsewhere."),)
+        blockers += (Blocker(Kind.NO_SPACE, room.shortage, "Free some space there, or point TMPDIR elsewhere."),)
     bindings = {name: each.digest for name, each in fingerprints.items()}
     planned.result = planned.result.but(bindings=bindings, room=(room,), blockers=blockers)
     return planned
@@ -123,8 +123,9 @@ def _reasons_not_to_probe(check: Check, workers: Sequence[Worker], snapshot: Sna
         command = ", ".join(load_provider(AGENTS[0]).starter_command)
         path = snapshot.definition.settings_path
         yield Blocker(
-            reason=f"it must run in a worker, and the {check.phase} phase has none",
-            recovery=f"Add one under `workers:` in {path}, such as `builder: {{phase: {check.phase}, "
+            Kind.NO_WORKER,
+            f"it must run in a worker, and the {check.phase} phase has none",
+            f"Add one under `workers:` in {path}, such as `builder: {{phase: {check.phase}, "
             f"command: [{command}]}}`, and approve. Or launch through `preflight exec`.",
             file=path,
         )

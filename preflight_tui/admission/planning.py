@@ -7,7 +7,7 @@ from preflight_tui.admission.planned_check import PlannedCheck, plan_check, plan
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.reuse import Reuse
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
 from preflight_tui.observe.items import AGENT, DESIGN_READS, WORKER, with_agent_gate

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec import field
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Row, Status, Table
+from preflight_tui.common.status import Row, Status, Table
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.frames import frames
 from preflight_tui.contracts.judge import judge
@@ -34,7 +34,7 @@ class Outcome(Record):
         def fit(text: str) -> str:
             return redactor.text(text)[:_LONGEST_QUOTE]
 
-        blockers = tuple(blocker.but(reason=fit(blocker.reason)) for blocker in self.blockers)
+        blockers = tuple(blocker.masked(fit) for blocker in self.blockers)
         rows = tuple(row.but(cells=tuple(map(fit, row.cells))) for row in self.table.rows) if self.table else ()
         return self.but(blockers=blockers, table=self.table and self.table.but(rows=rows))
 
@@ -54,9 +54,7 @@ def outcome_of(probe: Callable[[], Outcome]) -> Outcome:
     """A probe that never got to run has an outcome too."""
     try:
         return probe()
-    except StartError as error:
-        return Outcome((Blocker(reason=str(error)),))
-    except BlockedError as error:
+    except (StartError, BlockedError) as error:
         return Outcome((error.blocker,))
 
 
@@ -64,8 +62,8 @@ def probe_command(prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
     """Run a command that is judged by its exit status alone."""
     ending = prober.probe(job, host, log.write)
     if ending.code is None:
-        return Outcome((Blocker(reason=f"timed out after {job.timeout:g}s"),), ending)
-    return Outcome((Blocker(reason=f"exit {ending.code}"),) if ending.code else (), ending)
+        return Outcome((Blocker(Kind.TIMED_OUT, f"timed out after {job.timeout:g}s"),), ending)
+    return Outcome((Blocker(Kind.COMMAND_FAILED, f"exit {ending.code}"),) if ending.code else (), ending)
 
 
 def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
@@ -74,7 +72,11 @@ def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, 
     if ending.code is None:
         return outcome
     judgement = judge(definition, check, ending.code, log.results())
-    return Outcome(tuple(Blocker(reason=fault) for fault in judgement.faults[:_MOST_FAULTS]), ending, judgement.table)
+    return Outcome(
+        tuple(Blocker(Kind.CONTRACT_BROKEN, fault) for fault in judgement.faults[:_MOST_FAULTS]),
+        ending,
+        judgement.table,
+    )
 
 
 def try_launch(adapter: Adapter, log: Log) -> Outcome:

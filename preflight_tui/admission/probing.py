@@ -22,8 +22,8 @@ from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.reinstalling import with_reinstall_warnings
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.schedule import side_by_side
-from preflight_tui.common.errors import BlockedError
-from preflight_tui.common.status import Blocker, Context, Status, Table
+from preflight_tui.common.blockers import BlockedError, Blocker
+from preflight_tui.common.status import Context, Status, Table
 from preflight_tui.common.text import listed
 from preflight_tui.observe.changes import describe_change
 from preflight_tui.observe.review import gate

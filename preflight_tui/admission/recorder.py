@@ -54,7 +54,7 @@ def opening_state(
 def _masked(result: Result, marks: SecretMarks) -> Result:
     """These may name files, and a probe or an agent may have named one after a secret."""
     return result.but(
-        blockers=tuple(blocker.but(reason=marks.masked(blocker.reason)) for blocker in result.blockers),
+        blockers=tuple(blocker.masked(marks.masked) for blocker in result.blockers),
         warnings=tuple(map(marks.masked, result.warnings)),
         ran_because=tuple(map(marks.masked, result.ran_because)),
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Phase, Status
+from preflight_tui.common.status import Phase, Status
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.verdict import Item, Verdict
 from preflight_tui.observe.view import RunView, view_of, view_with_launches
@@ -28,12 +29,15 @@ class Refusal(Record):
     def of_verdict(cls, verdict: Verdict, phase: Phase) -> "Refusal":
         view = view_of(verdict)
         if verdict.status is Status.PAUSED:
-            return cls("paused", (Blocker("the run is paused", how_to_resume(view)),), view, ("paused",), verdict)
+            return cls(
+                "paused", (Blocker(Kind.PAUSED, "the run is paused", how_to_resume(view)),), view, ("paused",), verdict
+            )
         items = [item for item in verdict.phase(phase).items if item.status in (Status.BLOCKED, Status.STALE)]
         blockers = tuple(
             Blocker(
-                reason=f"{item.label}: {item.reason or ', '.join(item.changed)}"[:_LONGEST_REASON],
-                recovery="\n".join(item.recoveries),
+                Kind.INVALID,
+                f"{item.label}: {item.reason or ', '.join(item.changed)}"[:_LONGEST_REASON],
+                "\n".join(item.recoveries),
             )
             for item in items
         )
@@ -43,21 +47,24 @@ class Refusal(Record):
     @classmethod
     def of_lock(cls, verdict: Verdict, holder: str) -> "Refusal":
         blocker = Blocker(
-            reason=f"{holder} still holds the attempt lock",
-            recovery="If it was stopped with ctrl+z, continue it with `fg` or end it. Otherwise, wait longer.",
+            Kind.LOCKED,
+            f"{holder} still holds the attempt lock",
+            "If it was stopped with ctrl+z, continue it with `fg` or end it. Otherwise, wait longer.",
         )
-        return cls("timeout", (blocker,), view_of(verdict).but(errors=(f"{blocker.reason}. {blocker.recovery}",)))
+        return cls("timeout", (blocker,), view_of(verdict).but(errors=(str(blocker),)))
 
     @classmethod
     def of_error(cls, error: UnusableError | OSError) -> "Refusal":
         problems = problems_of(error)
         signature = (str(error.errno),) if isinstance(error, OSError) else problems  # the file differs each time
-        return cls("invalid", tuple(map(Blocker, problems)), unusable_view(problems), signature)
+        return cls(
+            "invalid", tuple(Blocker(Kind.INVALID, each) for each in problems), unusable_view(problems), signature
+        )
 
     @classmethod
     def of_gone(cls, run: Run) -> "Refusal":
         problem = f"{run.project.repository.top} was deleted or moved, so there is nowhere to launch."
-        return cls("invalid", (Blocker(problem),), unusable_view((problem,)).but(root=run.root))
+        return cls("invalid", (Blocker(Kind.INVALID, problem),), unusable_view((problem,)).but(root=run.root))
 
     def with_launches(self, launches: Sequence[Launch]) -> "Refusal":
         """With the launches as they are now. In the verdict, this one was still being checked."""

@@ -8,7 +8,8 @@ from preflight_tui.admission import gates
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.request import AttemptRequest
 from preflight_tui.admission.step_guards import faults_in_settings, reasons_not_to_run, running_launches
-from preflight_tui.common.status import Blocker, Phase, Status
+from preflight_tui.common.blockers import Blocker
+from preflight_tui.common.status import Phase, Status
 from preflight_tui.manifest.settings import Step
 from preflight_tui.observe.run import Run
 from preflight_tui.observe.snapshot import Snapshot

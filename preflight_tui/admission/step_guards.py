@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run
@@ -16,8 +16,9 @@ from preflight_tui.workspace.repository import kept_files
 def faults_in_settings(standing: Standing, definition: Definition) -> Iterator[Blocker]:
     for pattern in standing.unmatched:
         yield Blocker(
-            reason=f"its paths entry {pattern!r} matches no source file",
-            recovery=f"Correct or remove it in {definition.settings_path}, and approve. {HOW_PATHS_MATCH}",
+            Kind.BAD_PATH,
+            f"its paths entry {pattern!r} matches no source file",
+            f"Correct or remove it in {definition.settings_path}, and approve. {HOW_PATHS_MATCH}",
             file=definition.settings_path,
         )
 
@@ -27,12 +28,13 @@ def reasons_not_to_run(standing: Standing, run: Run, definition: Definition, *, 
         folder, path = run.root / cwd, definition.settings_path
         if not folder.is_dir() or not folder.resolve().is_relative_to(run.root):
             reason = f"its cwd {shown(cwd)} is not a folder inside the project"
-            yield Blocker(reason, f"Make that folder, or correct cwd in {path} and approve.", path)
+            yield Blocker(Kind.BAD_PATH, reason, f"Make that folder, or correct cwd in {path} and approve.", path)
     yield from running_launches(standing, run)
     if not by_operator and (edited := _edited_since_a_launch(standing, run, definition)):
         yield Blocker(
-            reason=f"{listed(edited, 20)} changed since an agent was launched here",
-            recovery="The step runs outside any sandbox, so read those changes first. Then run `preflight check` or "
+            Kind.UNREVIEWED_CHANGE,
+            f"{listed(edited, 20)} changed since an agent was launched here",
+            "The step runs outside any sandbox, so read those changes first. Then run `preflight check` or "
             "`preflight resume`, or press r in the console.",
             file=edited[0],
         )
@@ -42,9 +44,10 @@ def running_launches(standing: Standing, run: Run) -> Iterator[Blocker]:
     for launch in read_launches(run.store):
         if launch.state == "running":
             yield Blocker(
-                reason=f"it must run ({'; '.join(standing.due_because)}), but {launch.worker.role} is running in "
+                Kind.AGENT_RUNNING,
+                f"it must run ({'; '.join(standing.due_because)}), but {launch.worker.role} is running in "
                 f"this checkout as process {launch.pid}",
-                recovery="A step could remove packages that the agent is using. Let the agent finish or end it, and "
+                "A step could remove packages that the agent is using. Let the agent finish or end it, and "
                 "then check again. Or work in another worktree.",
             )
 

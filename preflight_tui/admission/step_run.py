@@ -11,8 +11,9 @@ from preflight_tui.admission.probe import Outcome, outcome_of, probe_command
 from preflight_tui.admission.probers import Probers
 from preflight_tui.admission.recorder import Recorder
 from preflight_tui.admission.runner import Runner
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Status
+from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Step
@@ -82,8 +83,9 @@ class StepRun(Record):
         project, path = self.before.project, self.before.definition.settings_path
         if not outcome.blockers and self.step.creates and self.step.lacks_result(project.root):
             yield Blocker(
-                reason=f"it ended with exit 0, but did not make {shown(self.step.creates)}",
-                recovery=f"Correct its argv or its creates in {path}, and approve. `creates` is relative to the "
+                Kind.CONTRACT_BROKEN,
+                f"it ended with exit 0, but did not make {shown(self.step.creates)}",
+                f"Correct its argv or its creates in {path}, and approve. `creates` is relative to the "
                 "project, whatever the step's cwd.",
                 file=path,
             )
@@ -91,7 +93,8 @@ class StepRun(Record):
             old, new = self.before.named(name), self.after.named(name)
             if old.entries != new.entries:
                 yield Blocker(
-                    reason=f"while it ran, {describe_change(name, old, new, project)}",
-                    recovery="Nothing was reverted. If the step did that, add what it installs to .gitignore, and give "
+                    Kind.SOURCE_CHANGED,
+                    f"while it ran, {describe_change(name, old, new, project)}",
+                    "Nothing was reverted. If the step did that, add what it installs to .gitignore, and give "
                     "it the option that leaves the lock file as it is. Then check again.",
                 )

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from preflight_tui.advice.diagnostics import searchable
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.project import Project
 
@@ -47,6 +48,7 @@ class Cache(Record):
 class Failure(Record):
     reason: str
     project: Project
+    blockers: tuple[Blocker, ...] = ()
     output: str = ""
     key_line: str = ""
     """The line of the output that says the most."""
@@ -83,6 +85,12 @@ class Failure(Record):
     def text(self) -> str:
         """What the rules search: the reason, and then the output."""
         return f"{self.reason}\n{searchable(self.output)}"
+
+    def is_of(self, *kinds: Kind) -> bool:
+        return any(blocker.kind in kinds for blocker in self.blockers)
+
+    def subjects_of(self, *kinds: Kind) -> list[str]:
+        return list(dict.fromkeys(name for each in self.blockers if each.kind in kinds for name in each.subjects))
 
     def shows(self, pattern: str) -> bool:
         return bool(re.search(pattern, self.text))

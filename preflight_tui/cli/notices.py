@@ -9,7 +9,7 @@ from preflight_tui.admission.check_places import cwd_blockers, paths_blockers
 from preflight_tui.admission.fixtures import pin_command
 from preflight_tui.admission.notify_command import NotifyCommand
 from preflight_tui.admission.scripts import unpinned_scripts
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.observe.run import Run

@@ -1,6 +1,4 @@
-"""The two ways in which work stops short."""
-
-from preflight_tui.common.status import Blocker
+"""A request that can't be carried out."""
 
 
 class UnusableError(Exception):
@@ -9,18 +7,6 @@ class UnusableError(Exception):
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
         self.problems = problems
-
-
-class BlockedError(Exception):
-    """Something that a verdict needs can't be established."""
-
-    def __init__(self, reason: str, recovery: str = "", file: str | None = None, accept: tuple[str, ...] = ()) -> None:
-        super().__init__(reason)
-        self.blocker = Blocker(reason=reason, recovery=recovery, file=file, accept=accept)
-
-
-class CannotRehearseError(BlockedError):
-    """The launch may well work, but no rehearsal can show it, as with an interactive start."""
 
 
 def problems_of(error: UnusableError | OSError) -> tuple[str, ...]:

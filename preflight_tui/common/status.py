@@ -1,4 +1,4 @@
-"""Phases, contexts, statuses and blockers."""
+"""Phases, contexts and statuses, and what is shown with a result."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -31,19 +31,6 @@ def overall(statuses: Iterable[Status]) -> Status:
     """The status of a whole. With no parts nothing has been established, so it is PENDING."""
     present = set(statuses)
     return next((status for status in Status if status in present), Status.PENDING)
-
-
-class Blocker(Record):
-    """Why something is not READY, and the way forward."""
-
-    reason: str
-    recovery: str = ""
-    """Preflight's own advice. It is empty where a check's recovery text is all there is to say."""
-    file: str | None = None
-    """The file to open to mend it."""
-    line: int | None = None
-    accept: tuple[str, ...] = ()
-    """What the role's `accept` would have to list to clear it."""
 
 
 class Hint(Record):

@@ -7,7 +7,8 @@ from textual import events, on
 from textual.binding import Binding
 from textual.screen import Screen
 
-from preflight_tui.common.errors import BlockedError, UnusableError, problems_of
+from preflight_tui.common.blockers import BlockedError
+from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.text import plain
 from preflight_tui.console.banner import SizeNotice
 from preflight_tui.console.key_bar import KeyBar
@@ -40,7 +41,7 @@ class BaseScreen(Screen[None]):
         except (UnusableError, OSError) as error:
             self.tell(problems_of(error)[0], is_error=True)
         except BlockedError as error:
-            self.tell(f"{error.blocker.reason}. {error.blocker.recovery}", is_error=True)
+            self.tell(str(error.blocker), is_error=True)
 
     def _offer_keys(self) -> None:
         shown = (binding for binding in self.BINDINGS if isinstance(binding, Binding) and binding.show)

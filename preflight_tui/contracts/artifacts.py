@@ -5,9 +5,9 @@ import shlex
 import struct
 from collections.abc import Callable, Iterator
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.bundle import design_helper
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker
 from preflight_tui.contracts.frames import Frame
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.contract import Canvas

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from preflight_tui.common.status import Blocker, Phase
+from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.status import Phase
 from preflight_tui.common.text import listed
 from preflight_tui.contracts.frames import file_artifacts, frames
 from preflight_tui.manifest.definition import Definition
@@ -18,7 +19,7 @@ def coverage_blockers(definition: Definition, export: Export) -> Iterator[Blocke
         key, node = figma_target(definition.settings.figma)
         if not any(file.key == key and node in (None, *file.nodes) for file in export.files):
             wanted = f"node {node} of file {key}" if node else f"file {key}"
-            yield Blocker(reason=f"figma: {wanted} was not exported", recovery="Export it, pin it and approve.")
+            yield Blocker(Kind.BAD_DESIGN, f"figma: {wanted} was not exported", "Export it, pin it and approve.")
     listed_cases = Counter(case.id for case in definition.manifest.design.cases) if definition.manifest.design else {}
     exported = [case.id for case in export.cases]
     for name in dict.fromkeys([*exported, *listed_cases]):
@@ -31,7 +32,7 @@ def coverage_blockers(definition: Definition, export: Export) -> Iterator[Blocke
         else:
             continue
         recovery = "List each exported case exactly once in design.cases, then approve."
-        yield Blocker(reason=f"case {name}: design.cases: {fault}", recovery=recovery)
+        yield Blocker(Kind.BAD_DESIGN, f"case {name}: design.cases: {fault}", recovery)
 
 
 def pin_blockers(definition: Definition) -> Iterator[Blocker]:
@@ -39,9 +40,9 @@ def pin_blockers(definition: Definition) -> Iterator[Blocker]:
     pinned = {pin.path for pin in definition.manifest.inputs}
     recovery = "Run `preflight pin --design`, then approve."
     if (design := definition.manifest.design) and design.manifest not in pinned:
-        yield Blocker(reason=f"design.manifest: {design.manifest} is not in inputs", recovery=recovery)
+        yield Blocker(Kind.NOT_PINNED, f"design.manifest: {design.manifest} is not in inputs", recovery)
     if loose := [path for path in file_artifacts(definition) if path not in pinned]:
-        yield Blocker(reason=f"design.manifest: files: not in inputs: {listed(loose)}", recovery=recovery)
+        yield Blocker(Kind.NOT_PINNED, f"design.manifest: files: not in inputs: {listed(loose)}", recovery)
     for frame in frames(definition):
         for field, paths in frame.to_pin.items():
             if loose := [path for path in paths if path not in pinned]:

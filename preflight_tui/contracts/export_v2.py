@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import listed, shown
 from preflight_tui.contracts.artifacts import EXPORT_AGAIN
 from preflight_tui.contracts.layers import Layer, read_layers
@@ -25,17 +25,18 @@ def export_blockers(export: ExportV2, root: Path, name: str, figma: str | None) 
     """`name` is the export manifest's path in the project at `root`."""
     key, node = figma_target(figma) if figma else (None, None)
     if key and key not in (file.key for file in export.files):
-        yield Blocker(reason=f"figma: file {key} was not exported", recovery="Export it, pin it and approve.")
+        yield Blocker(Kind.BAD_DESIGN, f"figma: file {key} was not exported", "Export it, pin it and approve.")
     for file in export.files:
         inspection = _FileInspection(file, root, posixpath.dirname(name))
         faults = list(inspection.faults([case for case in export.cases if case.file_key == file.key]))
         for fault in faults:
             recovery = lfs.PULL if lfs.IS_POINTER in fault else EXPORT_AGAIN
-            yield Blocker(reason=shown(f"{name}: {fault}"), recovery=recovery, file=name)
+            yield Blocker(Kind.BAD_DESIGN, shown(f"{name}: {fault}"), recovery, file=name)
         if not faults and file.key == key and node and node not in inspection.targets:
             yield Blocker(
-                reason=f"figma: node {shown(node)} is no page, screen, component or variant of file {key}",
-                recovery="Link to one of those, and not to a frame inside one. If it is new, export the file again.",
+                Kind.BAD_DESIGN,
+                f"figma: node {shown(node)} is no page, screen, component or variant of file {key}",
+                "Link to one of those, and not to a frame inside one. If it is new, export the file again.",
             )
 
 

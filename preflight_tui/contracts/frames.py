@@ -2,8 +2,8 @@
 
 import posixpath
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker
 from preflight_tui.manifest.contract import BrowserContract
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.design import DesignCase, ExportedCase
@@ -56,7 +56,7 @@ class Frame(Record):
         )
 
     def blocker(self, field: str, fault: str, recovery: str) -> Blocker:
-        return Blocker(reason=f"case {self.case.id}: {field}: {fault}", recovery=recovery)
+        return Blocker(Kind.BAD_DESIGN, f"case {self.case.id}: {field}: {fault}", recovery)
 
 
 def is_visual(definition: Definition) -> bool:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from preflight_tui.common.status import Blocker, Row, Table
+from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.status import Row, Table
 from preflight_tui.common.text import listed
 from preflight_tui.contracts.result import Judgement, envelope_faults, mismatch, own_errors, spelled
 from preflight_tui.manifest.contract import ProofContract
@@ -51,11 +52,14 @@ def contract_blockers(contract: ProofContract) -> Iterator[Blocker]:
                 recovery = f"Put {name} in the test's own name, and update the selector."
             else:
                 recovery = "Give the case an id with a letter or a digit, then approve."
-            yield Blocker(reason=f"case {case.id}: selector: {case.selector} does not carry the id", recovery=recovery)
+            yield Blocker(
+                Kind.CONTRACT_BROKEN, f"case {case.id}: selector: {case.selector} does not carry the id", recovery
+            )
         if case.kind == "fail_to_pass" and not contract.test_changes_allowed:
             yield Blocker(
-                reason=f"case {case.id}: kind: fail_to_pass needs a new test, but test_changes_allowed is false",
-                recovery="Have the task's owner allow test changes, then approve the manifest.",
+                Kind.CONTRACT_BROKEN,
+                f"case {case.id}: kind: fail_to_pass needs a new test, but test_changes_allowed is false",
+                "Have the task's owner allow test changes, then approve the manifest.",
             )
 
 
@@ -68,8 +72,9 @@ def plan_blockers(plan: Plan, contracts: Sequence[ProofContract]) -> Iterator[Bl
         for prefix, kind in _METHODS.items():
             if criterion.verification_method.lstrip().lower().startswith(prefix) and (criterion.id, kind) not in cases:
                 yield Blocker(
-                    reason=f"criterion {criterion.id}: verification_method: {prefix} has no {kind} case of that id",
-                    recovery=f"Add a {kind} case {criterion.id} to this phase's proof check, then approve.",
+                    Kind.BAD_PLAN,
+                    f"criterion {criterion.id}: verification_method: {prefix} has no {kind} case of that id",
+                    f"Add a {kind} case {criterion.id} to this phase's proof check, then approve.",
                 )
 
 

@@ -13,7 +13,8 @@ from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.general import is_about_a_credential, secrets_named
 from preflight_tui.advice.grant import Grant, setting_variables
 from preflight_tui.advice.only_in_copy import missing_in_copy, named_among
-from preflight_tui.common.errors import BlockedError, UnusableError
+from preflight_tui.common.blockers import BlockedError, Kind
+from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed
@@ -132,7 +133,8 @@ class Examiner(Record):
 
 def _acceptances(result: Result) -> Iterator[Grant]:
     """A trial would set the hook off, so it needs consent."""
-    for name in dict.fromkeys(name for blocker in result.blockers for name in blocker.accept):
+    hooks = (each.subjects for each in result.blockers if each.kind is Kind.HOOK_NOT_ACCEPTED)
+    for name in dict.fromkeys(name for names in hooks for name in names):
         yield Grant(
             f"accept:{name}",
             f"Be rehearsed although that sets off the hook {name}.",

@@ -9,7 +9,7 @@ from preflight_tui.manifest.manifest import Check
 from preflight_tui.observe.verdict import Evidence, Item
 from preflight_tui.providers.worker import Worker
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.results import Kind, Result, result_key
+from preflight_tui.state.results import Result, ResultKind, result_key
 
 DESIGN_READS = "design-reads"
 AGENT = "agent"
@@ -70,7 +70,7 @@ class PhaseItems(Record):
         """Once a pause is lifted, what it cut short is simply still to do."""
         return Status.PENDING if status is Status.PAUSED and not self.evidence.paused_in else status
 
-    def _item(self, kind: Kind, name: str, workers: Sequence[Worker] = (), check: Check | None = None) -> Item:
+    def _item(self, kind: ResultKind, name: str, workers: Sequence[Worker] = (), check: Check | None = None) -> Item:
         results: list[Result] = []
         statuses: list[Status] = []
         changed: dict[str, None] = {}
@@ -91,7 +91,7 @@ class PhaseItems(Record):
         status = overall(statuses)
         return Item(kind, name, self.phase, status, tuple(results), tuple(changed), check, workers=tuple(workers))
 
-    def _result(self, kind: Kind, name: str, worker_id: str) -> Result | None:
+    def _result(self, kind: ResultKind, name: str, worker_id: str) -> Result | None:
         state = self.evidence.state
         result = state.results.get(result_key(self.phase, kind, name, worker_id))
         if result and self.is_latest_only and result.attempt != state.attempt:

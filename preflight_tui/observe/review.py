@@ -2,9 +2,10 @@
 
 from functools import cache, cached_property
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Phase, Status
+from preflight_tui.common.status import Phase, Status
 from preflight_tui.common.text import listed
 from preflight_tui.contracts.proof import plan_blockers
 from preflight_tui.manifest.contract import ProofContract
@@ -50,18 +51,18 @@ class Review(Record):
         """What stops every phase."""
         path = self.disk.definition.manifest_path
         if self.damage:
-            return (Blocker(reason=f"the approval can't be read: {self.damage}", recovery=APPROVE, file=path),)
+            return (Blocker(Kind.UNAPPROVED, f"the approval can't be read: {self.damage}", APPROVE, file=path),)
         if not self.approved:
-            return (Blocker(reason=f"{path} has not been approved", recovery=APPROVE, file=path),)
+            return (Blocker(Kind.UNAPPROVED, f"{path} has not been approved", APPROVE, file=path),)
         documents = dict.fromkeys(change.document for change in self.changes_behind("approval"))
         if not documents:
             return ()
         recovery = f"{APPROVE} If the change is not yours, undo it instead."
         faults = (
-            Blocker(reason=problem, recovery="Restore or mend the export.") for problem in self.disk.export_problems
+            Blocker(Kind.BAD_DESIGN, problem, "Restore or mend the export.") for problem in self.disk.export_problems
         )
         files = {"settings": self.disk.definition.settings_path, "export": self.disk.definition.export_path}
-        changed = (Blocker(reason=self._unapproved(n), recovery=recovery, file=files.get(n, path)) for n in documents)
+        changed = (Blocker(Kind.UNAPPROVED, self._unapproved(n), recovery, file=files.get(n, path)) for n in documents)
         return (*changed, *faults)
 
     def changes_behind(self, gate: str) -> list[Change]:
@@ -82,10 +83,10 @@ class Review(Record):
         if self.disk.plan_problems:
             recovery = f"Finish or mend the plan, then {approve}"
             return tuple(
-                Blocker(reason=f"plan: {text}", recovery=recovery, file=path) for text in self.disk.plan_problems
+                Blocker(Kind.BAD_PLAN, f"plan: {text}", recovery, file=path) for text in self.disk.plan_problems
             )
         if self.approved and self.changes_behind("plan"):
-            return (Blocker(reason=self._unapproved("plan"), recovery=f"Read it, then {approve}", file=path),)
+            return (Blocker(Kind.UNAPPROVED, self._unapproved("plan"), f"Read it, then {approve}", file=path),)
         return ()
 
     def allows(self, phase: Phase) -> bool:

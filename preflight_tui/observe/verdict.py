@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Hint, Phase, Status
+from preflight_tui.common.status import Hint, Phase, Status
 from preflight_tui.contracts.artifacts import Provenance
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import Step

@@ -1,10 +1,14 @@
 """A command to run, and how it ended."""
 
+import errno
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Protocol
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.record import Record
+from preflight_tui.common.text import shown
 
 Sink = Callable[[bytes], object]
 
@@ -41,7 +45,12 @@ class StoppedError(Exception):
 
 
 class StartError(Exception):
-    """The program could not be started."""
+    """The program could not be started. `cause` is in the system's words."""
+
+    def __init__(self, program: str, cause: str) -> None:
+        super().__init__(f"could not start {shown(program)} ({cause})")
+        kinds = {"not found": Kind.PROGRAM_NOT_FOUND, os.strerror(errno.EACCES): Kind.NOT_EXECUTABLE}
+        self.blocker = Blocker(kinds.get(cause, Kind.NOT_STARTED), str(self), subjects=(program,), quoted=cause)
 
 
 class Host(Protocol):

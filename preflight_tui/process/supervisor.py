@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.text import listed, shown
 from preflight_tui.process.channel import receive, send
@@ -87,6 +87,7 @@ class _Running:
             raise StoppedError
         if self._was_reaper_lost:
             raise BlockedError(
+                Kind.PROCESS_LOST,
                 f"the exit status of {shown(self._command.argv[0])} was not seen, "
                 "because the process that Preflight started to watch it has died",
                 "Check again. If it happens again, look for what kills Python processes, such as `pkill` in a check "
@@ -132,8 +133,7 @@ class _Running:
         """Read one answer from the reaper, and return whether it was the last."""
         answer, _ = receive(self._reaper)
         if "error" in answer:
-            name = shown(os.fsdecode(answer["file"] or self._command.argv[0]))
-            raise StartError(f"could not start {name} ({answer['error']})")
+            raise StartError(os.fsdecode(answer["file"] or self._command.argv[0]), answer["error"])
         if "pid" in answer:
             self._pid = answer["pid"]
             self._deadline = time.monotonic() + self._command.timeout
@@ -146,6 +146,7 @@ class _Running:
 def survivors_error(survivors: list[tuple[int, str]]) -> BlockedError:
     names = listed([f"{shown(program)} (process {pid})" for pid, program in survivors], 5)
     return BlockedError(
+        Kind.PROCESS_LOST,
         f"the probe left {names or 'a hidden process'} running, and Preflight could not end it",
         "End it yourself, with `sudo kill -9` if it runs as another user. "
         "Then make the check stop what it starts, or start that service before checking.",

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import shown
 from preflight_tui.providers.table import AGENTS, agent_of_package, load_provider
@@ -29,6 +29,7 @@ def locate_program(program: str, worker: Worker, folder: Path, environment: Mapp
     if found := resolve(program, folder, environment):
         return found
     raise BlockedError(
+        Kind.AGENT_NOT_FOUND,
         f"the {worker.role} worker's program {shown(program)} was not found",
         "Install it or put it on PATH. Where no agent is installed, run `preflight check --execution runner`.",
     )
@@ -60,6 +61,7 @@ def own_program_behind(worker: Worker, root: Path, environment: Mapping[str, str
         if own_program([path], worker.provider):
             return path
     raise BlockedError(
+        Kind.AGENT_NOT_FOUND,
         f"the {worker.role} worker's {shown(worker.executable)} does not show where {worker.provider} itself is",
         f"Put the real {worker.provider} on PATH.",
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.process.command import Host, Sink
 from preflight_tui.providers.flags import Parsed
@@ -46,6 +46,7 @@ class CommandAdapter(Adapter):
 
     def _refuse(self) -> NoReturn:
         raise BlockedError(
+            Kind.CANNOT_PROBE,
             f"{shown(self.worker.executable)} is a command provider, whose sandbox can't be probed",
             f"Launch {agent_titles()}. If it is one of them under another name, set the role's `provider` in "
             "the settings. If it has no sandbox, give the checks `execution: runner`; "

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 
 
 def parse_jsonc(text: str) -> Any:
@@ -23,5 +23,7 @@ def read_layer(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     try:
         layer = parse(path.read_text("utf-8-sig")) if path.is_file() else {}
     except (OSError, ValueError, RecursionError) as error:
-        raise BlockedError(f"{path} can't be read: {error}", "Mend the agent's configuration.", str(path)) from None
+        raise BlockedError(
+            Kind.BAD_AGENT_CONFIG, f"{path} can't be read: {error}", "Mend the agent's configuration.", str(path)
+        ) from None
     return layer if isinstance(layer, dict) else {}

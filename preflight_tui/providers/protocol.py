@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import field
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.status import Hint
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.credentials import Credentials
 from preflight_tui.providers.flags import Parsed

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import listed, shown
 from preflight_tui.providers.worker import Worker
 from preflight_tui.providers.wrappers import that_change_the_environment
@@ -13,6 +13,7 @@ def require_started_in(root: Path, worker: Worker, flag: str) -> None:
     for folder in worker.values(flag):
         if (root / folder).resolve() != root:
             raise BlockedError(
+                Kind.BAD_LAUNCH_COMMAND,
                 f"the {worker.role} worker's {flag} points at {shown(folder)}, not at this project",
                 f"Leave the flag out, and use `preflight -C {shown(folder)}` to gate a launch there.",
             )
@@ -23,6 +24,7 @@ def require_fit_for_helper(worker: Worker) -> None:
     require_reproducible(worker)
     if names := [*that_change_the_environment(worker.wrapper), *worker.agent_words[:-1][:1]]:
         raise BlockedError(
+            Kind.CANNOT_PROBE,
             f"the {worker.role} worker starts {worker.provider} through {shown(names[0])}, "
             "which can change what it gets, and which the helper can't go through",
             "Take `probe: helper` out of the settings, to probe through the whole launch command. "
@@ -32,7 +34,8 @@ def require_fit_for_helper(worker: Worker) -> None:
 
 def require_reproducible(worker: Worker) -> None:
     if worker.refused:
-        raise CannotRehearseError(
+        raise BlockedError(
+            Kind.CANNOT_REHEARSE,
             f"the {worker.role} worker's command has {listed(worker.refused)}, which a probe can't reproduce",
             "It may change what the agent is allowed to do. Launch without it, or set the same in the agent's "
             "configuration. Put `--` before a prompt that starts with a dash.",

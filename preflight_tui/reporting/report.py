@@ -120,6 +120,7 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
         "stopped_by": item.stopped_by,
         "ran_because": item.ran_because,
         "changed_since": list(item.changed),
+        "kind": item.blockers[0].kind.value if item.blockers else None,
         "reason": item.reason or ("not run" if item.status is Status.PENDING else None),
         "key_line": item.key_line or None,
         "recovery": item.check.recovery if item.check else "\n".join(item.recoveries),

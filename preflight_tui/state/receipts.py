@@ -1,8 +1,9 @@
 """Receipts: READY results keyed by their bindings, and what an attempt established for a phase."""
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Phase, Status
+from preflight_tui.common.status import Phase, Status
 from preflight_tui.state.journal import attempt_folder
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store

@@ -2,12 +2,13 @@
 
 from typing import Literal
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Context, Hint, Phase, Status, Table
+from preflight_tui.common.status import Context, Hint, Phase, Status, Table
 from preflight_tui.contracts.artifacts import Provenance
 from preflight_tui.workspace.room import Room
 
-Kind = Literal["gate", "step", "check"]
+ResultKind = Literal["gate", "step", "check"]
 
 
 class Probe(Record):
@@ -38,7 +39,7 @@ class Probe(Record):
 class Result(Record):
     """A gate or a check in one phase, for one worker if it needs one. Or a setup step."""
 
-    kind: Kind
+    kind: ResultKind
     name: str
     phase: Phase
     status: Status
@@ -81,7 +82,7 @@ class Result(Record):
         return self.but(status=Status.BLOCKED if self.blockers else status, probes=probes)
 
 
-def result_key(phase: Phase, kind: Kind, name: str, worker: str = "") -> str:
+def result_key(phase: Phase, kind: ResultKind, name: str, worker: str = "") -> str:
     if kind == "step":  # it has one result, which all phases share
         return f"step/{name}"
     return f"{phase}/{kind}/{name}/{worker}"

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.project import Project

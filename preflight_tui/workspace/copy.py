@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import naming, real_path
 from preflight_tui.common.status import PLACES
 from preflight_tui.common.text import shown
@@ -107,7 +107,9 @@ class Copy:
             try:
                 status = self._copier.copy(f"{self._origin}/{path}", f"{self.top}/{path}")
             except FileNotFoundError:
-                raise BlockedError(f"{shown(path)} vanished while it was being copied", "Check again.") from None
+                raise BlockedError(
+                    Kind.COPY_FAILED, f"{shown(path)} vanished while it was being copied", "Check again."
+                ) from None
             self._identities.assume(status, identity)
             self._size += status.st_size
         elif identity == FOLDER:
@@ -118,6 +120,7 @@ class Copy:
             identity = LINK + target
         elif identity == UNREADABLE:
             raise BlockedError(
+                Kind.COPY_FAILED,
                 f"{shown(path)} can't be read, so the source can't be copied",
                 "Make it readable, or add it to .gitignore.",
             )

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.providers.protocol import Job
 from tests.providers.helpers import NETWORK, helper, host
 

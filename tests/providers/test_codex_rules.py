@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.providers.codex.rules import require_allowed
 from tests.providers.helpers import check_with_helper, in_worker
 

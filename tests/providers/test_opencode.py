@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.providers.protocol import Job
 from tests.agents import install_wrapper
 from tests.providers.helpers import check_with_helper, helper, host, in_worker, log_of, worker_gate

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.providers.configuration import parse_jsonc
 from preflight_tui.providers.opencode.policy import Policy, Rule, matches
 from tests.providers.helpers import adapter

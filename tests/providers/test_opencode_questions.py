@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from tests.agents import install_wrapper
 from tests.console.driving import console
 from tests.providers.helpers import check_with_helper, helper, host, in_worker, worker_gate

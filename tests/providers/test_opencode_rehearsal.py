@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.manifest.settings import Role
 from preflight_tui.observe.run import find_run
 from preflight_tui.providers.protocol import Invocation

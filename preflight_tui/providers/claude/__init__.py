@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.providers.flags import Grammar, Parsed, parse
 from preflight_tui.providers.protocol import Adapter, Invocation, Job, Provider
 
@@ -91,6 +91,7 @@ class Claude(Provider):
 
         if not invocation.worker.rehearsed:
             raise BlockedError(
+                Kind.CANNOT_PROBE,
                 f"the {invocation.worker.role} worker has `probe: helper`, and Claude Code has no helper",
                 "Set `probe: rehearsal` on the role.",
             )

@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.claude import PROMPT_FILES

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.providers.claude.settings import Settings, is_on, variables_in
 from preflight_tui.providers.credentials import (
@@ -87,9 +87,10 @@ def missing_credential(settings: Settings, invocation: Invocation) -> Blocker | 
         if line := dig(settings.own[1], str, "apiKeyHelper"):
             return _helper_fault(line, settings, invocation)
         return Blocker(
-            reason="Claude Code would find no credential: in bare mode it reads no login, "
+            Kind.NO_CREDENTIAL,
+            "Claude Code would find no credential: in bare mode it reads no login, "
             "and no `apiKeyHelper` but that of `--settings`",
-            recovery=f"Export {_API_KEY} where you run Preflight, give the helper in `--settings`, "
+            f"Export {_API_KEY} where you run Preflight, give the helper in `--settings`, "
             "or launch without `--bare` and CLAUDE_CODE_SIMPLE.",
         )
     if line := dig(settings.effective, str, "apiKeyHelper"):
@@ -98,12 +99,14 @@ def missing_credential(settings: Settings, invocation: Invocation) -> Blocker | 
         return None
     if dig(settings.saved_login(), dict, "claudeAiOauth"):
         return Blocker(
-            reason="Claude Code would find no credential: its saved login is empty, or has expired for good",
-            recovery="Log in again with `claude auth login`.",
+            Kind.NO_CREDENTIAL,
+            "Claude Code would find no credential: its saved login is empty, or has expired for good",
+            "Log in again with `claude auth login`.",
         )
     return Blocker(
-        reason="Claude Code would find no credential",
-        recovery=f"Export {_API_KEY} where you run Preflight, or run `claude auth login`.",
+        Kind.NO_CREDENTIAL,
+        "Claude Code would find no credential",
+        f"Export {_API_KEY} where you run Preflight, or run `claude auth login`.",
     )
 
 
@@ -158,13 +161,15 @@ def _helper_fault(line: str, settings: Settings, invocation: Invocation) -> Bloc
         program = {"/": Path("/"), "./": settings.root}.get(found[1], settings.user_home) / found[2]
         if not os.access(program, os.X_OK):
             return Blocker(
-                reason=f"Claude Code would find no credential: its `apiKeyHelper`, {shown(str(program))}, can't be run",
-                recovery="Install that program and make it executable, or correct the setting.",
+                Kind.NO_CREDENTIAL,
+                f"Claude Code would find no credential: its `apiKeyHelper`, {shown(str(program))}, can't be run",
+                "Install that program and make it executable, or correct the setting.",
             )
     if names := KeyHelper(line, invocation.project, settings.variables).lacks(invocation.inherited):
         return Blocker(
-            reason=f"Claude Code would find no credential: its `apiKeyHelper` would not get {listed(names)}",
-            recovery=f"Export {listed(names)} where you run Preflight.",
+            Kind.NO_CREDENTIAL,
+            f"Claude Code would find no credential: its `apiKeyHelper` would not get {listed(names)}",
+            f"Export {listed(names)} where you run Preflight.",
         )
     return None
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.providers.claude.commands import exact_rule, fits_in_flag, judged_parts
 from preflight_tui.providers.rehearsal.stage import quoted
 from preflight_tui.providers.rehearsal.wire import Answer
@@ -34,25 +34,29 @@ def how_to_allow(line: str) -> str:
 
 
 def refused_edit(answer: Answer) -> Blocker:
-    return Blocker(reason=f"Claude Code said {said(answer)}", recovery=_cause(answer) or _TO_EDIT)
+    return Blocker(Kind.EDIT_REFUSED, f"Claude Code said {said(answer)}", _cause(answer) or _TO_EDIT)
 
 
 def refused_command(answer: Answer, line: str, notes: str, state_directory: str) -> Blocker:
     """`notes` is what Claude Code printed as it started."""
     if not answer.is_error:
         return Blocker(
-            reason=f"Claude Code did not run the command through Preflight's shell prefix: {said(answer)}",
-            recovery="If you set CLAUDE_CODE_SHELL_PREFIX, it must run the command on this machine.",
+            Kind.SHELL_FAILED,
+            f"Claude Code did not run the command through Preflight's shell prefix: {said(answer)}",
+            "If you set CLAUDE_CODE_SHELL_PREFIX, it must run the command on this machine.",
         )
     if answer.text.startswith("Exit code"):
         return Blocker(
-            reason=f"Claude Code's shell failed before the command began: {said(answer)}",
-            recovery=f"Mend its shell's set-up, or its sandbox, which must be able to read {state_directory}.",
+            Kind.SHELL_FAILED,
+            f"Claude Code's shell failed before the command began: {said(answer)}",
+            f"Mend its shell's set-up, or its sandbox, which must be able to read {state_directory}.",
         )
     advice = f"Nobody can approve it in an unattended run. {how_to_allow(line)} An `ask` rule outranks it."
     if untrusted := re.search(r"Ignoring .* not been trusted.*", notes):
         advice += f" Claude Code also said {quoted(untrusted[0])}"
-    return Blocker(reason=f"Claude Code did not run it, and said {said(answer)}", recovery=_cause(answer) or advice)
+    return Blocker(
+        Kind.COMMAND_REFUSED, f"Claude Code did not run it, and said {said(answer)}", _cause(answer) or advice
+    )
 
 
 def _cause(answer: Answer) -> str | None:

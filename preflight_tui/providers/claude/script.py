@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.nested import dig, merged
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.claude.credentials import uses_cloud
 from preflight_tui.providers.claude.hooks import AFTER_A_CALL, CLOSING, DECIDING, unskippable_hooks
@@ -54,7 +53,8 @@ class ClaudeScript(Script):
         report = Report(ended.output)
         self.version = shown(report.version) if report.version else ""
         if not report.is_whole and settings.effective.get("forceLoginMethod") and "login" in ended.errors.lower():
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"`forceLoginMethod` makes Claude Code refuse a rehearsal's made-up key: {quoted(ended.errors)}",
                 "Give the checks `execution: runner`, and leave out the role's `edits`.",
             )
@@ -83,7 +83,8 @@ class ClaudeScript(Script):
 
     def begin(self, request: Request) -> None:
         if self._has_asked_model:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "Claude Code left it to a model whether to take the prompt, so nothing can be proven",
                 "Launch without the `prompt` or `agent` hook on UserPromptSubmit.",
             )
@@ -102,7 +103,7 @@ class ClaudeScript(Script):
             return self._stage.ask(Call("Bash", {"command": line, "timeout": round(seconds * 1000)}))[0]
         except LeftToModelError as error:
             advice = f"{how_to_allow(line)} The modes `auto` and `plan` ask a model about all else. {_NO_MODEL_HOOKS}"
-            raise BlockedError(error.blocker.reason, advice) from None
+            raise BlockedError(Kind.AGENT_FAILED, error.blocker.reason, advice) from None
 
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
         for path in paths:
@@ -110,7 +111,7 @@ class ClaudeScript(Script):
                 (answer,) = self._stage.ask(Call("Read", {"file_path": str(path)}))
                 yield _reading_fault(path, answer)
             except BlockedError as error:
-                yield f"{error.blocker.reason}. {error.blocker.recovery}"
+                yield str(error.blocker)
 
     def create(self, path: Path, content: str) -> Answer:
         """A launch may have either tool alone, and Edit too can make a file."""
@@ -130,7 +131,7 @@ class ClaudeScript(Script):
         unknown = re.search(r"doesn't recognize the model \S+(?=,)|\w.* was retired on [^.]*", self._stage.errors())
         if unknown and not has_other_models:
             recovery = "Correct `--model` or the `model` setting, or update Claude Code."
-            return [Blocker(reason=f"Claude Code said {quoted(unknown[0])}", recovery=recovery)]
+            return [Blocker(Kind.UNKNOWN_MODEL, f"Claude Code said {quoted(unknown[0])}", recovery)]
         return []
 
     def start_failure(self, output: str) -> str:
@@ -152,11 +153,14 @@ class ClaudeScript(Script):
 
     def _require_rehearsable(self) -> None:
         if not self._worker.has("--print"):
-            raise CannotRehearseError("only an unattended run of Claude Code can be rehearsed", "Launch `claude -p`.")
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE, "only an unattended run of Claude Code can be rehearsed", "Launch `claude -p`."
+            )
         value, (path, content) = self._worker.last("--settings"), self._settings.own
         is_empty = not content and re.sub(r"\s", "", value or "{}") != "{}"
         if is_empty and (not path or not path.is_file() or path in self._settings.unreadable):
             raise BlockedError(
+                Kind.BAD_LAUNCH_COMMAND,
                 f"the launch's --settings is neither JSON nor a file of JSON{f': {shown(str(path))}' if path else ''}",
                 "Correct it. JSON allows no comments, and no comma before a closing bracket.",
             )
@@ -170,13 +174,15 @@ class ClaudeScript(Script):
             "source of its token": (account.get("tokenSource") or "none", "none"),
         }
         if wrong := [name for name, (value, wanted) in found.items() if value != wanted]:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"Claude Code {self.version} does not report the {wrong[0]} that a rehearsal sets, "
                 "so it could reach a model",
                 "Look for what overrides it in Claude Code's managed settings. If nothing does, try another release.",
             )
         if variables_in(report.effective).get(PREFIX) != str(self._prefix.path):
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"managed settings override the {PREFIX} that a rehearsal needs",
                 f"Have {PREFIX} moved to the user's settings, or give the checks `execution: runner`.",
             )
@@ -189,6 +195,7 @@ class ClaudeScript(Script):
                 raise self._stage.too_old("it does not tell whether its sandbox is on")
             words = " ".join(line for line in errors.splitlines() if "sandbox" in line.lower())
             raise BlockedError(
+                Kind.SANDBOX_FAILED,
                 f"the settings ask for the sandbox, but Claude Code runs with none{words and f': {quoted(words)}'}",
                 "Install bubblewrap and socat, and have `claude doctor` look for invalid settings. "
                 "Or set `sandbox.enabled` to false.",
@@ -196,12 +203,15 @@ class ClaudeScript(Script):
         for path in self._settings.unreadable:
             if os.access(path, os.R_OK) and b'"sandbox"' in path.read_bytes():
                 reason = f"{shown(str(path))} sets up the sandbox, but is not JSON, so Claude Code runs with none"
-                raise BlockedError(reason, "Mend the file. `claude doctor` says what is wrong.", str(path))
+                raise BlockedError(
+                    Kind.BAD_LAUNCH_COMMAND, reason, "Mend the file. `claude doctor` says what is wrong.", str(path)
+                )
 
     def _require_mode(self, report: Report) -> None:
         """Claude Code falls back from auto mode where it can't have it, and other rules hold in the other modes."""
         if self._settings.mode == "auto" and report.mode != "auto":
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "the launch asks for the permission mode auto, which Claude Code does not use in a rehearsal",
                 "Launch with `--permission-mode acceptEdits` and allow rules.",
             )

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
 from preflight_tui.process.command import Command
 from preflight_tui.providers.binary import binaries

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
@@ -67,7 +67,11 @@ class CodexHelper(Adapter):
             self._program, self._variables = codex.program, codex.environment
             _require_sandbox_command(codex.run_without_login(_USAGE))
             if self._policy.asks_about_everything:
-                raise BlockedError("the project is marked `untrusted`, so Codex would refuse every command", TRUST_FIX)
+                raise BlockedError(
+                    Kind.COMMAND_REFUSED,
+                    "the project is marked `untrusted`, so Codex would refuse every command",
+                    TRUST_FIX,
+                )
             if self.worker.has(MAY_BE_REJECTED):
                 # Codex parses the launch's flags. It gets no prompt, and a malformed override stops it right after.
                 flags = PROVIDER.read_arguments(unwrap(self._command).arguments).kept
@@ -127,13 +131,16 @@ def _require_sandbox_command(usage: "Ended") -> None:
     # An old release has a subcommand for each platform, or no such command at all.
     if not re.search(r"Usage: .* sandbox\b", usage.output) or re.search(r"(?m)^ +linux\b", usage.output):
         raise BlockedError(
-            f"this Codex is too old: Preflight needs {'.'.join(map(str, OLDEST_RELEASE))} or later", "Update Codex."
+            Kind.AGENT_TOO_OLD,
+            f"this Codex is too old: Preflight needs {'.'.join(map(str, OLDEST_RELEASE))} or later",
+            "Update Codex.",
         )
 
 
 def _require_accepted(parsing: "Ended") -> None:
     if parsing.exit.code == _USAGE_ERROR:
         raise BlockedError(
+            Kind.BAD_LAUNCH_COMMAND,
             f"`codex exec` rejects the launch's flags: {_cause(parsing.errors.encode())}",
             "Mend the launch command: `codex exec --help` lists its flags. "
             "`--sandbox workspace-write` takes the place of `--full-auto`.",
@@ -154,6 +161,7 @@ def _cause(output: bytes) -> str:
 
 def _did_not_start(output: bytes) -> BlockedError:
     return BlockedError(
+        Kind.SANDBOX_FAILED,
         f"the Codex sandbox did not start: {_cause(output)}",
         "The check itself did not run. Make `codex sandbox -- true` work with the launch's flags, "
         "and see that no start-up file of your login shell calls `exit` or `exec`.",

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.codex.policy import SYSTEM, Policy
 from preflight_tui.providers.configuration import read_layer

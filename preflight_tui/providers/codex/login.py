@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.providers.codex.credentials import (
     API_KEY,
@@ -28,8 +28,9 @@ def missing_login(policy: Policy, invocation: Invocation, environment: Mapping[s
         if variables.get(variable, "").strip():
             return None
         return Blocker(
-            reason=f"Codex would find no key for its provider {shown(name)}: {shown(variable)} is not set",
-            recovery=f"Export {shown(variable)} where you run Preflight.",
+            Kind.NO_CREDENTIAL,
+            f"Codex would find no key for its provider {shown(name)}: {shown(variable)} is not set",
+            f"Export {shown(variable)} where you run Preflight.",
         )
     if dig(provider, str, "auth", "command"):
         return _command_fault(name, provider["auth"], invocation, variables)
@@ -45,13 +46,15 @@ def _command_fault(
     # With a folder of its own, a relative name depends on which file gave that folder.
     if (os.path.isabs(program) or not auth.get("cwd")) and not resolve(program, invocation.project.root, variables):
         return Blocker(
-            reason=f"{no_token}: {shown(program)} was not found",
-            recovery="Install that program, or correct the provider's `auth.command`.",
+            Kind.NO_CREDENTIAL,
+            f"{no_token}: {shown(program)} was not found",
+            "Install that program, or correct the provider's `auth.command`.",
         )
     if names := KeyHelper(command_line(auth), invocation.project, variables).lacks(invocation.inherited):
         return Blocker(
-            reason=f"{no_token}: its `auth.command` would not get {listed(names)}",
-            recovery=f"Export {listed(names)} where you run Preflight.",
+            Kind.NO_CREDENTIAL,
+            f"{no_token}: its `auth.command` would not get {listed(names)}",
+            f"Export {listed(names)} where you run Preflight.",
         )
     return None
 
@@ -60,8 +63,9 @@ def _login_fault(policy: Policy, root: Path, variables: Mapping[str, str]) -> Bl
     given = {name for name, value in variables.items() if value.strip()}
     if API_KEY in given and policy.config.get("forced_login_method") == "chatgpt":
         return Blocker(
-            reason=f"Codex would refuse {API_KEY} and log you out, since its `forced_login_method` is chatgpt",
-            recovery=f"Unset {API_KEY} or take it out of `pass_env`, and use `codex login`.",
+            Kind.NO_CREDENTIAL,
+            f"Codex would refuse {API_KEY} and log you out, since its `forced_login_method` is chatgpt",
+            f"Unset {API_KEY} or take it out of `pass_env`, and use `codex login`.",
         )
     if "OPENAI_FEDERATION_RULE_ID" in given and variables.get("OPENAI_IDENTITY_TOKEN_SOURCE") == "spiffe":
         return None
@@ -70,16 +74,18 @@ def _login_fault(policy: Policy, root: Path, variables: Mapping[str, str]) -> Bl
         if "OPENAI_FEDERATION_RULE_ID" in given and os.path.isfile(token_file):
             return None
         return Blocker(
-            reason="Codex would find no credential: its workload identity is not complete",
-            recovery="Export OPENAI_FEDERATION_RULE_ID, and the path of a file in OPENAI_IDENTITY_TOKEN_FILE. "
+            Kind.NO_CREDENTIAL,
+            "Codex would find no credential: its workload identity is not complete",
+            "Export OPENAI_FEDERATION_RULE_ID, and the path of a file in OPENAI_IDENTITY_TOKEN_FILE. "
             "To log in another way, unset both.",
         )
     if given & {API_KEY, "CODEX_ACCESS_TOKEN"} or _may_have_saved_login(policy):
         return None
     note = " It does not read OPENAI_API_KEY." if "OPENAI_API_KEY" in variables else ""
     return Blocker(
-        reason="Codex would find no credential",
-        recovery=f"Run `codex login`, or export {API_KEY} where you run Preflight.{note}",
+        Kind.NO_CREDENTIAL,
+        "Codex would find no credential",
+        f"Run `codex login`, or export {API_KEY} where you run Preflight.{note}",
     )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.codex.credentials import credentials
 from preflight_tui.providers.configuration import read_layer
@@ -104,16 +104,19 @@ class Policy:
         worker = self._worker
         if worker.has("resume", "fork") and not self._is_explicit:
             raise BlockedError(
+                Kind.CANNOT_PROBE,
                 "a resumed Codex thread may keep an earlier sandbox, which a probe can't see",
                 "Name the sandbox in the launch: `-c sandbox_mode=MODE`.",
             )
         if self._is_undecided:
             raise BlockedError(
+                Kind.BAD_AGENT_CONFIG,
                 "Codex's configuration has permission profiles but selects none, so it would not start",
                 "Set `default_permissions` in its config.toml, or launch with `--sandbox MODE`.",
             )
         if self._is_profile and worker.has("--add-dir"):
             raise BlockedError(
+                Kind.CANNOT_PROBE,
                 f"a probe can't add --add-dir to the permission profile {self.name}",
                 "Grant the folder in that profile, or launch with `--sandbox workspace-write`.",
             )

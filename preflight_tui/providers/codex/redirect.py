@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from preflight_tui.common.errors import CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.providers.codex import THREAD_COMMANDS
 from preflight_tui.providers.codex.credentials import WORKLOAD_IDENTITY
@@ -42,11 +42,14 @@ def require_redirectable(worker: Worker, policy: Policy, environment: Mapping[st
     assert worker.rehearsed
     words = set(worker.rehearsed.arguments)
     if words.isdisjoint(("exec", "e")) or not words.isdisjoint(THREAD_COMMANDS):
-        raise CannotRehearseError(
-            "only a fresh, unattended run of Codex can be rehearsed", f"Launch `codex exec PROMPT`. {USE_HELPER}"
+        raise BlockedError(
+            Kind.CANNOT_REHEARSE,
+            "only a fresh, unattended run of Codex can be rehearsed",
+            f"Launch `codex exec PROMPT`. {USE_HELPER}",
         )
     if worker.has("--oss", "--local-provider"):
-        raise CannotRehearseError(
+        raise BlockedError(
+            Kind.CANNOT_REHEARSE,
             "--oss overrides the provider that a rehearsal sets, so it could reach a model",
             f"Name the local provider with `-c model_provider=NAME` instead. {USE_HELPER}",
         )
@@ -63,7 +66,8 @@ def _require_unmanaged(policy: Policy) -> None:
             harms["cli_auth_credentials_store"] = "it could use your login"
         for key, harm in harms.items():
             if layer.get(key):
-                raise CannotRehearseError(
+                raise BlockedError(
+                    Kind.CANNOT_REHEARSE,
                     f"{SYSTEM / name} overrides the `{key}` that a rehearsal sets, so {harm}",
                     f"Have `{key}` moved to {SYSTEM}/config.toml. {USE_HELPER}",
                 )
@@ -74,7 +78,8 @@ def _require_no_proxy(policy: Policy, environment: Mapping[str, str]) -> None:
     variables = with_dotenv(policy.home, {**environment, "NO_PROXY": "127.0.0.1"})
     has_proxy = any(value and name.lower() in ("http_proxy", "all_proxy") for name, value in variables.items())
     if has_proxy and not {"127.0.0.1", "127.0.0.0/8"} & set(re.split(r"[,\s]+", variables["NO_PROXY"])):
-        raise CannotRehearseError(
+        raise BlockedError(
+            Kind.CANNOT_REHEARSE,
             f"NO_PROXY in {policy.home / '.env'} would send a rehearsal's requests to your proxy",
             f"Add 127.0.0.1 to it. {USE_HELPER}",
             str(policy.home / ".env"),

@@ -2,7 +2,7 @@
 
 import re
 
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.providers.codex.policy import TRUST_FIX, Policy
 from preflight_tui.providers.rehearsal.stage import quoted
 from preflight_tui.providers.rehearsal.wire import Answer
@@ -29,13 +29,16 @@ def explain_command(answer: Answer, policy: Policy, state_directory: str) -> Blo
     header, has_started, output = answer.text.partition(OUTPUT)
     if not has_started:
         advice = _advice(header, policy) or _TRY_THE_SANDBOX
-        return Blocker(reason=f"Codex did not run it, and said {quoted(header)}", recovery=advice)
+        return Blocker(Kind.COMMAND_REFUSED, f"Codex did not run it, and said {quoted(header)}", advice)
     if output.startswith(("bwrap:", "sandbox-exec:")):
-        return Blocker(reason=f"the Codex sandbox did not start: {output.splitlines()[0]}", recovery=_TRY_THE_SANDBOX)
+        return Blocker(
+            Kind.SANDBOX_FAILED, f"the Codex sandbox did not start: {output.splitlines()[0]}", _TRY_THE_SANDBOX
+        )
     said = f". It printed {quoted(output)}" if output.strip() else ""
     return Blocker(
-        reason=f"Codex's shell did not read Preflight's start-up hook, so nothing shows where or how it ran{said}",
-        recovery="Look for a start-up file that calls `exit` or `exec`, "
+        Kind.SHELL_FAILED,
+        f"Codex's shell did not read Preflight's start-up hook, so nothing shows where or how it ran{said}",
+        "Look for a start-up file that calls `exit` or `exec`, "
         f"or a permission profile that hides {state_directory}. {USE_HELPER}",
     )
 
@@ -44,8 +47,9 @@ def explain_edit(answer: Answer, policy: Policy) -> Blocker:
     header, _, output = answer.text.partition(OUTPUT)
     is_about_the_tool = policy.asks_about_everything or re.search(f"{_HOOK}|{_NO_TOOL}", header)
     return Blocker(
-        reason=f"Codex said {quoted(output or header)}",
-        recovery=(is_about_the_tool and _advice(header, policy))
+        Kind.EDIT_REFUSED,
+        f"Codex said {quoted(output or header)}",
+        (is_about_the_tool and _advice(header, policy))
         or "Launch with `--sandbox workspace-write`. Codex never edits in .git, .codex, .agents or .aws.",
     )
 

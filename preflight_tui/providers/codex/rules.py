@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 
 _EFFECTS = {"forbidden": "is forbidden to run", "prompt": "would need approval to run"}
 
@@ -20,6 +20,7 @@ def require_allowed(folders: Iterable[Path], argv: Sequence[str]) -> None:
             effect, pattern = _EFFECTS.get(str(rule.get("decision"))), rule.get("pattern")
             if effect and isinstance(pattern, list) and any(_matches(pattern, words) for words in spellings):
                 raise BlockedError(
+                    Kind.COMMAND_REFUSED,
                     f"Codex {effect} `{shlex.join(argv[: len(pattern)])}`, by line {line} of {path}",
                     "Remove or narrow that rule, or launch with `--ignore-rules`.",
                     str(path),
@@ -36,7 +37,9 @@ def _literal_rules(path: Path) -> Iterator[tuple[int, dict[Any, Any]]]:
     try:
         statements = ast.parse(path.read_bytes()).body
     except (OSError, SyntaxError, ValueError) as error:
-        raise BlockedError(f"{path} can't be read: {error}", "Mend Codex's rules.", str(path)) from None
+        raise BlockedError(
+            Kind.BAD_AGENT_CONFIG, f"{path} can't be read: {error}", "Mend Codex's rules.", str(path)
+        ) from None
     for call in (each.value for each in statements if isinstance(each, ast.Expr)):
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id == "prefix_rule":
             nodes = dict(zip(("pattern", "decision"), call.args, strict=False))

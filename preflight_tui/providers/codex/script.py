@@ -9,10 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import plain, shown
 from preflight_tui.providers.codex import OLDEST_RELEASE
 from preflight_tui.providers.codex.hooks import Hooks
@@ -72,6 +71,7 @@ class CodexScript(Script):
             turn = json.loads(request.headers.get("x-codex-turn-metadata", ""))
         if self._policy.has_os_sandbox and dig(turn, str, "sandbox") == "none":
             raise BlockedError(
+                Kind.SANDBOX_FAILED,
                 f"the launch asks for the sandbox {shown(self._policy.name)}, but Codex runs with none",
                 "Look for what overrides it, such as a script around Codex or its managed configuration.",
             )
@@ -95,7 +95,7 @@ class CodexScript(Script):
             try:
                 yield self._view(path) if path.suffix.lower() in _IMAGES else self._cat(path)
             except BlockedError as error:
-                yield f"{error.blocker.reason}. {error.blocker.recovery}"
+                yield str(error.blocker)
 
     def create(self, path: Path, content: str) -> Answer:
         """Codex takes this command for a call of its editing tool, also with a model that is not offered one."""
@@ -119,8 +119,9 @@ class CodexScript(Script):
         if name in (*_BUILT_IN_PROVIDERS, *defined):
             return None
         return Blocker(
-            reason=f"Codex's configuration selects the provider {shown(name)}, but does not define it",
-            recovery="Correct `model_provider`, or add it to `model_providers`.",
+            Kind.BAD_AGENT_CONFIG,
+            f"Codex's configuration selects the provider {shown(name)}, but does not define it",
+            "Correct `model_provider`, or add it to `model_providers`.",
         )
 
     def start_failure(self, output: str) -> str:
@@ -154,7 +155,8 @@ class CodexScript(Script):
         if re.search(rf"provider `?{provider}`? not found", ended.errors):
             return
         if "No prompt provided" in ended.errors:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "something overrides the provider that a rehearsal sets, so it could reach a model",
                 f"Look for `model_provider` in Codex's managed configuration. {USE_HELPER}",
             )
@@ -184,8 +186,9 @@ def _output_fault(root: Path, name: str) -> Blocker | None:
     if is_writable:
         return None
     return Blocker(
-        reason=f"Codex could not write its last message to {shown(name)}",
-        recovery=f"Create the folder {shown(os.path.dirname(name) or '.')} and make it writable, or correct `-o`.",
+        Kind.BAD_LAUNCH_COMMAND,
+        f"Codex could not write its last message to {shown(name)}",
+        f"Create the folder {shown(os.path.dirname(name) or '.')} and make it writable, or correct `-o`.",
     )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.nested import dig
 from preflight_tui.common.record import Record
@@ -80,6 +80,7 @@ class Hook(Record):
 def require_hookable_shell() -> None:
     if os.path.basename(shell := login_shell()) not in _SHELLS:
         raise BlockedError(
+            Kind.CANNOT_PROBE,
             f"Codex runs commands in {shown(shell)}, your login shell, which reads no start-up hook",
             f"A rehearsal needs one. Make bash or zsh your login shell, as with `chsh -s /bin/bash`. {USE_HELPER}",
         )

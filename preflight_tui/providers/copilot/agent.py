@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import digest
-from preflight_tui.common.status import Blocker
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.copilot.credentials import credentials, missing_credential
 from preflight_tui.providers.copilot.settings import STATE, Settings

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import listed
 from preflight_tui.providers.copilot.settings import LOGINS, Settings
 from preflight_tui.providers.credentials import Credentials, KeyHelper, Layer, is_in_repository
@@ -50,23 +50,25 @@ def missing_credential(settings: Settings, invocation: Invocation) -> Blocker | 
         if not (names := helper.lacks(invocation.inherited)):
             return None
         return Blocker(
-            reason=f"Copilot CLI would find no credential: {_KEY_COMMAND} would not get {listed(names)}",
-            recovery=f"Export {listed(names)} where you run Preflight.",
+            Kind.NO_CREDENTIAL,
+            f"Copilot CLI would find no credential: {_KEY_COMMAND} would not get {listed(names)}",
+            f"Export {listed(names)} where you run Preflight.",
         )
     if _has_saved_login(settings):
         return None
     token = next(filter(settings.variable, TOKENS), None)
     if token and _is_classic(settings, token):
         return Blocker(
-            reason=f"Copilot CLI would find no credential: it refuses the classic token in {token}",
-            recovery=f'Put a fine-grained token with the "Copilot Requests" permission in {TOKENS[0]}, '
-            "or run `copilot login`.",
+            Kind.NO_CREDENTIAL,
+            f"Copilot CLI would find no credential: it refuses the classic token in {token}",
+            f'Put a fine-grained token with the "Copilot Requests" permission in {TOKENS[0]}, or run `copilot login`.',
         )
     if token or _has_gh_login(settings):
         return None
     return Blocker(
-        reason="Copilot CLI would find no credential",
-        recovery=f"Export {TOKENS[0]} where you run Preflight, or run `copilot login`.",
+        Kind.NO_CREDENTIAL,
+        "Copilot CLI would find no credential",
+        f"Export {TOKENS[0]} where you run Preflight, or run `copilot login`.",
     )
 
 

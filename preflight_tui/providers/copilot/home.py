@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.text import shown
@@ -31,6 +31,7 @@ def make_home(settings: Settings, folder: Path) -> None:
                 shutil.copy(path, folder / name)
     except OSError as error:
         raise BlockedError(
+            Kind.BAD_AGENT_CONFIG,
             f"Copilot CLI's configuration can't be copied: {shown(str(error))}",
             f"Make everything in {shown(str(settings.home))} readable.",
         ) from None

@@ -7,8 +7,8 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.copilot.rules import WRITE, allowing, fits_in_rule, reading
 from preflight_tui.providers.flags import Option
@@ -36,7 +36,7 @@ def refused(answer: Answer, home: Path, state_directory: str) -> Blocker:
         return _unanswered(_question(home, answer.id), said)
     cause = next((advice for pattern, advice in _CAUSES.items() if re.search(pattern, answer.text)), None)
     recovery = cause or "Look at its hooks and its managed settings."
-    return Blocker(reason=f"Copilot CLI said {said}", recovery=recovery.format(state_directory=state_directory))
+    return Blocker(Kind.EDIT_REFUSED, f"Copilot CLI said {said}", recovery.format(state_directory=state_directory))
 
 
 def commands_asked_about(reason: str) -> list[str]:
@@ -70,7 +70,7 @@ def _unanswered(question: object, said: str) -> Blocker:
     if not all(map(fits_in_rule, names)):
         advice = "No rule can name this command. Move it into a script of the project, and allow that."
     return Blocker(
-        reason=f"{reason}, and said {said}", recovery=f"Nobody can approve it in an unattended run. {advice}"
+        Kind.COMMAND_REFUSED, f"{reason}, and said {said}", f"Nobody can approve it in an unattended run. {advice}"
     )
 
 

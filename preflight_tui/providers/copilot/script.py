@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.providers.copilot import PROMPT_FLAG
 from preflight_tui.providers.copilot.home import disable_hooks, make_home
@@ -56,8 +55,10 @@ class CopilotScript(Script):
         assert worker.rehearsed
         require_started_in(settings.root, worker, "-C")
         if not worker.has(PROMPT_FLAG):
-            raise CannotRehearseError(
-                "only an unattended run of Copilot CLI can be rehearsed", "End the role's command with `-p`."
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "only an unattended run of Copilot CLI can be rehearsed",
+                "End the role's command with `-p`.",
             )
         make_home(settings, self._home)
         variables = pinned(stage, settings, self._home, self._shell.path)
@@ -100,7 +101,7 @@ class CopilotScript(Script):
             try:
                 yield reading_fault(path, partial(self._call, "view"), self._refusal_text)
             except BlockedError as error:
-                yield f"{error.blocker.reason}. {error.blocker.recovery}"
+                yield str(error.blocker)
 
     def create(self, path: Path, content: str) -> Answer:
         """Which tool it offers depends on the model."""
@@ -117,16 +118,24 @@ class CopilotScript(Script):
         if settings.has_provider_variable and not settings.named_model:
             reason = "a provider in COPILOT_PROVIDER_BASE_URL needs a model, and the launch names none"
             return [
-                Blocker(reason=reason, recovery="Add `--model`, or set COPILOT_MODEL. A saved model does not count.")
+                Blocker(
+                    Kind.BAD_LAUNCH_COMMAND,
+                    reason,
+                    "Add `--model`, or set COPILOT_MODEL. A saved model does not count.",
+                )
             ]
         if settings.has_own_provider:
             return []
         if settings.variable("COPILOT_OFFLINE") == "true":
             reason = "COPILOT_OFFLINE is set, and the launch has no provider of its own"
-            return [Blocker(reason=reason, recovery="Unset it, or set COPILOT_PROVIDER_BASE_URL.")]
+            return [Blocker(Kind.BAD_LAUNCH_COMMAND, reason, "Unset it, or set COPILOT_PROVIDER_BASE_URL.")]
         if model and model not in (*self._known_models, "auto"):
             reason = f"Copilot CLI {self.version} does not know the model {shown(model)}"
-            return [Blocker(reason=reason, recovery="Correct `--model` or the `model` setting, or update Copilot CLI.")]
+            return [
+                Blocker(
+                    Kind.BAD_LAUNCH_COMMAND, reason, "Correct `--model` or the `model` setting, or update Copilot CLI."
+                )
+            ]
         return []
 
     def start_failure(self, output: str) -> str:
@@ -161,7 +170,7 @@ class CopilotScript(Script):
 
     def _refusal_text(self, answer: Answer) -> str:
         blocker = self.refusal(answer, None)
-        return f"{blocker.reason}. {blocker.recovery}"
+        return str(blocker)
 
 
 def _is_for_summary(request: Request) -> bool:
@@ -170,6 +179,7 @@ def _is_for_summary(request: Request) -> bool:
 
 def _no_sandbox(words: str = "") -> BlockedError:
     return BlockedError(
+        Kind.SANDBOX_FAILED,
         f"the launch asks for the sandbox, but Copilot CLI runs with none{words and f': {quoted(words)}'}",
         "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
     )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.configuration import parse_jsonc, read_layer
 from preflight_tui.providers.credentials import Layer

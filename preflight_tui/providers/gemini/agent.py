@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.providers.binary import binaries
 from preflight_tui.providers.gemini.credentials import credentials, missing_credential
 from preflight_tui.providers.gemini.settings import Settings

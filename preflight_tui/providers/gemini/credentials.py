@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.providers.credentials import Credentials, is_in_repository, is_live
 from preflight_tui.providers.gemini.settings import File, Settings, is_on
@@ -45,8 +45,9 @@ def missing_credential(settings: Settings) -> Blocker | None:
     kind, auth = login_type(settings), dig(settings.effective, dict, "security", "auth") or {}
     if (enforced := auth.get("enforcedType")) and kind != enforced:
         return Blocker(
-            reason=f"Gemini CLI's settings enforce the login type {shown(str(enforced))}, and the launch has another",
-            recovery="Start `gemini`, and log in that way with `/auth`.",
+            Kind.NO_CREDENTIAL,
+            f"Gemini CLI's settings enforce the login type {shown(str(enforced))}, and the launch has another",
+            "Start `gemini`, and log in that way with `/auth`.",
         )
     if kind and is_on(auth.get("useExternal")):
         return None
@@ -55,10 +56,11 @@ def missing_credential(settings: Settings) -> Blocker | None:
     hidden = [name for name in _LOGIN_VARIABLES if settings.loaded.get(name) and not settings.variables[name]]
     if hidden:
         return Blocker(
-            reason=f"Gemini CLI would find no credential: an empty {hidden[0]} hides the one in its .env file",
-            recovery=f"Unset {listed(hidden)} where you run Preflight, and in the role's `env`.",
+            Kind.NO_CREDENTIAL,
+            f"Gemini CLI would find no credential: an empty {hidden[0]} hides the one in its .env file",
+            f"Unset {listed(hidden)} where you run Preflight, and in the role's `env`.",
         )
-    return Blocker(reason="Gemini CLI would find no credential", recovery=recovery)
+    return Blocker(Kind.NO_CREDENTIAL, "Gemini CLI would find no credential", recovery)
 
 
 def _how_to_log_in(kind: str | None, settings: Settings, variables: Mapping[str, str]) -> str | None:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import shown
@@ -35,7 +35,7 @@ class Redirect:
         }
 
     def prepare(self, worker: Worker) -> None:
-        """Raises `CannotRehearseError` for a setting that outranks the user's, and so ours."""
+        """Raises `BlockedError` for a setting that outranks the user's, and so ours."""
         self._require_no_container(worker)
         settings = self._settings
         kind = VERTEX if login_type(settings) == VERTEX else API_KEY
@@ -48,14 +48,16 @@ class Redirect:
         }
         for path, content in (settings.project, settings.system):
             if fault := _outranking_fault(content):
-                raise CannotRehearseError(
+                raise BlockedError(
+                    Kind.CANNOT_REHEARSE,
                     f"{shown(str(path))} {fault}, which a rehearsal can't override, so it could reach a model",
                     f"Move that to {shown(str(settings.user[0]))}. If it must stay, {_USE_RUNNER}.",
                     str(path),
                 )
         for path, content in settings.layers:
             if '"httpOptions"' in json.dumps(content.get("modelConfigs")):
-                raise CannotRehearseError(
+                raise BlockedError(
+                    Kind.CANNOT_REHEARSE,
                     f"{shown(str(path))} has `httpOptions` in `modelConfigs`, so a rehearsal could reach a model",
                     "Set the address in GOOGLE_GEMINI_BASE_URL, and headers in GEMINI_CLI_CUSTOM_HEADERS.",
                     str(path),
@@ -63,7 +65,9 @@ class Redirect:
         try:
             make_home(self._stage.folder / "home", settings, overrides)
         except OSError as error:
-            raise BlockedError(f"Gemini CLI's configuration can't be read: {error}", "Make it readable.") from None
+            raise BlockedError(
+                Kind.BAD_AGENT_CONFIG, f"Gemini CLI's configuration can't be read: {error}", "Make it readable."
+            ) from None
 
     def _require_no_container(self, worker: Worker) -> None:
         variables, has_flag = self._settings.variables, worker.has("--sandbox")
@@ -72,7 +76,8 @@ class Redirect:
         is_set = any(is_on(each.get("enabled") if isinstance(each, dict) else each) for each in choices)
         is_asked = has_flag or is_on(variables.get("GEMINI_SANDBOX", "").strip() or is_set)
         if is_asked and not variables.get("SANDBOX"):
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "the launch starts all of Gemini CLI in a sandbox or a container, where a rehearsal can't follow it",
                 "Use `security.toolSandboxing` in place of `--sandbox`, GEMINI_SANDBOX or `tools.sandbox`. "
                 f"Or {_USE_RUNNER}.",

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.providers.gemini.rules import flag_rules, policy_rule
 from preflight_tui.providers.gemini.settings import Settings
@@ -18,18 +18,18 @@ _BY_HOOK = "Look at the BeforeTool hooks in Gemini CLI's settings and extensions
 def refused_command(answer: Answer, line: str, settings: Settings) -> Blocker:
     if not answer.is_error and "Output:" in answer.text:
         return Blocker(
-            reason=f"nothing shows that Gemini CLI ran this very command: {said(answer)}",
-            recovery="Gemini CLI's sandbox needs bubblewrap, and hides /tmp, so PREFLIGHT_STATE_DIR must lie "
-            "elsewhere.",
+            Kind.SHELL_FAILED,
+            f"nothing shows that Gemini CLI ran this very command: {said(answer)}",
+            "Gemini CLI's sandbox needs bubblewrap, and hides /tmp, so PREFLIGHT_STATE_DIR must lie elsewhere.",
         )
     recovery = _how_to_allow(line, settings) if re.search(_BY_POLICY, answer.text) else _BY_HOOK
-    return Blocker(reason=f"{NOT_RUN}: {said(answer)}", recovery=recovery)
+    return Blocker(Kind.COMMAND_REFUSED, f"{NOT_RUN}: {said(answer)}", recovery)
 
 
 def refused_edit(answer: Answer) -> Blocker:
     mode = "Launch with `--approval-mode auto_edit`, and with no rule that denies `write_file`."
     recovery = mode if re.search(_BY_POLICY, answer.text) else _BY_HOOK
-    return Blocker(reason=f"Gemini CLI said {said(answer)}", recovery=recovery)
+    return Blocker(Kind.EDIT_REFUSED, f"Gemini CLI said {said(answer)}", recovery)
 
 
 def said(answer: Answer) -> str:

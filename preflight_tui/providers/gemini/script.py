@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.gemini import PROMPT_FLAG
 from preflight_tui.providers.gemini.home import HARMLESS_LINE
@@ -75,6 +74,7 @@ class GeminiScript(Script):
         (answer,) = self._stage.ask(Call(SHELL_TOOL, {"command": line, "description": f"Probe {token()}"}))
         if self._settings.has_sandbox and re.search(r"preflight-\w+ entered open", answer.text):
             raise BlockedError(
+                Kind.SANDBOX_FAILED,
                 "the settings ask for `security.toolSandboxing`, but Gemini CLI ran the command with no sandbox",
                 f"Move that setting to {shown(str(self._settings.user[0]))}. Gemini CLI passes over the project's "
                 "settings under `--skip-trust`, and over system settings that root does not own.",
@@ -86,7 +86,7 @@ class GeminiScript(Script):
             try:
                 yield reading_fault(self._stage, path)
             except BlockedError as error:
-                yield f"{error.blocker.reason}. {error.blocker.recovery}"
+                yield str(error.blocker)
 
     def create(self, path: Path, content: str) -> Answer:
         """A launch may have either tool alone, and `replace` too can make a file."""
@@ -103,7 +103,9 @@ class GeminiScript(Script):
         """The rehearsal's home has no history, so Gemini CLI can't see there that a session's id is taken."""
         taken = [
             Blocker(
-                reason=f"Gemini CLI already has the session {shown(name)}", recovery="Give `--session-id` a new id."
+                Kind.BAD_LAUNCH_COMMAND,
+                f"Gemini CLI already has the session {shown(name)}",
+                "Give `--session-id` a new id.",
             )
             for name in self._session_ids
             if self._settings.has_session(name)
@@ -118,8 +120,9 @@ class GeminiScript(Script):
             return []
         return [
             Blocker(
-                reason=f"Gemini CLI would ask for {shown(self._model)}, which is no Gemini model",
-                recovery="Correct `--model`, GEMINI_MODEL or `model.name`. `gemini --list-models` has some names.",
+                Kind.UNKNOWN_MODEL,
+                f"Gemini CLI would ask for {shown(self._model)}, which is no Gemini model",
+                "Correct `--model`, GEMINI_MODEL or `model.name`. `gemini --list-models` has some names.",
             )
         ]
 
@@ -136,18 +139,22 @@ class GeminiScript(Script):
     def _require_rehearsable(self) -> None:
         settings = self._settings
         if not self._worker.has(PROMPT_FLAG):
-            raise CannotRehearseError(
-                "only an unattended run of Gemini CLI can be rehearsed", "End the role's command with `-p`."
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "only an unattended run of Gemini CLI can be rehearsed",
+                "End the role's command with `-p`.",
             )
         if is_on(dig(settings.effective, object, "security", "enableConseca")):
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "Gemini CLI leaves it to a model whether to allow each call, so nothing can be proven",
                 "Turn off `security.enableConseca`, and use policy rules.",
             )
         missing = [name for name in _MADE_BY_SANDBOX if not os.path.lexists(settings.root / name)]
         if settings.has_sandbox and missing:
             commands = (f"{'mkdir' if name == '.git' else 'touch'} {name}" for name in missing)
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"Gemini CLI's sandbox would add {' and '.join(missing)} to the project, and a check must add nothing",
                 f"Run `{' && '.join(commands)}` in the project.",
             )

@@ -8,7 +8,7 @@ import shlex
 import shutil
 from collections.abc import Mapping
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import write_atomically
 from preflight_tui.providers.gemini.rules import unwrappings
 from preflight_tui.providers.rehearsal.relay import restoring
@@ -58,7 +58,8 @@ class Shell:
         self._hook_filter = stage.hook_filter.letting_through(_DECIDING)
         self._write([])
         if shutil.which("bash", path=self.path) != str(self._program):
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "Gemini CLI would not find the `bash` by which a rehearsal sees how a command ends",
                 "The state directory must allow programs, and have no colon in its path.",
             )
@@ -89,4 +90,6 @@ class Shell:
 def _bash_on(path: str) -> str:
     if found := shutil.which("bash", path=path):
         return os.path.abspath(found)
-    raise BlockedError("Gemini CLI runs commands with `bash`, which is not on PATH", "Install it, or correct PATH.")
+    raise BlockedError(
+        Kind.SHELL_FAILED, "Gemini CLI runs commands with `bash`, which is not on PATH", "Install it, or correct PATH."
+    )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.configuration import parse_jsonc, read_layer
 from preflight_tui.providers.credentials import Layer
@@ -55,7 +55,9 @@ class Configuration:
         try:
             self._inline = dig(parse_jsonc(environment.get(INLINE, "")), dict) or {}
         except ValueError as error:
-            raise BlockedError(f"{INLINE} is not JSON: {error}", "Mend or unset the variable.") from None
+            raise BlockedError(
+                Kind.BAD_AGENT_CONFIG, f"{INLINE} is not JSON: {error}", "Mend or unset the variable."
+            ) from None
         self._config = self._read()
         self._home = home
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain
 from preflight_tui.process.command import Command, Exit, Host, Sink
@@ -71,9 +71,12 @@ class OpenCodeHelper(Adapter):
         try:
             self._policy = Policy.from_data(self._call(host, [], overrides=overrides)).but(servers=self._config.servers)
         except ValueError:
-            raise BlockedError("OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later.") from None
+            raise BlockedError(
+                Kind.BAD_AGENT_CONFIG, "OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later."
+            ) from None
         if self._policy.mode == "subagent":
             raise BlockedError(
+                Kind.BAD_LAUNCH_COMMAND,
                 f"{self._policy.name} is a subagent, so OpenCode would launch its default agent instead",
                 "Launch a primary agent.",
             )
@@ -112,7 +115,7 @@ class OpenCodeHelper(Adapter):
             except BlockedError as error:
                 if IS_BINARY in error.blocker.reason:
                     return BINARY_FAULT
-                return f"{error.blocker.reason}. {error.blocker.recovery}"
+                return str(error.blocker)
             except OSError as error:
                 return error.strerror or str(error)
 
@@ -137,7 +140,9 @@ class OpenCodeHelper(Adapter):
 
     def _require(self, tool: str, subject: str) -> None:
         if self._config.has_changed():
-            raise BlockedError("OpenCode's configuration changed during the attempt", "Check again.")
+            raise BlockedError(
+                Kind.BINDING_CHANGED, "OpenCode's configuration changed during the attempt", "Check again."
+            )
         self._policy.require(tool, subject, asks_allowed=self.worker.has("--auto"))
 
     def _restore(self) -> str:
@@ -177,6 +182,7 @@ class OpenCodeHelper(Adapter):
             reason = "its answer is not JSON"
         cause = "it gave no answer in time" if ending.timed_out else " ".join(reason.split())[:400]
         raise BlockedError(
+            Kind.COMMAND_REFUSED,
             f"OpenCode did not run the probe: {cause}",
             f"Make `opencode debug agent {shlex.quote(self._config.agent)}` work in the project, and allow the tool.",
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.providers.credentials import is_live
 
@@ -33,7 +33,8 @@ class Logins:
 
     def require_no_remote_configuration(self) -> None:
         if "wellknown" in self.kinds().values() or self._has_row(_ORGANISATION):
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "OpenCode fetches configuration from your organisation with a saved login, "
                 "which a rehearsal must not send",
                 "Set `probe: helper` on the role.",

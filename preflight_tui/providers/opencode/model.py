@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, shown
 from preflight_tui.providers.opencode.server import Server
 
@@ -37,7 +37,7 @@ def find_model(
     usable = {provider["id"]: provider for provider in listing["providers"]}
     name = name or next(_defaults(server, config, usable, listing["default"]), None)
     if not name:
-        fault = Blocker(reason="OpenCode would find no model", recovery="Launch with `--model PROVIDER/MODEL`.")
+        fault = Blocker(Kind.UNKNOWN_MODEL, "OpenCode would find no model", "Launch with `--model PROVIDER/MODEL`.")
         return Model("none", "none", fault=fault)
     provider_id, _, model_id = name.partition("/")
     model = Model(provider_id, model_id or "none")
@@ -86,14 +86,16 @@ def _no_credential(provider: Mapping[str, Any]) -> Blocker:
     name = shown(provider["id"])
     variables = listed(provider["env"]) if provider["env"] else f"the variable in provider.{name}.options.apiKey"
     return Blocker(
-        reason=f"OpenCode would find no credential for its provider {name}",
-        recovery=f"Run `opencode auth login`, or export {variables} where you run Preflight.",
+        Kind.NO_CREDENTIAL,
+        f"OpenCode would find no credential for its provider {name}",
+        f"Run `opencode auth login`, or export {variables} where you run Preflight.",
     )
 
 
 def _unknown(name: str) -> Blocker:
     return Blocker(
-        reason=f"OpenCode does not know the model {shown(name)}, or its provider is turned off",
-        recovery="Choose one that `opencode models` lists. If only your login makes it known, "
+        Kind.UNKNOWN_MODEL,
+        f"OpenCode does not know the model {shown(name)}, or its provider is turned off",
+        "Choose one that `opencode models` lists. If only your login makes it known, "
         "name it under provider.PROVIDER.models in opencode.json too.",
     )

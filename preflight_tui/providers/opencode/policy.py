@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
 from preflight_tui.providers.worker import Worker
@@ -50,6 +50,7 @@ class Policy(Record):
             raise refusal
         if not self.tools.get(tool):
             raise BlockedError(
+                Kind.COMMAND_REFUSED,
                 f"the OpenCode agent {self.name} has no {tool} tool",
                 "Turn the tool on for this agent and model, or launch another agent.",
             )
@@ -85,6 +86,7 @@ class Policy(Record):
         named = f"rule {rules[0]}" if len(rules) == 1 else f"rules say that {' and '.join(map(str, rules))}"
         line = json.dumps({"permission": {rule.permission: self._allowing(rule) for rule in rules}})
         raise BlockedError(
+            Kind.WOULD_ASK,
             f"the OpenCode agent {self.name} would stop to ask: its {named}",
             f'Put {line} (or "deny") {_WHERE}. Or launch with `--auto`. {_EFFECT}',
             "opencode.json",
@@ -137,6 +139,7 @@ class Policy(Record):
         choice = ' (or "allow")' if action == "deny" else ""
         narrow = f" To allow only this, end the {permission} rules with {_rule_for(subject)}." if subject else ""
         return BlockedError(
+            Kind.COMMAND_REFUSED,
             f"the OpenCode agent {self.name} {effect}: its rule {rule}",
             f"Put {line}{choice} {_WHERE}.{narrow}",
             "opencode.json",
@@ -145,7 +148,9 @@ class Policy(Record):
 
 def require_named_agent(worker: Worker) -> None:
     if worker.has("--continue", "--session") and not worker.has("--agent"):
-        raise CannotRehearseError("a continued OpenCode run may use any agent", "Name it with `--agent NAME`.")
+        raise BlockedError(
+            Kind.CANNOT_REHEARSE, "a continued OpenCode run may use any agent", "Name it with `--agent NAME`."
+        )
 
 
 def _is_covered(rule: Rule, later: Sequence[Rule]) -> bool:

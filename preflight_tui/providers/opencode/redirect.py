@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.common.errors import CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.providers.opencode.config import INLINE
@@ -55,7 +55,8 @@ class Redirect:
         config, wanted = server.get("/config"), self._settings("model", self._stage.relay.program)
         has_provider = dig(config, dict, "provider", self.provider) == wanted["provider"][self.provider]
         if not has_provider or config.get("enabled_providers") != [self.provider]:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 "something overrides the provider that a rehearsal sets, so it could reach a model",
                 f"Look for `enabled_providers` or `provider` in OpenCode's managed configuration or a plugin. "
                 f"{USE_HELPER}",
@@ -65,7 +66,8 @@ class Redirect:
             "continue_loop_on_deny": dig(config, bool, "experimental", "continue_loop_on_deny"),
         }
         for name in (name for name, is_kept in has_kept.items() if not is_kept):
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"something overrides OpenCode's `{name}` setting, which a rehearsal needs for itself",
                 f"Look for it in OpenCode's managed configuration or a plugin. {USE_HELPER}",
             )

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.providers.opencode.config import Configuration
 from preflight_tui.providers.opencode.logins import Logins
@@ -51,8 +50,10 @@ class OpenCodeScript(Script):
     def start(self) -> Start:
         stage, logins = self._stage, Logins(self._stage.environment)
         if "run" not in self._arguments:
-            raise CannotRehearseError(
-                "only an unattended run of OpenCode can be rehearsed", f"Launch `opencode run PROMPT`. {USE_HELPER}"
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "only an unattended run of OpenCode can be rehearsed",
+                f"Launch `opencode run PROMPT`. {USE_HELPER}",
             )
         require_named_agent(self._worker)
         logins.require_no_remote_configuration()
@@ -79,6 +80,7 @@ class OpenCodeScript(Script):
             self._survey.policy.require_no_question_about_folders()
         if (shell := os.path.basename(self._survey.shell)) in _OTHER_LANGUAGES:
             raise BlockedError(
+                Kind.CANNOT_PROBE,
                 f"OpenCode would run commands in {shell}, and a rehearsal needs a POSIX shell",
                 'Put {"shell": "bash"} in opencode.json.',
                 "opencode.json",
@@ -112,7 +114,10 @@ class OpenCodeScript(Script):
         if not session or Logins(self._stage.environment).has_session(session):
             return self._survey.faults
         recovery = "Give `--session` one that `opencode session list` shows."
-        return [*self._survey.faults, Blocker(reason=f"OpenCode has no session {shown(session)}", recovery=recovery)]
+        return [
+            *self._survey.faults,
+            Blocker(Kind.BAD_LAUNCH_COMMAND, f"OpenCode has no session {shown(session)}", recovery),
+        ]
 
     def start_failure(self, output: str) -> str:
         """OpenCode gives no usable reason for a fault in its arguments, so one is added in brackets."""
@@ -159,7 +164,7 @@ class OpenCodeScript(Script):
         if not re.search(_BY_RULE, answer.text):
             return f"OpenCode said {quoted(answer.text)}"
         blocker = self._refusal_of_file(answer, "read", path)
-        return f"{blocker.reason}. {blocker.recovery}"
+        return str(blocker)
 
     def _refusal_of_file(self, answer: Answer, permission: str, path: Path) -> Blocker:
         return self._refusal(answer, permission, [os.path.relpath(path, self._project.repository.top)])
@@ -167,8 +172,9 @@ class OpenCodeScript(Script):
     def _refusal(self, answer: Answer, permission: str, subjects: Iterable[str]) -> Blocker:
         if not re.search(_BY_RULE, answer.text):
             return Blocker(
-                reason=f"it said {quoted(answer.text)}",
-                recovery="Look for an OpenCode plugin that guards this tool, under `plugin` in opencode.json "
+                Kind.EDIT_REFUSED,
+                f"it said {quoted(answer.text)}",
+                "Look for an OpenCode plugin that guards this tool, under `plugin` in opencode.json "
                 "or in a `plugins` folder.",
             )
         words = re.sub(r" (?:Here are some of the relevant rules|Available tools).*", "", answer.text, flags=re.DOTALL)
@@ -177,8 +183,9 @@ class OpenCodeScript(Script):
             if error := policy.refusal(permission, subject, asks_allowed=self._asks_allowed):
                 return error.blocker.but(reason=f"{error.blocker.reason}, and {said}")
         return Blocker(
-            reason=said,
-            recovery=f"Look at permission.{permission} in opencode.json and, for a path outside the project, "
+            Kind.COMMAND_REFUSED,
+            said,
+            f"Look at permission.{permission} in opencode.json and, for a path outside the project, "
             "at permission.external_directory.",
             file="opencode.json",
         )

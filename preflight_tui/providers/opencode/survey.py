@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import shown
 from preflight_tui.providers.opencode.config import servers_in
 from preflight_tui.providers.opencode.model import Model, find_model
@@ -53,8 +53,9 @@ def _agent(agents: Sequence[Mapping[str, Any]], name: str | None) -> tuple[Mappi
     if not name:
         return default, None
     return default, Blocker(
-        reason=f"OpenCode has no primary agent {shown(name)}, so it would launch {shown(default['name'])} instead",
-        recovery="Give `--agent` a primary agent that `opencode agent list` shows.",
+        Kind.BAD_LAUNCH_COMMAND,
+        f"OpenCode has no primary agent {shown(name)}, so it would launch {shown(default['name'])} instead",
+        "Give `--agent` a primary agent that `opencode agent list` shows.",
     )
 
 

@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.files import digest
-from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
 from preflight_tui.process.command import Command, Exit, Host, Sink
 from preflight_tui.providers.credentials import asked_warnings
@@ -111,7 +112,9 @@ class Rehearsal(Adapter):
         if missing := self._inner_agent.missing_credential():
             faults.append(missing.but(recovery=" ".join(asked_warnings(self.environment)) or missing.recovery))
         if self._rehearsed.prompt_fault:
-            faults.append(Blocker(reason="the prompt would not reach the agent", recovery=self._rehearsed.prompt_fault))
+            faults.append(
+                Blocker(Kind.BAD_LAUNCH_COMMAND, "the prompt would not reach the agent", self._rehearsed.prompt_fault)
+            )
         for name in self._rehearsed.edits:
             if fault := self._edit_fault(name):
                 faults.append(fault)
@@ -123,7 +126,7 @@ class Rehearsal(Adapter):
 
     def _edit_fault(self, name: str) -> Blocker | None:
         if not (self._root / name).is_dir():
-            return Blocker(reason=f"edits: {shown(name)} is not a folder", recovery="Create it, or correct `edits`.")
+            return Blocker(Kind.BAD_PATH, f"edits: {shown(name)} is not a folder", "Create it, or correct `edits`.")
         with self._noting_hooks():
             fault = self._stage.try_edit(self._root / name)
         return fault and fault.but(reason=f"it can't edit in {shown(name)}: {fault.reason}")

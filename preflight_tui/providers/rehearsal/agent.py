@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Blocker, Hint
+from preflight_tui.common.status import Hint
 from preflight_tui.process.command import Command
 from preflight_tui.providers.credentials import Credentials
 from preflight_tui.providers.protocol import Invocation, Job

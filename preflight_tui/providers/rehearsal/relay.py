@@ -22,7 +22,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import close_private, make_private, no_forks, token, write_atomically
 from preflight_tui.common.text import shown
 from preflight_tui.process.command import Exit, Sink
@@ -96,6 +96,7 @@ class Relay:
         """Make `line` the probe. When the block ends, so do all of the probe's processes."""
         if not self.program.exists():
             raise BlockedError(
+                Kind.CANNOT_PROBE,
                 f"the rehearsal's folder {shown(str(self._folder))} was removed while it was in use",
                 "Check again. If it happens again, look for a check or a cleaner that empties the state directory.",
             )

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from preflight_tui.common.errors import CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import shown
 from preflight_tui.providers.binary import interpreter_of
@@ -66,21 +66,24 @@ class RoleScript:
     def require_harmless(self, environment: Mapping[str, str]) -> None:
         """These are done before the stand-in is reached, or whether or not it returns."""
         if os.path.basename(self._words[0]) in ELSEWHERE:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"the launch goes through {self._name}, where an agent could have a login that a rehearsal can't hide",
                 "Run Preflight in there, with the agent as the role's command. If that step starts no agent, skip it "
                 f"when PREFLIGHT_REHEARSAL is set. {USE_RUNNER}",
             )
         for line in self._lines_that_start_the_agent():
             if _IN_THE_BACKGROUND.search(line):
-                raise CannotRehearseError(
+                raise BlockedError(
+                    Kind.CANNOT_REHEARSE,
                     f"{self._name} starts {self._agent} in the background, so a rehearsal would run what follows",
                     f"Take out the `&`. For a time limit, use `timeout`. {USE_RUNNER}",
                 )
             for word in _OVERWRITTEN.findall(line):
                 path = self._folder / self._expanded(word, environment)
                 if os.path.isfile(path) and os.path.getsize(path):
-                    raise CannotRehearseError(
+                    raise BlockedError(
+                        Kind.CANNOT_REHEARSE,
                         f"{self._name} would empty {shown(str(path))} as it starts {self._agent}, also in a rehearsal",
                         "Add to that file, with `>>` or `tee -a`, or write to another and rename it afterwards.",
                     )

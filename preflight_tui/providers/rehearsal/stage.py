@@ -9,9 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
-from preflight_tui.common.status import Blocker
 from preflight_tui.common.text import listed, plain, shown
 from preflight_tui.process.command import Exit, Host, Sink
 from preflight_tui.providers.protocol import Invocation, Job
@@ -138,10 +137,11 @@ class Stage:
         """For hooks that can't change the verdict, and can't be kept from running."""
         if names := tuple(dict.fromkeys(name for name in hooks if name not in self._accepted)):
             raise BlockedError(
+                Kind.HOOK_NOT_ACCEPTED,
                 f"a rehearsal would set off {self._provider.title}'s hook {listed(names)}, which it can't skip",
                 f"If that does no harm, add `accept: {json.dumps(names, ensure_ascii=False)}` to the role. "
                 "The hook gets PREFLIGHT_REHEARSAL=1, and can stand down.",
-                accept=names,
+                subjects=names,
             )
         self._accepted_hooks |= dict.fromkeys(hooks)
 
@@ -155,6 +155,7 @@ class Stage:
         self._host.raise_if_stopped()  # the answer may tell of a command that the pause has ended
         if self._endpoint.questions > questions:
             raise LeftToModelError(
+                Kind.LEFT_TO_MODEL,
                 f"{self._provider.title} left it to a model whether to allow this, so nothing can be proven",
                 "Allow it with a rule, or launch without the setting or hook that has a model review tool calls.",
             )
@@ -179,7 +180,9 @@ class Stage:
         line = self.script.typed(job)
         watch, answer = self._send(line, line, job, len, is_run=False)
         if self._ending(line, watch, answer, sink).code != 0:
-            raise BlockedError(f"{self._provider.title}'s shell failed before the command began", _RUN_IT)
+            raise BlockedError(
+                Kind.SHELL_FAILED, f"{self._provider.title}'s shell failed before the command began", _RUN_IT
+            )
 
     def _require_interception(self, job: Job) -> None:
         """A harmless line is sent while another is expected, as when a hook has rewritten it. It must not run."""
@@ -188,6 +191,7 @@ class Stage:
         watch, answer = self._send(self.script.harmless_line, token(), job, len, is_run=False)
         if watch.other_line(answer.text) is None:
             raise BlockedError(
+                Kind.CANNOT_PROBE,
                 f"nothing shows that Preflight could stop a line before {self._provider.title}'s shell runs it, so it "
                 f"did not ask for this one. For `{self.script.harmless_line}`, the agent said {quoted(answer.text)}",
                 _RUN_IT,
@@ -207,12 +211,14 @@ class Stage:
     def _ending(self, line: str, watch: Watch, answer: Answer, sink: Sink) -> Exit:
         if other := watch.other_line(answer.text):
             raise BlockedError(
+                Kind.COMMAND_REWRITTEN,
                 f"{self._provider.title} did not run this very command: its shell was given {quoted(other)}",
                 "If a hook or a plugin rewrites commands, write the check as it would, "
                 "or have it leave them alone while PREFLIGHT_REHEARSAL is set.",
             )
         if watch.began_elsewhere(answer.text):
             raise BlockedError(
+                Kind.SHELL_FAILED,
                 f"{self._provider.title}'s shell leaves the project's folder before it runs a command",
                 "Look for `cd` in the shell's start-up files, such as ~/.profile or ~/.zshenv, "
                 "and keep it to interactive shells.",
@@ -222,12 +228,13 @@ class Stage:
         answer = answer.but(text=watch.without_marks(answer.text))
         if watch.has_begun:
             raise BlockedError(
+                Kind.AGENT_FAILED,
                 f"{self._provider.title} did not see the command to its end: {quoted(answer.text)}",
                 "Check again. If the agent limits how long a command may take, raise that limit or shorten the check.",
             )
         blocker = self.script.refusal(answer, line)
         sink(f"{answer.text}\n".encode(errors="replace"))
-        raise BlockedError(blocker.reason, blocker.recovery, blocker.file)
+        raise BlockedError.of(blocker)
 
     def try_edit(self, folder: Path) -> Blocker | None:
         """Have the agent's editing tool create a file in the folder, and remove it again."""
@@ -243,7 +250,9 @@ class Stage:
         """An error for an agent that does not follow the rehearsal, with its release and its own words."""
         provider = self._provider
         other_way = ", or set `probe: helper` on the role" if provider.has_helper else ""
-        return BlockedError(self._sentence(what_it_did, words), f"{_MEND_IT} {provider.title}{other_way}.")
+        return BlockedError(
+            Kind.AGENT_FAILED, self._sentence(what_it_did, words), f"{_MEND_IT} {provider.title}{other_way}."
+        )
 
     def did_not_start(self, ended: Ended) -> BlockedError:
         """An error for an agent that refuses its flags or its configuration, as it would in the launch."""
@@ -251,10 +260,12 @@ class Stage:
         if ended.exit.timed_out:
             return self.blocked("did not start in time", words)
         reason = self._sentence(f"did not start (exit {ended.exit.code})", words)
-        return BlockedError(reason, f"{_MEND_IT} {self._provider.title}.")
+        return BlockedError(Kind.AGENT_FAILED, reason, f"{_MEND_IT} {self._provider.title}.")
 
-    def too_old(self, what_it_lacks: str) -> CannotRehearseError:
-        return CannotRehearseError(self._sentence(f"is too old: {what_it_lacks}"), f"Update {self._provider.title}.")
+    def too_old(self, what_it_lacks: str) -> BlockedError:
+        return BlockedError(
+            Kind.AGENT_TOO_OLD, self._sentence(f"is too old: {what_it_lacks}"), f"Update {self._provider.title}."
+        )
 
     def _sentence(self, what_it_did: str, words: str = "") -> str:
         self.script.version = self.script.version or self._starter.version() or "(of an unknown release)"
@@ -280,6 +291,7 @@ class Stage:
             ended = self._run.result()  # after a pause, this raises `StoppedError`
             if ended.exit.code == _TIME_IS_UP and self._starter.has_time_limit:
                 raise BlockedError(
+                    Kind.BAD_LAUNCH_COMMAND,
                     f"the launch's `timeout` ended {self._provider.title} before the probes were done",
                     "All of a worker's probes share one run of its agent. Raise that limit.",
                 ) from None

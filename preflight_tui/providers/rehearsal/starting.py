@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from preflight_tui.common.errors import BlockedError, CannotRehearseError
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain, shown
@@ -85,6 +85,7 @@ def helper_program(
         parsed = load_provider(worker.provider).read_arguments(added)
         if list(passed) != list(arguments) or parsed.words or parsed.open_flag or parsed.refused or "--" in added:
             raise BlockedError(
+                Kind.CANNOT_PROBE,
                 f"{shown(worker.executable)} does not pass its arguments on to {worker.provider} as they are, "
                 "so the helper can't go through it",
                 "Take `probe: helper` out of the settings, to probe the agent as the script really starts it.",
@@ -137,7 +138,8 @@ class Starter:
                 return
             else:
                 words = self._go_through_script([program, *words[1:]], folder)
-        raise CannotRehearseError(
+        raise BlockedError(
+            Kind.CANNOT_REHEARSE,
             f"the {self._worker.role} worker's scripts start one another without end",
             f"Have the last of them start the real {self._worker.provider} with `exec`.",
         )
@@ -213,14 +215,16 @@ class Starter:
         if arrival := self._stand_in.await_arrival(PATIENCE_SECONDS, has_escaped):
             return arrival.words, self._with_real_values(arrival, before, ours)
         if escaped:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"{name} starts {shown(escaped[0])} in a way that Preflight can't follow, so it could reach a model",
                 f"Have it call plain `{self._worker.provider}`, and add to PATH only at the end or in the role's "
                 f"`env`. A shell script that loads no other may `exec` the agent by any path. {USE_RUNNER}",
             )
         ending, said = self._stand_in.ending, " ".join(self._masked(self._stand_in.printed(), before).split())[-400:]
         cause = said or ("it gave no reason" if ending else "it took too long")
-        raise (BlockedError if ending and ending.code else CannotRehearseError)(
+        raise BlockedError(
+            Kind.AGENT_FAILED if ending and ending.code else Kind.CANNOT_REHEARSE,
             f"{name} did not start the {self._worker.role} worker's agent: {cause}",
             f"Make it get as far as `{self._worker.provider}`, found through PATH. In a rehearsal it has made-up keys, "
             f"no saved login and PREFLIGHT_REHEARSAL=1, by which it can skip a step that needs them. {USE_RUNNER}",
@@ -258,7 +262,8 @@ class Starter:
         for name in names:
             value = ours.get(name) or ""
             if name not in self.environment and value.startswith((str(self.folder), self._silent_url)):
-                raise CannotRehearseError(
+                raise BlockedError(
+                    Kind.CANNOT_REHEARSE,
                     f"{shown(script)} gives {name} a default, which a rehearsal's own value would hide",
                     f"Set {name} in the role's `env`.",
                     script,
@@ -266,14 +271,16 @@ class Starter:
 
     def _require_own_agent(self, name: str) -> None:
         if name in AGENTS and name != self._worker.provider:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"the {self._worker.role} worker's command starts {load_provider(name).title} before {self._title}",
                 "Correct the role's `provider`, or give each agent a role of its own.",
             )
 
     def _require_in_project(self, folder: Path) -> None:
         if folder.resolve() != self.root:
-            raise CannotRehearseError(
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
                 f"{shown(self._worker.executable)} starts the agent in {shown(str(folder))}, not in this project",
                 "Leave that out of the launch command, and use `preflight -C` to gate a launch there.",
             )

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import digest
-from preflight_tui.common.status import Blocker
 from preflight_tui.toolchains.protocol import Binding, Call, Layout, Toolchain
 from preflight_tui.toolchains.python.interpreter import (
     VIRTUAL_ENVIRONMENTS,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from preflight_tui.common.status import Blocker
+from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.toolchains.protocol import Call
@@ -32,9 +32,10 @@ def blockers(project: Project, main: Path, settings: Settings, call: Call) -> It
         own = top / folder.relative_to(main)
         if own.is_dir() and not all(_comes_first(own, call.folder, each) for each in environments):
             yield Blocker(
-                reason=f"this worktree uses {shown(str(venv))}, so an agent would import the main checkout's code "
+                Kind.WRONG_PACKAGES,
+                f"this worktree uses {shown(str(venv))}, so an agent would import the main checkout's code "
                 f"from {shown(str(folder))}",
-                recovery=f"Give the worktree its own environment: {_way_out(project, settings, call, venv)}.",
+                f"Give the worktree its own environment: {_way_out(project, settings, call, venv)}.",
             )
             return
 

@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.bundle import RUNTIME
-from preflight_tui.common.errors import BlockedError
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.project import Project
 
@@ -13,6 +13,7 @@ from preflight_tui.workspace.project import Project
 def write_guard(project: Project, copy: Copy) -> None:
     if os.pathsep in str(project.root):
         raise BlockedError(
+            Kind.COPY_FAILED,
             f"the project's path has a '{os.pathsep}', which PATH and PYTHONPATH can't hold",
             "Rename that folder, or move the project.",
         )
