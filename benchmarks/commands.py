@@ -8,7 +8,7 @@ import venv
 from contextlib import contextmanager
 
 from benchmarks.measure import ratio, timed
-from tests.agents import Agents, agent_project
+from tests.agent_projects import Agents, agent_project
 from tests.support import PREFLIGHT, check
 
 

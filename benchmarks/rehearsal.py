@@ -6,7 +6,7 @@ import yaml
 
 from benchmarks.commands import project_with
 from benchmarks.measure import ratio, timed
-from tests.agents import Agents, agent_project
+from tests.agent_projects import Agents, agent_project
 from tests.model_endpoint import Call
 from tests.support import PREFLIGHT, SETTINGS
 from tests.visual import example

@@ -7,20 +7,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.admission.admitter import Admission
-from preflight_tui.admission.launch import launch as launch_worker
-from preflight_tui.admission.launch_request import LaunchRequest
-from preflight_tui.admission.open_input import open_input_notice
-from preflight_tui.admission.refusal import Refusal
-from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import start_process
 from preflight_tui.common.status import PHASES, Phase
-from preflight_tui.observe.run import find_run
-from preflight_tui.observe.view import RunView
+from preflight_tui.launching.admitter import Admission
+from preflight_tui.launching.launch import launch as launch_worker
+from preflight_tui.launching.launch_request import LaunchRequest
+from preflight_tui.launching.open_input import open_input_notice
+from preflight_tui.launching.refusal import Refusal
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.wording import blocked_items
 from preflight_tui.state.outputs import writing_to
+from preflight_tui.verdict.run import find_run
+from preflight_tui.verdict.view import RunView
 from preflight_tui.workspace.outputs import own_outputs
 
 _LOG = logging.getLogger("preflight_tui")

@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from preflight_tui.authoring.demo import FILES
-from tests.agents import agent_project
+from tests.agent_projects import agent_project
 from tests.console.driving import console, overview, release, until_released
 from tests.network import enter_private_network
 from tests.support import SETTINGS, check, find_chromium, shell, wait_for
@@ -120,7 +120,7 @@ async def proof():
         shutil.copy(controls / "reference/cart.py", controls / "broken/cart.py")
         project.run("pin")
         with patch(
-            "preflight_tui.admission.probers.RUNTIME", shutil.copytree(ROOT / "runtime", project.outside / "runtime")
+            "preflight_tui.attempt.probers.RUNTIME", shutil.copytree(ROOT / "runtime", project.outside / "runtime")
         ):
             async with console(project, (160, 50)) as operator:
                 await operator.settles("BLOCKED")

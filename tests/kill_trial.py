@@ -9,9 +9,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.agents import agent_project
+from tests.agent_projects import agent_project
+from tests.agents.helpers import role
 from tests.in_process import Shop, contents
-from tests.providers.helpers import role
 from tests.support import is_alive, shell, wait_for
 
 WORK = "sleep 900 & sleep 0.05"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
+from preflight_tui.agents.table import AGENTS, agent_titles, load_agent
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import real_path
 from preflight_tui.manifest.definition import settings_beside
-from preflight_tui.providers.table import AGENTS, agent_titles, load_provider
 from preflight_tui.workspace.git import GitCall
 
 _MANIFEST_PATH = "qualification/preflight.yaml"
@@ -86,7 +86,7 @@ class CartTest(unittest.TestCase):
 
 
 def demo_agent() -> str | None:
-    return next((name for name in AGENTS if shutil.which(name) and load_provider(name).demo_env), None)
+    return next((name for name in AGENTS if shutil.which(name) and load_agent(name).demo_env), None)
 
 
 def without_agent_note() -> str:
@@ -113,7 +113,7 @@ def write_demo(folder: Path | None, agent: str | None) -> Path:
 
 def _with_agent(agent: str) -> dict[str, str]:
     """The import is whole here, so that the one block is the agent's."""
-    provider = load_provider(agent)
+    provider = load_agent(agent)
     builder = {"phase": "build", "command": list(provider.starter_command), "env": dict(provider.demo_env)}
     settings = {"workers": {"builder": builder}}
     return {

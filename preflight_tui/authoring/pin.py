@@ -17,8 +17,8 @@ from preflight_tui.manifest.manifest import Input
 from preflight_tui.manifest.parsing import parse_manifest
 from preflight_tui.manifest.syntax import is_yaml, read_text
 from preflight_tui.manifest.validation import validate
-from preflight_tui.observe.review import review
-from preflight_tui.observe.run import Run
+from preflight_tui.verdict.review import review
+from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.repository import kept_files
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+from preflight_tui.agents.table import AGENTS, agent_titles, load_agent
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Drafts
 from preflight_tui.authoring.starter_text import manifest_text, settings_text
 from preflight_tui.authoring.suggestions import suggested_checks
@@ -13,9 +14,8 @@ from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.manifest.syntax import is_yaml
-from preflight_tui.observe.run import Run
-from preflight_tui.providers.table import AGENTS, agent_titles, load_provider
 from preflight_tui.toolchains.table import load_toolchains
+from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.repository import kept_files
 
 
@@ -31,7 +31,7 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
     toolchains = [toolchain(run.project, Settings(), os.environ) for toolchain in load_toolchains()]
     starters = [starter for toolchain in toolchains for starter in toolchain.starters(files)]
     # Only an agent whose starter command has a sandbox says how to open that to the network.
-    is_sandboxed = bool(agent and load_provider(agent).network_fix)
+    is_sandboxed = bool(agent and load_agent(agent).network_fix)
     drafts = Drafts(starters, has_worker=bool(agent), is_sandboxed=is_sandboxed)
     suggestions = list(suggested_checks(root, files, "worker" if agent else "runner"))
 
@@ -50,7 +50,7 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
         write_atomically(root / settings, settings_text(drafts, agent, root, placeholders).encode(), mode=0o644)
         steps = f", and setup has {listed([step['id'] for step in drafts.steps])}" if drafts.steps else ""
         lines.append(f"Wrote {settings}: {_about_workers(agent, installed)}{steps}.")
-        if agent and (note := load_provider(agent).starter_note):
+        if agent and (note := load_agent(agent).starter_note):
             lines.append(note)
         if others := [each for each in installed if each != agent]:
             lines.append(f"Also installed: {listed(others)}. `preflight init --agent NAME` chooses.")

@@ -8,13 +8,13 @@ from textwrap import indent
 
 import yaml
 
+from preflight_tui.agents.base import Job
+from preflight_tui.agents.table import AGENTS, load_agent
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Draft, Drafts
 from preflight_tui.authoring.suggestions import Suggestion
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import filled
 from preflight_tui.manifest.syntax import is_yaml
-from preflight_tui.providers.protocol import Job
-from preflight_tui.providers.table import AGENTS, load_provider
 
 _ROLES: dict[str, Phase] = {"planner": "planning", "builder": "build", "tester": "validate"}
 
@@ -34,7 +34,7 @@ def manifest_text(drafts: Drafts, suggestions: Sequence[Suggestion], name: str) 
 
 
 def settings_text(drafts: Drafts, agent: str | None, root: Path, placeholders: Mapping[str, str]) -> str:
-    provider = load_provider(agent or AGENTS[0])
+    provider = load_agent(agent or AGENTS[0])
     roles: dict[str, Draft] = {}
     for role, phase in _ROLES.items():
         jobs = [

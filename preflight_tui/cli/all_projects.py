@@ -7,17 +7,17 @@ from preflight_tui.cli.streams import as_json, emit, say
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
-from preflight_tui.observe.known_projects import KnownProject, known_projects, view_now
-from preflight_tui.observe.run import find_state_dir
 from preflight_tui.reporting.overview import NO_PROJECTS, arranged, summarise
 from preflight_tui.reporting.overview_text import overview
 from preflight_tui.reporting.report import report_of_all
+from preflight_tui.verdict.known_projects import KnownProject, known_projects, view_now
+from preflight_tui.verdict.run import find_state_dir
 
 
 def console(options: Namespace) -> int:
     from preflight_tui.console.app import Console
     from preflight_tui.console.operator_overview import OperatorOverviewScreen
-    from preflight_tui.open_project.open_overview import OpenOverview
+    from preflight_tui.live.open_overview import OpenOverview
 
     with closing(OpenOverview(find_state_dir(options.state_dir))) as projects:
         app = Console(lambda: OperatorOverviewScreen(projects))
@@ -28,7 +28,7 @@ def console(options: Namespace) -> int:
 def watch(options: Namespace) -> int:
     from preflight_tui.console.app import Console
     from preflight_tui.console.overview_screen import OverviewScreen
-    from preflight_tui.open_project.overview import WatchedOverview
+    from preflight_tui.live.overview import WatchedOverview
 
     with closing(WatchedOverview(find_state_dir(options.state_dir))) as projects:
         app = Console(lambda: OverviewScreen(projects))
@@ -50,7 +50,7 @@ def status(options: Namespace) -> int:
 
 
 def clean(options: Namespace) -> int:
-    from preflight_tui.admission.forgetting import forget_gone
+    from preflight_tui.actions.forgetting import forget_gone
 
     outcomes = list(forget_gone(find_state_dir(options.state_dir)))
     for root, why_kept in outcomes:

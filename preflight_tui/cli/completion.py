@@ -8,7 +8,7 @@ from argcomplete.completers import BaseCompleter, DirectoriesCompleter, FilesCom
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.definition import Definition, read_definition
-from preflight_tui.observe.run import find_run
+from preflight_tui.verdict.run import find_run
 
 
 def complete(parser: ArgumentParser) -> None:

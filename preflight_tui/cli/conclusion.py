@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from preflight_tui.cli.streams import as_json, emit, note, say, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.status import Status
-from preflight_tui.observe.run import Run, find_run
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import report, unusable_view
 from preflight_tui.reporting.text import summary
+from preflight_tui.verdict.run import Run, find_run
+from preflight_tui.verdict.view import RunView
 
 UNUSABLE = 2
 

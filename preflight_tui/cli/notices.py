@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from preflight_tui.admission.check_places import cwd_blockers, paths_blockers
-from preflight_tui.admission.fixtures import pin_command
-from preflight_tui.admission.notify_command import NotifyCommand
-from preflight_tui.admission.scripts import unpinned_scripts
+from preflight_tui.attempt.check_places import cwd_blockers, paths_blockers
+from preflight_tui.attempt.fixtures import pin_command
+from preflight_tui.attempt.scripts import unpinned_scripts
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.text import listed, shown
+from preflight_tui.launching.notify_command import NotifyCommand
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.state.hashes import load_identities
+from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.workspace.programs import resolve
 
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli.streams import note
 from preflight_tui.reporting.progress import progress_line, still_running_line
 from preflight_tui.state.results import Result

@@ -6,24 +6,24 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from preflight_tui.admission.admitter import Admission
-from preflight_tui.admission.launch_events import LaunchEvents
-from preflight_tui.admission.launch_record import LaunchRecord
-from preflight_tui.admission.open_input import open_input_notice
 from preflight_tui.cli.streams import as_json, may_be_rewritten, note, write_output
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.record import Record
 from preflight_tui.common.signals import Signals
-from preflight_tui.observe.verdict import Verdict
-from preflight_tui.observe.view import view_with_launches
+from preflight_tui.launching.admitter import Admission
+from preflight_tui.launching.launch_events import LaunchEvents
+from preflight_tui.launching.launch_record import LaunchRecord
+from preflight_tui.launching.open_input import open_input_notice
 from preflight_tui.process.launch_log import FULL_SCREEN_NOTE
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.outputs import finish_outputs, writing_to
+from preflight_tui.verdict.verdict import Verdict
+from preflight_tui.verdict.view import view_with_launches
 from preflight_tui.workspace.outputs import own_outputs
 
 if TYPE_CHECKING:
-    from preflight_tui.admission.recorded_launch import RecordedLaunch
+    from preflight_tui.launching.recorded_launch import RecordedLaunch
 
 
 class Starter(Record):
@@ -45,7 +45,7 @@ class Starter(Record):
         finish_outputs(evidence.run.store)
         is_asked_for = self.record or self.timeout is not None
         if is_asked_for or evidence.review.definition.settings.record:
-            from preflight_tui.admission.recorded_launch import RecordedLaunch
+            from preflight_tui.launching.recorded_launch import RecordedLaunch
 
             recorded = RecordedLaunch(admission.verdict, command)
             # A caller who asked for no parent takes this process for the agent, and kills it to kill the agent.
@@ -57,7 +57,7 @@ class Starter(Record):
         return os.execve(command.executable, command.argv, command.environment)
 
     def attend(self, recorded: "RecordedLaunch", record: LaunchRecord, events: LaunchEvents) -> None:
-        recorded.see_through(record)
+        recorded.wait_and_record(record)
         run = recorded.verdict.evidence.run
         path = self.report_path if self.report_path and may_be_rewritten(self.report_path) else None
         with ExitStack() as stack:

@@ -7,8 +7,8 @@ from textual.widgets import Static
 
 from preflight_tui.common.text import shown
 from preflight_tui.console.styling import MUTED, keys, spread, text, tone
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS, tally
+from preflight_tui.verdict.view import RunView
 
 _LEAST_SIZE = Size(80, 24)
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from textual.content import Content
 
+from preflight_tui.agents.wrappers import secrets_in
 from preflight_tui.common.status import PLACES, Table
 from preflight_tui.common.text import plain, shown
 from preflight_tui.console.styling import MUTED, text
 from preflight_tui.manifest.difference import Change
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.providers.wrappers import secrets_in
 from preflight_tui.reporting.diff import diff_lines
 from preflight_tui.reporting.launches import clock_time, head_move
 from preflight_tui.reporting.wording import age, helper_notice
 from preflight_tui.state.launches import Launch
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 _MOST_FILES = 200
 

@@ -16,7 +16,7 @@ from preflight_tui.console.page import Page
 from preflight_tui.console.styling import keys, text
 
 if TYPE_CHECKING:
-    from preflight_tui.open_project.fixing import Fixing
+    from preflight_tui.live.fixing import Fixing
 
 
 class FixDialog(ModalScreen[bool]):

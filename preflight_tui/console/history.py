@@ -13,12 +13,12 @@ from textual.widgets import OptionList
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import seconds
 from preflight_tui.console.styling import MUTED, colour, text
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS
 from preflight_tui.state.journal import JournalReader, attempt_numbers
 from preflight_tui.state.results import Probe
 from preflight_tui.state.store import Store
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 Entry = tuple[Content, str, tuple[Path, Probe] | None]
 """A line, the name of the tab that it opens, and the log and probe of that tab."""

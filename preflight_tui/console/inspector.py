@@ -18,10 +18,10 @@ from preflight_tui.console.history import History
 from preflight_tui.console.log_view import LogView
 from preflight_tui.console.page import Page
 from preflight_tui.console.styling import MUTED, colour, text, update
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.wording import SYMBOLS
 from preflight_tui.state.results import Probe
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 DETAILS, HISTORY = "Details", "History"
 
@@ -150,7 +150,7 @@ class Inspector(Vertical):
         self.tabs = [*output, *probes, Tab(DETAILS), Tab(HISTORY)]
         if self._earlier:
             self.tabs.append(self._earlier)
-        telling = item.telling_probe
+        telling = item.most_relevant_probe
         default = probes[item.probes.index(telling)] if telling and not telling[1].table else Tab(DETAILS)
         self.current = next((tab for tab in self.tabs if tab.name == self._chosen), output[0] if output else default)
         for widget in (self.log_view, self.page, self.history):

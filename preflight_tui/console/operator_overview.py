@@ -3,7 +3,7 @@
 from preflight_tui.console.operator_screen import PROBES_RUNNING, OperatorScreen
 from preflight_tui.console.overview_screen import OverviewScreen
 from preflight_tui.console.watch_screen import key
-from preflight_tui.open_project.open_overview import OpenOverview
+from preflight_tui.live.open_overview import OpenOverview
 from preflight_tui.reporting.overview import Summary
 
 

@@ -7,11 +7,11 @@ from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
 from preflight_tui.console.hand_over import hand_over
 from preflight_tui.console.watch_screen import WatchScreen, key
+from preflight_tui.live.project import OpenProject
 from preflight_tui.manifest.definition import settings_beside
-from preflight_tui.observe.verdict import Item
-from preflight_tui.open_project.project import OpenProject
 from preflight_tui.process.command import Command
 from preflight_tui.state.results import Probe
+from preflight_tui.verdict.verdict import Item
 
 PROBES_RUNNING = "This console's probes are still running. Quitting ends them, with no verdict."
 

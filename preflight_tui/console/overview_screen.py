@@ -14,7 +14,7 @@ from preflight_tui.console.project_list import ProjectList
 from preflight_tui.console.project_preview import ProjectPreview
 from preflight_tui.console.styling import MUTED, colour, spread, text
 from preflight_tui.console.watch_screen import WatchScreen, key
-from preflight_tui.open_project.overview import WatchedOverview
+from preflight_tui.live.overview import WatchedOverview
 from preflight_tui.reporting.condition import Condition
 from preflight_tui.reporting.overview import NO_PROJECTS, Summary, counts
 

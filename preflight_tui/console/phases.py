@@ -14,9 +14,9 @@ from textual.visual import Visual
 
 from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.console.styling import MUTED, badge, colour, set_tone, spread, text
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import PhaseView, RunView
 from preflight_tui.reporting.wording import WARNING_SYMBOL, detail, state_word, symbol_of
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import PhaseView, RunView
 
 
 class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):

@@ -12,9 +12,9 @@ from preflight_tui.console.page import Page
 from preflight_tui.console.phases import PhasePane, Phases
 from preflight_tui.console.recovery import Recovery
 from preflight_tui.console.selection import most_relevant, row_of_launch, same_row
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
-from preflight_tui.open_project.watched import WatchedProject
+from preflight_tui.live.watched import WatchedProject
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 _SECONDS_BETWEEN_AGES = 20
 

@@ -12,11 +12,11 @@ from preflight_tui.common.text import listed, seconds
 from preflight_tui.console.entries import Entry, fitted, wrapped
 from preflight_tui.console.page import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
-from preflight_tui.observe.items import AGENT
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, age, detail, in_brief, withheld_notice
+from preflight_tui.verdict.items import AGENT_GATE
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 _MOST_REASONS = 3
 _SHORTEST_NAME = 8
@@ -152,9 +152,9 @@ def _sentence(item: Item, view: RunView) -> str:
         case Status.READY if item.step:
             outcome = f"made {item.step.creates}" if item.step.creates else "succeeded"
             return f"{symbol} Done: it {outcome}, and its paths have not changed since."
-        case Status.READY if (item.kind, item.name) == ("gate", AGENT) and not all(r.probes for r in item.results):
+        case Status.READY if (item.kind, item.name) == ("gate", AGENT_GATE) and not all(r.probes for r in item.results):
             return f"{symbol} The launch can't be rehearsed, and has nothing else to probe, so it may start."
-        case Status.READY if (item.kind, item.name) == ("gate", AGENT):
+        case Status.READY if (item.kind, item.name) == ("gate", AGENT_GATE):
             edits = [name for worker in item.workers if worker.rehearsed for name in worker.rehearsed.edits]
             can_edit = f" It can edit in {listed(dict.fromkeys(edits))}" if edits else ""
             return f"{symbol} The launch starts as written, and has the credential that it needs.{can_edit}"

@@ -1,8 +1,8 @@
 """Which row to select."""
 
 from preflight_tui.common.status import Status
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 
 def most_relevant(view: RunView, selected: Item | None) -> Item:

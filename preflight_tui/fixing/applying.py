@@ -1,14 +1,14 @@
 """Writing and approving a proven change, once the operator has seen it and said yes."""
 
-from preflight_tui.admission import operations
-from preflight_tui.admission.resuming import lift_pause
+from preflight_tui.actions import operations
+from preflight_tui.actions.resuming import lift_pause
 from preflight_tui.authoring.saving import save_text
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.fixing.proposal import Proof
 from preflight_tui.manifest.difference import changes
 from preflight_tui.manifest.syntax import read_text
-from preflight_tui.observe.review import review
-from preflight_tui.observe.run import Run
+from preflight_tui.verdict.review import review
+from preflight_tui.verdict.run import Run
 
 
 def apply(run: Run, proof: Proof) -> None:

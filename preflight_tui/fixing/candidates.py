@@ -6,13 +6,16 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from preflight_tui.admission.explaining import failure_of, last_resort_of
-from preflight_tui.admission.planned_check import PlannedCheck
-from preflight_tui.admission.probers import Probers
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.general import is_about_a_credential, secrets_named
 from preflight_tui.advice.grant import Grant, setting_variables
 from preflight_tui.advice.only_in_copy import missing_in_copy, named_among
+from preflight_tui.agents.reading import configured_workers
+from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.worker import Worker
+from preflight_tui.attempt.explaining import failure_of, last_resort_of
+from preflight_tui.attempt.planned_check import PlannedCheck
+from preflight_tui.attempt.probers import Probers
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
@@ -23,18 +26,15 @@ from preflight_tui.fixing.proposal import Proposal, Target
 from preflight_tui.manifest.settings import Role, Settings
 from preflight_tui.manifest.syntax import read_text
 from preflight_tui.manifest.validation import validate
-from preflight_tui.observe.items import AGENT, DESIGN_READS
-from preflight_tui.observe.judge import judge_run
-from preflight_tui.observe.observer import Observer
-from preflight_tui.observe.review import Review
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.snapshot import Snapshot
-from preflight_tui.observe.view import view_of
-from preflight_tui.providers.reading import configured_workers
-from preflight_tui.providers.table import load_provider
-from preflight_tui.providers.worker import Worker
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.state.results import Result
+from preflight_tui.verdict.items import AGENT_GATE, DESIGN_READS_GATE
+from preflight_tui.verdict.judge import judge_run
+from preflight_tui.verdict.observer import Observer
+from preflight_tui.verdict.review import Review
+from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.view import view_of
 from preflight_tui.workspace.environment import secrets_among
 
 _MOST_LINKS = 6
@@ -55,7 +55,7 @@ def propose(run: Run, name: str | None, environment: Mapping[str, str]) -> Propo
     require_nothing_waiting(evidence.review)
     snapshot, definition = observer.snapshot, evidence.review.definition
     assert snapshot
-    known = [*(check.id for check in definition.manifest.checks), AGENT, DESIGN_READS]
+    known = [*(check.id for check in definition.manifest.checks), AGENT_GATE, DESIGN_READS_GATE]
     if name and name not in known:
         raise UnusableError(f"No check has the id {name!r}. There are: {listed(known[:-2], 20)}.")
     probers = Probers(run.project, run.store.folder, definition, environment)
@@ -65,7 +65,7 @@ def propose(run: Run, name: str | None, environment: Mapping[str, str]) -> Propo
         for item in view_of(judge_run(evidence)).rows
         if item.can_be_fixed and name in (None, item.name)
         for result in item.results
-        if result.status is Status.BLOCKED and (name or result.stopped_by != AGENT)  # the gate stands for those
+        if result.status is Status.BLOCKED and (name or result.stopped_by != AGENT_GATE)  # the gate stands for those
     }
     targets = [
         examiner.target(result, next((each for each in item.workers if each.id == result.worker), None))
@@ -91,7 +91,7 @@ class Examiner(Record):
         advice = [f"Blocked: {each.reason}. {each.recovery}" for each in result.blockers if each.recovery]
         check = next((each for each in definition.manifest.checks if each.id == result.name), None)
         try:
-            adapter = self.probers.adapter(worker) if worker else None
+            adapter = self.probers.prober(worker) if worker else None
         except BlockedError:  # the worker can't start in this project at all
             return target.but(advice=tuple(advice))
         planned = PlannedCheck(result, check, adapter or self.probers.runner, adapter)
@@ -154,7 +154,7 @@ def _grants(failure: Failure, worker: Worker | None) -> Iterator[Grant]:
         yield from _private_caches(failure)
         yield from _links(failure)
     if worker:
-        yield from load_provider(worker.provider).grants(failure, worker)
+        yield from load_agent(worker.provider).grants(failure, worker)
     if failure.argv:
         yield from _secrets(failure)
 

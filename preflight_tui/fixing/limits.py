@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from preflight_tui.advice.grant import Grant
+from preflight_tui.agents.table import AGENTS, load_agent
 from preflight_tui.common.files import real_path
-from preflight_tui.observe.run import Run
-from preflight_tui.providers.table import AGENTS, load_provider
+from preflight_tui.verdict.run import Run
 
 _CREDENTIALS = frozenset(
     {".ssh", ".gnupg", ".aws", ".azure", ".gcloud", ".kube", ".docker", ".netrc", ".git-credentials", ".password-store"}
@@ -28,5 +28,5 @@ def _may_open(path: Path, run: Run, environment: Mapping[str, str]) -> bool:
     # Through a symlink, a path in the project could lead to anything, such as a tool's real home.
     if not real.is_relative_to(repository.top):
         return False
-    barred = {*_CREDENTIALS, *(name for agent in AGENTS for name in load_provider(agent).own_names)}
+    barred = {*_CREDENTIALS, *(name for agent in AGENTS for name in load_agent(agent).own_names)}
     return barred.isdisjoint([path.name, *real.relative_to(repository.top).parts])

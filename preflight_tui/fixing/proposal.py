@@ -5,11 +5,11 @@ from difflib import unified_diff
 from pathlib import Path
 
 from preflight_tui.advice.grant import Grant
+from preflight_tui.agents.worker import Worker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.providers.worker import Worker
 
 
 class Target(Record):

@@ -7,13 +7,14 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from functools import partial
 
-from preflight_tui.admission.planning import Planner
-from preflight_tui.admission.probers import Probers
-from preflight_tui.admission.probing import probe_all
-from preflight_tui.admission.recorder import Recorder
-from preflight_tui.admission.request import AttemptRequest, Stop
-from preflight_tui.admission.reuse import Reuse
 from preflight_tui.advice.grant import Grant
+from preflight_tui.agents.reading import worker_in
+from preflight_tui.attempt.planning import Planner
+from preflight_tui.attempt.probers import Probers
+from preflight_tui.attempt.probing import probe_all
+from preflight_tui.attempt.recorder import Recorder
+from preflight_tui.attempt.request import AttemptRequest, Stop
+from preflight_tui.attempt.reuse import Reuse
 from preflight_tui.authoring.settings_text import with_settings
 from preflight_tui.common.files import token
 from preflight_tui.common.record import Record
@@ -23,19 +24,18 @@ from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Target, Tria
 from preflight_tui.fixing.search import Grants, smallest
 from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.observe.review import Review, review
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.scope import Scope
-from preflight_tui.observe.snapshot import Snapshot
 from preflight_tui.process.command import Host, StoppedError
 from preflight_tui.process.supervisor import Supervisor
-from preflight_tui.providers.reading import worker_in
 from preflight_tui.state.hashes import load_identities
 from preflight_tui.state.lock import attempt_lock
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
 from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
+from preflight_tui.verdict.review import Review, review
+from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.scope import Scope
+from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.workspace import scratch
 
 

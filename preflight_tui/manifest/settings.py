@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
+from preflight_tui.agents.table import PROVIDERS
 from preflight_tui.common.status import GATES, Phase
 from preflight_tui.manifest.fields import (
     After,
@@ -21,7 +22,6 @@ from preflight_tui.manifest.fields import (
     Word,
     repeated,
 )
-from preflight_tui.providers.table import PROVIDERS
 
 SETTINGS_NAME = "preflight.settings.yaml"
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.process.launch_log import LaunchLog
-from preflight_tui.process.passage import Passage
+from preflight_tui.process.passage import OutputTee
 
 _RESIZING_SIGNALS = (signal.SIGWINCH, signal.SIGCONT)
 """A job that is stopped is not told when its terminal is resized."""
@@ -27,7 +27,7 @@ _DONE = b"\n"
 class Copier:
     """The recorder's side. Making one starts the process."""
 
-    def __init__(self, passages: Sequence[Passage], log: Path, secrets: Collection[str]) -> None:
+    def __init__(self, passages: Sequence[OutputTee], log: Path, secrets: Collection[str]) -> None:
         self.connection, theirs = socket.socketpair()
         self._unanswered = 0
         self._received = b""
@@ -75,7 +75,7 @@ class Copier:
 class _Copying:
     """The copier's side. It is in the command's process group, and blocks every signal that would end it."""
 
-    def __init__(self, passages: Sequence[Passage], recorder: socket.socket) -> None:
+    def __init__(self, passages: Sequence[OutputTee], recorder: socket.socket) -> None:
         self._passages, self._recorder = passages, recorder
         self._noted: set[str] = set()
 

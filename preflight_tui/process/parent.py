@@ -17,7 +17,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.signals import ENDING_SIGNALS
 from preflight_tui.process.copier import Copier
 from preflight_tui.process.forwarding import Forwarding
-from preflight_tui.process.passage import Passage, output_streams, was_inherited
+from preflight_tui.process.passage import OutputTee, output_streams, was_inherited
 from preflight_tui.process.stand_in import is_in_foreground
 
 if TYPE_CHECKING:
@@ -51,10 +51,10 @@ class Parent:
         while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass  # a pipe must not take the number of a closed stream
         self._null = null
-        self._passages: list[Passage] = []
+        self._passages: list[OutputTee] = []
         self._copier: Copier | None = None
         try:
-            passages = [Passage(streams) for streams in output_streams()]
+            passages = [OutputTee(streams) for streams in output_streams()]
             self._copier, self._passages = Copier(passages, log, secrets), passages
         except (OSError, termios.error) as error:
             on_note(f"Its output could not be kept: {error.args[-1]}.")

@@ -19,7 +19,7 @@ _TERMINAL_POLL_MILLISECONDS = 50
 _READER_HAS_GONE = (errno.EPIPE, errno.ECONNRESET)
 
 
-class Passage:
+class OutputTee:
     """A pipe or, if the streams lead to a terminal, a stand-in for that."""
 
     def __init__(self, streams: list[int]) -> None:

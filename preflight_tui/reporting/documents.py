@@ -6,8 +6,6 @@ from xml.etree import ElementTree
 
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.launches import (
     changes_sentence,
     clock_time,
@@ -27,6 +25,8 @@ from preflight_tui.reporting.wording import (
     tally,
     warnings_of,
 )
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 
 def junit(view: RunView) -> str:
@@ -134,5 +134,5 @@ def _literal(text: str) -> str:
 
 
 def _tail(item: Item, view: RunView) -> str:
-    found = item.telling_probe
+    found = item.most_relevant_probe
     return plain(log_tail(view.folder / found[1].log, 40)) if found else ""

@@ -7,9 +7,6 @@ from pathlib import Path
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Hint, Status
 from preflight_tui.common.text import plain, shown
-from preflight_tui.observe.known_projects import KnownProject
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.condition import Condition
 from preflight_tui.reporting.launch_summary import LaunchSummary
 from preflight_tui.reporting.launches import damage_sentences
@@ -17,6 +14,9 @@ from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import blocked_items, how_to_resume
 from preflight_tui.state.launches import Launch, current_launches, damaged_records
 from preflight_tui.state.store import Store
+from preflight_tui.verdict.known_projects import KnownProject
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 NO_PROJECTS = "No project has used {}. One appears here once it is checked, approved or launched."
 _LONGEST_OUTPUT = 200
@@ -138,7 +138,7 @@ def _block(view: RunView, launches: Sequence[LaunchSummary]) -> Concern | None:
 
 
 def _concern_of(item: Item, view: RunView, condition: Condition) -> Concern:
-    probe = item.telling_probe[1] if item.telling_probe else None
+    probe = item.most_relevant_probe[1] if item.most_relevant_probe else None
     log = view.folder / probe.log if probe and probe.status is Status.BLOCKED else None
     reason = f"{item.label}: {item.blockers[0].reason}"
     output = (item.key_line or _last_line(log))[:_LONGEST_OUTPUT]  # results stored by 0.2.0 have no key line

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from preflight_tui.agents.worker import Facts
 from preflight_tui.common.status import Status
-from preflight_tui.observe.items import AGENT
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import PhaseView, RunView
-from preflight_tui.providers.worker import Facts
 from preflight_tui.state.launches import Launch, Recording
 from preflight_tui.state.results import Probe
+from preflight_tui.verdict.items import AGENT_GATE
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import PhaseView, RunView
 
 SCHEMA = 1
 
@@ -149,7 +149,7 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
 def _workers(view: RunView) -> list[dict[str, Any]]:
     ran = [(result, probe) for item in view.rows for result, probe in item.probes if probe.has_run]
     # That an agent starts says nothing of its permissions.
-    probes = [(result.worker, probe) for result, probe in ran if (result.kind, result.name) != ("gate", AGENT)]
+    probes = [(result.worker, probe) for result, probe in ran if (result.kind, result.name) != ("gate", AGENT_GATE)]
     probed = {worker_id for worker_id, _ in probes}
     shown = {worker.id for phase in view.phases for worker in phase.workers} | {result.worker for result, _ in ran}
     return [

@@ -8,8 +8,6 @@ from typing import TextIO
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import coloured, plain, shown
 from preflight_tui.manifest.difference import Change
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import PhaseView, RunView
 from preflight_tui.reporting.launches import changes_sentence, damage_sentences, own_edits_sentence, result_sentence
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import (
@@ -27,6 +25,8 @@ from preflight_tui.reporting.wording import (
     warnings_of,
     withheld_notice,
 )
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import PhaseView, RunView
 
 _COLOURS = {Status.READY: "32", Status.BLOCKED: "1;31", Status.RUNNING: "36", Status.PENDING: "2"}
 _BOLD, DIM, _YELLOW = "1", "2", "33"
@@ -126,7 +126,7 @@ def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator
 
 
 def _evidence(item: Item, view: RunView) -> Iterator[str]:
-    if (found := item.telling_probe) and found[1].status is Status.BLOCKED:
+    if (found := item.most_relevant_probe) and found[1].status is Status.BLOCKED:
         yield from _log_end(view.folder / found[1].log, item.key_line)
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, seconds
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView, launch_status
 from preflight_tui.reporting.launches import launch_detail, launch_word
 from preflight_tui.state.launches import Launch
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView, launch_status
 from preflight_tui.workspace.environment import secrets_among
 
 SYMBOLS = {

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
+from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
-from preflight_tui.providers.worker import Worker
 from preflight_tui.state.store import DamagedError, Store
 
 Cause = Literal["blocked", "paused", "unapproved", "invalid", "cancelled", "timeout"]

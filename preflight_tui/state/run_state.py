@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from msgspec import field
 
+from preflight_tui.agents.worker import Facts
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
-from preflight_tui.providers.worker import Facts
 from preflight_tui.state.results import Result
 
 INCIDENTS = ("source", "worker")

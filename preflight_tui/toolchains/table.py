@@ -3,7 +3,7 @@
 from functools import cache
 from importlib import import_module
 
-from preflight_tui.toolchains.protocol import Toolchain
+from preflight_tui.toolchains.base import Toolchain
 
 TOOLCHAINS = (
     "python",

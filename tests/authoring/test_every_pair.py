@@ -6,9 +6,9 @@ import re
 import pytest
 import yaml
 
-from preflight_tui.providers.table import AGENTS
+from preflight_tui.agents.table import AGENTS
 from preflight_tui.toolchains.table import TOOLCHAINS
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401
 from tests.toolchains import node_projects, python_projects, test_c, test_go, test_jvm, test_rust
 from tests.toolchains.compiled import write_all
 

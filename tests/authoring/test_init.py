@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401
 from tests.support import SETTINGS
 from tests.toolchains.python_projects import run
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401
 
 UNITTEST = "import unittest\nimport shop\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n"
 LAYOUTS = {

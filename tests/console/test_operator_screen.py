@@ -6,7 +6,7 @@ import subprocess
 
 import yaml
 
-from tests.agents import agents, install_wrapper  # noqa: F401
+from tests.agent_projects import agents, install_wrapper  # noqa: F401
 from tests.console.driving import console, release, until_released
 from tests.support import MANIFEST, ROOT, shell
 

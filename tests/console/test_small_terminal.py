@@ -1,6 +1,6 @@
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401
+from tests.agents.helpers import in_worker
 from tests.console.driving import console
-from tests.providers.helpers import in_worker
 from tests.support import check
 
 

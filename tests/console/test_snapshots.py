@@ -7,8 +7,8 @@ import pytest
 
 from preflight_tui.console.app import Console
 from preflight_tui.console.watch_screen import WatchScreen
-from preflight_tui.observe.run import find_run
-from preflight_tui.open_project.watched import WatchedProject
+from preflight_tui.live.watched import WatchedProject
+from preflight_tui.verdict.run import find_run
 from tests.console.driving import Operator
 from tests.support import MANIFEST, shell
 

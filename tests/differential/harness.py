@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tests.agents import agent_project
+from tests.agent_projects import agent_project
 from tests.model_endpoint import Answer
 from tests.support import shell
 

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.agents import BIN
+from tests.agent_projects import BIN
 from tests.differential.harness import Driver, Row, assert_agreement
 from tests.model_endpoint import Call
 from tests.support import wait_for

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.agents import BIN
+from tests.agent_projects import BIN
 from tests.differential.harness import Driver, Row, assert_agreement
 from tests.model_endpoint import Call
 

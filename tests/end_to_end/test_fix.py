@@ -5,9 +5,9 @@ import shlex
 import pytest
 import yaml
 
-from tests.agents import BIN, agents  # noqa: F401
+from tests.agent_projects import BIN, agents  # noqa: F401
+from tests.agents.helpers import BIND, NETWORK, in_worker, python_in_worker
 from tests.end_to_end.terminal import terminal
-from tests.providers.helpers import BIND, NETWORK, in_worker, python_in_worker
 from tests.support import JAVA_FOR_SHORT_RUNS, SETTINGS, check
 from tests.toolchains.python_projects import TOOLS
 

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401
 from tests.console.driving import release, until_released
 from tests.end_to_end.terminal import terminal
 from tests.support import MANIFEST, check, is_alive, shell, wait_for

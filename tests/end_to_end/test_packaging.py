@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401
 from tests.end_to_end.terminal import terminal
 from tests.support import ROOT
 from tests.visual.example import install

@@ -1,1 +1,1 @@
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401

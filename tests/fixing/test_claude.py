@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
+from tests.agents.helpers import BIND, check_with, in_worker, log_of, python_in_worker
 from tests.fixing.reading import builder, proven
-from tests.providers.helpers import BIND, check_with, in_worker, log_of, python_in_worker
 from tests.support import check
 
 

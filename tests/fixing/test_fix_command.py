@@ -6,10 +6,10 @@ import signal
 import pytest
 import yaml
 
-from tests.agents import install_wrapper
+from tests.agent_projects import install_wrapper
+from tests.agents.helpers import BIND, in_worker, python_in_worker
 from tests.fixing.reading import builder
-from tests.open_project.opening import opened
-from tests.providers.helpers import BIND, in_worker, python_in_worker
+from tests.live.opening import opened
 from tests.support import SETTINGS, check, shell, wait_for
 
 TEXT = """\

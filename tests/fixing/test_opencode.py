@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from preflight_tui.providers.shell_lines import commands_in
+from preflight_tui.common.shell import commands_in
+from tests.agents.helpers import check_with, in_worker
 from tests.fixing.reading import builder, proven
-from tests.providers.helpers import check_with, in_worker
 from tests.support import check
 
 

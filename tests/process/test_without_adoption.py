@@ -12,8 +12,8 @@ import pytest
 from preflight_tui.process import reapers
 from preflight_tui.process.command import Command, Exit
 from preflight_tui.process.supervisor import Supervisor
-from tests.agents import agents  # noqa: F401
-from tests.providers.helpers import check_with, in_worker, log_of
+from tests.agent_projects import agents  # noqa: F401
+from tests.agents.helpers import check_with, in_worker, log_of
 from tests.support import check, is_alive, wait_for
 
 AS_ON_MACOS = (

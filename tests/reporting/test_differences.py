@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.agents import agent_project
-from tests.providers.helpers import check_with, in_worker
+from tests.agent_projects import agent_project
+from tests.agents.helpers import check_with, in_worker
 from tests.support import check
 
 CLAUDE = "claude -p --allowedTools Bash --"

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.agents import agent_project
-from tests.providers.helpers import BIND, NETWORK, check_with, in_worker, python_in_worker
+from tests.agent_projects import agent_project
+from tests.agents.helpers import BIND, NETWORK, check_with, in_worker, python_in_worker
 from tests.support import check, shell
 from tests.visual.example import link_playwright
 

@@ -1,2 +1,2 @@
-from tests.agents import agents  # noqa: F401
+from tests.agent_projects import agents  # noqa: F401
 from tests.in_process import project, shop  # noqa: F401

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agents import agent_project
+from tests.agent_projects import agent_project
 from tests.visual.example import install
 
 

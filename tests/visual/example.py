@@ -8,7 +8,7 @@ import subprocess
 import psutil
 import yaml
 
-from tests.agents import Agents
+from tests.agent_projects import Agents
 from tests.support import ROOT, SETTINGS, find_chromium
 
 EXAMPLE = ROOT / "examples/visual-task"

@@ -5,7 +5,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from tests.agents import install_wrapper
+from tests.agent_projects import install_wrapper
 from tests.support import SETTINGS
 from tests.visual.example import (
     ASSET,

@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 
-from preflight_tui.admission import operations
+from preflight_tui.actions import operations
 from preflight_tui.cli.conclusion import run_of
 from preflight_tui.cli.notices import look_at_project, place_faults, script_notice
 from preflight_tui.cli.streams import say
 from preflight_tui.manifest.difference import changes
-from preflight_tui.observe.review import review
-from preflight_tui.observe.run import Run
 from preflight_tui.reporting.text import difference
+from preflight_tui.verdict.review import review
+from preflight_tui.verdict.run import Run
 
 
 def main(options: Namespace) -> int:

@@ -2,18 +2,18 @@
 
 from argparse import Namespace
 
-from preflight_tui.admission.attempt import attempt, require_known_ids
-from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.attempt.attempt import attempt, require_known_ids
+from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli.commands.approve import approve_files
 from preflight_tui.cli.conclusion import conclude, guarded, run_of
 from preflight_tui.cli.progress import with_progress
 from preflight_tui.cli.streams import note
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import PHASES
-from preflight_tui.observe.review import review
-from preflight_tui.observe.scope import Scope
-from preflight_tui.observe.view import view_of
 from preflight_tui.state.outputs import writing_to
+from preflight_tui.verdict.review import review
+from preflight_tui.verdict.scope import Scope
+from preflight_tui.verdict.view import view_of
 from preflight_tui.workspace.outputs import own_outputs
 
 

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from preflight_tui.admission import operations
+from preflight_tui.actions import operations
 from preflight_tui.cli.conclusion import run_of
 from preflight_tui.cli.streams import note, say
 

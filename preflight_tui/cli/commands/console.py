@@ -19,8 +19,8 @@ def main(options: Namespace) -> int:
 
     from preflight_tui.console.app import Console
     from preflight_tui.console.operator_screen import OperatorScreen
-    from preflight_tui.observe.observer import Observer
-    from preflight_tui.open_project.project import OpenProject
+    from preflight_tui.live.project import OpenProject
+    from preflight_tui.verdict.observer import Observer
 
     run = run_of(options)
     with closing(OpenProject(run)) as project:

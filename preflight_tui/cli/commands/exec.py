@@ -5,11 +5,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
-from preflight_tui.admission.hold import HoldWatcher
-from preflight_tui.admission.launch import launch
-from preflight_tui.admission.launch_request import LaunchRequest
-from preflight_tui.admission.refusal import Refusal
-from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli.arguments import NOT_LAUNCHED
 from preflight_tui.cli.conclusion import run_of
 from preflight_tui.cli.progress import with_progress
@@ -19,12 +15,16 @@ from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.files import real_path
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Phase, Status
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import RunView
+from preflight_tui.launching.hold import HoldWatcher
+from preflight_tui.launching.launch import launch
+from preflight_tui.launching.launch_request import LaunchRequest
+from preflight_tui.launching.refusal import Refusal
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.text import explanations
 from preflight_tui.reporting.wording import how_to_resume
 from preflight_tui.state.outputs import writing_to
+from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.view import RunView
 from preflight_tui.workspace.outputs import own_outputs
 
 
@@ -69,7 +69,7 @@ def main(options: Namespace) -> int:
                 run, request, checking, starter.start, interrupted=signals, watcher=watcher, attend=starter.attend
             )
             if not isinstance(outcome, Refusal):
-                return outcome.exit_likewise()
+                return outcome.exit_with_agent_status()
             refusal = outcome
         except (UnusableError, OSError) as error:
             refusal = Refusal.of_error(error)

@@ -6,9 +6,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Collection
 
-from preflight_tui.admission.attempt import attempt
-from preflight_tui.admission.request import AttemptRequest
-from preflight_tui.admission.resuming import check_again
+from preflight_tui.actions.resuming import check_again
+from preflight_tui.attempt.attempt import attempt
+from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli import fix_text
 from preflight_tui.cli.conclusion import conclude, exit_code, run_of
 from preflight_tui.cli.progress import with_progress
@@ -21,12 +21,12 @@ from preflight_tui.fixing.candidates import propose
 from preflight_tui.fixing.proposal import Proof, Proposal
 from preflight_tui.fixing.trials import TrialRequest, prove
 from preflight_tui.fixing.wording import fixes_report
-from preflight_tui.observe.observer import Observer
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.view import RunView, view_of
 from preflight_tui.reporting.report import report
 from preflight_tui.reporting.wording import how_to_resume
 from preflight_tui.state.outputs import writing_to
+from preflight_tui.verdict.observer import Observer
+from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.view import RunView, view_of
 from preflight_tui.workspace.outputs import own_outputs
 
 

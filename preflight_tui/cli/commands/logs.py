@@ -12,12 +12,12 @@ from preflight_tui.cli.streams import note, say, say_part
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import ESCAPE_SEQUENCE, listed
-from preflight_tui.observe.observer import Observer
-from preflight_tui.observe.run import Run
-from preflight_tui.observe.verdict import Item
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.launches import changes_sentence, damage_sentences, result_sentence
 from preflight_tui.state.launches import Launch, damaged_records, log_name, read_launches, reread
+from preflight_tui.verdict.observer import Observer
+from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
 
 _READ_BYTES = 1 << 18
 _KEPT_CHARACTERS = 1 << 12

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from preflight_tui.cli.conclusion import run_of
 from preflight_tui.cli.streams import as_json, emit
-from preflight_tui.observe.observer import Observer
-from preflight_tui.observe.view import RunView
 from preflight_tui.reporting.report import report as json_report
+from preflight_tui.verdict.observer import Observer
+from preflight_tui.verdict.view import RunView
 
 
 def main(options: Namespace) -> int:

@@ -2,17 +2,17 @@
 
 from argparse import Namespace
 
-from preflight_tui.admission import resuming
-from preflight_tui.admission.request import AttemptRequest
+from preflight_tui.actions import resuming
+from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli.conclusion import conclude, guarded, run_of
 from preflight_tui.cli.progress import with_progress
 from preflight_tui.cli.streams import note, say
 from preflight_tui.common.signals import Signals
-from preflight_tui.observe.known_projects import held_in_worktrees
-from preflight_tui.observe.review import review
-from preflight_tui.observe.view import view_of
 from preflight_tui.reporting.overview_text import held_elsewhere
 from preflight_tui.state.outputs import writing_to
+from preflight_tui.verdict.known_projects import held_in_worktrees
+from preflight_tui.verdict.review import review
+from preflight_tui.verdict.view import view_of
 from preflight_tui.workspace.outputs import own_outputs
 
 

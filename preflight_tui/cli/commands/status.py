@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from preflight_tui.cli.conclusion import conclude, run_of
 from preflight_tui.cli.streams import note, say
-from preflight_tui.observe.known_projects import held_in_worktrees
-from preflight_tui.observe.observer import Observer
 from preflight_tui.reporting.overview_text import held_elsewhere
+from preflight_tui.verdict.known_projects import held_in_worktrees
+from preflight_tui.verdict.observer import Observer
 
 
 def main(options: Namespace) -> int:

@@ -7,8 +7,8 @@ from preflight_tui.cli.notices import look_at_project, place_faults, script_noti
 from preflight_tui.cli.streams import say
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import counted
-from preflight_tui.observe.review import review
-from preflight_tui.observe.steps import unmatched_step_paths
+from preflight_tui.verdict.review import review
+from preflight_tui.verdict.steps import unmatched_step_paths
 
 
 def main(options: Namespace) -> int:

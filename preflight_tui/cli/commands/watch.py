@@ -18,7 +18,7 @@ def main(options: Namespace) -> int:
 
     from preflight_tui.console.app import Console
     from preflight_tui.console.watch_screen import WatchScreen
-    from preflight_tui.open_project.watched import WatchedProject
+    from preflight_tui.live.watched import WatchedProject
 
     with closing(WatchedProject(run_of(options))) as project:
         app = Console(lambda: WatchScreen(project))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from preflight_tui.toolchains.protocol import Binding, Call, Layout, Toolchain
+from preflight_tui.toolchains.base import Binding, Call, Layout, Toolchain
 from preflight_tui.workspace.source import Source
 
 if TYPE_CHECKING:

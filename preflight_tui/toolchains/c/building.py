@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from preflight_tui.toolchains.base import Call
 from preflight_tui.toolchains.outside import reached_from
-from preflight_tui.toolchains.protocol import Call
 from preflight_tui.toolchains.starting import text_of
 from preflight_tui.workspace.programs import resolve
 

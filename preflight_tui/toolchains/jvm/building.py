@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from preflight_tui.toolchains.base import Call
 from preflight_tui.toolchains.jvm import BUILD_FILES
 from preflight_tui.toolchains.outside import home_of, reached_from
-from preflight_tui.toolchains.protocol import Call
 from preflight_tui.toolchains.starting import text_of
 from preflight_tui.workspace.programs import resolve
 from preflight_tui.workspace.source import Source

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import digest
-from preflight_tui.toolchains.protocol import Binding, Call, Layout, Toolchain
+from preflight_tui.toolchains.base import Binding, Call, Layout, Toolchain
 from preflight_tui.toolchains.python.interpreter import (
     VIRTUAL_ENVIRONMENTS,
     Interpreter,

@@ -8,7 +8,7 @@ from pathlib import Path
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.toolchains.protocol import Call
+from preflight_tui.toolchains.base import Call
 from preflight_tui.toolchains.python.interpreter import VIRTUAL_ENVIRONMENTS, is_venv, site_folders
 from preflight_tui.toolchains.starting import text_of
 from preflight_tui.workspace.programs import resolve

@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 
 from preflight_tui.common.nested import dig
+from preflight_tui.toolchains.base import Binding, Call, Layout
 from preflight_tui.toolchains.outside import home_of, reached_from, texts_in
-from preflight_tui.toolchains.protocol import Binding, Call, Layout
 from preflight_tui.toolchains.starting import toml_of
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.programs import resolve

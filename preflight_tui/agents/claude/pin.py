@@ -1,0 +1,107 @@
+"""The variables and settings that hold Claude Code to the endpoint."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.agents.claude import ONLY_THE_HOSTS_PROVIDER
+from preflight_tui.agents.claude.credentials import CLOUDS
+from preflight_tui.agents.claude.settings import is_on, variables_in
+from preflight_tui.agents.credentials import Layer
+from preflight_tui.agents.rehearsal.stage import Session
+from preflight_tui.common.files import token, write_atomically
+from preflight_tui.common.nested import dig, merged
+
+PREFIX = "CLAUDE_CODE_SHELL_PREFIX"
+
+_ALWAYS_CLEARED = (
+    *CLOUDS,
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "ANTHROPIC_UNIX_SOCKET",
+    "CLAUDE_CODE_ENABLE_TELEMETRY",
+    "CLAUDE_CODE_MAX_TURNS",
+)
+_ROUTING = re.compile(r"ANTHROPIC_\w+|CLAUDE_CODE_\w*(?:OAUTH|_TOKEN(?!S)|_KEY|HOST_|GATEWAY|_PROXY|_REQUEST_BOD)\w*")
+_MODEL = re.compile(r"ANTHROPIC_(?:\w+_)?MODEL\w*")
+_NETWORK = re.compile(r"(?i:(?:https?|all)_proxy)|NODE_EXTRA_CA_CERTS|SSL_CERT_(?:FILE|DIR)|\w+_CA_BUNDLE")
+_DROPPED_BY_HOST = re.compile(r"(?:ANTHROPIC|AWS|GOOGLE|GCLOUD|CLOUD_ML|VERTEX)_\w+")
+_IGNORED_IN_SETTINGS = re.compile(r"(?ai)[a-z]\w*_(?:CERT|CA_?(?:INFO|FILE|PATH)|SSL|TLS|PROXY|MODEL)\w*")
+"""The pin also has Claude Code ignore what its settings say about other programs' certificates and proxies."""
+_A_DAY_IN_MS = "86400000"
+
+
+class Pin:
+    """Settings outrank variables, and managed settings outrank `--settings`. So the pin is made three times.
+
+    It is in the variables and in `--settings`, and a further variable tells Claude Code that its host chooses the
+    provider. That one also has it ignore the settings' models, proxies and cloud variables, which `carry` makes good.
+    """
+
+    def __init__(self, stage: Session, own: Layer, prefix: Path) -> None:
+        self._path, self._own = stage.folder / "settings.json", _anchored(*own)
+        routing = (name for name in stage.environment if _ROUTING.fullmatch(name) and not _MODEL.fullmatch(name))
+        self.variables = dict.fromkeys([*_ALWAYS_CLEARED, *routing], "") | {
+            "ANTHROPIC_BASE_URL": stage.url,
+            "ANTHROPIC_API_KEY": f"preflight-{token()}",
+            **ONLY_THE_HOSTS_PROVIDER,
+            # This cancels a SessionEnd hook that the shell prefix can't skip, should Claude Code get that far.
+            "CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS": "1",
+            # The next call may be minutes away, while other checks run.
+            "API_TIMEOUT_MS": _A_DAY_IN_MS,
+            "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _A_DAY_IN_MS,
+            PREFIX: str(prefix),
+        }
+
+    def flags(self, *, has_hooks: bool) -> list[str]:
+        """Only the last `--settings` counts, so ours includes the launch's."""
+        settings = merged([self._own, {"apiKeyHelper": "", "env": self.variables}])
+        if not has_hooks:
+            settings["disableAllHooks"] = True
+        write_atomically(self._path, json.dumps(settings).encode())
+        return ["--no-session-persistence", "--settings", str(self._path)]
+
+    def carry(self, real: Mapping[str, str]) -> None:
+        """Keep the model and the network. `real` has the real launch's variables, with those of its settings."""
+        self.variables |= {name: real[name] for name in real if _MODEL.fullmatch(name) or _NETWORK.fullmatch(name)}
+        listed = real.get("no_proxy") or real.get("NO_PROXY")
+        direct = "*" if listed == "*" else ",".join(filter(None, [listed, "127.0.0.1"]))
+        self.variables |= {"NO_PROXY": direct, "no_proxy": direct}
+
+    def originals(self, real: Mapping[str, str], settings: Mapping[str, Any]) -> dict[str, str]:
+        """What the real launch would give a command, and the pin would take from it."""
+        names = {name for name in real if name in self.variables or _DROPPED_BY_HOST.fullmatch(name)}
+        hidden_by_sandbox = dig(settings, dict, "sandbox", "credentials")
+        if hidden_by_sandbox or is_on(real.get("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB")):
+            names = {name for name in names if not _DROPPED_BY_HOST.fullmatch(name)}
+        else:
+            names |= set(filter(_IGNORED_IN_SETTINGS.fullmatch, variables_in(settings))) & real.keys()
+        # Claude Code keeps a login's token to itself.
+        return {name: real[name] for name in names if not re.match(r"CLAUDE_CODE_\w*(OAUTH|_TOKEN(?!S))", name)}
+
+
+def _anchored(path: Path | None, settings: dict[str, Any]) -> dict[str, Any]:
+    """Some paths in a settings file start at its folder, and must mean the same in ours."""
+    if not path:
+        return settings
+    folder = os.path.dirname(os.path.realpath(path))
+
+    def rule(entry: object) -> object:
+        found = re.fullmatch(r"(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((/(?!/).*)\)", str(entry))
+        return f"{found[1]}(/{folder}{found[2]})" if found else entry
+
+    def place(entry: object) -> object:
+        is_relative = isinstance(entry, str) and not entry.startswith(("/", "~"))
+        return os.path.normpath(f"{folder}/{entry}") if is_relative else entry
+
+    layers = [settings]
+    for key in ("allow", "ask", "deny"):
+        if rules := dig(settings, list, "permissions", key):
+            layers.append({"permissions": {key: list(map(rule, rules))}})
+    for key in ("allowRead", "allowWrite", "denyRead", "denyWrite"):
+        if places := dig(settings, list, "sandbox", "filesystem", key):
+            layers.append({"sandbox": {"filesystem": {key: list(map(place, places))}}})
+    return merged(layers)

@@ -1,0 +1,199 @@
+"""Rehearsing `codex exec`."""
+
+import json
+import os
+import re
+import shlex
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from preflight_tui.agents.base import Job
+from preflight_tui.agents.codex import OLDEST_RELEASE
+from preflight_tui.agents.codex.hooks import Hooks
+from preflight_tui.agents.codex.policy import Policy
+from preflight_tui.agents.codex.redirect import hidden_tokens, overrides, require_redirectable
+from preflight_tui.agents.codex.refusals import OUTPUT, USE_HELPER, explain_command, explain_edit
+from preflight_tui.agents.codex.shell import takes_snapshot
+from preflight_tui.agents.codex.shell_hook import IN_A_TOOL_CALL, install_hook, require_hookable_shell
+from preflight_tui.agents.rehearsal.agent import Script, Start
+from preflight_tui.agents.rehearsal.responses import Responses
+from preflight_tui.agents.rehearsal.stage import Session, quoted
+from preflight_tui.agents.rehearsal.starting import PATIENCE_SECONDS
+from preflight_tui.agents.rehearsal.wire import Answer, Call, Request
+from preflight_tui.agents.worker import Worker
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
+from preflight_tui.common.files import token
+from preflight_tui.common.nested import dig
+from preflight_tui.common.text import plain, shown
+
+_BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtime", "gcp")
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_EDITING_TOOLS = ("apply_patch", "Edit", "Write")
+_A_DAY_IN_MS = 86_400_000
+_SNAPSHOT_SECONDS = 12
+"""A little more than Codex gives a login shell to start."""
+
+
+class CodexScript(Script):
+    wire = Responses()
+    _hooks: Hooks
+
+    def __init__(self, stage: Session, worker: Worker, policy: Policy, root: Path) -> None:
+        assert worker.rehearsed
+        self._stage, self._worker, self._policy, self._root = stage, worker, policy, root
+        self._arguments = worker.rehearsed.arguments
+
+    def start(self) -> Start:
+        require_redirectable(self._worker, self._policy, self._stage.environment)
+        # The name is new each time, so no configuration can add a key or a header to this provider.
+        name = f"preflight-{token()}"
+        hook = install_hook(self._stage, self._policy.config)
+        settings = {**overrides(name, self._policy), **hook.settings}
+        variables = {**hidden_tokens(self._stage.environment), **hook.variables}
+        self._require_pin(name, Start(self._arguments_with(settings, "-"), variables))
+        self._hooks = hooks = Hooks(self._worker, self._policy, self._stage.project)
+        self.hooks, self.must_be_killed = hooks.deciding(), hooks.has_managed_closing_hook()
+        settings |= hooks.overrides()
+        settings[f"model_providers.{name}.name"] = "Preflight"
+        settings[f"model_providers.{name}.base_url"] = self._stage.url
+        settings[f"model_providers.{name}.stream_idle_timeout_ms"] = _A_DAY_IN_MS
+        return Start(self._arguments_with(settings, self._stage.prompt), variables, hidden=[IN_A_TOOL_CALL])
+
+    def begin(self, request: Request) -> None:
+        if found := re.search(r"/(\d\S*)", request.headers.get("user-agent", "")):
+            self.version = shown(found[1])
+            if (0, 0) < tuple(map(int, re.findall(r"\d+", found[1])[:2])) < OLDEST_RELEASE:
+                raise self._stage.too_old(f"Preflight needs {'.'.join(map(str, OLDEST_RELEASE))} or later")
+        turn = None
+        with suppress(ValueError):
+            turn = json.loads(request.headers.get("x-codex-turn-metadata", ""))
+        if self._policy.has_os_sandbox and dig(turn, str, "sandbox") == "none":
+            raise BlockedError(
+                Kind.SANDBOX_FAILED,
+                f"the launch asks for the sandbox {shown(self._policy.name)}, but Codex runs with none",
+                "Look for what overrides it, such as a script around Codex or its managed configuration.",
+            )
+        # A command that comes before the snapshot is ready goes without the shell's rc file. No model is that quick.
+        if takes_snapshot(self._policy.config) and (thread := dig(turn, str, "session_id")):
+            snapshots = self._policy.home / "shell_snapshots"
+            self._stage.wait_until(lambda: any(snapshots.glob(f"{thread}*.sh")), _SNAPSHOT_SECONDS)
+
+    def run(self, line: str, seconds: float) -> Answer:
+        require_hookable_shell()
+        return self._execute(line, seconds)
+
+    def hooks_after(self, call: Call) -> Sequence[str]:
+        is_edit = "apply_patch <<" in str(call.arguments)
+        tools = _EDITING_TOOLS if is_edit else ["view_image" if call.tool == "view_image" else "Bash"]
+        return self._hooks.managed_after(tools)
+
+    def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
+        """Codex has a tool for images, and reads all else through its shell."""
+        for path in paths:
+            try:
+                yield self._view(path) if path.suffix.lower() in _IMAGES else self._cat(path)
+            except BlockedError as error:
+                yield str(error.blocker)
+
+    def create(self, path: Path, content: str) -> Answer:
+        """Codex takes this command for a call of its editing tool, also with a model that is not offered one."""
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch"
+        return self._execute(f"apply_patch <<'END'\n{patch}\nEND", PATIENCE_SECONDS)
+
+    def refusal(self, answer: Answer, line: str | None) -> Blocker:
+        if line is None:
+            return explain_edit(answer, self._policy)
+        return explain_command(answer, self._policy, self._stage.state_directory)
+
+    def launch_faults(self) -> Sequence[Blocker]:
+        """The rehearsal has a provider of its own and writes no last message, which hides mistakes in both."""
+        assert self._worker.rehearsed
+        faults = [_output_fault(self._root, name) for _, name in self._worker.rehearsed.left_out]
+        return list(filter(None, [*faults, self._provider_fault()]))
+
+    def _provider_fault(self) -> Blocker | None:
+        name = dig(self._policy.config, str, "model_provider") or "openai"
+        defined = dig(self._policy.config, dict, "model_providers") or {}
+        if name in (*_BUILT_IN_PROVIDERS, *defined):
+            return None
+        return Blocker(
+            Kind.BAD_AGENT_CONFIG,
+            f"Codex's configuration selects the provider {shown(name)}, but does not define it",
+            "Correct `model_provider`, or add it to `model_providers`.",
+        )
+
+    def start_failure(self, output: str) -> str:
+        errors = [line for line in output.splitlines() if re.match(r"(?i)error\b", line)]
+        return errors[0] if errors else Script.start_failure(self, output)
+
+    def is_background_request(self, request: Request) -> bool:
+        return "x-openai-subagent" in request.headers
+
+    def _arguments_with(self, settings: Mapping[str, object], prompt: str) -> list[str]:
+        ours = [f"--config={key}={_as_toml(value)}" for key, value in settings.items()]
+        return [*self._arguments, *ours, "--ephemeral", prompt]
+
+    def _execute(self, line: str, seconds: float) -> Answer:
+        """The answer has the last call's header, which says how the command ended, and the output of all calls."""
+        call, output = Call("exec_command", {"cmd": line, "yield_time_ms": 1000}), ""
+        deadline = time.monotonic() + seconds
+        while True:
+            (answer,) = self._stage.ask(call)
+            header, separator, more = answer.text.partition(OUTPUT)
+            output += more
+            running = re.search(r"running with session ID (\d+)", header)
+            # The relay ends a probe at its own deadline, so only a command that missed the hook gets as far as this.
+            if not running or time.monotonic() > deadline:
+                return answer.but(text=header + separator + output)
+            call = Call("write_stdin", {"session_id": int(running[1]), "chars": "", "yield_time_ms": 30_000})
+
+    def _require_pin(self, provider: str, start: Start) -> None:
+        """Start Codex with our provider selected but not defined, and an empty prompt. It must miss that provider."""
+        ended = self._stage.consult(start)
+        if re.search(rf"provider `?{provider}`? not found", ended.errors):
+            return
+        if "No prompt provided" in ended.errors:
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "something overrides the provider that a rehearsal sets, so it could reach a model",
+                f"Look for `model_provider` in Codex's managed configuration. {USE_HELPER}",
+            )
+        raise self._stage.did_not_start(ended)
+
+    def _view(self, path: Path) -> str | None:
+        (answer,) = self._stage.ask(Call("view_image", {"path": str(path)}))
+        return None if answer.images else f"Codex said {quoted(answer.text)}"
+
+    def _cat(self, path: Path) -> str | None:
+        """The content is counted and not passed on, since Codex cuts a long answer where there is no pipe for it."""
+        received = bytearray()
+        job = Job(["sh", "-c", f"cat {shlex.quote(str(path))} | wc -c"], self._root, 120)
+        self._stage.run(job, received.extend)
+        text = plain(received.decode(errors="replace")).strip()
+        if complaint := re.search("cat: .*", text):
+            return complaint[0][-300:]
+        return None if text.split()[-1:] == [str(path.stat().st_size)] else "it got other content"
+
+
+def _output_fault(root: Path, name: str) -> Blocker | None:
+    path = root / name
+    if os.path.exists(path):
+        is_writable = not path.is_dir() and os.access(path, os.W_OK)
+    else:
+        is_writable = os.path.isdir(path.parent) and os.access(path.parent, os.W_OK)
+    if is_writable:
+        return None
+    return Blocker(
+        Kind.BAD_LAUNCH_COMMAND,
+        f"Codex could not write its last message to {shown(name)}",
+        f"Create the folder {shown(os.path.dirname(name) or '.')} and make it writable, or correct `-o`.",
+    )
+
+
+def _as_toml(value: object) -> str:
+    """All but a table is the same in JSON."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_as_toml(key)}={_as_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,80 @@
+"""The flags that let Copilot CLI run a command.
+
+A rule names a program, and for some programs a subcommand too. It can say nothing about the other arguments.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from preflight_tui.agents.base import Job
+from preflight_tui.agents.flags import Option
+from preflight_tui.agents.rehearsal.lines import command_line
+from preflight_tui.common.bundle import RUNTIME
+from preflight_tui.common.files import real_path
+from preflight_tui.common.shell import commands_in
+
+WRITE = ("--allow-tool", "write")
+
+_WITH_SUBCOMMANDS = "bundle cargo composer conda dotnet gh git glab go gradle mvn npm npx pip pnpm poetry swift yarn"
+_WORD = r"(?:'[^']*'|\S)+"
+_ASSIGNMENTS = rf"^(?:\w+=(?:{_WORD})?\s+)+"
+
+
+def typed(job: Job, root: Path) -> str:
+    """Each command starts in the project's folder, and Copilot CLI judges its paths by where a `cd` has led."""
+    line = command_line(job, root)
+    return line if job.folder == root else f"cd {shlex.quote(str(job.folder))} && {line}"
+
+
+def allowing(name: str) -> Option:
+    return "--allow-tool", f"shell({name})"
+
+
+def reading(folder: Path | str) -> list[Option]:
+    """A command may name no path outside the project unless its folder is added, which would open it for edits too."""
+    return [("--add-dir", str(folder)), ("--deny-tool", f"write({folder}/**)")]
+
+
+def fits_in_rule(name: str) -> bool:
+    """A rule can hold no parenthesis, and a comma would split it. A star would make it a wider one."""
+    return not re.search(r"[(),*\n]", name)
+
+
+def flags_for(job: Job, root: Path) -> Iterator[Option]:
+    """What `init` writes for a job, without asking Copilot CLI."""
+    is_line = len(job.argv) == 3 and list(job.argv[:2]) == ["sh", "-c"]
+    line = command_line(job, root)
+    for command in commands_in(line) if is_line else [line]:
+        program, subcommand, *_ = [*re.findall(_WORD, re.sub(_ASSIGNMENTS, "", command)), "", ""]
+        name = program
+        if program in _WITH_SUBCOMMANDS.split():
+            name += f" {subcommand}" if subcommand[:1].isalpha() else ":*"
+        if name:
+            yield allowing(name)
+    if "/" in job.argv[0] and not (real := _real_program(job.folder / job.argv[0], root)).is_relative_to(root):
+        yield from reading(real.parent)
+    if uses_helpers(job.argv):
+        yield from reading(RUNTIME)
+
+
+def uses_helpers(argv: Sequence[str]) -> bool:
+    return any(str(RUNTIME) in word for word in argv)
+
+
+def _real_program(path: Path, root: Path) -> Path:
+    """Copilot CLI follows links. A virtual environment that a step is yet to make will link to `python3`."""
+    if path.name == "python" and not path.exists():
+        path = Path(shutil.which("python3") or path)
+        # Only the interpreter knows what is behind a version manager's shim. Nothing of the project's may run.
+        if not real_path(path).is_relative_to(root):
+            with suppress(OSError, subprocess.SubprocessError):
+                asking = [str(path), "-I", "-S", "-c", "import sys; print(sys.executable, end='')"]
+                answer = subprocess.check_output(asking, cwd=root, stdin=subprocess.DEVNULL, timeout=20)
+                path = Path(os.fsdecode(answer))
+    return real_path(path)

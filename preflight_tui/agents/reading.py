@@ -1,0 +1,104 @@
+"""Reading a worker from its launch command. The settings and `exec` share this one reading."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+
+from preflight_tui.agents.flags import Parsed
+from preflight_tui.agents.table import AGENTS, COMMAND, agent_of_package, load_agent
+from preflight_tui.agents.worker import Rehearsed, Worker
+from preflight_tui.agents.wrappers import Unwrapped, unwrap
+from preflight_tui.common.files import digest
+from preflight_tui.common.status import Phase
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.settings import Role
+
+
+def configured_workers(definition: Definition, phase: Phase) -> list[Worker]:
+    roles = definition.settings.workers
+    return [worker_in(definition, name, role) for name, role in roles.items() if role.phase == phase]
+
+
+def worker_in(definition: Definition, name: str, role: Role, added: Sequence[str] = ()) -> Worker:
+    role = role.but(probe=role.probe or definition.settings.probe)
+    return read_worker(name, role, added=added)
+
+
+def has_worker_probes(definition: Definition, phase: Phase) -> bool:
+    manifest = definition.manifest
+    return bool(manifest.design) or any(each.phase == phase and each.execution == "worker" for each in manifest.checks)
+
+
+def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
+    """`added` is the command's end, from `--arg`."""
+    command, parts = role.command, unwrap(role.command)
+    provider = role.provider or _recognised(parts)
+    if provider == COMMAND or not parts.program:
+        parts = Unwrapped((), (command[0],), tuple(command[1:]))
+    parsed = Parsed() if _is_indirect(parts, provider) else load_agent(provider).read_arguments(parts.arguments)
+    identity: list[object] = [name, role.phase, provider, command[0], parsed.options, parsed.refused, role.env]
+    is_wrapped = parts.program != (command[0],) or bool(parts.wrapper)
+    if is_wrapped:
+        identity += [parts.wrapper, parts.program]
+    rehearsed = None
+    if provider != COMMAND and role.probe != "helper":
+        fault = _prompt_fault(parsed, added)
+        rehearsed = Rehearsed(tuple(parsed.kept), tuple(role.edits), fault, tuple(parsed.left_out), tuple(role.accept))
+        identity.append("rehearsal")
+    return Worker(
+        id=digest(identity)[:16],
+        role=name,
+        phase=role.phase,
+        provider=provider,
+        executable=command[0],
+        options=tuple(parsed.options),
+        refused=tuple(parsed.refused),
+        env=dict(role.env),
+        wrapper=parts.wrapper,
+        program=parts.program if is_wrapped else (),
+        rehearsed=rehearsed,
+    )
+
+
+def with_arguments(worker: Worker, arguments: Sequence[str], *, ends_in_prompt: bool) -> Worker:
+    """A rehearsed worker as a script really starts its agent."""
+    assert worker.rehearsed
+    parsed = load_agent(worker.provider).read_arguments(arguments)
+    fault = _swallowing(parsed) if parsed.open_flag and ends_in_prompt else parsed.prompt_fault
+    rehearsed = worker.rehearsed.but(arguments=tuple(parsed.kept), prompt_fault=fault, left_out=tuple(parsed.left_out))
+    return worker.but(options=tuple(parsed.options), refused=tuple(parsed.refused), rehearsed=rehearsed)
+
+
+def has_prompt(parsed: Parsed) -> bool:
+    return any(word not in parsed.kept for word in parsed.words)
+
+
+def _recognised(parts: Unwrapped) -> str:
+    """The provider of a role that names none."""
+    if len(parts.program) > 1:
+        return agent_of_package(parts.program[-1]) or COMMAND
+    name = os.path.basename(parts.program[0]) if parts.program else ""
+    return name if name in AGENTS else COMMAND
+
+
+def _swallowing(parsed: Parsed) -> str:
+    return f"{parsed.open_flag} would take an added argument for its own. End the role's command with `--`."
+
+
+def _prompt_fault(parsed: Parsed, added: Sequence[str]) -> str:
+    is_swallowed = added and not any(word.startswith("-") for word in added)
+    if parsed.open_flag and (is_swallowed or not has_prompt(parsed)):
+        return _swallowing(parsed)
+    return parsed.prompt_fault
+
+
+def _is_indirect(parts: Unwrapped, provider: str) -> bool:
+    """Whether the agent, or its package, is named among the arguments of a program that is no known wrapper.
+
+    Those arguments are then not the agent's, and only a rehearsal shows what is.
+    """
+    if len(parts.program) > 1 or provider in (COMMAND, os.path.basename(parts.program[0])):
+        return False
+    before = takewhile(lambda word: word not in ("exec", "e", "run", "--"), parts.arguments)
+    return any(re.fullmatch(rf"(?:\S*/)?{provider}(?:-ai|\.js)?(?:@\S+)?(?: .*)?", word, re.DOTALL) for word in before)

@@ -1,0 +1,95 @@
+"""A worker as it is stored, and what an attempt learns about it."""
+
+import os
+
+from preflight_tui.agents.flags import Option
+from preflight_tui.agents.table import COMMAND
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Phase
+
+
+class Rehearsed(Record):
+    """What a rehearsal needs to know beyond the flags that bear on permissions."""
+
+    arguments: tuple[str, ...]
+    """The agent's arguments as they were typed, without the prompt and the flags that a rehearsal leaves out."""
+    edits: tuple[str, ...] = ()
+    prompt_fault: str = ""
+    """Why the prompt would not reach the agent."""
+    left_out: tuple[Option, ...] = ()
+    """The flags that are not among `arguments`, but whose values could stop the launch."""
+    accept: tuple[str, ...] = ()
+    """The role's `accept`."""
+
+    @property
+    def left_out_arguments(self) -> list[str]:
+        return [f"{name}={value}" if value else name for name, value in self.left_out]
+
+
+class Worker(Record):
+    """A role and its launch command, without the prompt and the output flags. Those don't change what it may do."""
+
+    id: str
+    role: str
+    phase: Phase
+    provider: str
+    executable: str
+    options: tuple[Option, ...] = ()
+    refused: tuple[str, ...] = ()
+    """Flags that may change permissions, and that a probe can't reproduce."""
+    env: dict[str, str] = {}
+    wrapper: tuple[str, ...] = ()
+    """The words before the agent's program, such as `timeout 3600`."""
+    program: tuple[str, ...] = ()
+    """What starts the agent, if that is not just the executable: the word after a wrapper, or `npx` and a package."""
+    rehearsed: Rehearsed | None = None
+    """It is None for a worker that is probed through its agent's helper, or can't be probed."""
+
+    @property
+    def agent_words(self) -> tuple[str, ...]:
+        return self.program or (self.executable,)
+
+    @property
+    def is_script(self) -> bool:
+        """Whether its program has another name than the agent's, so that the arguments may be its own."""
+        return len(self.agent_words) == 1 and os.path.basename(self.agent_words[0]) != self.provider
+
+    @property
+    def words(self) -> list[str]:
+        """The part of the launch command that is stored."""
+        return [*self.wrapper, *self.agent_words, *(word for option in self.options for word in option if word)]
+
+    def values(self, flag: str) -> list[str]:
+        return [value for name, value in self.options if name == flag]
+
+    def last(self, flag: str) -> str | None:
+        return next(reversed(self.values(flag)), None)
+
+    def has(self, *names: str) -> bool:
+        return any(name in names for name, _ in self.options)
+
+
+class Facts(Record):
+    """What an attempt learned about a worker."""
+
+    role: str
+    provider: str
+    model: str | None = None
+    sandbox: str | None = None
+    has_os_sandbox: bool = False
+    has_network: bool = False
+    """Whether that sandbox lets sockets be made."""
+    withheld: tuple[str, ...] = ()
+    is_rehearsed: bool = False
+
+    @property
+    def method(self) -> str | None:
+        """How the worker is probed. A command provider can't be."""
+        if self.provider == COMMAND:
+            return None
+        return "rehearsal" if self.is_rehearsed else "helper"
+
+    def __str__(self) -> str:
+        return f"{self.role}: " + ", ".join(
+            filter(None, (f"{self.provider} {self.method or ''}".strip(), self.sandbox))
+        )

@@ -1,0 +1,19 @@
+"""The runner: probes outside any sandbox."""
+
+from preflight_tui.agents.base import Job, Prober
+from preflight_tui.agents.table import COMMAND
+from preflight_tui.agents.worker import Facts
+from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.workspace.environment import Environment
+
+
+class Runner(Prober):
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment.but(values={**environment.values, "CI": "1"})
+        self.facts = Facts(role="runner", provider=COMMAND, withheld=environment.withheld)
+
+    def by_hand(self, job: Job) -> Command:
+        return Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
+
+    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+        return host.run(self.by_hand(job), sink)

@@ -1,0 +1,1 @@
+"""A launch: admitting it, holding it, telling the operator, and recording its agent."""

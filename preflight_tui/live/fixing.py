@@ -1,0 +1,59 @@
+"""A fix that an operator is in the middle of, with no user interface."""
+
+from collections.abc import Callable, Collection
+from typing import Literal
+
+from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.fixing.applying import apply
+from preflight_tui.fixing.candidates import propose
+from preflight_tui.fixing.proposal import Proof, Trial
+from preflight_tui.fixing.trials import TrialRequest, prove
+from preflight_tui.live.queue import AttemptQueue
+from preflight_tui.verdict.run import Run
+
+
+class Fixing:
+    """It goes from choosing to trying to proven. `on_change` is called from another thread as that happens."""
+
+    def __init__(self, run: Run, name: str | None, attempts: AttemptQueue, on_change: Callable[[], object]) -> None:
+        self._run, self._attempts, self._on_change = run, attempts, on_change
+        self._is_cancelled = False
+        self.proposal = propose(run, name, attempts.environment)
+        self.stage: Literal["choosing", "trying", "proven", "stopped"] = "choosing"
+        self.trials: list[Trial] = []
+        self.proof: Proof | None = None
+        self.note = ""
+        """What it is waiting for, or why it stopped."""
+
+    def try_candidates(self, allowed: Collection[str]) -> None:
+        """`allowed` has the names of the candidates that needed the operator's consent, and got it."""
+        self.stage = "trying"
+        request = TrialRequest(self.proposal, allowed, self._attempts.environment, self._take_trial, self._take_note)
+        self._attempts.run_alone(lambda interrupted: self._prove(request, interrupted))
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+
+    def accept(self) -> None:
+        """Write and approve the proven change, if there is one, and check again."""
+        assert self.proof
+        if self.proof.grants:
+            apply(self._run, self.proof)
+        self._attempts.check_again(by_operator=False)  # the yes was to the settings, and not to an agent's edits
+
+    def _prove(self, request: TrialRequest, interrupted: Callable[[], bool]) -> None:
+        why = "The run was paused."
+        try:
+            self.proof = prove(self._run, request, lambda: self._is_cancelled or interrupted())
+        except (UnusableError, OSError) as error:
+            why = problems_of(error)[0]
+        self.stage = "proven" if self.proof else "stopped"
+        self._take_note("" if self.proof else f"{why} The settings are as they were.")
+
+    def _take_trial(self, trial: Trial) -> None:
+        self.trials = [*(each for each in self.trials if each.passed is not None), trial]
+        self._take_note("")
+
+    def _take_note(self, note: str) -> None:
+        self.note = note
+        self._on_change()

@@ -1,0 +1,138 @@
+"""Every project in a state directory, followed at once. This is all that `watch --all` gets."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from preflight_tui.common.errors import problems_of
+from preflight_tui.live.file_watch import FileWatch
+from preflight_tui.live.listed_project import ListedProject
+from preflight_tui.live.watched import WatchedProject
+from preflight_tui.reporting.overview import Summary, arranged
+from preflight_tui.state.store import Store
+from preflight_tui.verdict.known_projects import stores_in
+
+_POLL_SECONDS = 0.5
+_BUSY_SHARE = 0.1
+"""The share of one core that scanning may take for a project whose files keep changing."""
+_IDLE_SHARE = 0.005
+"""The share that periodic scans may take in all. They find what file events can't, such as a new package."""
+_LEAST_IDLE_SECONDS = 5.0
+_MOST_IDLE_SECONDS = 60.0
+
+
+class WatchedOverview:
+    """Keeps a summary of every project up to date. It writes nothing and runs no check.
+
+    One thread reads what is stored, which is quick. Another compares results with the files, one project at a time, so
+    that a large project does not delay the news of a launch.
+    """
+
+    def __init__(self, state_dir: Path) -> None:
+        self.state_dir = state_dir
+        self.summaries: Sequence[Summary] | None = None
+        """In the order in which to show them, or None until every store has first been read."""
+        self.problem = ""
+        """Why the projects can't be listed."""
+        self._projects: dict[Store, ListedProject] = {}
+        self._as_read: list[Summary] = []
+        self._arranged: tuple[Summary, ...] = ()
+        self._on_change: Callable[[], object] = lambda: None
+        self._file_watch = FileWatch(self._files_changed)
+        self._reader = threading.Thread(target=self._keep_reading, name="overview", daemon=True)
+        self._scanner = threading.Thread(target=self._keep_scanning, name="overview-scans", daemon=True)
+        self._wake_reader, self._closing = threading.Event(), threading.Event()
+
+    def follow(self, on_change: Callable[[], object]) -> None:
+        """Start reading in a thread, which calls `on_change` whenever the summaries change. Call this once."""
+        self._on_change = on_change
+        self._reader.start()
+        self._scanner.start()
+
+    def stop_following(self) -> None:
+        """Once this returns, `on_change` is not called again."""
+        self._closing.set()
+        self._wake_reader.set()
+        for thread in (self._reader, self._scanner):
+            if thread.is_alive():
+                thread.join()
+        self._file_watch.close()
+
+    def close(self) -> None:
+        self.stop_following()
+
+    def open(self, summary: Summary) -> WatchedProject:
+        """Raises `UnusableError` if the project is damaged or has gone."""
+        return WatchedProject(summary.project.find_run())
+
+    def _keep_reading(self) -> None:
+        while not self._closing.is_set():
+            try:
+                summaries, problem = self._read(), ""
+            except OSError as error:
+                summaries, problem = (), problems_of(error)[0]
+            except Exception as error:  # if the thread ended silently, a screen could go on showing READY
+                summaries, problem = (), f"The projects can't be followed: {error!r}"
+            if (summaries, problem) != (self.summaries, self.problem):
+                self.summaries, self.problem = summaries, problem
+                self._on_change()
+            self._wake_reader.wait(_POLL_SECONDS)
+            self._wake_reader.clear()
+
+    def _read(self) -> tuple[Summary, ...]:
+        projects = {store: self._projects.get(store) or ListedProject(store) for store in stores_in(self.state_dir)}
+        if self.summaries is None:
+            with ThreadPoolExecutor(4) as pool:  # a first reading mostly waits for Git
+                list(pool.map(ListedProject.read, projects.values()))
+        else:
+            for project in projects.values():
+                project.read()
+        self._projects = projects
+        summaries = [project.summary for project in projects.values() if project.summary]
+        if summaries != self._as_read:
+            self._as_read, self._arranged = summaries, arranged(summaries)
+        return self._arranged
+
+    def _keep_scanning(self) -> None:
+        next_renewal = next_idle_scan = time.monotonic()
+        while not self._closing.is_set():
+            projects = [project for project in self._projects.values() if project.summary]
+            now = time.monotonic()
+            if due := [project for project in projects if _is_due(project, now)]:
+                project = min(due, key=lambda project: (not _has_unknown_phase(project), project.scan_ended))
+            elif projects and now >= next_idle_scan:
+                project = min(projects, key=lambda project: project.scan_ended)
+            else:
+                if now >= next_renewal and projects:
+                    self._file_watch.watch(frozenset().union(*map(_folders, projects)))
+                    # New watches have every project scanned again, and even finding that none are needed takes time.
+                    next_renewal = now + sum(project.scan_cost for project in projects) / _BUSY_SHARE + 1
+                self._closing.wait(_POLL_SECONDS)
+                continue
+            project.scan()
+            self._wake_reader.set()
+            pause = min(max(project.scan_cost / _IDLE_SHARE, _LEAST_IDLE_SECONDS / len(projects)), _MOST_IDLE_SECONDS)
+            next_idle_scan = project.scan_ended + pause
+
+    def _files_changed(self, folders: set[str]) -> None:
+        for project in self._projects.values():
+            if not folders.isdisjoint(_folders(project)):
+                project.wants_scan = True
+
+
+def _is_due(project: ListedProject, now: float) -> bool:
+    """A phase with no status to show waits less than one that has."""
+    rest = project.scan_cost if _has_unknown_phase(project) else project.scan_cost / _BUSY_SHARE
+    return project.wants_scan and now >= project.scan_ended + rest
+
+
+def _has_unknown_phase(project: ListedProject) -> bool:
+    summary = project.summary
+    return bool(summary and None in summary.phases)
+
+
+def _folders(project: ListedProject) -> frozenset[str]:
+    scan = project.latest_scan
+    return scan.folders if scan else frozenset()

@@ -1,0 +1,168 @@
+"""A project that an operator can act on."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from preflight_tui.actions import operations
+from preflight_tui.actions.resuming import lift_pause
+from preflight_tui.attempt.probers import Probers
+from preflight_tui.attempt.step_run import step_by_hand
+from preflight_tui.live.auto_rerun import AutoRerun
+from preflight_tui.live.queue import AttemptQueue
+from preflight_tui.live.watched import WatchedProject
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.process.command import Command
+from preflight_tui.state.launches import request_cancel
+from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.scope import Scope
+from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.view import RunView
+
+if TYPE_CHECKING:
+    from preflight_tui.live.fixing import Fixing
+
+
+class OpenProject(WatchedProject):
+    """A project's live view, its queue of attempts and the operator's actions.
+
+    Making one and following it runs and approves nothing. An attempt starts only through an action, or after
+    `enable_automatic_checks`. An action may raise `UnusableError`, `BlockedError` or `OSError`.
+    """
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.on_note: Callable[[str, bool], object] = lambda message, is_error: None
+        """Called from any thread with a message for the operator, and whether it is an error."""
+        self._attempts = AttemptQueue(run, self._note)
+        self._auto_rerun = AutoRerun()
+        self._checks_automatically = False
+        self._source_digest = ""
+        self._deciding = threading.Lock()
+        """Held while deciding whether to check, since views arrive in one thread and actions in another."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether an attempt of its own is running or waiting. Other processes' attempts don't count."""
+        return self._attempts.is_busy
+
+    @property
+    def is_auto_rerun_on(self) -> bool:
+        return self._auto_rerun.is_on
+
+    def enable_automatic_checks(self) -> None:
+        """Check as soon as there is a view, approving a first use, and again whenever a broken manifest is mended."""
+        with self._deciding:
+            self._checks_automatically = True
+            if self.view and _may_check_unasked(self.view):
+                self._check_first()
+
+    def toggle_auto_rerun(self) -> None:
+        with self._deciding:
+            self._auto_rerun.toggle()
+            if self.view and self._auto_rerun.is_due(self.view, self._source_digest):
+                self._check_changes()
+
+    def rerun(self, item: Item | None = None) -> None:
+        """Reusing nothing, check one check, the phase of a gate or step, or with no item everything."""
+        if self.view and self.view.paused_in:
+            self._note("The run is paused. Press r to resume.", False)
+        elif item is None:
+            self._rerun(Scope())
+        elif item.check:
+            self._rerun(Scope((item.phase,), (item.name,)))
+        else:
+            self._rerun(Scope((item.phase,)))
+
+    def pause(self) -> None:
+        with self._refreshing():
+            self._attempts.drop_waiting()
+            operations.pause(self.run)
+
+    def resume(self) -> None:
+        with self._refreshing():
+            lift_pause(self.run)
+            self._attempts.check_again(by_operator=True)
+
+    def approve(self, shown: Definition) -> None:
+        """Approve exactly what the operator was shown, and check again."""
+        operations.approve(self.run, shown)
+        self._check_changes()
+
+    def start_fix(self, name: str | None, on_change: Callable[[], object]) -> "Fixing":
+        """Gather what might clear one block or, with no name, each. Nothing runs until the operator goes on."""
+        from preflight_tui.live.fixing import Fixing
+
+        return Fixing(self.run, name, self._attempts, on_change)
+
+    def cancel(self, launch_id: str) -> None:
+        with self._refreshing():
+            request_cancel(self.run.store, launch_id)
+
+    def write_starter(self) -> None:
+        from preflight_tui.authoring.starter import write_starter
+
+        with self._refreshing():
+            write_starter(self.run)
+
+    def probe_command(self, definition: Definition, item: Item, *, shell: bool) -> Command | None:
+        """How to run a check or a step, or a shell in its place, as it runs in the workspace."""
+        if item.step:
+            return step_by_hand(item.step, self.run, definition, self._attempts.environment, shell=shell)
+        if not item.check:
+            return None
+        # Of several workers, take the one whose probe failed or is running.
+        wanted = item.most_relevant_probe[0].worker if item.most_relevant_probe else None
+        worker = next((worker for worker in item.workers if worker.id == wanted), next(iter(item.workers), None))
+        return Probers(self.run.project, self.run.store.folder, definition, self._attempts.environment).by_hand(
+            item.check, worker, shell=shell
+        )
+
+    def close(self) -> None:
+        """End its own attempt, and return once the probes are gone."""
+        super().close()
+        self._attempts.close()
+
+    def _receive(self, view: RunView, source_digest: str) -> None:
+        with self._deciding:
+            previous, self._source_digest = self.view, source_digest
+            may_check = self._checks_automatically and _may_check_unasked(view)
+            if may_check and previous is None:
+                self._check_first()
+            elif (may_check and _was_mended(previous, view)) or self._auto_rerun.is_due(view, source_digest):
+                self._check_changes()
+            self.view = view
+        self._on_view(view)
+
+    def _check_first(self) -> None:
+        with self._refreshing():
+            self._attempts.check_first()
+
+    def _check_changes(self) -> None:
+        with self._refreshing():
+            self._attempts.check_changes()
+
+    def _rerun(self, scope: Scope) -> None:
+        with self._refreshing():
+            self._attempts.rerun(scope)
+
+    def _note(self, message: str, is_error: bool) -> None:
+        self.on_note(message, is_error)
+
+    @contextmanager
+    def _refreshing(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.refresh()
+
+
+def _may_check_unasked(view: RunView) -> bool:
+    """An attempt that nobody asked for must not disturb a pause, or a launch that is held or running."""
+    return bool(view.review) and not view.paused_in and not any(launch.is_live for launch in view.launches)
+
+
+def _was_mended(previous: RunView | None, view: RunView) -> bool:
+    """Whether files that could not be used now can be, and need no approval."""
+    return bool(previous and previous.errors and view.review and not view.review.blockers)

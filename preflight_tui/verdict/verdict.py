@@ -1,0 +1,180 @@
+"""A verdict: where the run, each phase, and each gate and check stands."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from preflight_tui.agents.worker import Worker
+from preflight_tui.common.blockers import Blocker
+from preflight_tui.common.record import Record
+from preflight_tui.common.status import Hint, Phase, Status
+from preflight_tui.contracts.artifacts import Provenance
+from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.settings import Step
+from preflight_tui.state.launches import Launch
+from preflight_tui.state.results import Probe, Result
+from preflight_tui.state.run_state import RunState
+from preflight_tui.verdict.review import Review
+from preflight_tui.verdict.run import Run
+
+
+class Evidence(Record):
+    """All that a verdict is judged from."""
+
+    run: Run
+    state: RunState
+    review: Review
+    paused_in: Path | None
+    launches: Sequence[Launch]
+    changes_since: Callable[[Result], Sequence[str]]
+    """Says which of a result's bindings are no longer as they were."""
+    digest_of: Callable[[str], str]
+    """Gives the present digest of a binding that follows from the project alone."""
+
+
+class Item(Record):
+    """A gate, a setup step, a check or a launch, with a result for each worker that it covers."""
+
+    kind: Literal["gate", "step", "check", "launch"]
+    name: str
+    phase: Phase
+    status: Status
+    results: tuple[Result, ...] = ()
+    changed: tuple[str, ...] = ()
+    """The bindings that have changed since the results were reached."""
+    check: Check | None = None
+    launch: Launch | None = None
+    """The launch that this item stands for, or that it is shown under."""
+    workers: tuple[Worker, ...] = ()
+    step: Step | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.phase}/{self.launch.id if self.launch else ''}/{self.kind}/{self.name}"
+
+    @property
+    def label(self) -> str:
+        """Its name in a list, where a step could be taken for a check."""
+        return f"setup {self.name}" if self.step else self.name
+
+    def is_for(self, result: Result) -> bool:
+        """Whether the result, from any attempt and worker, belongs to this row."""
+        return (result.kind, result.name) == (self.kind, self.name) and bool(self.step or result.phase == self.phase)
+
+    @property
+    def command(self) -> Check | Step | None:
+        """What it runs, if the operator wrote that."""
+        return self.check or self.step
+
+    @property
+    def blockers(self) -> list[Blocker]:
+        if self.kind == "launch" and self.launch:
+            return list(self.launch.blockers)
+        own = [result for result in self.results if not result.stopped_by]
+        if len(self.results) == 1:
+            return [blocker for result in own for blocker in result.blockers]
+        return [b.but(reason=f"{r.role}: {b.reason}") for r in own for b in r.blockers]
+
+    @property
+    def stopped_by(self) -> str | None:
+        """The gate that tells why it was not probed."""
+        return next((result.stopped_by for result in self.results if result.stopped_by), None)
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it is a launch that ended badly. That needs the operator, but blocks nothing."""
+        return self.kind == "launch" and bool(self.launch and self.launch.outcome in ("failed", "timed out", "lost"))
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(blocker.reason for blocker in self.blockers)
+
+    @property
+    def recoveries(self) -> list[str]:
+        """The operator's own text comes first."""
+        texts = [self.check.recovery if self.check else "", *(blocker.recovery for blocker in self.blockers)]
+        return list(dict.fromkeys(filter(None, texts)))
+
+    @property
+    def hints(self) -> list[Hint]:
+        return list(dict.fromkeys(hint for result in self.results for hint in result.hints))
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.kind == "launch" and self.launch:
+            return list(self.launch.warnings)
+        if len(self.results) == 1:
+            return list(self.results[0].warnings)
+        return [f"{result.role}: {warning}" for result in self.results for warning in result.warnings]
+
+    @property
+    def ran_because(self) -> list[str]:
+        return list(dict.fromkeys(why for result in self.results for why in result.ran_because))
+
+    @property
+    def can_be_fixed(self) -> bool:
+        """Whether it is blocked or its agent did not start, and is something that the trials of a fix can probe."""
+        is_probed = self.kind == "check" or (self.kind == "gate" and self.name in ("agent", "design-reads"))
+        return is_probed and (self.status is Status.BLOCKED or bool(self.stopped_by))
+
+    @property
+    def is_reused(self) -> bool:
+        return bool(self.results) and all(result.reused_from for result in self.results)
+
+    @property
+    def age(self) -> int | None:
+        """The seconds since the oldest of its reused results was reached."""
+        ends = [result.ended for result in self.results if result.reused_from and result.ended]
+        return max(int(time.time() - min(ends)), 0) if ends else None
+
+    @property
+    def is_workspace_only(self) -> bool:
+        return bool(self.check and not self.check.copy)
+
+    @property
+    def probes(self) -> list[tuple[Result, Probe]]:
+        return [(result, probe) for result in self.results for probe in result.probes]
+
+    @property
+    def key_line(self) -> str:
+        """The line of output that says the most about why it blocks."""
+        return next((probe.key_line for _, probe in self.probes if probe.key_line), "")
+
+    @property
+    def most_relevant_probe(self) -> tuple[Result, Probe] | None:
+        """The probe to look at first: one that failed, else one that is running, else the last."""
+        for status in (Status.BLOCKED, Status.RUNNING):
+            if found := [pair for pair in self.probes if pair[1].status is status]:
+                return found[0]
+        return self.probes[-1] if self.probes else None
+
+
+class PhaseVerdict(Record):
+    phase: Phase
+    status: Status
+    items: tuple[Item, ...]
+    """Its gates and the setup steps, and then its checks."""
+    workers: tuple[Worker, ...]
+    is_attempted: bool
+    receipt: Path | None
+
+    @property
+    def checks(self) -> list[Item]:
+        return [item for item in self.items if item.kind == "check"]
+
+    @property
+    def design(self) -> list[Provenance]:
+        """The design cases that were found intact, unless their files have changed since."""
+        return [case for item in self.items if not item.changed for result in item.results for case in result.design]
+
+
+class Verdict(Record):
+    """Only `observe.judge` makes one, and nothing alters it. Launches, exit codes and views all follow from it."""
+
+    status: Status
+    phases: tuple[PhaseVerdict, ...]
+    evidence: Evidence
+
+    def phase(self, phase: Phase) -> PhaseVerdict:
+        return next(verdict for verdict in self.phases if verdict.phase == phase)

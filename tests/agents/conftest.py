@@ -1,0 +1,1 @@
+from tests.agent_projects import agents  # noqa: F401

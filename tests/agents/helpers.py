@@ -1,0 +1,96 @@
+import os
+import shlex
+from contextlib import closing, contextmanager
+
+from preflight_tui.agents.base import Invocation
+from preflight_tui.agents.reading import read_worker
+from preflight_tui.agents.table import load_agent
+from preflight_tui.manifest.settings import Role
+from preflight_tui.process.supervisor import Supervisor
+from preflight_tui.verdict.run import find_run
+from tests.support import check, shell
+
+BIND = "import socket; socket.socket().bind(('127.0.0.1', 0))"
+PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
+NETWORK = "-c sandbox_workspace_write.network_access=true"
+
+
+def in_worker(name, script, **fields):
+    return shell(name, script, execution="worker", **fields)
+
+
+def python_in_worker(name, code, **fields):
+    return check(name, "{python}", "-c", code, execution="worker", **fields)
+
+
+def role(line, **fields):
+    return {"phase": "build", "command": shlex.split(line)} | fields
+
+
+def check_with(project, line, *arguments, env=None, **fields):
+    """Approve and check, with this command line as the only worker."""
+    project.settings(workers={"builder": role(line, **fields)})
+    return project.check("--approve", *arguments, env=env)
+
+
+def check_with_helper(project, line, *arguments, **fields):
+    return check_with(project, line, *arguments, probe="helper", **fields)
+
+
+def verdicts(entry):
+    return {probe["context"]: probe["status"] for probe in entry["probes"]}
+
+
+def log_of(entry, context="workspace"):
+    with open(next(probe["log"] for probe in entry["probes"] if probe["context"] == context)) as file:
+        return file.read()
+
+
+def adapter(project, line, folder=None, env=None, **fields):
+    run = find_run(folder or project.root, None, project.state)
+    worker = read_worker("builder", Role(phase="build", command=(command := shlex.split(line)), **fields))
+    run.store.folder.mkdir(parents=True, exist_ok=True)
+    invocation = Invocation(worker, command, run.project, run.store.folder, project.env | (env or {}))
+    return load_agent(worker.provider).prober(invocation)
+
+
+def helper(project, line, folder=None, env=None):
+    return adapter(project, line, folder, env, probe="helper")
+
+
+@contextmanager
+def host(project):
+    lock = os.open(project.outside, os.O_RDONLY)
+    try:
+        with closing(Supervisor(lock, bool)) as supervisor:
+            yield supervisor
+    finally:
+        os.close(lock)
+
+
+LAUNCHES = {
+    "codex": "codex exec --sandbox workspace-write --dangerously-bypass-hook-trust",
+    "opencode": "opencode run --auto",
+    "claude": "claude -p --permission-mode acceptEdits --allowedTools Bash --",
+    "gemini": "gemini --yolo --model gemini-2.5-pro -p",
+    "copilot": "copilot --allow-tool shell --allow-tool write --trust-folder -p",
+}
+"""For each agent, a launch that may run any command, edit files and use the project's hooks."""
+
+
+def log_in(project, agent):
+    """Give the agent the endpoint that stands for the user's provider, and a made-up key."""
+    project.settle_in()
+    project.env.pop("OPENCODE_PURE")
+    project.env["SHELL"] = "/bin/bash"
+    if agent in ("claude", "gemini", "copilot"):
+        getattr(project, f"{agent}_config")()
+
+
+def agent_gate(outcome):
+    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
+
+
+def worker_gate(outcome):
+    """Where a worker is blocked that has no `agent` gate."""
+    return next(gate for gate in outcome.report["gates"] if gate["id"] == "worker")

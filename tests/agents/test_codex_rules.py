@@ -1,0 +1,46 @@
+import json
+import subprocess
+
+import pytest
+
+from preflight_tui.agents.codex.rules import require_allowed
+from preflight_tui.common.blockers import BlockedError
+from tests.agents.helpers import check_with_helper, in_worker
+
+RULES = """
+prefix_rule(pattern = ["git"], decision = "allow")
+prefix_rule(pattern = ["git", ["push", "fetch"]], decision = "forbidden", justification = "No remotes")
+prefix_rule(["docker"], "prompt")
+prefix_rule(pattern = ["make"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "decision"),
+    [
+        ("git fetch origin", "forbidden"),
+        ("/usr/bin/git push", "forbidden"),
+        ("docker ps", "prompt"),
+        ("git", "allow"),
+        ("git log push", "allow"),
+        ("make", "allow"),
+        ("npm test", None),
+    ],
+)
+def test_rules_are_read_as_codex_reads_them(agents, line, decision):
+    path = agents.write("rules/default.rules", RULES)
+    command = ["codex", "execpolicy", "check", "--resolve-host-executables", "--rules", path, "--", *line.split()]
+    assert json.loads(subprocess.check_output(command, env=agents.env)).get("decision") == decision
+    if decision in ("forbidden", "prompt"):
+        with pytest.raises(BlockedError, match=r"line \d of .*default.rules"):
+            require_allowed([path.parent], line.split())
+    else:
+        require_allowed([path.parent], line.split())
+
+
+def test_a_new_rule_ends_reuse_and_blocks_unless_the_launch_ignores_rules(agents):
+    agents.manifest(in_worker("ok", "true", reuse=True))
+    assert check_with_helper(agents, "codex exec").code == 0
+    agents.write(agents.codex_home / "rules/night.rules", 'prefix_rule(pattern = ["sh"], decision = "forbidden")')
+    assert "forbidden to run `sh`" in agents.check()["ok"]["reason"]
+    assert check_with_helper(agents, "codex exec --ignore-rules")["ok"]["reason"] is None

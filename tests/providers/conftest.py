@@ -1,1 +1,0 @@
-from tests.agents import agents  # noqa: F401
