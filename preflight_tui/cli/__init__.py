@@ -4,10 +4,25 @@ import gc
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 
 from preflight_tui.cli.arguments import parse
+
+# A command is the function `NAME_command` in one of these modules. It takes the parsed options and returns the exit
+# code. Only its own module is loaded, since Textual alone takes longer to load than most commands take to run.
+_COMMANDS_BY_MODULE = {
+    "approve": ("validate", "approve"),
+    "check": ("check", "resume"),
+    "completion": ("completion",),
+    "console": ("console", "watch", "demo"),
+    "exec": ("exec",),
+    "fix": ("fix",),
+    "inspect": ("status", "report", "schema"),
+    "logs": ("logs",),
+    "manage": ("init", "pin", "split", "pause", "clean"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,11 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     options = parse(sys.argv[1:] if arguments is None else list(arguments))
     try:
-        from preflight_tui.cli.conclusion import guarded
-
-        # Each command imports only what it needs: Textual alone takes longer than most of them.
-        command = import_module(f"preflight_tui.cli.commands.{options.name or 'console'}")
-        return guarded(command.main, options)
+        return _run_command(options)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
@@ -34,3 +45,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     finally:
         gc.freeze()  # This spares the collector a last pass over every object as the interpreter exits.
+
+
+def _run_command(options: Namespace) -> int:
+    from preflight_tui.cli.output import guarded  # `--help` and bad usage need none of what this loads
+
+    name = options.name or "console"
+    module = next(module for module, names in _COMMANDS_BY_MODULE.items() if name in names)
+    return guarded(getattr(import_module(f"preflight_tui.cli.{module}"), f"{name}_command"), options)

@@ -3,9 +3,10 @@
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Iterable
 
-from argcomplete import autocomplete
+from argcomplete import autocomplete, shellcode
 from argcomplete.completers import BaseCompleter, DirectoriesCompleter, FilesCompleter
 
+from preflight_tui.cli.output import emit
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.definition import Definition, read_definition
 from preflight_tui.verdict.run import find_run
@@ -45,3 +46,8 @@ def _definition(options: Namespace) -> Definition | None:
         return read_definition(run.root, path, *approved).definition if path else None
     except (UnusableError, OSError, RuntimeError):  # the last is for `~` with an unknown user
         return None
+
+
+def completion_command(options: Namespace) -> int:
+    emit(shellcode(["preflight"], shell=options.shell, use_defaults=False))
+    return 0

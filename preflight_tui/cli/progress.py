@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from preflight_tui.attempt.request import AttemptRequest
-from preflight_tui.cli.streams import note
+from preflight_tui.cli.output import note
 from preflight_tui.reporting.progress import progress_line, still_running_line
 from preflight_tui.state.results import Result
 

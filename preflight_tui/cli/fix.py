@@ -4,25 +4,32 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from preflight_tui.actions.resuming import check_again
 from preflight_tui.attempt.attempt import attempt
 from preflight_tui.attempt.request import AttemptRequest
-from preflight_tui.cli import fix_text
-from preflight_tui.cli.conclusion import conclude, exit_code, run_of
+from preflight_tui.cli.output import as_json, conclude, emit, exit_code, note, run_of, say
 from preflight_tui.cli.progress import with_progress
-from preflight_tui.cli.streams import as_json, emit, note, say
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
 from preflight_tui.fixing.applying import apply
 from preflight_tui.fixing.candidates import propose
-from preflight_tui.fixing.proposal import Proof, Proposal
+from preflight_tui.fixing.proposal import Proof, Proposal, Trial
 from preflight_tui.fixing.trials import TrialRequest, prove
-from preflight_tui.fixing.wording import fixes_report
+from preflight_tui.fixing.wording import (
+    by_hand,
+    conclusion,
+    fixes_report,
+    granted,
+    outside_notice,
+    trial_title,
+    without_candidates,
+)
 from preflight_tui.reporting.report import report
-from preflight_tui.reporting.wording import how_to_resume
+from preflight_tui.reporting.text import difference, marked, styled
+from preflight_tui.reporting.wording import SYMBOLS, how_to_resume
 from preflight_tui.state.outputs import writing_to
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.run import Run
@@ -30,7 +37,7 @@ from preflight_tui.verdict.view import RunView, view_of
 from preflight_tui.workspace.outputs import own_outputs
 
 
-def main(options: Namespace) -> int:
+def fix_command(options: Namespace) -> int:
     run = run_of(options)
     with writing_to(run.store, own_outputs(), run.project):
         return _Fix(run, options).carry_out()
@@ -60,7 +67,7 @@ class _Fix:
         if not proposal.targets:
             self._tell(f"{shown(self._options.id)} is not blocked." if self._options.id else "No check is blocked.")
             return self._end_with_verdict(view, proposal, None)
-        self._tell(*fix_text.candidates(proposal))
+        self._tell(*_candidate_lines(proposal))
         allowed = self._consent(proposal)
         if not proposal.can_be_tried(allowed):
             return self._end(proposal, None)
@@ -71,13 +78,13 @@ class _Fix:
 
     def _try(self, proposal: Proposal, allowed: Collection[str]) -> int:
         signals = Signals()
-        request = TrialRequest(proposal, allowed, dict(os.environ), lambda trial: note(*fix_text.trial(trial)), note)
+        request = TrialRequest(proposal, allowed, dict(os.environ), lambda trial: note(*_trial_lines(trial)), note)
         proof = prove(self._run, request, signals)
         if not proof or signals():
             self._tell("Stopped. The settings are as they were.")
             return signals.or_else(self._end(proposal, None))
         signals.stop_catching()
-        self._tell(*fix_text.proof(proof))
+        self._tell(*_proof_lines(proof))
         if not proof.grants and all(finding.proven is None for finding in proof.findings):
             return self._end(proposal, proof)
         if proof.grants and (proof.text is None or not self._agrees("Write this change, and approve it?")):
@@ -127,3 +134,54 @@ class _Fix:
             return conclude(view, self._options)
         emit(as_json(report(view) | {"fixes": fixes_report(proposal, proof, is_applied=True)}))
         return exit_code(view)
+
+
+_LINE_COLOURS = {"+": "32", "-": "31", " ": "2"}
+_WIDEST_COLUMN = 30
+
+
+def _candidate_lines(proposal: Proposal) -> Iterator[str]:
+    for target in proposal.targets:
+        yield marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {target.label}")
+        if not target.candidates:
+            yield from (f"  {shown(line)}" for line in without_candidates(target))
+            continue
+        yield "  These might help. Each would let it:"
+        width = min(max(len(shown(grant.name)) for grant in target.candidates), _WIDEST_COLUMN)
+        for grant in target.candidates:
+            name = styled(f"{shown(grant.name):{width}}", "1")
+            yield f"  {'!' if grant.needs_consent else ' '} {name}  {shown(grant.effect)}"
+            if grant.warning:
+                yield f"    {'':{width}}  {styled(grant.warning, '33')}"
+    if notice := outside_notice(proposal):
+        yield from ("", styled(notice, "33"))
+    yield ""
+
+
+def _trial_lines(trial: Trial) -> Iterator[str]:
+    if trial.passed is None:
+        yield styled(f"{SYMBOLS[Status.RUNNING]} {trial.target.label} {trial_title(trial)}", "2")
+    elif trial.passed:
+        yield f"  {marked(Status.READY, f'{SYMBOLS[Status.READY]} passes')}"
+    else:
+        yield f"  {SYMBOLS[Status.BLOCKED]} {shown(trial.reason)[:200]}"
+
+
+def _proof_lines(proof: Proof) -> Iterator[str]:
+    yield ""
+    for finding in proof.findings:
+        yield from map(shown, conclusion(finding))
+    if not proof.grants:
+        return
+    if proof.text is None:
+        sentence, changes = by_hand(proof)
+        yield sentence
+        yield from difference(changes)
+    else:
+        yield styled(f"The proven change to {proof.proposal.definition.settings_path}:", "1")
+        yield from (styled(f"{line[0]} {shown(line[1:])}", _LINE_COLOURS[line[0]]) for line in proof.difference())
+    yield ""
+    for target, grant in proof.grants:
+        yield shown(granted(target, grant))
+        if grant.warning:
+            yield f"  {styled(grant.warning, '33')}"

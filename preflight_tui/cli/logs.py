@@ -7,8 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from preflight_tui.cli.conclusion import run_of
-from preflight_tui.cli.streams import note, say, say_part
+from preflight_tui.cli.output import note, run_of, say, say_part
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import ESCAPE_SEQUENCE, listed
@@ -24,7 +23,7 @@ _KEPT_CHARACTERS = 1 << 12
 _ESCAPES = re.compile(ESCAPE_SEQUENCE)
 
 
-def main(options: Namespace) -> int:
+def logs_command(options: Namespace) -> int:
     run = run_of(options)
     observer, done = Observer(run), set[str]()
     if options.id in damaged_records(run.launch_store, ()):

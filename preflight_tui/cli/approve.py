@@ -1,21 +1,70 @@
-"""What `validate` and `approve` find when they compare a definition with the project's files."""
+"""`preflight validate`."""
 
 import os
 import shlex
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from preflight_tui.actions import operations
 from preflight_tui.attempt.check_places import cwd_blockers, paths_blockers
 from preflight_tui.attempt.fixtures import pin_command
 from preflight_tui.attempt.scripts import unpinned_scripts
+from preflight_tui.cli.output import run_of, say
 from preflight_tui.common.blockers import BlockedError
-from preflight_tui.common.text import listed, shown
+from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.text import counted, listed, shown
 from preflight_tui.launching.notify_command import NotifyCommand
 from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.difference import changes
+from preflight_tui.reporting.text import difference
 from preflight_tui.state.hashes import load_identities
+from preflight_tui.verdict.review import review
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.steps import unmatched_step_paths
 from preflight_tui.workspace.programs import resolve
+
+
+def validate_command(options: Namespace) -> int:
+    run = run_of(options)
+    disk = review(run).disk
+    definition, plan = disk.definition, disk.definition.settings.plan
+    is_plan_unwritten = plan and not (run.root / plan).exists()
+    snapshot = look_at_project(run, definition)
+    if problems := (*place_faults(snapshot), *(() if is_plan_unwritten else disk.plan_problems), *disk.export_problems):
+        raise UnusableError(*problems)
+    if problems := tuple(unmatched_step_paths(run, definition)):
+        raise UnusableError(*problems)
+    manifest = definition.manifest
+    contents = f"{counted(len(manifest.checks), 'check')}, {counted(len(manifest.inputs), 'input')}"
+    say(f"{definition.manifest_path} is valid: {contents}.")
+    if definition.has_settings:
+        say(f"{definition.settings_path} is valid: {counted(len(definition.settings.workers), 'worker')}.")
+    if is_plan_unwritten:
+        say(f"{plan} is not written yet, which blocks build and validate.")
+    say(*script_notice(run, snapshot))
+    return 0
+
+
+def approve_command(options: Namespace) -> int:
+    say(*approve_files(run_of(options), only_plan=options.only == "plan", dry_run=options.dry_run))
+    return 0
+
+
+def approve_files(run: Run, *, only_plan: bool = False, dry_run: bool = False) -> list[str]:
+    reviewed = review(run)
+    shown = operations.to_approve(reviewed, only_plan=only_plan)
+    problems = [f"Not included: {text}" for text in (*reviewed.disk.plan_problems, *reviewed.disk.export_problems)]
+    if not only_plan:
+        snapshot = look_at_project(run, shown)
+        problems += [*(f"Will block: {fault}" for fault in place_faults(snapshot)), *script_notice(run, snapshot)]
+    if not (changed := changes(reviewed.approved, shown)):
+        return [*problems, "Already approved: nothing has changed."]
+    if dry_run:
+        return [*difference(changed), *problems, "Nothing was approved. To approve this, leave out --dry-run."]
+    operations.approve(run, shown)
+    return [*difference(changed), *problems, "Approved the plan." if only_plan else "Approved."]
 
 
 def look_at_project(run: Run, definition: Definition) -> Snapshot:
