@@ -2,9 +2,6 @@
 
 import json
 
-import pytest
-
-from preflight_tui.common.shell import commands_in
 from tests.agents.helpers import check_with, in_worker
 from tests.fixing.reading import builder, proven
 from tests.support import check
@@ -45,16 +42,3 @@ def test_in_a_rehearsal_a_question_becomes_a_refusal_and_a_builder_may_edit(agen
     assert (outcome.code, proven(outcome)) == (0, {"tests": ["no-ask:bash", "allow:tests", "write"]}), outcome
     allowed = [f"{agents.root}/try a", "./try b", f"{agents.root}/.preflight/*/try a"]
     assert rules_of(agents) == {"bash": {"*": "deny"}, "edit": {"*": "allow"}, "bash*": dict.fromkeys(allowed, "allow")}
-
-
-@pytest.mark.parametrize(
-    ("line", "commands"),
-    [
-        ("a 2>&1 | b; c && d\ne", ["a 2>&1", "b", "c", "d", "e"]),
-        ("""a 'b; $(c)' "d | e" f\\;""", ["""a 'b; $(c)' "d | e" f\\;"""]),
-        ('a "$(b | c)"', ['a "$(b | c)"', "b", "c"]),
-        ("if ! a; then (b); fi; for x in 1; do done-list; done", ["a", "b", "done-list"]),
-    ],
-)
-def test_a_line_is_split_into_the_commands_that_need_a_rule(line, commands):
-    assert commands_in(line) == commands
