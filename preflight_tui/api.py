@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.attempt.request import AttemptRequest
+from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import start_process
 from preflight_tui.common.status import PHASES, Phase
 from preflight_tui.launching.admitter import Admission
 from preflight_tui.launching.launch import launch as launch_worker
@@ -18,10 +18,9 @@ from preflight_tui.launching.open_input import open_input_notice
 from preflight_tui.launching.refusal import Refusal
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.wording import blocked_items
-from preflight_tui.state.outputs import writing_to
+from preflight_tui.state.outputs import own_outputs, writing_to
 from preflight_tui.verdict.run import find_run
 from preflight_tui.verdict.view import RunView
-from preflight_tui.workspace.outputs import own_outputs
 
 _LOG = logging.getLogger("preflight_tui")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from preflight_tui.agents.table import AGENTS, load_agent
-from preflight_tui.state import hashes
+from preflight_tui.state.caches import HASHES
 from preflight_tui.state.store import Store
 from tests.in_process import QuickProject
 from tests.model_endpoint import ModelEndpoint
@@ -170,7 +170,7 @@ class QuickAgents(Agents, QuickProject):
 
     @property
     def _hashes_path(self):
-        return Store.of(self.root, self.state).folder / hashes.NAME
+        return Store.of(self.root, self.state).folder / HASHES
 
 
 class Wrapper:

@@ -13,7 +13,7 @@ TOOL_WORDS = r"\{python\}|\"python\"|PYTHON[A-Z]+|venv|site-packages|pytest|\bpi
 MAY_NAME_A_TOOL = {
     "authoring/demo.py",  # the demo is a project like any other
     "workspace/packages.py",  # it keeps its files under names that every test runner skips
-    "process/reapers.py",  # it starts Preflight's own interpreter
+    "process/supervisor.py",  # it starts Preflight's own interpreter
     "manifest/settings.py",  # `python` is a key of the file
     "manifest/yaml_syntax.py",  # and `{python}` is part of its syntax
 }

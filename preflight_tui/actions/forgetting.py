@@ -7,8 +7,7 @@ from pathlib import Path
 from preflight_tui.state import retention
 from preflight_tui.state.checkout import was_left_behind
 from preflight_tui.state.launches import read_launches
-from preflight_tui.state.lock import attempt_lock
-from preflight_tui.state.store import Store
+from preflight_tui.state.store import Store, attempt_lock
 from preflight_tui.verdict.known_projects import KnownProject, known_projects, stores_in
 
 

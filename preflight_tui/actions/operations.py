@@ -7,7 +7,7 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.state import retention
 from preflight_tui.state.launches import read_launches
-from preflight_tui.state.lock import attempt_lock
+from preflight_tui.state.store import attempt_lock
 from preflight_tui.verdict.review import Review
 from preflight_tui.verdict.run import Run
 from preflight_tui.workspace import scratch

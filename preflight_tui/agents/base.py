@@ -15,11 +15,11 @@ from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Hint
-from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.process.command import Command, Exit, Sink
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.environment import Environment
+from preflight_tui.workspace.environment import Environment, Variables
 from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Failure
@@ -89,7 +89,7 @@ class Prober(Protocol):
     environment: Environment
     facts: Facts
 
-    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+    def probe(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
         """Run the job and pass its output to `sink`. Raises `BlockedError` if the job never got to run."""
 
     def by_hand(self, job: Job) -> Command:
@@ -121,7 +121,7 @@ class WorkerProber(Prober, Protocol):
     def files(self) -> list[str]:
         """The agent's programs and configuration files, also those that don't exist yet. They bind its results."""
 
-    def started(self, host: Host) -> AbstractContextManager[object]:
+    def started(self, host: Supervisor) -> AbstractContextManager[object]:
         """Enter this before the first probe, and leave it after the last.
 
         It holds whatever probes share, such as a process. Raises `BlockedError` if no probe can go through.
@@ -134,7 +134,7 @@ class WorkerProber(Prober, Protocol):
         """
         return
 
-    def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
+    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> None:
         """Have the worker read each file whole, and compare what it got."""
 
     def setting_behind(self, name: str) -> Hint | None:

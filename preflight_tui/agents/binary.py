@@ -13,7 +13,7 @@ from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import shown
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 _NODES = ("node", "nodejs", "bun")
 _VERSION_MANAGERS = ("asdf", "nodenv")

@@ -10,7 +10,8 @@ from preflight_tui.agents.table import COMMAND, agent_titles
 from preflight_tui.agents.worker import Facts
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import shown
-from preflight_tui.process.command import Host, Sink
+from preflight_tui.process.command import Sink
+from preflight_tui.process.supervisor import Supervisor
 
 
 class OtherCommand(Agent):
@@ -32,16 +33,16 @@ class CommandProber(WorkerProber):
     def files(self) -> list[str]:
         return []
 
-    def started(self, host: Host) -> NoReturn:
+    def started(self, host: Supervisor) -> NoReturn:
         self._refuse()
 
-    def probe(self, job: Job, host: Host, sink: Sink) -> NoReturn:
+    def probe(self, job: Job, host: Supervisor, sink: Sink) -> NoReturn:
         self._refuse()
 
     def by_hand(self, job: Job) -> NoReturn:
         self._refuse()
 
-    def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> NoReturn:
+    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> NoReturn:
         self._refuse()
 
     def _refuse(self) -> NoReturn:

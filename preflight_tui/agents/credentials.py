@@ -16,9 +16,8 @@ from typing import Any
 from preflight_tui.common.nested import merged
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
-from preflight_tui.workspace.environment import Environment, scrub
+from preflight_tui.workspace.environment import Environment, resolve, scrub
 from preflight_tui.workspace.git import LOCATION_VARIABLES
-from preflight_tui.workspace.programs import resolve
 from preflight_tui.workspace.project import Project
 
 Layer = tuple[Path | None, dict[str, Any]]

@@ -12,8 +12,9 @@ from preflight_tui.attempt.planned_check import PlannedCheck, plan_worker_gate
 from preflight_tui.attempt.planning import Planner
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.status import Status
-from preflight_tui.process.command import Host, StartError
+from preflight_tui.process.command import StartError
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.receipts import withdraw_receipt
 from preflight_tui.verdict.items import AGENT_GATE, WORKER_GATE
 from preflight_tui.verdict.review import gate
@@ -23,7 +24,7 @@ from preflight_tui.verdict.snapshot import Snapshot
 class StartedAdapters:
     """Starts each adapter once. They last until the stack closes."""
 
-    def __init__(self, host: Host, stack: ExitStack) -> None:
+    def __init__(self, host: Supervisor, stack: ExitStack) -> None:
         self._host, self._stack = host, stack
         self._tried: set[str] = set()
         self.running: list[WorkerProber] = []

@@ -20,12 +20,11 @@ from preflight_tui.common.text import listed
 from preflight_tui.manifest.definition import read_definition
 from preflight_tui.process.command import StoppedError
 from preflight_tui.state import retention
-from preflight_tui.state.hashes import load_identities, save_identities
-from preflight_tui.state.journal import JournalReader
+from preflight_tui.state.caches import load_identities, save_identities
+from preflight_tui.state.journal import RAN_TO_END, Ended, JournalReader
 from preflight_tui.state.launches import read_launches
-from preflight_tui.state.lock import attempt_lock
 from preflight_tui.state.outputs import read_outputs
-from preflight_tui.state.run_state import RAN_TO_END, Ended
+from preflight_tui.state.store import attempt_lock
 from preflight_tui.verdict.judge import judge_attempt, judge_run, phase_workers
 from preflight_tui.verdict.observer import Observer, gather_evidence
 from preflight_tui.verdict.review import Review, review

@@ -8,7 +8,7 @@ from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.verdict.snapshot import Snapshot
-from preflight_tui.workspace.patterns import unmatched, within
+from preflight_tui.workspace.source import unmatched, within
 
 
 def cwd_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:

@@ -12,8 +12,7 @@ from preflight_tui.process.command import StoppedError
 from preflight_tui.toolchains.base import Toolchain
 from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.copy import Copy
-from preflight_tui.workspace.exclusion import hidden_from_git
+from preflight_tui.workspace.copy import Copy, hidden_from_git
 from preflight_tui.workspace.source import is_below
 
 

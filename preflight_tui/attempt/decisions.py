@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.state.approval import write_approval
-from preflight_tui.state.choices import write_choices
-from preflight_tui.state.inheritance import mark_inherited
+from preflight_tui.state.approval import mark_inherited, write_approval, write_choices
+from preflight_tui.state.caches import forget_validated, write_validated
 from preflight_tui.state.pause import write_pause
-from preflight_tui.state.validated import forget_validated, write_validated
 from preflight_tui.verdict.review import Review
 from preflight_tui.verdict.run import Run
 

@@ -12,7 +12,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.shell import commands_in
 from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 _RECIPE_FILES = {"make": ("GNUmakefile", "makefile", "Makefile"), "just": ("justfile", "Justfile")}
 _PROGRAM = r"""[@-]*(?:(?:\w+=\S*|env|exec|time|timeout +\S+) +)*['"]?([\w./+-]+)['"]?(?:\s|$)"""

@@ -16,7 +16,7 @@ from preflight_tui.common.status import Phase, Status
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.state.fingerprints import Fingerprint
+from preflight_tui.state.receipts import Fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.toolchains.base import Binding, Call
 from preflight_tui.verdict.items import AGENT_GATE, DESIGN_READS_GATE, WORKER_GATE

@@ -11,8 +11,8 @@ from preflight_tui.attempt.reuse import Reuse
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
+from preflight_tui.state.journal import Inspected
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import Inspected
 from preflight_tui.verdict.items import AGENT_GATE, DESIGN_READS_GATE, WORKER_GATE, with_agent_gate
 from preflight_tui.verdict.review import Review, gate
 from preflight_tui.verdict.scope import Scope

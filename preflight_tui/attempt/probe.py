@@ -14,9 +14,10 @@ from preflight_tui.contracts.frames import frames
 from preflight_tui.contracts.judge import judge
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.process.command import Exit, Host, StartError
+from preflight_tui.process.command import Exit, StartError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.results import Probe
 
 _MOST_FAULTS = 50
@@ -58,7 +59,7 @@ def outcome_of(probe: Callable[[], Outcome]) -> Outcome:
         return Outcome((error.blocker,))
 
 
-def probe_command(prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
+def probe_command(prober: Prober, job: Job, host: Supervisor, log: Log) -> Outcome:
     """Run a command that is judged by its exit status alone."""
     ending = prober.probe(job, host, log.write)
     if ending.code is None:
@@ -66,7 +67,7 @@ def probe_command(prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
     return Outcome((Blocker(Kind.COMMAND_FAILED, f"exit {ending.code}"),) if ending.code else (), ending)
 
 
-def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Host, log: Log) -> Outcome:
+def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Supervisor, log: Log) -> Outcome:
     outcome = probe_command(prober, job, host, log)
     ending = outcome.ending
     if ending.code is None:
@@ -88,7 +89,7 @@ def read_design(
     definition: Definition,
     adapter: WorkerProber,
     folder: Path,
-    host: Host,
+    host: Supervisor,
     jobs: int,
     log: Log,
     on_progress: Callable[[str, Table], object],

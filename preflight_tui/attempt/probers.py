@@ -18,10 +18,8 @@ from preflight_tui.toolchains.base import Call
 from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
-from preflight_tui.workspace.environment import scrub
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import Variables, resolve, scrub
 from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.variables import Variables
 
 
 class Probers:

@@ -26,13 +26,13 @@ from preflight_tui.attempt.schedule import side_by_side
 from preflight_tui.common.blockers import BlockedError, Blocker
 from preflight_tui.common.status import Context, Status, Table
 from preflight_tui.common.text import listed
-from preflight_tui.process.command import Host, StoppedError
+from preflight_tui.process.command import StoppedError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.state.journal import attempt_folder
+from preflight_tui.process.supervisor import Supervisor
+from preflight_tui.state.journal import Inspected, attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
-from preflight_tui.state.run_state import Inspected
 from preflight_tui.state.secret_marks import mark_secrets
 from preflight_tui.verdict.changes import describe_change
 from preflight_tui.verdict.review import gate
@@ -46,7 +46,7 @@ def probe_all(
     snapshot: Snapshot,
     request: AttemptRequest,
     stopped: Callable[[], bool],
-    host: Host,
+    host: Supervisor,
 ) -> Snapshot:
     """Probe the checks and report their results. Returns the snapshot that was taken after the last probe."""
     recorder = planner.recorder
@@ -100,7 +100,7 @@ class _Probing:
     snapshot: Snapshot
     probers: Probers
     recorder: Recorder
-    host: Host
+    host: Supervisor
     detector: ChangeDetector
     jobs: int
     stopped: Callable[[], bool]

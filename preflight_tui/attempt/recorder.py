@@ -8,12 +8,18 @@ from preflight_tui.agents.worker import Worker
 from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.state.fingerprints import Fingerprint, save_fingerprint
-from preflight_tui.state.journal import Journal
+from preflight_tui.state.journal import (
+    INCIDENTS,
+    Journal,
+    PhaseReceipt,
+    Progress,
+    Reported,
+    RunState,
+    phase_receipt_name,
+)
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.receipts import PhaseReceipt, phase_receipt_name
+from preflight_tui.state.receipts import Fingerprint, save_fingerprint
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import INCIDENTS, Progress, Reported, RunState
 from preflight_tui.state.secret_marks import SecretMarks
 from preflight_tui.state.store import Store
 from preflight_tui.verdict.verdict import PhaseVerdict

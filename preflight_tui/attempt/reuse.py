@@ -5,10 +5,9 @@ from functools import cache
 
 from preflight_tui.attempt.planned_check import PlannedCheck
 from preflight_tui.common.status import Status
-from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
-from preflight_tui.state.receipts import find_receipt, withdraw_receipt
+from preflight_tui.state.journal import RunState
+from preflight_tui.state.receipts import Fingerprint, find_receipt, load_fingerprint, withdraw_receipt
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import RunState
 from preflight_tui.verdict.changes import describe_change
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import GIT_BINDINGS

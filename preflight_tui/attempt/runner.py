@@ -3,7 +3,8 @@
 from preflight_tui.agents.base import Job, Prober
 from preflight_tui.agents.table import COMMAND
 from preflight_tui.agents.worker import Facts
-from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.process.command import Command, Exit, Sink
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace.environment import Environment
 
 
@@ -15,5 +16,5 @@ class Runner(Prober):
     def by_hand(self, job: Job) -> Command:
         return Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
 
-    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+    def probe(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
         return host.run(self.by_hand(job), sink)

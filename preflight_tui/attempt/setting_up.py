@@ -12,8 +12,8 @@ from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.status import Phase, Status
 from preflight_tui.manifest.settings import Step
 from preflight_tui.process.command import StoppedError
+from preflight_tui.state.journal import RunState
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import RunState
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.verdict.steps import StepStatus, standing_of

@@ -10,7 +10,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.state.launches import read_launches
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.steps import HOW_PATHS_MATCH, StepStatus
-from preflight_tui.workspace.repository import kept_files
+from preflight_tui.workspace.project import kept_files
 
 
 def faults_in_settings(standing: StepStatus, definition: Definition) -> Iterator[Blocker]:

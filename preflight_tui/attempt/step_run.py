@@ -17,12 +17,12 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Step
-from preflight_tui.process.command import Command, Host
+from preflight_tui.process.command import Command
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.state.journal import attempt_folder
+from preflight_tui.process.supervisor import Supervisor
+from preflight_tui.state.journal import Inspected, attempt_folder
 from preflight_tui.state.results import Probe, Result
-from preflight_tui.state.run_state import Inspected
 from preflight_tui.state.secret_marks import mark_secrets
 from preflight_tui.verdict.changes import describe_change
 from preflight_tui.verdict.run import Run
@@ -49,7 +49,7 @@ class StepRun(Record):
     after: Snapshot
     inherited: Mapping[str, str]
     recorder: Recorder
-    host: Host
+    host: Supervisor
 
     def carry_out(self, result: Result) -> Result:
         """Reports the start, and returns the verdict for the caller to report once it is stored."""

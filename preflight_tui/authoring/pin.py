@@ -20,7 +20,7 @@ from preflight_tui.manifest.validation import validate
 from preflight_tui.verdict.review import review
 from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
-from preflight_tui.workspace.repository import kept_files
+from preflight_tui.workspace.project import kept_files
 
 _BYTECODE = re.compile(r"(?:^|/)__pycache__/|\.py[co]$")
 

@@ -16,7 +16,7 @@ from preflight_tui.manifest.settings import Settings
 from preflight_tui.manifest.syntax import is_yaml
 from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.verdict.run import Run
-from preflight_tui.workspace.repository import kept_files
+from preflight_tui.workspace.project import kept_files
 
 
 def write_starter(run: Run, agent: str | None = None) -> list[str]:

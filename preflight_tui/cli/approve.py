@@ -18,12 +18,12 @@ from preflight_tui.launching.notify_command import NotifyCommand
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.difference import changes
 from preflight_tui.reporting.text import difference
-from preflight_tui.state.hashes import load_identities
+from preflight_tui.state.caches import load_identities
 from preflight_tui.verdict.review import review
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.verdict.steps import unmatched_step_paths
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 
 def validate_command(options: Namespace) -> int:

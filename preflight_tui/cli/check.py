@@ -11,12 +11,11 @@ from preflight_tui.cli.progress import with_progress
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import PHASES
 from preflight_tui.reporting.overview_text import held_elsewhere
-from preflight_tui.state.outputs import writing_to
+from preflight_tui.state.outputs import own_outputs, writing_to
 from preflight_tui.verdict.known_projects import held_in_worktrees
 from preflight_tui.verdict.review import review
 from preflight_tui.verdict.scope import Scope
 from preflight_tui.verdict.view import view_of
-from preflight_tui.workspace.outputs import own_outputs
 
 
 def check_command(options: Namespace) -> int:

@@ -24,16 +24,15 @@ from preflight_tui.launching.launch_record import LaunchRecord
 from preflight_tui.launching.launch_request import LaunchRequest
 from preflight_tui.launching.open_input import open_input_notice
 from preflight_tui.launching.refusal import Refusal
-from preflight_tui.process.launch_log import FULL_SCREEN_NOTE
+from preflight_tui.recording.log import FULL_SCREEN_NOTE
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.text import explanations
 from preflight_tui.reporting.wording import how_to_resume
 from preflight_tui.state.launches import read_launches
-from preflight_tui.state.outputs import finish_outputs, writing_to
+from preflight_tui.state.outputs import finish_outputs, own_outputs, writing_to
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.verdict import Verdict
 from preflight_tui.verdict.view import RunView, view_with_launches
-from preflight_tui.workspace.outputs import own_outputs
 
 
 def exec_command(options: Namespace) -> int:

@@ -30,11 +30,10 @@ from preflight_tui.fixing.wording import (
 from preflight_tui.reporting.report import report
 from preflight_tui.reporting.text import difference, marked, styled
 from preflight_tui.reporting.wording import SYMBOLS, how_to_resume
-from preflight_tui.state.outputs import writing_to
+from preflight_tui.state.outputs import own_outputs, writing_to
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.view import RunView, view_of
-from preflight_tui.workspace.outputs import own_outputs
 
 
 def fix_command(options: Namespace) -> int:

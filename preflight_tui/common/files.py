@@ -1,18 +1,17 @@
-"""Digests, atomic writes, and descriptors and locks that end with their process."""
+"""Digests and names for files, and writing and copying them."""
 
 import fcntl
 import hashlib
 import json
 import os
-import subprocess
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-_fork_guard = threading.RLock()
-_private_descriptors: set[int] = set()
+_FICLONE = 0x40049409
+"""Linux's request to share a file's blocks until either side is written. Python names it from 3.12."""
 
 
 def digest(value: object) -> str:
@@ -60,72 +59,42 @@ def write_atomically(
             raise
 
 
-def no_forks() -> AbstractContextManager[object]:
-    """Make `os.fork` in other threads wait until the block ends. Keep the block short.
+class FileCopier:
+    """Like `shutil.copy2`, in a third of the system calls. It clones until the file system refuses."""
 
-    Preflight may run in a thread of a program that forks, as a process pool does. A fork copies every descriptor, and
-    while the copy is open a lock stays held and a pipe never ends.
-    """
-    return _fork_guard
+    def __init__(self) -> None:
+        self._may_clone = sys.platform == "linux"
 
+    def copy(self, origin: str, destination: str) -> os.stat_result:
+        """Returns the status of the new file. Nothing may be at `destination` yet."""
+        reader = os.open(origin, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(reader)
+            writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o777)
+            try:
+                if not self._clone(reader, writer):
+                    _transfer(reader, writer, status.st_size)
+                os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
+                if (copied := os.fstat(writer)).st_mode == status.st_mode:
+                    return copied
+                os.fchmod(writer, stat.S_IMODE(status.st_mode))  # for the bits that the umask took
+                return os.fstat(writer)
+            finally:
+                os.close(writer)
+        finally:
+            os.close(reader)
 
-def start_process(argv: Sequence[str | Path], **options: Any) -> "subprocess.Popen[bytes]":
-    """Call `subprocess.Popen`, which makes pipes and waits for one to end, while no other thread can fork."""
-    with no_forks():
-        return subprocess.Popen(argv, **options)
-
-
-def make_private(descriptor: int) -> int:
-    """Keep a descriptor from forked processes. Open it and call this in one `no_forks` block."""
-    _private_descriptors.add(descriptor)
-    return descriptor
-
-
-def open_private(path: Path, flags: int, mode: int = 0o600) -> int:
-    """Open a path with a descriptor that forked processes don't keep. Close it with `close_private`."""
-    with no_forks():
-        return make_private(os.open(path, flags, mode))
-
-
-def close_private(descriptor: int) -> None:
-    with no_forks():
-        _private_descriptors.discard(descriptor)
-        os.close(descriptor)
-
-
-def _drop_private_descriptors() -> None:
-    """In a forked process, point them at the null device. If they were closed, their owners might close them again."""
-    _fork_guard.release()
-    if _private_descriptors:
-        null = os.open(os.devnull, os.O_RDWR)
-        while _private_descriptors:
-            os.dup2(null, _private_descriptors.pop(), inheritable=False)
-        os.close(null)
+    def _clone(self, reader: int, writer: int) -> bool:
+        if self._may_clone:
+            try:
+                fcntl.ioctl(writer, _FICLONE, reader)
+            except OSError:
+                self._may_clone = False
+        return self._may_clone
 
 
-os.register_at_fork(
-    before=_fork_guard.acquire,
-    after_in_parent=_fork_guard.release,
-    after_in_child=_drop_private_descriptors,
-)
-
-
-def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
-    """Lock an open file or folder until every copy of the descriptor is closed."""
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def is_held(path: Path) -> bool:
-    """Whether a live process has locked the path. Unlike a process id, this can't outlive its owner."""
-    try:
-        descriptor = open_private(path, os.O_RDONLY | os.O_NONBLOCK)
-    except FileNotFoundError:
-        return False
-    try:
-        return not try_lock(descriptor, fcntl.LOCK_SH)
-    finally:
-        close_private(descriptor)
+def _transfer(reader: int, writer: int, left: int) -> None:
+    while left > 0 and (chunk := os.read(reader, min(left, 1 << 20))):
+        left -= len(chunk)
+        while chunk:
+            chunk = chunk[os.write(writer, chunk) :]

@@ -24,14 +24,13 @@ from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Target, Tria
 from preflight_tui.fixing.search import Grants, smallest
 from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.process.command import Host, StoppedError
+from preflight_tui.process.command import StoppedError
 from preflight_tui.process.supervisor import Supervisor
-from preflight_tui.state.hashes import load_identities
-from preflight_tui.state.lock import attempt_lock
+from preflight_tui.state.caches import load_identities
+from preflight_tui.state.journal import RunState
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import RunState
-from preflight_tui.state.store import Store
+from preflight_tui.state.store import Store, attempt_lock
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.scope import Scope
@@ -69,7 +68,7 @@ class _Trials:
     _remaining: Target
     """The current target, as it failed in the fullest trial so far."""
 
-    def __init__(self, run: Run, request: TrialRequest, host: Host, stop: Stop) -> None:
+    def __init__(self, run: Run, request: TrialRequest, host: Supervisor, stop: Stop) -> None:
         self._run, self._request, self._host, self._stop = run, request, host, stop
         self._definition = request.proposal.definition
         self._identities = load_identities(run.store)

@@ -15,6 +15,7 @@ from preflight_tui.common.files import token
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.state.journal import RunState
 from preflight_tui.state.launches import (
     Cause,
     Launch,
@@ -26,7 +27,6 @@ from preflight_tui.state.launches import (
     write_launch,
 )
 from preflight_tui.state.retention import cited_attempts, prune_launch_logs, prune_launches
-from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
 from preflight_tui.verdict.run import Run
 from preflight_tui.workspace import scratch

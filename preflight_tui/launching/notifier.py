@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 
 from preflight_tui.common.blockers import BlockedError
+from preflight_tui.common.descriptors import no_forks
 from preflight_tui.common.errors import problems_of
-from preflight_tui.common.files import no_forks
 from preflight_tui.common.text import plain
 from preflight_tui.launching.notify_command import NotifyCommand
 from preflight_tui.process.command import Command, Exit, Sink, StartError, StoppedError

@@ -12,9 +12,9 @@ from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import listed
 from preflight_tui.launching.launch_command import HANDOFF_VARIABLE, LaunchCommand
 from preflight_tui.launching.launch_record import LaunchRecord
-from preflight_tui.process.parent import Ending, Parent, die_by
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.state.hashes import load_identities
+from preflight_tui.recording.parent import Ending, Parent, die_by
+from preflight_tui.state.caches import load_identities
 from preflight_tui.state.launches import Recording, alongside, birth, log_name, read_launches
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.verdict.own_edits import EDITABLE_BINDINGS

@@ -1,16 +1,16 @@
-"""A command to run, and how it ended."""
+"""A command to run, and the ways in which it can end."""
 
 import errno
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
 
 Sink = Callable[[bytes], object]
+"""Takes a command's output, a chunk at a time."""
 
 
 class Command(Record):
@@ -23,7 +23,7 @@ class Command(Record):
     stderr: IO[bytes] | None = None
     fifo: Path | None = None
     """A named pipe that carries the probe's output, in place of the standard streams."""
-    is_unwanted: Callable[[], bool] = bool
+    is_unwanted: Callable[[], bool] = lambda: False
     """Once this is true, the command is ended as at its deadline."""
     stdin: IO[bytes] | None = None
     includes_background: bool = False
@@ -45,24 +45,14 @@ class StoppedError(Exception):
 
 
 class StartError(Exception):
-    """The program could not be started. `cause` is in the system's words."""
+    """The program could not be started. `number` is the system's error number, if it gave one."""
 
-    def __init__(self, program: str, cause: str) -> None:
-        super().__init__(f"could not start {shown(program)} ({cause})")
-        kinds = {"not found": Kind.PROGRAM_NOT_FOUND, os.strerror(errno.EACCES): Kind.NOT_EXECUTABLE}
-        self.blocker = Blocker(kinds.get(cause, Kind.NOT_STARTED), str(self), subjects=(program,), quoted=cause)
-
-
-class Host(Protocol):
-    def run(self, command: Command, sink: Sink) -> Exit:
-        """Run a command to its end or deadline, and return once all its processes are gone.
-
-        Raises `BlockedError` if its exit status was not seen, or if one of its processes could not be ended.
-        Several threads may call this at once.
-        """
-
-    def raise_if_stopped(self) -> None:
-        """Raises `StoppedError` once the attempt has been paused or interrupted."""
-
-    def remove_at_end(self, path: Path) -> None:
-        """Have a file or folder removed after the last command has ended, even if this process is killed."""
+    def __init__(self, program: str, number: int | None, cause: str) -> None:
+        kind = Kind.NOT_STARTED
+        if number == errno.ENOENT:
+            kind, cause = Kind.PROGRAM_NOT_FOUND, "not found"
+        elif number == errno.EACCES:
+            kind = Kind.NOT_EXECUTABLE
+        reason = f"could not start {shown(program)} ({cause})"
+        super().__init__(reason)
+        self.blocker = Blocker(kind, reason, subjects=(program,), quoted=cause)

@@ -85,9 +85,9 @@ def adopt_orphans() -> bool:
 class Reaper:
     """Runs the commands that come over one connection.
 
-    It answers a command with `{"error", "file"}` if it can't be started. Otherwise it sends `{"pid"}` at once, and
-    `{"code", "survivors"}` when it has ended the command's processes. To have a command ended early, the executor
-    closes its side of the connection, which also happens when it dies.
+    It answers a command with "failed" if that can't be started. Otherwise it sends "started" at once, and "ended"
+    when the command's processes are gone. To have a command ended early, the executor closes its side of the
+    connection, which also happens when it dies.
     """
 
     def __init__(self, executor: socket) -> None:
@@ -107,21 +107,20 @@ class Reaper:
             try:
                 pid = _spawn(request["argv"], request["folder"], request["environment"], streams)
             except OSError as error:
-                cause = "not found" if isinstance(error, FileNotFoundError) else error.strerror
-                send(self._executor, {"error": cause, "file": error.filename})
+                send(self._executor, ("failed", error.filename, error.errno, error.strerror))
                 continue
             except ValueError as error:  # A word holds a NUL, or the program's name is empty.
-                send(self._executor, {"error": str(error), "file": None})
+                send(self._executor, ("failed", None, None, str(error)))
                 continue
             tree.lead_by(pid)
             try:
-                send(self._executor, {"pid": pid})
+                send(self._executor, ("started", pid))
                 code = self._wait(pid, tree)
                 if code is not None and request["includes_background"] and not self._wait_for_the_rest(tree):
                     code = None
             finally:
                 survivors = tree.end(None)
-            send(self._executor, {"code": code, "survivors": survivors})
+            send(self._executor, ("ended", code, survivors))
 
     def _wait(self, pid: int, tree: Tree) -> int | None:
         """Return the command's exit code, or None if the executor wants it ended first."""

@@ -1,6 +1,8 @@
 """The approval: what the operator has agreed may run. Any process may replace it."""
 
+import math
 import time
+from collections.abc import Collection
 
 from preflight_tui.common.record import Record
 from preflight_tui.common.release import __version__
@@ -65,3 +67,57 @@ def approval_mark(store: Store) -> bytes:
             return file.read(64)
     except OSError:
         return b""
+
+
+LAST_INHERITED = "inherited.json"
+
+
+class LastInherited(Record):
+    worktree: str
+    number: int
+
+
+def inheritable(main: Store, own: Store, worktree: str) -> list[Approval]:
+    """Newest first. Raises `DamagedError` if the main checkout's current approval can't be read."""
+    oldest = _oldest_allowed(own, worktree)
+    approvals = []
+    approval = read_approval(main)
+    while approval:
+        approvals.append(approval)
+        if worktree not in approval.worktrees or approval.replaces is None or approval.replaces < oldest:
+            break
+        approval = read_earlier_approval(main, approval.replaces)
+    return approvals
+
+
+def mark_inherited(own: Store, worktree: str, number: int) -> None:
+    """Record that the worktree has used the main checkout's approval with that number."""
+    oldest = _oldest_allowed(own, worktree)
+    if number > oldest or oldest == math.inf:
+        own.write(LAST_INHERITED, LastInherited(worktree, number), durable=True)
+
+
+def _oldest_allowed(own: Store, worktree: str) -> float:
+    try:
+        last = own.read(LAST_INHERITED, LastInherited)
+    except DamagedError:
+        return math.inf
+    return last.number if last and last.worktree == worktree else 0
+
+
+CHOICES = "choices.json"
+
+
+class Choices(Record):
+    approved_at: float
+    """The time of the approval that they belong to."""
+    made: tuple[str, ...]
+
+
+def read_choices(stores: Collection[Store], approved_at: float) -> set[str]:
+    records = (store.read_if_intact(CHOICES, Choices) for store in stores)
+    return {choice for each in records if each and each.approved_at == approved_at for choice in each.made}
+
+
+def write_choices(store: Store, choices: Choices) -> None:
+    store.write(CHOICES, choices)

@@ -10,17 +10,17 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from preflight_tui.common.descriptors import close_private, open_private
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import close_private, open_private, real_path, write_atomically
+from preflight_tui.common.files import real_path, write_atomically
 from preflight_tui.common.record import Record
-from preflight_tui.state.approval import APPROVAL, HISTORY, has_approval
-from preflight_tui.state.inheritance import LAST_INHERITED
+from preflight_tui.state.approval import APPROVAL, HISTORY, LAST_INHERITED, has_approval
 from preflight_tui.state.launches import move_launches
 from preflight_tui.state.pause import PAUSE, read_pause, write_pause
 from preflight_tui.state.secret_marks import MARKS
 from preflight_tui.state.steps import StepStore
 from preflight_tui.state.store import Store
-from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.project import Repository
 
 NOTES = "checkouts"
 

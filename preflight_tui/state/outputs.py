@@ -1,9 +1,8 @@
-"""The files in a repository that Preflight's own output went to.
+"""Finding the files that this process's output goes to."""
 
-What Preflight writes there is not source. Once anything else has written to such a file, it is source again.
-"""
-
+import fcntl
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +15,23 @@ from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.project import Project
 
 
-class Output(Record):
+def own_outputs(descriptors: Iterable[int] = (1, 2), *, also: Path | None = None) -> frozenset[str]:
+    """The files that this process's output is redirected to, and `also` the report that it will write."""
+    found = {os.path.realpath(also)} if also else set()
+    for descriptor in descriptors:
+        with suppress(OSError):
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                found.add(_path_of(descriptor))
+    return frozenset(found)
+
+
+def _path_of(descriptor: int) -> str:
+    if get_path := getattr(fcntl, "F_GETPATH", None):  # macOS
+        return os.fsdecode(fcntl.fcntl(descriptor, get_path, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+class _OwnOutput(Record):
     path: str
     earlier: str
     """The file's identity before Preflight added to it. It is empty if the file was."""
@@ -59,7 +74,7 @@ def _begin(store: Store, paths: Iterable[str]) -> None:
         earlier = ""
         if os.path.isfile(path) and os.path.getsize(path):
             earlier = ours[path] if path in ours else Identities().of(path)
-        output = Output(path, earlier, os.getpid(), birth(os.getpid()))
+        output = _OwnOutput(path, earlier, os.getpid(), birth(os.getpid()))
         store.write(output.name, output)
 
 
@@ -71,8 +86,8 @@ def finish_outputs(store: Store) -> None:
                 store.write(output.name, output.but(final=_stat_mark(output.path)))
 
 
-def _records(store: Store) -> list[Output]:
-    records = (store.read_if_intact(f"outputs/{name}", Output) for name in store.names("outputs"))
+def _records(store: Store) -> list[_OwnOutput]:
+    records = (store.read_if_intact(f"outputs/{name}", _OwnOutput) for name in store.names("outputs"))
     return [record for record in records if record]
 
 

@@ -1,10 +1,14 @@
 """Receipts: READY results keyed by their bindings, and what an attempt established for a phase."""
 
-from preflight_tui.common.blockers import Blocker
-from preflight_tui.common.files import digest
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Literal
+
+from preflight_tui.common.files import digest, write_atomically
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Phase, Status
-from preflight_tui.state.journal import attempt_folder
+from preflight_tui.common.status import Status
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 
@@ -28,14 +32,44 @@ def withdraw_receipt(store: Store, result: Result) -> None:
     (store.folder / receipt_name(result)).unlink(missing_ok=True)
 
 
-class PhaseReceipt(Record):
-    """What one attempt established for a phase."""
+class Fingerprint(Record):
+    """One thing that results depend on, such as the source, as names and their identities."""
 
-    phase: Phase
-    status: Status
-    blockers: tuple[Blocker, ...]
-    results: tuple[Result, ...]
+    entries: Mapping[str, str]
+    kind: Literal["values", "files", "packages", "selection"] = "values"
+    paths: tuple[str, ...] = ()
+    """Where files or packages were found, so that another process can look again without the executor's PATH.
+
+    For a selection of the source, these are its patterns.
+    """
+
+    @classmethod
+    def of_values(cls, values: Mapping[str, object]) -> "Fingerprint":
+        return cls({name: digest(value) for name, value in values.items()})
+
+    @cached_property
+    def encoded(self) -> str:
+        return json.dumps([self.entries, self.kind, self.paths], sort_keys=True)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.encoded)
 
 
-def phase_receipt_name(attempt: int, phase: Phase) -> str:
-    return f"{attempt_folder(attempt)}/{phase}.receipt.json"
+def save_fingerprint(store: Store, fingerprint: Fingerprint) -> None:
+    path = store.folder / "facets" / fingerprint.digest
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == fingerprint.encoded.encode():
+            return
+    write_atomically(path, fingerprint.encoded.encode())
+
+
+def load_fingerprint(store: Store, name: str) -> Fingerprint | None:
+    try:
+        encoded = (store.folder / "facets" / name).read_text()
+    except (OSError, ValueError):
+        return None
+    if digest(encoded) != name:
+        return None
+    entries, kind, paths = json.loads(encoded)
+    return Fingerprint(entries, kind, tuple(paths))

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from preflight_tui.state import hashes
-from preflight_tui.state.journal import attempt_folder, attempt_numbers
+from preflight_tui.state.caches import HASHES, VALIDATED
+from preflight_tui.state.journal import RunState, attempt_folder, attempt_numbers
 from preflight_tui.state.launches import Launch, current_launches, damaged_records, log_name, read_launches
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import RunState
 from preflight_tui.state.store import Store
-from preflight_tui.state.validated import VALIDATED
 
 KEPT = 50
 LAUNCH_LOG_BYTES = 1 << 30
@@ -97,7 +95,7 @@ def clear(store: Store, handoffs: Path | None) -> None:
     over = [launch.id for launch in launches if not launch.is_live]
     _remove_launches(store, handoffs, [*over, *damaged_records(store, launches)])
     is_needed = any(launch.is_live for launch in read_launches(store))
-    _remove(store.folder / name for name in ("receipts", hashes.NAME, VALIDATED))
+    _remove(store.folder / name for name in ("receipts", HASHES, VALIDATED))
     if is_needed:  # a hand-off cites its phase receipt, and a held launch shows its results
         _remove((store.folder / "attempts").glob("*/*.log"))
     else:

@@ -3,10 +3,14 @@
 import json
 import os
 import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from preflight_tui.common.files import digest, write_atomically
+from preflight_tui.common.descriptors import close_private, open_private, try_lock
+from preflight_tui.common.files import digest, naming, write_atomically
 from preflight_tui.common.record import Record
 
 FORMAT = 1
@@ -65,3 +69,28 @@ def unseal(line: bytes) -> Any:
         case {"format": version, "data": data, "checksum": checksum} if (version, checksum) == (FORMAT, digest(data)):
             return data
     raise ValueError("not an intact record of this format")
+
+
+@contextmanager
+def attempt_lock(
+    store: Store, purpose: str, stopped: Callable[[], bool], on_wait: Callable[[str], object]
+) -> Iterator[int | None]:
+    """Yields the lock's descriptor, or None if stopped while waiting for it."""
+    store.create()
+    path = store.folder / "lock"
+    descriptor = open_private(path, os.O_RDWR | os.O_CREAT)
+    try:
+        announced = None
+        while not try_lock(descriptor):
+            holder = os.pread(descriptor, 200, 0).decode(errors="replace").strip() or "another executor"
+            if holder != announced:
+                on_wait(announced := holder)
+            if stopped():
+                yield None
+                return
+            time.sleep(0.02)
+        with naming(path):
+            os.pwrite(descriptor, f"{purpose} (process {os.getpid()})".ljust(200).encode(), 0)
+        yield descriptor
+    finally:
+        close_private(descriptor)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.manifest.settings import Settings
+from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.source import Source
-from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Cache

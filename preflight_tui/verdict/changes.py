@@ -3,7 +3,7 @@
 import os
 
 from preflight_tui.common.text import listed
-from preflight_tui.state.fingerprints import Fingerprint
+from preflight_tui.state.receipts import Fingerprint
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.source import differing
 

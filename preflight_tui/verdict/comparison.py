@@ -8,9 +8,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
 from preflight_tui.manifest.definition import Definition
+from preflight_tui.state.journal import RunState
 from preflight_tui.state.launches import read_launches
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import RunState
 from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.review import review
 from preflight_tui.verdict.run import Run

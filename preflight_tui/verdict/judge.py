@@ -6,8 +6,8 @@ from preflight_tui.agents.reading import configured_workers, has_worker_probes
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.status import PHASES, Phase, Status, overall
 from preflight_tui.manifest.definition import Definition
+from preflight_tui.state.journal import phase_receipt_name
 from preflight_tui.state.launches import Launch
-from preflight_tui.state.receipts import phase_receipt_name
 from preflight_tui.verdict.items import AGENT_GATE, DESIGN_READS_GATE, PhaseItems
 from preflight_tui.verdict.scope import Scope
 from preflight_tui.verdict.verdict import Evidence, Item, PhaseVerdict, Verdict

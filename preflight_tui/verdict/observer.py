@@ -6,12 +6,11 @@ from functools import cache
 
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.status import Status
-from preflight_tui.state.hashes import load_identities
-from preflight_tui.state.journal import JournalReader
+from preflight_tui.state.caches import load_identities
+from preflight_tui.state.journal import JournalReader, RunState
 from preflight_tui.state.launches import launches_if_readable, read_launches
-from preflight_tui.state.outputs import read_outputs
+from preflight_tui.state.outputs import own_outputs, read_outputs
 from preflight_tui.state.results import Result
-from preflight_tui.state.run_state import RunState
 from preflight_tui.state.secret_marks import SecretMarks
 from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.review import Review, review
@@ -20,7 +19,6 @@ from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.verdict.steps import StepStatus, standing_of
 from preflight_tui.verdict.verdict import Evidence
 from preflight_tui.verdict.view import RunView, view_of
-from preflight_tui.workspace.outputs import own_outputs
 
 
 def gather_evidence(

@@ -13,10 +13,9 @@ from preflight_tui.manifest.definition import Definition, OnDisk, read_definitio
 from preflight_tui.manifest.difference import Change, changes
 from preflight_tui.manifest.settings import Plan
 from preflight_tui.manifest.upgrade import choices_in, proven_choices, with_choices
-from preflight_tui.state.approval import Approval
-from preflight_tui.state.choices import Choices, read_choices
+from preflight_tui.state.approval import Approval, Choices, read_choices
+from preflight_tui.state.caches import read_validated
 from preflight_tui.state.results import Result
-from preflight_tui.state.validated import read_validated
 from preflight_tui.verdict.run import Run
 
 APPROVE = "Review it with A in the console, or run `preflight approve`."

@@ -8,13 +8,11 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import real_path
 from preflight_tui.common.record import Record
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.state.approval import Approval, has_approval, read_approval
+from preflight_tui.state.approval import Approval, has_approval, inheritable, read_approval
 from preflight_tui.state.checkout import Checkout
-from preflight_tui.state.inheritance import inheritable
 from preflight_tui.state.steps import StepStore
 from preflight_tui.state.store import DamagedError, Store
-from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.project import Project, Repository
 
 DEFAULT_MANIFESTS = [
     f"{folder}preflight.{suffix}" for folder in ("qualification/", "") for suffix in ("json", "yaml", "yml")

@@ -11,7 +11,7 @@ from preflight_tui.common.remembering import remembered
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.state.fingerprints import Fingerprint, load_fingerprint
+from preflight_tui.state.receipts import Fingerprint, load_fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.toolchains.base import Binding, Toolchain
@@ -20,10 +20,9 @@ from preflight_tui.verdict.changes import describe_change
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.neighbours import outside, source_files
-from preflight_tui.workspace.patterns import matching, within
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.room import Room
-from preflight_tui.workspace.source import Listing, Source, is_below, scan, staged
+from preflight_tui.workspace.source import Listing, Source, is_below, matching, scan, staged, within
 
 IGNORED = "ignored "
 BEHIND_SYMLINK = "behind a symlink"

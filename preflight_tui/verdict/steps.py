@@ -9,14 +9,13 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Step
-from preflight_tui.state.hashes import load_identities
+from preflight_tui.state.caches import load_identities
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
 from preflight_tui.state.steps import StepRecord, StepRecords
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot
-from preflight_tui.workspace.patterns import matching, unmatched
-from preflight_tui.workspace.source import differing
+from preflight_tui.workspace.source import differing, matching, unmatched
 
 HOW_PATHS_MATCH = "Patterns start from the project's folder, and match no file that Git ignores."
 

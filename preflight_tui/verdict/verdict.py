@@ -12,9 +12,9 @@ from preflight_tui.common.status import Hint, Phase, Status
 from preflight_tui.contracts.artifacts import Provenance
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import Step
+from preflight_tui.state.journal import RunState
 from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Probe, Result
-from preflight_tui.state.run_state import RunState
 from preflight_tui.verdict.review import Review
 from preflight_tui.verdict.run import Run
 

@@ -1,19 +1,21 @@
 """The source copy: what a clean checkout of the work in progress would hold."""
 
+import fcntl
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from preflight_tui.common.blockers import BlockedError, Kind
-from preflight_tui.common.files import naming, real_path
+from preflight_tui.common.descriptors import close_private, open_private
+from preflight_tui.common.files import FileCopier, naming, real_path
 from preflight_tui.common.status import PLACES
 from preflight_tui.common.text import shown
-from preflight_tui.workspace.copying import FileCopier
 from preflight_tui.workspace.history import borrow_history
 from preflight_tui.workspace.identity import FOLDER, LINK, UNREADABLE, Identities, is_file
 from preflight_tui.workspace.neighbours import branches, common_parent
 from preflight_tui.workspace.packages import PackageTrees
-from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.project import Repository
 from preflight_tui.workspace.room import BLOCK, Room
 from preflight_tui.workspace.source import Listing, Source, differing, is_below, scan
 
@@ -139,3 +141,38 @@ class Copy:
             if place.is_relative_to(self._origin):
                 return os.path.relpath(place, (self._origin / path).parent)
         return target if os.path.isabs(target) else str(destination)
+
+
+_LINES = b"\n# Preflight removes these two lines when its check ends.\n.preflight/\n"
+
+
+@contextmanager
+def hidden_from_git(repository: Repository) -> Iterator[None]:
+    """Worktrees share the file. Each holder has a shared lock on it, and the last to leave restores it."""
+    path, descriptor = repository.common_dir / "info/exclude", None
+    with suppress(OSError):
+        path.parent.mkdir(exist_ok=True)
+        descriptor = open_private(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, mode=0o666)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        if _LINES not in path.read_bytes():
+            os.write(descriptor, _LINES)
+    try:
+        yield
+    finally:
+        if descriptor is not None:
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _remove_lines(path)
+            close_private(descriptor)
+
+
+def _remove_lines(path: Path) -> None:
+    """This is done in place, so that the file keeps its owner, its mode and any link to it."""
+    with path.open("r+b") as file:
+        before, _, after = file.read().partition(_LINES)
+        after = after.replace(_LINES, b"")
+        if after and not before.endswith(b"\n"):  # the operator added a line meanwhile
+            after = b"\n" + after
+        file.seek(len(before))
+        file.write(after)
+        file.truncate()

@@ -1,8 +1,12 @@
 """The scrubbed environment, and the secrets that were let through it."""
 
+import os
 import re
+import shlex
+import shutil
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
@@ -88,3 +92,45 @@ def _has_secret_name(name: str, value: str) -> bool:
     suspect = [word for word in words if _SECRET_WORD.fullmatch(word)]
     counts_tokens = suspect == ["TOKEN"] and value.isdigit() and not _QUANTITY_WORDS.isdisjoint(words)
     return bool(suspect) and not counts_tokens
+
+
+class Variables(Record):
+    """Variables to set, and folders to put first on search paths.
+
+    They are kept as changes, because an agent may build a command's environment itself, and they must apply after that.
+    """
+
+    values: Mapping[str, str] = {}
+    first: Mapping[str, tuple[str, ...]] = {}
+
+    @classmethod
+    def combined(cls, parts: Iterable["Variables"]) -> "Variables":
+        """A later value wins, and an earlier folder comes first."""
+        values: dict[str, str] = {}
+        first: dict[str, tuple[str, ...]] = {}
+        for part in parts:
+            values |= part.values
+            for name, folders in part.first.items():
+                first[name] = (*first.get(name, ()), *folders)
+        return cls(values, first)
+
+    def applied_to(self, environment: Mapping[str, str]) -> dict[str, str]:
+        changed = {**environment, **self.values}
+        for name, folders in self.first.items():
+            changed[name] = os.pathsep.join(filter(None, [*folders, changed.get(name)]))
+        return changed
+
+    def as_shell(self) -> str:
+        """Commands that make the same changes in a POSIX shell."""
+        commands = [f"export {name}={shlex.quote(value)}; " for name, value in self.values.items()]
+        for name, folders in self.first.items():
+            commands.append(f'export {name}={shlex.quote(os.pathsep.join(folders))}"${{{name}:+:${name}}}"; ')
+        return "".join(commands)
+
+
+def resolve(program: str, folder: Path, environment: Mapping[str, str]) -> str | None:
+    """The file that `program` would start from `folder`. Symlinks stay unresolved."""
+    if "/" in program:
+        return str(folder / program) if os.path.exists(folder / program) else None
+    search = (str(folder / entry) for entry in os.get_exec_path(environment))
+    return shutil.which(program, path=os.pathsep.join(search))

@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import start_process
 
 # Git sets these for its hooks. They would point Git in the copy back at the workspace.
 LOCATION_VARIABLES = frozenset(

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from preflight_tui.workspace.copying import FileCopier
+from preflight_tui.common.files import FileCopier
 from preflight_tui.workspace.git import GitCall
-from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.project import Repository
 from preflight_tui.workspace.source import Head
 
 # These describe the original's own folders and format. What an include holds is listed in its place.

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.workspace.repository import kept_files
+from preflight_tui.workspace.project import kept_files
 
 _NEVER_SOURCE = frozenset({".git", ".preflight", "__pycache__"})
 _USUAL_OUTPUTS = frozenset({"build", "dist", "out", "target"})

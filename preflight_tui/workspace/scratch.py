@@ -7,16 +7,9 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from preflight_tui.common.descriptors import close_private, is_held, open_private, start_process, try_lock
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.files import (
-    close_private,
-    is_held,
-    open_private,
-    start_process,
-    token,
-    try_lock,
-    write_atomically,
-)
+from preflight_tui.common.files import token, write_atomically
 
 NAME = ".preflight"
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
@@ -11,7 +11,7 @@ from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file
-from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.project import Repository
 
 VENDOR = "vendor"
 """Where many languages keep other people's code. If Git ignores it, the source copy still needs it."""
@@ -160,3 +160,24 @@ def is_below(path: str, folders: Container[str]) -> bool:
 def differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """The names that were added, removed or changed."""
     return [] if old == new else sorted({name for name, _ in old.items() ^ new.items()})
+
+
+def within(prefix: str, paths: Iterable[str]) -> list[str]:
+    """Of paths from the top of the repository, those in the project, made relative to it."""
+    return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
+
+def matching(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
+    """The paths that the patterns select. Paths are relative to the project, and one outside it never matches."""
+    if not patterns:
+        return []
+    from pathspec import GitIgnoreSpec
+
+    selection = GitIgnoreSpec.from_lines(patterns)
+    return [path for path in paths if not path.startswith("../") and selection.match_file(path)]
+
+
+def unmatched(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
+    """The patterns that select none of the paths. One that starts with `!` only takes away, so it need not match."""
+    candidates = list(paths)
+    return [pattern for pattern in patterns if not pattern.startswith("!") and not matching([pattern], candidates)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from preflight_tui.process.launch_log import FULL_SCREEN_NOTE
+from preflight_tui.recording.log import FULL_SCREEN_NOTE
 from tests.end_to_end.terminal import terminal
 from tests.model_endpoint import FAREWELL
 from tests.support import PREFLIGHT, check, wait_for

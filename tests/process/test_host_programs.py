@@ -8,7 +8,7 @@ import textwrap
 import psutil
 import pytest
 
-from preflight_tui.common.files import is_held
+from preflight_tui.common.descriptors import is_held
 from tests.support import PREFLIGHT, Outcome, check, is_alive, shell, wait_for
 
 LAUNCH = """

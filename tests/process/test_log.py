@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from preflight_tui.common.text import plain
-from preflight_tui.process.full_screen import FullScreenFilter
 from preflight_tui.process.log import RESULT_PREFIX, TAIL_BYTES, Log
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.recording.log import FullScreenFilter
 
 
 def test_past_its_limit_a_log_gains_only_the_tail_at_the_end(tmp_path):

@@ -9,9 +9,8 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
-from preflight_tui.process import reapers
 from preflight_tui.process.command import Command, Exit
-from preflight_tui.process.supervisor import Supervisor
+from preflight_tui.process.supervisor import _START_KEEPER, Supervisor
 from tests.agent_projects import agents  # noqa: F401
 from tests.agents.helpers import check_with, in_worker, log_of
 from tests.support import check, is_alive, wait_for
@@ -42,7 +41,8 @@ def pids(project):
 
 @pytest.fixture
 def run(project, monkeypatch):
-    monkeypatch.setattr(reapers, "_START_KEEPER", reapers._START_KEEPER.replace("from ", f"{AS_ON_MACOS}from "))
+    as_on_macos = _START_KEEPER.replace("from ", f"{AS_ON_MACOS}from ")
+    monkeypatch.setattr("preflight_tui.process.supervisor._START_KEEPER", as_on_macos)
     with closing(Supervisor(None, bool)) as supervisor:
 
         def run(script, timeout=100, **fields):

@@ -5,11 +5,10 @@ import shutil
 import pytest
 
 from preflight_tui.state.approval import Approval
-from preflight_tui.state.fingerprints import load_fingerprint
-from preflight_tui.state.journal import JournalReader
+from preflight_tui.state.journal import JournalReader, PhaseReceipt
 from preflight_tui.state.launches import Launch
 from preflight_tui.state.pause import PauseState
-from preflight_tui.state.receipts import PhaseReceipt
+from preflight_tui.state.receipts import load_fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.state.steps import StepRecords
 from preflight_tui.state.store import Store

@@ -1,5 +1,6 @@
-from preflight_tui.state.hashes import NAME, load_identities, save_identities
+from preflight_tui.state.caches import load_identities, save_identities
 from preflight_tui.state.store import Store
+from preflight_tui.workspace.scratch import NAME
 from tests.support import ROOT
 
 SETTLED = str(ROOT / "pyproject.toml")

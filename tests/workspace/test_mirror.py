@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.identity import is_settled
 from preflight_tui.workspace.packages import PackageTrees
-from preflight_tui.workspace.repository import Repository
+from preflight_tui.workspace.project import Repository
 from tests.support import wait_for
 
 FILES = ("a", "b/a", "b/b/a")

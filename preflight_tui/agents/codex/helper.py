@@ -20,7 +20,8 @@ from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.text import plain
-from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.process.command import Command, Exit, Sink
+from preflight_tui.process.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from preflight_tui.agents.rehearsal.starting import Ended
@@ -60,7 +61,7 @@ class CodexHelper(WorkerProber):
         ]
 
     @contextmanager
-    def started(self, host: Host) -> Iterator[None]:
+    def started(self, host: Supervisor) -> Iterator[None]:
         from preflight_tui.agents.rehearsal.starting import helper_program
 
         with helper_program(self._invocation, _USAGE, self.environment.values, self._policy.credentials, host) as codex:
@@ -87,11 +88,11 @@ class CodexHelper(WorkerProber):
         inside = [*in_login_shell(script, self._policy.config), str(job.folder), *job.argv]
         return Command([*self._sandbox(), *inside], self._root, self._variables, job.timeout)
 
-    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+    def probe(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
         require_allowed(self._policy.rule_folders, job.argv)
         return self._run(job, host, sink)
 
-    def _run(self, job: Job, host: Host, sink: Sink) -> Exit:
+    def _run(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
         command = self._command_for(job, f'echo "{_STARTED.decode().strip()}" >&2; exec "$@" 2>&1')
         with tempfile.TemporaryFile() as own_output:
             ending = host.run(command.but(stderr=own_output), sink)
@@ -102,7 +103,7 @@ class CodexHelper(WorkerProber):
             raise _did_not_start(before)
         return ending
 
-    def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
+    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> None:
         mark, waiting, received = token() * 2, iter(files.items()), bytearray()
 
         def compare(chunk: bytes) -> None:

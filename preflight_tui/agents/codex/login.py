@@ -18,7 +18,7 @@ from preflight_tui.agents.credentials import KeyHelper
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import listed, shown
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 
 def missing_login(policy: Policy, invocation: Invocation, environment: Mapping[str, str]) -> Blocker | None:

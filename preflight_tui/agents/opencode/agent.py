@@ -15,7 +15,7 @@ from preflight_tui.agents.rehearsal.shells import start_up_files
 from preflight_tui.agents.rehearsal.sourcing import sourced_by
 from preflight_tui.agents.requirements import require_started_in
 from preflight_tui.agents.worker import Facts
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 if TYPE_CHECKING:
     from preflight_tui.agents.rehearsal.stage import Session

@@ -24,7 +24,8 @@ from preflight_tui.agents.worker import Facts
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain
-from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.process.command import Command, Exit, Sink
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace import scratch
 
 _START_SECONDS = 90
@@ -57,7 +58,7 @@ class OpenCodeHelper(WorkerProber):
         return [*programs, *map(str, self._config.files)]
 
     @contextmanager
-    def started(self, host: Host) -> Iterator[None]:
+    def started(self, host: Supervisor) -> Iterator[None]:
         from preflight_tui.agents.rehearsal.starting import helper_program
 
         require_named_agent(self.worker)
@@ -88,7 +89,7 @@ class OpenCodeHelper(WorkerProber):
     def by_hand(self, job: Job) -> Command:
         return Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
 
-    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+    def probe(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
         line = job.quoted
         self._require("bash", line)
         # The job's variables are set in the shell. Given to OpenCode itself, they could change its configuration.
@@ -107,7 +108,7 @@ class OpenCodeHelper(WorkerProber):
         code = dig(answer, int, "result", "metadata", "exit")
         return Exit(code, timed_out=code is None)
 
-    def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
+    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> None:
         def attempt(path: Path) -> str | None:
             try:
                 self._require("read", os.path.relpath(path, self._project.repository.top))
@@ -123,7 +124,7 @@ class OpenCodeHelper(WorkerProber):
             for name, fault in zip(files, pool.map(attempt, files.values()), strict=True):
                 on_read(name, fault)
 
-    def _read_whole(self, path: Path, host: Host) -> str | None:
+    def _read_whole(self, path: Path, host: Supervisor) -> str | None:
         content, pages, offset = path.read_bytes(), [], 1
         while True:
             result = dig(self._call(host, _tool("read", {"filePath": str(path), "offset": offset})), dict, "result")
@@ -154,7 +155,7 @@ class OpenCodeHelper(WorkerProber):
 
     def _call(
         self,
-        host: Host,
+        host: Supervisor,
         arguments: Sequence[str],
         job: Job | None = None,
         sink: Sink = lambda _: None,

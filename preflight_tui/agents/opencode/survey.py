@@ -15,7 +15,7 @@ from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 
 class Survey(Record):

@@ -18,7 +18,8 @@ from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
-from preflight_tui.process.command import Command, Exit, Host, Sink
+from preflight_tui.process.command import Command, Exit, Sink
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace.environment import scrub
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Rehearsal(WorkerProber):
         return self._turn
 
     @contextmanager
-    def started(self, host: Host) -> Iterator[None]:
+    def started(self, host: Supervisor) -> Iterator[None]:
         from preflight_tui.agents.rehearsal.stage import Session
         from preflight_tui.agents.rehearsal.starting import reaching_agent
 
@@ -71,7 +72,7 @@ class Rehearsal(WorkerProber):
                 self.hooks = self._stage.hooks()
                 yield
 
-    def probe(self, job: Job, host: Host, sink: Sink) -> Exit:
+    def probe(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
         with self._noting_hooks():
             return self._stage.run(job, sink)
 
@@ -83,7 +84,7 @@ class Rehearsal(WorkerProber):
         plain = Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
         return self._agent.by_hand(job) or plain
 
-    def read(self, files: Mapping[str, Path], host: Host, jobs: int, on_read: OnRead) -> None:
+    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> None:
         """An agent that can't be asked for a file in the source copy reads the workspace's, which must be the same."""
         script = self._stage.script
         asked = [path if script.reads_ignored_files else self._root / name for name, path in files.items()]

@@ -25,12 +25,12 @@ from pathlib import Path
 from preflight_tui.agents.base import Job
 from preflight_tui.agents.rehearsal.stand_in import variables_listed
 from preflight_tui.common.blockers import BlockedError, Kind
-from preflight_tui.common.files import close_private, make_private, no_forks, token, write_atomically
+from preflight_tui.common.descriptors import close_private, make_private, no_forks
+from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.text import shown
 from preflight_tui.process.command import Exit, Sink
 from preflight_tui.process.marked_tree import MarkedTree
-from preflight_tui.process.output import Output
-from preflight_tui.process.supervisor import survivors_error
+from preflight_tui.process.supervisor import Output, survivors_error
 
 _BEGUN = b"."
 _TICK_SECONDS = 0.1

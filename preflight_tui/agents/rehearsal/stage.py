@@ -21,7 +21,8 @@ from preflight_tui.agents.table import load_agent
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.text import listed, plain, shown
-from preflight_tui.process.command import Exit, Host, Sink
+from preflight_tui.process.command import Exit, Sink
+from preflight_tui.process.supervisor import Supervisor
 
 _FAREWELL_SECONDS = 10
 _LONGEST_QUOTE = 600
@@ -47,7 +48,7 @@ class Session:
     url: str
     """The endpoint's address, which holds its token."""
 
-    def __init__(self, agent: AgentConfig, invocation: Invocation, starter: Starter, host: Host) -> None:
+    def __init__(self, agent: AgentConfig, invocation: Invocation, starter: Starter, host: Supervisor) -> None:
         assert invocation.worker.rehearsed
         self.project = invocation.project
         self.folder = starter.folder

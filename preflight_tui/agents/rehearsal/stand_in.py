@@ -20,9 +20,9 @@ import psutil
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain
-from preflight_tui.process.command import Command, Exit, Host
+from preflight_tui.process.command import Command, Exit
 from preflight_tui.process.marked_tree import MarkedTree
-from preflight_tui.process.output import Output
+from preflight_tui.process.supervisor import Output, Supervisor
 
 Changes = Mapping[str, str | None]
 """Changes to an environment. None unsets a variable."""
@@ -59,7 +59,7 @@ class StandIn:
 
     _run: Future[Exit]
 
-    def __init__(self, folder: Path, host: Host) -> None:
+    def __init__(self, folder: Path, host: Supervisor) -> None:
         self._folder, self._host = folder, host
         self.program = folder / "stand-in"
         """It takes the command that it stands for as its arguments."""

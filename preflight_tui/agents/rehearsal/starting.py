@@ -29,8 +29,9 @@ from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain, shown
-from preflight_tui.process.command import Exit, Host
+from preflight_tui.process.command import Exit
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
@@ -50,7 +51,7 @@ class Ended(Record):
 
 @contextmanager
 def reaching_agent(
-    invocation: Invocation, command: Sequence[str], environment: Mapping[str, str], needs: Credentials, host: Host
+    invocation: Invocation, command: Sequence[str], environment: Mapping[str, str], needs: Credentials, host: Supervisor
 ) -> Iterator["Starter"]:
     """Run `command` up to where it starts its agent, and hold it there. `environment` is the launch's.
 
@@ -75,7 +76,11 @@ def reaching_agent(
 
 @contextmanager
 def helper_program(
-    invocation: Invocation, arguments: Sequence[str], environment: Mapping[str, str], needs: Credentials, host: Host
+    invocation: Invocation,
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    needs: Credentials,
+    host: Supervisor,
 ) -> Iterator["Starter"]:
     """Like `reaching_agent`, for the helper method. A script must pass `arguments` on, after any flags of its own."""
     worker = invocation.worker

@@ -7,7 +7,7 @@ from pathlib import Path
 from preflight_tui.toolchains.base import Call
 from preflight_tui.toolchains.outside import reached_from
 from preflight_tui.toolchains.starting import text_of
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 _DEEPEST = 2
 """Deeper build files are not read. A large project has thousands, and they seldom reach outside."""

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.toolchains.base import Binding, Call, Layout, Toolchain
+from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.source import Source
-from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Cache

@@ -10,7 +10,7 @@ from platformdirs import user_config_path
 from preflight_tui.toolchains.base import Binding, Call
 from preflight_tui.toolchains.outside import home_of, reached_from
 from preflight_tui.toolchains.starting import text_of
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.source import Source
 
 _WORD = re.compile(r'"([^"\n]*)"|`([^`\n]*)`|//.*|([^\s()"`]+?)(?=//|[\s()"`]|\Z)')

@@ -11,7 +11,7 @@ from preflight_tui.toolchains.base import Call
 from preflight_tui.toolchains.jvm import BUILD_FILES
 from preflight_tui.toolchains.outside import home_of, reached_from
 from preflight_tui.toolchains.starting import text_of
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.source import Source
 
 _PATH_IN_POM = re.compile(

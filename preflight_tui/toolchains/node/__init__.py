@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from preflight_tui.toolchains.base import Binding, Call, Layout, Toolchain
 from preflight_tui.toolchains.node import plug_and_play
 from preflight_tui.toolchains.node.installed import read_modules
+from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.source import Source
-from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Cache

@@ -9,8 +9,8 @@ from pathlib import Path
 from preflight_tui.common.files import write_atomically
 from preflight_tui.toolchains.node import plug_and_play
 from preflight_tui.workspace.copy import Copy
+from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.project import Project
-from preflight_tui.workspace.variables import Variables
 
 _NO_TYPES = "ignored-by-git.d.ts"
 _BARRIER = {"types": _NO_TYPES, "exports": {path: {"types": f"./{_NO_TYPES}"} for path in (".", "./*")}}

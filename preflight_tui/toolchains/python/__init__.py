@@ -22,9 +22,9 @@ from preflight_tui.toolchains.python.interpreter import (
 from preflight_tui.toolchains.python.neighbours import neighbours
 from preflight_tui.toolchains.python.poetry import cached_environment
 from preflight_tui.toolchains.python.projects import python_folders
+from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.identity import FOLDER, Identities
 from preflight_tui.workspace.source import Source
-from preflight_tui.workspace.variables import Variables
 
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Cache

@@ -11,7 +11,7 @@ from preflight_tui.manifest.settings import Settings
 from preflight_tui.toolchains.base import Call
 from preflight_tui.toolchains.python.interpreter import VIRTUAL_ENVIRONMENTS, is_venv, site_folders
 from preflight_tui.toolchains.starting import text_of
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.project import Project
 
 _MAY_START_PYTHON = re.compile(r"\b(?:python[\d.]*|pytest|make|just)\b|\./|\.(?:sh|py)\b")

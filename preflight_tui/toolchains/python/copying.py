@@ -10,9 +10,9 @@ from preflight_tui.toolchains.python.poetry import cached_environment
 from preflight_tui.toolchains.python.projects import python_folders
 from preflight_tui.toolchains.python.relocating import Move, make_overlay, relocate
 from preflight_tui.workspace.copy import Copy
+from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.source import Source
-from preflight_tui.workspace.variables import Variables
 
 _NAMING_AN_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
 _IN_THE_COPY = {

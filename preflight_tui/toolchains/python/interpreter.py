@@ -6,12 +6,13 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from preflight_tui.common.files import real_path, start_process
+from preflight_tui.common.descriptors import start_process
+from preflight_tui.common.files import real_path
 from preflight_tui.common.record import Record
 from preflight_tui.toolchains.outside import home_of
 from preflight_tui.toolchains.python.poetry import cached_environment
 from preflight_tui.toolchains.starting import text_of
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 
 VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 

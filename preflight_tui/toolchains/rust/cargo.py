@@ -10,7 +10,7 @@ from preflight_tui.toolchains.base import Binding, Call, Layout
 from preflight_tui.toolchains.outside import home_of, reached_from, texts_in
 from preflight_tui.toolchains.starting import toml_of
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.programs import resolve
+from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.source import Source
 
 _KEYS_OF_PATHS = ("path", "paths", "members", "workspace", "build")

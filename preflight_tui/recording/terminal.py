@@ -8,7 +8,7 @@ _OUTPUT_MODES = 1
 """The position of the output flags among a terminal's attributes."""
 
 
-class StandIn:
+class OutputTerminal:
     """It takes output only. The real terminal stays the command's input and its controlling terminal.
 
     So typing, ctrl+c, ctrl+z and job control never pass through Preflight.

@@ -1,13 +1,58 @@
-"""Telling what a recorded command draws on a terminal from the lines that it prints.
-
-A drawing wraps text, frames it and repaints parts of it, so a secret in it may be in any number of pieces.
-"""
+"""A recorded command's output on its way to its log. No fault here reaches the command."""
 
 import os
 import re
 import termios
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from preflight_tui.process.stand_in import is_in_foreground
+from preflight_tui.process.log import Log
+from preflight_tui.process.redaction import Redactor
+from preflight_tui.recording.terminal import is_in_foreground
+
+FULL_SCREEN_NOTE = "What it drew on the whole terminal is not stored, since secrets can't be masked there for sure."
+
+
+class LaunchLog:
+    """One log for both streams, in the order in which their output comes. Each stream's thread may write to it."""
+
+    def __init__(self, path: Path, secrets: Collection[str], on_note: Callable[[str], object]) -> None:
+        self._on_note = on_note
+        self._guard = threading.Lock()
+        self._screen = FullScreenFilter()
+        # The other stream may write between two halves of a secret.
+        self._redactors = {stream: Redactor(secrets) for stream in (1, 2)}
+        self._log: Log | None = None
+        with self._giving_up_on_a_fault():
+            self._log = Log(path, Redactor(()))
+
+    def write(self, stream: int, chunk: bytes, *, is_for_terminal: bool) -> None:
+        with self._guard, self._giving_up_on_a_fault():
+            if self._log:
+                lines = self._screen.without_drawing(stream, chunk, is_for_terminal=is_for_terminal)
+                self._log.append(self._redactors[stream].feed(lines))
+                if len(lines) < len(chunk):
+                    self._on_note(FULL_SCREEN_NOTE)
+
+    def close(self) -> None:
+        """Later output is not kept."""
+        with self._guard, self._giving_up_on_a_fault():
+            log, self._log = self._log, None
+            if log:
+                log.append(b"".join(redactor.flush() for redactor in self._redactors.values()))
+                log.close()
+
+    @contextmanager
+    def _giving_up_on_a_fault(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._log = None
+            cause = error.strerror if isinstance(error, OSError) else repr(error)
+            self._on_note(f"Its log is incomplete: {cause}.")
+
 
 _SIGNS = re.compile(
     rb"\x1b\[(?:\?(?:1049|1047|47)(?P<screen>[hl])"  # entering or leaving the alternate screen

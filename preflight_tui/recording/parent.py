@@ -12,16 +12,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from preflight_tui.common.files import start_process
+from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.record import Record
 from preflight_tui.common.signals import ENDING_SIGNALS
-from preflight_tui.process.copier import Copier
-from preflight_tui.process.forwarding import Forwarding
-from preflight_tui.process.passage import OutputTee, output_streams, was_inherited
-from preflight_tui.process.stand_in import is_in_foreground
+from preflight_tui.recording.copier import Copier, OutputTee, output_streams, was_inherited
+from preflight_tui.recording.forwarding import Forwarding
+from preflight_tui.recording.terminal import is_in_foreground
 
 if TYPE_CHECKING:
-    from preflight_tui.process.launch_tree import LaunchTree
+    from preflight_tui.recording.tree import LaunchTree
 
 TIMED_OUT = 124
 _CATCH_UP_SECONDS = 2.0
@@ -68,7 +67,7 @@ class Parent:
 
     def limit(self, seconds: float, marker: str, value: str) -> None:
         """Call this just before `start`. Only the command's processes may have the variable `marker` with `value`."""
-        from preflight_tui.process.launch_tree import LaunchTree
+        from preflight_tui.recording.tree import LaunchTree
 
         self._tree = LaunchTree(marker, value)
         self._deadline = time.monotonic() + seconds

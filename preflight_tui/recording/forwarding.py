@@ -10,7 +10,7 @@ import subprocess
 import time
 from contextlib import suppress
 
-from preflight_tui.common.files import start_process
+from preflight_tui.common.descriptors import start_process
 
 _FORWARDED = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM),
