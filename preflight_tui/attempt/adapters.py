@@ -16,9 +16,9 @@ from preflight_tui.process.command import StartError
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.receipts import withdraw_receipt
-from preflight_tui.verdict.items import AGENT_GATE, WORKER_GATE
 from preflight_tui.verdict.review import gate
 from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.verdict import AGENT_GATE, WORKER_GATE
 
 
 class StartedAdapters:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 
+from preflight_tui.actions import approve, remember_review
 from preflight_tui.agents.base import WorkerProber
-from preflight_tui.attempt.decisions import remember_review, store_approval
 from preflight_tui.attempt.planning import Planner
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.recorder import Recorder, opening_state
@@ -29,9 +29,8 @@ from preflight_tui.verdict.judge import judge_attempt, judge_run, phase_workers
 from preflight_tui.verdict.observer import Observer, gather_evidence
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.scope import Scope
 from preflight_tui.verdict.snapshot import MAY_CHANGE_DURING_PROBES, Snapshot
-from preflight_tui.verdict.verdict import Verdict
+from preflight_tui.verdict.verdict import Scope, Verdict
 from preflight_tui.workspace import scratch
 
 
@@ -49,7 +48,7 @@ def attempt(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) 
     reviewed = review(run)
     require_known_ids(reviewed, request.scope)
     if reviewed.is_first_use and request.may_approve_first_use:
-        store_approval(run, reviewed.disk.definition)
+        approve(run, reviewed.disk.definition)
         reviewed = reviewed.but(approved=reviewed.disk.definition)
         request.on_note(f"First use: approved {reviewed.definition.manifest_path} and its settings as they are.")
     stop, holders = Stop(run, interrupted), []

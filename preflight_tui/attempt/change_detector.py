@@ -94,7 +94,8 @@ class ChangeDetector:
         with self._guard:
             changes = self.latest.changes_since(result, self._store, MAY_CHANGE_DURING_PROBES)
         return [
-            Blocker(Kind.BINDING_CHANGED, f"while probes ran, {change}", self._recovery(change)) for change in changes
+            Blocker(Kind.BINDING_CHANGED, f"while probes ran, {change.text}", self._recovery(change.text))
+            for change in changes
         ]
 
     def is_reusable(self, result: Result) -> bool:

@@ -19,8 +19,8 @@ from preflight_tui.manifest.manifest import Check
 from preflight_tui.state.receipts import Fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.toolchains.base import Binding, Call
-from preflight_tui.verdict.items import AGENT_GATE, DESIGN_READS_GATE, WORKER_GATE
 from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.verdict import AGENT_GATE, DESIGN_READS_GATE, WORKER_GATE
 from preflight_tui.workspace.room import Room
 
 

@@ -13,10 +13,9 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
 from preflight_tui.state.journal import Inspected
 from preflight_tui.state.results import Result
-from preflight_tui.verdict.items import AGENT_GATE, DESIGN_READS_GATE, WORKER_GATE, with_agent_gate
 from preflight_tui.verdict.review import Review, gate
-from preflight_tui.verdict.scope import Scope
 from preflight_tui.verdict.snapshot import MAY_CHANGE_DURING_PROBES, Snapshot
+from preflight_tui.verdict.verdict import AGENT_GATE, DESIGN_READS_GATE, WORKER_GATE, Scope
 
 
 class _Allowed(Record):
@@ -82,7 +81,7 @@ class Planner(Record):
 
     def _checks(self, snapshot: Snapshot, allowed: _Allowed) -> Iterator[PlannedCheck]:
         for phase in allowed.checks if self.scope.selects_worker_gate(AGENT_GATE) else ():
-            rehearsed = with_agent_gate(self.workers[phase])
+            rehearsed = [w for w in self.workers[phase] if w.rehearsed]
             yield from plan_worker_gate(AGENT_GATE, phase, rehearsed, self.probers, snapshot)
         for phase in allowed.design_reads if self.scope.selects_worker_gate(DESIGN_READS_GATE) else ():
             yield from plan_worker_gate(DESIGN_READS_GATE, phase, self.workers[phase], self.probers, snapshot)

@@ -34,9 +34,8 @@ from preflight_tui.state.journal import Inspected, attempt_folder
 from preflight_tui.state.receipts import save_receipt, withdraw_receipt
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.state.secret_marks import mark_secrets
-from preflight_tui.verdict.changes import describe_change
 from preflight_tui.verdict.review import gate
-from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.snapshot import Snapshot, describe_change
 from preflight_tui.workspace.copy import Copy
 
 
@@ -89,7 +88,7 @@ def _after_start_up_edits(
         change = describe_change("source", before.named("source"), after.named("source"), before.project)
         hooks = hooks_of(started)
         suspects = f" Hooks that ran: {listed(hooks)}." if hooks else ""
-        request.on_note(f"{' and '.join(sorted(edits))}, so {change}.{suspects}")
+        request.on_note(f"{' and '.join(sorted(edits))}, so {change.text}.{suspects}")
         return after
     results = (result for result in recorder.results.values() if result.kind != "step")
     return after if any(after.changes_since(result, recorder.store) for result in results) else None

@@ -11,7 +11,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
 from preflight_tui.state.results import Result
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.scope import Scope
+from preflight_tui.verdict.verdict import Scope
 
 _SECONDS_BETWEEN_LOOKS = 0.03
 

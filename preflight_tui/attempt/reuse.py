@@ -8,9 +8,8 @@ from preflight_tui.common.status import Status
 from preflight_tui.state.journal import RunState
 from preflight_tui.state.receipts import Fingerprint, find_receipt, load_fingerprint, withdraw_receipt
 from preflight_tui.state.results import Result
-from preflight_tui.verdict.changes import describe_change
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.snapshot import GIT_BINDINGS
+from preflight_tui.verdict.snapshot import GIT_BINDINGS, describe_change
 from preflight_tui.workspace.room import Room
 
 
@@ -80,5 +79,5 @@ class Reuse:
     def _change(self, name: str, was: str | None, now: Fingerprint) -> str:
         key = name, was, now.digest
         if key not in self._changes:
-            self._changes[key] = describe_change(name, self._load(was) if was else None, now, self._run.project)
+            self._changes[key] = describe_change(name, self._load(was) if was else None, now, self._run.project).text
         return self._changes[key]

@@ -16,7 +16,7 @@ from preflight_tui.state.journal import RunState
 from preflight_tui.state.results import Result
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot
-from preflight_tui.verdict.steps import StepStatus, standing_of
+from preflight_tui.verdict.steps import StepStatus, step_status
 
 
 @dataclass
@@ -45,7 +45,7 @@ class SettingUp:
         return all(self._bring_up_to_date(steps[index:], phase) for index in range(len(steps)))
 
     def _standing(self, step: Step) -> StepStatus:
-        return standing_of(step, self.snapshot, self.run.step_store.read())
+        return step_status(step, self.snapshot, self.run.step_store.read())
 
     def _settle(self, standing: StepStatus, phase: Phase) -> None:
         result = _pending(standing, phase)

@@ -24,9 +24,8 @@ from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.journal import Inspected, attempt_folder
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.state.secret_marks import mark_secrets
-from preflight_tui.verdict.changes import describe_change
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.snapshot import Snapshot, describe_change
 from preflight_tui.workspace.environment import scrub
 
 _MUST_NOT_CHANGE = ("source", "HEAD")
@@ -94,7 +93,7 @@ class StepRun(Record):
             if old.entries != new.entries:
                 yield Blocker(
                     Kind.SOURCE_CHANGED,
-                    f"while it ran, {describe_change(name, old, new, project)}",
+                    f"while it ran, {describe_change(name, old, new, project).text}",
                     "Nothing was reverted. If the step did that, add what it installs to .gitignore, and give "
                     "it the option that leaves the lock file as it is. Then check again.",
                 )

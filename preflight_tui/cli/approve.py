@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from preflight_tui.actions import operations
+from preflight_tui import actions
 from preflight_tui.attempt.check_places import cwd_blockers, paths_blockers
 from preflight_tui.attempt.fixtures import pin_command
 from preflight_tui.attempt.scripts import unpinned_scripts
@@ -54,7 +54,7 @@ def approve_command(options: Namespace) -> int:
 
 def approve_files(run: Run, *, only_plan: bool = False, dry_run: bool = False) -> list[str]:
     reviewed = review(run)
-    shown = operations.to_approve(reviewed, only_plan=only_plan)
+    shown = actions.to_approve(reviewed, only_plan=only_plan)
     problems = [f"Not included: {text}" for text in (*reviewed.disk.plan_problems, *reviewed.disk.export_problems)]
     if not only_plan:
         snapshot = look_at_project(run, shown)
@@ -63,7 +63,7 @@ def approve_files(run: Run, *, only_plan: bool = False, dry_run: bool = False) -
         return [*problems, "Already approved: nothing has changed."]
     if dry_run:
         return [*difference(changed), *problems, "Nothing was approved. To approve this, leave out --dry-run."]
-    operations.approve(run, shown)
+    actions.approve(run, shown)
     return [*difference(changed), *problems, "Approved the plan." if only_plan else "Approved."]
 
 

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from preflight_tui.actions import resuming
+from preflight_tui.actions import lift_pause
 from preflight_tui.attempt.attempt import attempt, require_known_ids
 from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli.approve import approve_files
@@ -10,11 +10,12 @@ from preflight_tui.cli.output import conclude, guarded, note, run_of, say
 from preflight_tui.cli.progress import with_progress
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import PHASES
+from preflight_tui.launching.resume import check_again
 from preflight_tui.reporting.overview_text import held_elsewhere
 from preflight_tui.state.outputs import own_outputs, writing_to
-from preflight_tui.verdict.known_projects import held_in_worktrees
+from preflight_tui.verdict.projects import held_in_worktrees
 from preflight_tui.verdict.review import review
-from preflight_tui.verdict.scope import Scope
+from preflight_tui.verdict.verdict import Scope
 from preflight_tui.verdict.view import view_of
 
 
@@ -46,8 +47,8 @@ def resume_command(options: Namespace) -> int:
     review(run)  # a manifest that can't be used leaves the pause as it is
     with writing_to(run.store, own_outputs(), run.project):
         woken = held_in_worktrees(run)
-        resuming.lift_pause(run)
-        verdict = resuming.check_again(run, with_progress(AttemptRequest("resume", by_operator=True)), signals)
+        lift_pause(run)
+        verdict = check_again(run, with_progress(AttemptRequest("resume", by_operator=True)), signals)
         code = guarded(lambda _: conclude(view_of(verdict), options), options)
         (note if options.json else say)(*held_elsewhere("Held in its worktrees, and now woken to check again:", woken))
         return signals.or_else(code)

@@ -6,7 +6,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Collection, Iterator
 
-from preflight_tui.actions.resuming import check_again
 from preflight_tui.attempt.attempt import attempt
 from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli.output import as_json, conclude, emit, exit_code, note, run_of, say
@@ -27,6 +26,7 @@ from preflight_tui.fixing.wording import (
     trial_title,
     without_candidates,
 )
+from preflight_tui.launching.resume import check_again
 from preflight_tui.reporting.report import report
 from preflight_tui.reporting.text import difference, marked, styled
 from preflight_tui.reporting.wording import SYMBOLS, how_to_resume

@@ -13,8 +13,8 @@ from preflight_tui.reporting.overview import NO_PROJECTS, arranged, summarise
 from preflight_tui.reporting.overview_text import held_elsewhere, overview
 from preflight_tui.reporting.report import report as json_report
 from preflight_tui.reporting.report import report_of_all
-from preflight_tui.verdict.known_projects import KnownProject, held_in_worktrees, known_projects, view_now
 from preflight_tui.verdict.observer import Observer
+from preflight_tui.verdict.projects import KnownProject, held_in_worktrees, known_projects, view_now
 from preflight_tui.verdict.run import find_state_dir
 from preflight_tui.verdict.view import RunView
 

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from contextlib import chdir
 
-from preflight_tui.actions import operations
-from preflight_tui.actions.forgetting import forget_gone
+from preflight_tui import actions
+from preflight_tui.actions import forget_gone
 from preflight_tui.authoring.pin import pin as pin_inputs
 from preflight_tui.authoring.starter import write_starter
 from preflight_tui.cli.output import note, run_of, say
@@ -42,7 +42,7 @@ def pause_command(options: Namespace) -> int:
     run = run_of(options)
     if not run.manifest_path() and not run.exists():
         raise UnusableError(f"{run.root} has no run or manifest to pause. Name the project with -C.")
-    operations.pause(run)
+    actions.pause(run)
     say("Paused. Probes are being ended, and nothing is admitted until `preflight resume`.")
     return 0
 
@@ -52,7 +52,7 @@ def clean_command(options: Namespace) -> int:
         return _forget_gone_projects(options)
     run = run_of(options)
     run.checkouts[0].adopt()
-    has_spared_caches = operations.clean(run, lambda holder: note(f"Waiting for {holder}."))
+    has_spared_caches = actions.clean(run, lambda holder: note(f"Waiting for {holder}."))
     say("Removed copies, logs and receipts. The approval, any pause and live launches are kept.")
     if has_spared_caches:
         say("So is .preflight/cache, because an agent is running. Clean again once it has ended.")

@@ -14,8 +14,7 @@ from preflight_tui.console.page import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, age, detail, in_brief, withheld_notice
-from preflight_tui.verdict.items import AGENT_GATE
-from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.verdict import AGENT_GATE, Item
 from preflight_tui.verdict.view import RunView
 
 _MOST_REASONS = 3

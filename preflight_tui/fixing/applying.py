@@ -1,7 +1,7 @@
 """Writing and approving a proven change, once the operator has seen it and said yes."""
 
-from preflight_tui.actions import operations
-from preflight_tui.actions.resuming import lift_pause
+from preflight_tui import actions
+from preflight_tui.actions import lift_pause
 from preflight_tui.authoring.saving import save_text
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.fixing.proposal import Proof
@@ -24,6 +24,6 @@ def apply(run: Run, proof: Proof) -> None:
     save_text(run.root / name, name, proof.text)
     # The approval is made from what was shown, and not from the disk, where something else may have been written since.
     texts = {field: mark for field, mark in before.texts.items() if field != "settings"}
-    operations.approve(run, before.but(settings=proof.settings, has_settings=True, texts=texts))
+    actions.approve(run, before.but(settings=proof.settings, has_settings=True, texts=texts))
     if not run.paused_in():
         lift_pause(run)

@@ -28,12 +28,12 @@ from preflight_tui.manifest.syntax import read_text
 from preflight_tui.manifest.validation import validate
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.state.results import Result
-from preflight_tui.verdict.items import AGENT_GATE, DESIGN_READS_GATE
 from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.review import Review
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.verdict import AGENT_GATE, DESIGN_READS_GATE
 from preflight_tui.verdict.view import view_of
 from preflight_tui.workspace.environment import secrets_among
 

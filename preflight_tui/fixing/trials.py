@@ -33,8 +33,8 @@ from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store, attempt_lock
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.scope import Scope
 from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.verdict import Scope
 from preflight_tui.workspace import scratch
 
 

@@ -18,8 +18,7 @@ from preflight_tui.launching.refusal import Refusal
 from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.scope import Scope
-from preflight_tui.verdict.verdict import Verdict
+from preflight_tui.verdict.verdict import Scope, Verdict
 
 _LAST_WAIT_FOR_LOCK = 0.5
 """Seconds in which an attempt that was cut short at the same deadline can let go of the lock."""

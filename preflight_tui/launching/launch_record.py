@@ -5,10 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from preflight_tui.actions import following_moves
 from preflight_tui.agents.binary import locate
 from preflight_tui.agents.worker import Worker
 from preflight_tui.agents.wrappers import secrets_in
-from preflight_tui.attempt.decisions import remember_checkout
 from preflight_tui.common.blockers import BlockedError, Blocker
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import token
@@ -88,7 +88,8 @@ class LaunchRecord:
         if self._stored:
             self._store(self._stored.but(worker=masked, state="held" if is_retry else "checking"))
         else:
-            remember_checkout(self._run)
+            with following_moves(self._run):  # the overview must know the project, even if no attempt is made
+                self._run.store.create()
             prune_launches(self._run.store, scratch.handoffs(self._run.root))
             prune_launch_logs(self._run.store)
             pid, checkout = os.getpid(), self._run.project.repository.identity

@@ -17,10 +17,10 @@ from preflight_tui.recording.parent import Ending, Parent, die_by
 from preflight_tui.state.caches import load_identities
 from preflight_tui.state.launches import Recording, alongside, birth, log_name, read_launches
 from preflight_tui.state.outputs import read_outputs
-from preflight_tui.verdict.own_edits import EDITABLE_BINDINGS
 from preflight_tui.verdict.run import find_run
 from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.verdict.verdict import Verdict
+from preflight_tui.verdict.view import EDITABLE_BINDINGS
 from preflight_tui.workspace.source import differing
 
 _MOST_FILES = 10_000

@@ -12,9 +12,8 @@ from preflight_tui.state.checkout import NOTES
 from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import as_it_stands
 from preflight_tui.state.store import Store
-from preflight_tui.verdict.comparison import Comparison, awaits_comparison, compare, view_by
-from preflight_tui.verdict.known_projects import KnownProject, known_project, unreadable
-from preflight_tui.verdict.observer import Observer
+from preflight_tui.verdict.observer import Comparison, Observer, awaits_comparison, compare, view_by
+from preflight_tui.verdict.projects import KnownProject, known_project, unreadable
 from preflight_tui.verdict.run import DEFAULT_MANIFESTS, Run
 from preflight_tui.verdict.view import RunView
 from preflight_tui.workspace.identity import is_settled

@@ -12,7 +12,7 @@ from preflight_tui.live.listed_project import ListedProject
 from preflight_tui.live.watched import WatchedProject
 from preflight_tui.reporting.overview import Summary, arranged
 from preflight_tui.state.store import Store
-from preflight_tui.verdict.known_projects import stores_in
+from preflight_tui.verdict.projects import stores_in
 
 _POLL_SECONDS = 0.5
 _BUSY_SHARE = 0.1

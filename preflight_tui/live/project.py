@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from preflight_tui.actions import operations
-from preflight_tui.actions.resuming import lift_pause
+from preflight_tui import actions
+from preflight_tui.actions import lift_pause
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.step_run import step_by_hand
 from preflight_tui.live.auto_rerun import AutoRerun
@@ -16,8 +16,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.process.command import Command
 from preflight_tui.state.launches import request_cancel
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.scope import Scope
-from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.verdict import Item, Scope
 from preflight_tui.verdict.view import RunView
 
 if TYPE_CHECKING:
@@ -78,7 +77,7 @@ class OpenProject(WatchedProject):
     def pause(self) -> None:
         with self._refreshing():
             self._attempts.drop_waiting()
-            operations.pause(self.run)
+            actions.pause(self.run)
 
     def resume(self) -> None:
         with self._refreshing():
@@ -87,7 +86,7 @@ class OpenProject(WatchedProject):
 
     def approve(self, shown: Definition) -> None:
         """Approve exactly what the operator was shown, and check again."""
-        operations.approve(self.run, shown)
+        actions.approve(self.run, shown)
         self._check_changes()
 
     def start_fix(self, name: str | None, on_change: Callable[[], object]) -> "Fixing":

@@ -4,12 +4,12 @@ import os
 import threading
 from collections.abc import Callable
 
-from preflight_tui.actions.resuming import check_again
 from preflight_tui.attempt.attempt import attempt
 from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.launching.resume import check_again
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.scope import Scope
+from preflight_tui.verdict.verdict import Scope
 
 _Work = Callable[[Run, AttemptRequest, Callable[[], bool]], object]
 

@@ -14,7 +14,7 @@ from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import blocked_items, how_to_resume
 from preflight_tui.state.launches import Launch, current_launches, damaged_records
 from preflight_tui.state.store import Store
-from preflight_tui.verdict.known_projects import KnownProject
+from preflight_tui.verdict.projects import KnownProject
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView
 

@@ -8,8 +8,7 @@ from preflight_tui.agents.worker import Facts
 from preflight_tui.common.status import Status
 from preflight_tui.state.launches import Launch, Recording
 from preflight_tui.state.results import Probe
-from preflight_tui.verdict.items import AGENT_GATE
-from preflight_tui.verdict.verdict import Item
+from preflight_tui.verdict.verdict import AGENT_GATE, Item
 from preflight_tui.verdict.view import PhaseView, RunView
 
 SCHEMA = 1

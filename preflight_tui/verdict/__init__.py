@@ -1,1 +1,1 @@
-"""The run as it stands. Nothing here writes a file or starts a probe."""
+"""Judging a run from its files and stored results. Nothing here writes a file or starts a probe."""

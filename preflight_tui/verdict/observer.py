@@ -1,11 +1,13 @@
 """Gathers the evidence for a verdict, without running or writing anything."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cache
 
 from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
+from preflight_tui.manifest.definition import Definition
 from preflight_tui.state.caches import load_identities
 from preflight_tui.state.journal import JournalReader, RunState
 from preflight_tui.state.launches import launches_if_readable, read_launches
@@ -15,10 +17,12 @@ from preflight_tui.state.secret_marks import SecretMarks
 from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.snapshot import Snapshot
-from preflight_tui.verdict.steps import StepStatus, standing_of
+from preflight_tui.verdict.snapshot import Change, Snapshot
+from preflight_tui.verdict.steps import StepStatus, step_status
 from preflight_tui.verdict.verdict import Evidence
-from preflight_tui.verdict.view import RunView, view_of
+from preflight_tui.verdict.view import PhaseView, RunView, view_of
+
+_NOT_COMPARED = Change("", "not yet compared with the files")
 
 
 def gather_evidence(
@@ -28,16 +32,18 @@ def gather_evidence(
     marks = SecretMarks.of(run.launch_store)
 
     @cache
-    def standing(step_id: str) -> StepStatus:
+    def status_of(step_id: str) -> StepStatus:
         step = next(step for step in snapshot.definition.settings.setup if step.id == step_id)
-        return standing_of(step, snapshot, run.step_store.read())
+        return step_status(step, snapshot, run.step_store.read())
 
-    def changes_since(result: Result) -> list[str]:
+    def changes_since(result: Result) -> list[Change]:
         if state.is_open and result.attempt == state.attempt:
             return []  # the result is newer than the snapshot, and its executor is watching for changes
         if result.kind == "step":
-            return list(map(marks.masked, standing(result.name).changes_since(result)))
-        return list(map(marks.masked, snapshot.changes_since(result, run.store, ignoring)))
+            changes = [Change("step", text) for text in status_of(result.name).changes_since(result)]
+        else:
+            changes = snapshot.changes_since(result, run.store, ignoring)
+        return [change.but(text=marks.masked(change.text), names=marks.masked(change.names)) for change in changes]
 
     def digest_of(binding: str) -> str:
         return snapshot.named(binding).digest
@@ -82,3 +88,53 @@ def _outputs(run: Run) -> dict[str, str]:
     """A reader records nothing, so the file for its own output is left out only while it is empty."""
     empty = [path for path in own_outputs() if os.path.isfile(path) and not os.path.getsize(path)]
     return read_outputs(run.store) | dict.fromkeys(empty, "")
+
+
+class Comparison(Record):
+    """How some results' bindings differed from the files, when those were last looked at.
+
+    With it a run can be judged again and again without a snapshot, which takes too long to wait for, and too much
+    memory to keep, for fifty projects at once.
+    """
+
+    definition: Definition | None = None
+    changes: Mapping[Hashable, Sequence[Change]] = {}
+
+
+def compare(evidence: Evidence) -> Comparison:
+    changes: dict[Hashable, Sequence[Change]] = {}
+
+    def noting(result: Result) -> Sequence[Change]:
+        found = evidence.changes_since(result)
+        if not (evidence.state.is_open and result.attempt == evidence.state.attempt):  # those are taken on trust
+            changes[_identity(result)] = found
+        return found
+
+    view_of(judge_run(evidence.but(changes_since=noting)))
+    return Comparison(evidence.review.definition, changes)
+
+
+def view_by(comparison: Comparison, run: Run, state: RunState) -> RunView:
+    """The run as it is stored now. A result that the comparison does not cover is STALE, and so never READY.
+
+    Raises `UnusableError` if the manifest or the settings can't be used.
+    """
+    reviewed = review(run)
+    changes = comparison.changes if comparison.definition == reviewed.definition else {}
+
+    def changes_since(result: Result) -> Sequence[Change]:
+        return changes.get(_identity(result), (_NOT_COMPARED,))
+
+    launches = read_launches(run.launch_store)
+    # With no digests, the view does not say whose edits made a phase STALE.
+    evidence = Evidence(run, state, reviewed, run.paused_in(), launches, changes_since, digest_of=lambda binding: "")
+    return view_of(judge_run(evidence))
+
+
+def awaits_comparison(phase: PhaseView) -> bool:
+    """Whether a phase from `view_by` is STALE, but may turn out to be READY."""
+    return phase.status is Status.STALE and any(_NOT_COMPARED in item.changes for item in phase.items)
+
+
+def _identity(result: Result) -> Hashable:
+    return result.key, result.attempt, frozenset(result.bindings.items())

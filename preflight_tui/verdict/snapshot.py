@@ -1,28 +1,32 @@
-"""The fingerprints of everything that results are bound to, at one moment."""
+"""The fingerprints of everything that results are bound to, at one moment, and how they have changed."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from preflight_tui.common.bundle import RUNTIME
+from preflight_tui.common.record import Record
 from preflight_tui.common.release import __version__
 from preflight_tui.common.remembering import remembered
+from preflight_tui.common.text import listed
 from preflight_tui.contracts.frames import frames
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
+from preflight_tui.state.caches import load_identities
+from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.receipts import Fingerprint, load_fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 from preflight_tui.toolchains.base import Binding, Toolchain
 from preflight_tui.toolchains.table import load_toolchains
-from preflight_tui.verdict.changes import describe_change
+from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.neighbours import outside, source_files
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.room import Room
-from preflight_tui.workspace.source import Listing, Source, is_below, matching, scan, staged, within
+from preflight_tui.workspace.source import Listing, Source, differing, is_below, matching, scan, staged, within
 
 IGNORED = "ignored "
 BEHIND_SYMLINK = "behind a symlink"
@@ -49,6 +53,16 @@ MAY_CHANGE_DURING_PROBES = ("Git index", ROOM)
 _KNOWN_ONLY_TO_EXECUTOR = ("environment", "worker")
 
 
+class Change(Record):
+    """How something that a result depends on differs from what it was."""
+
+    binding: str
+    text: str
+    """Such as `source changed: app/db.py`."""
+    names: str = ""
+    """The list of what differs, if the text ends in one."""
+
+
 class Snapshot:
     """Each fingerprint is taken when it is first asked for, and is then remembered."""
 
@@ -57,18 +71,22 @@ class Snapshot:
         project: Project,
         definition: Definition,
         identities: Identities,
-        read_outputs: Callable[[], dict[str, str]],
+        outputs: Callable[[], dict[str, str]],
     ) -> None:
-        """`read_outputs` gives the files that Preflight's own output goes to, with what others had put in them."""
+        """`outputs` gives the files that Preflight's own output goes to, with what others had put in them."""
         self.project, self.definition = project, definition
-        self._identities, self._read_outputs = identities, read_outputs
+        self.identities, self._read_outputs = identities, outputs
         self._checks = {check.id: check for check in definition.manifest.checks}
         self._listing = cache(lambda: Listing(project.repository))
         self._list_env_files = cache(_list_env_files)
         self._is_free = cache(Room.is_free)
 
+    @classmethod
+    def of(cls, run: Run, definition: Definition) -> "Snapshot":
+        return cls(run.project, definition, load_identities(run.store), partial(read_outputs, run.store))
+
     def again(self) -> "Snapshot":
-        return Snapshot(self.project, self.definition, self._identities, self._read_outputs)
+        return Snapshot(self.project, self.definition, self.identities, self._read_outputs)
 
     def start_listing(self) -> None:
         """Call this early, so that Git lists the files while the caller does something else."""
@@ -77,7 +95,7 @@ class Snapshot:
 
     @cached_property
     def source(self) -> Source:
-        return scan(self._listing(), self._identities, self._outputs)
+        return scan(self._listing(), self.identities, self._outputs)
 
     @cached_property
     def _outputs(self) -> dict[str, str]:
@@ -129,22 +147,22 @@ class Snapshot:
         own = {"check": self.of_check(check.id), "source": self._source_of(check.id)}
         return own | {name: self.named(name) for name in names}
 
-    def changes_since(self, result: Result, store: Store, ignoring: Collection[str] = ()) -> list[str]:
+    def changes_since(self, result: Result, store: Store, ignoring: Collection[str] = ()) -> list[Change]:
         """How the result's bindings differ from what is there now. The caller's environment plays no part."""
         changes = (
             self._change(name, digest, result.name if self._is_own(name, result.name) else "", store)
             for name, digest in result.bindings.items()
             if name not in _KNOWN_ONLY_TO_EXECUTOR and name not in ignoring
         )
-        shortages = [] if ROOM in ignoring else [room.shortage for room in result.room if not self._is_free(room)]
-        return [*filter(None, changes), *shortages]
+        needed = () if ROOM in ignoring else result.room
+        return [*filter(None, changes), *(Change(ROOM, room.shortage) for room in needed if not self._is_free(room))]
 
     def _is_own(self, name: str, check_id: str) -> bool:
         """Whether that binding is particular to the check. A change to any other is worked out once for all checks."""
         return name == "check" or (name == "source" and self._patterns(check_id) is not None)
 
     @remembered
-    def _change(self, name: str, old_digest: str, check_id: str, store: Store) -> str | None:
+    def _change(self, name: str, old_digest: str, check_id: str, store: Store) -> Change | None:
         now: Fingerprint | None
         if name == "check":
             now = self.of_check(check_id)
@@ -216,12 +234,12 @@ class Snapshot:
     @remembered
     def of_binding(self, binding: Binding) -> Fingerprint:
         if binding.kind == "files":
-            return Fingerprint(self._identities.of_trees(binding.paths), binding.kind, binding.paths)
+            return Fingerprint(self.identities.of_trees(binding.paths), binding.kind, binding.paths)
         packages: dict[str, str] = {}
         for toolchain in self.toolchains:
             if toolchain.packages_binding == binding.name:
                 for folder in filter(os.path.isdir, binding.paths):
-                    packages |= toolchain.read_packages(folder, self._identities)
+                    packages |= toolchain.read_packages(folder, self.identities)
         return Fingerprint(packages, binding.kind, binding.paths)
 
     @property
@@ -243,7 +261,7 @@ class Snapshot:
 
     def _git_index(self) -> Fingerprint:
         heads = self.source.heads
-        return Fingerprint({prefix: staged(head.repository, self._identities) for prefix, head in heads.items()})
+        return Fingerprint({prefix: staged(head.repository, self.identities) for prefix, head in heads.items()})
 
     def _linked_files(self) -> Fingerprint:
         """Package folders are left to their toolchains, unless the settings name them."""
@@ -257,7 +275,7 @@ class Snapshot:
     def _neighbours(self) -> Fingerprint:
         root, top = self.project.root, self.project.repository.top
         paths = (path for folder in self.neighbours for path in source_files(folder, top, self._package_folders))
-        return Fingerprint({os.path.relpath(path, root): self._identities.of(path, follow=True) for path in paths})
+        return Fingerprint({os.path.relpath(path, root): self.identities.of(path, follow=True) for path in paths})
 
     def _env_files(self) -> Fingerprint:
         """The ignored ones, since the others are source. A folder of that name holds packages."""
@@ -267,16 +285,16 @@ class Snapshot:
 
     def _runtime_files(self) -> Fingerprint:
         paths = self.definition.manifest.runtime_files
-        return Fingerprint({path: self._identities.of(str(self.project.root / path), follow=True) for path in paths})
+        return Fingerprint({path: self.identities.of(str(self.project.root / path), follow=True) for path in paths})
 
     def _of_trees(self, paths: Iterable[os.PathLike[str]]) -> Fingerprint:
-        return Fingerprint(self._identities.of_trees(map(os.fspath, paths)))
+        return Fingerprint(self.identities.of_trees(map(os.fspath, paths)))
 
     def _of_inputs(self, paths: Iterable[str]) -> Fingerprint:
         root, found = self.project.root, {}
         is_direct = cache(lambda folder: os.path.realpath(root / folder) == str(root / folder))
         for path in paths:
-            identity = self._identities.of(f"{root}/{path}")
+            identity = self.identities.of(f"{root}/{path}")
             if identity != MISSING and not is_direct(os.path.dirname(path)):
                 identity = BEHIND_SYMLINK
             elif is_file(identity) and self.project.prefix + path not in self.source.files:
@@ -304,3 +322,22 @@ def _design(definition: Definition) -> Fingerprint:
             "browser checks": [[check.phase, check.contract.data()] for check in manifest.checks if check.is_browser],
         }
     )
+
+
+def describe_change(name: str, old: Fingerprint | None, new: Fingerprint | None, project: Project) -> Change:
+    if not old or not new or name == "helpers":  # other helpers mean another release, or another installation
+        return Change(name, f"{name} changed")
+    if name == "source" and (old.kind, old.paths) != (new.kind, new.paths):
+        return Change("check", "check changed: paths")  # the two hold different files, whatever became of those
+    paths = differing(old.entries, new.entries)
+    if name == "source" and project.prefix:
+        paths = [os.path.relpath(path, project.prefix) for path in paths]
+    elif name == "HEAD":
+        paths = [path for path in paths if path != "HEAD"]  # what is left are submodules
+    elif name == "Git index":
+        paths = [path for path in paths if path]
+    elif new.kind == "packages":
+        for folder in {*old.paths, *new.paths}:
+            paths = [path.removeprefix(f"{folder}/") for path in paths]
+    names = listed([path.removeprefix(f"{project.root}/") for path in paths])
+    return Change(name, f"{name} changed: {names}" if paths else f"{name} changed", names)

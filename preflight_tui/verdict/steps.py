@@ -1,7 +1,6 @@
 """Whether a setup step is due, and why."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
@@ -9,8 +8,6 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Step
-from preflight_tui.state.caches import load_identities
-from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
 from preflight_tui.state.steps import StepRecord, StepRecords
 from preflight_tui.verdict.run import Run
@@ -63,7 +60,7 @@ class StepStatus(Record):
             yield f"its paths changed: {listed(changed)}"
 
 
-def standing_of(step: Step, snapshot: Snapshot, records: StepRecords) -> StepStatus:
+def step_status(step: Step, snapshot: Snapshot, records: StepRecords) -> StepStatus:
     last = records.by_id.get(step.id)
     source = _project_files(snapshot) if step.paths else {}
     listing = digest([step.paths, "\0".join(source)])
@@ -87,9 +84,9 @@ def standing_of(step: Step, snapshot: Snapshot, records: StepRecords) -> StepSta
 
 def unmatched_step_paths(run: Run, definition: Definition) -> Iterator[str]:
     """A message for each entry of a step's `paths` that matches no source file."""
-    snapshot = Snapshot(run.project, definition, load_identities(run.store), partial(read_outputs, run.store))
+    snapshot = Snapshot.of(run, definition)
     for index, step in enumerate(definition.settings.setup):
-        for pattern in standing_of(step, snapshot, StepRecords()).unmatched:
+        for pattern in step_status(step, snapshot, StepRecords()).unmatched:
             place = f"{definition.settings_path}: setup[{index}].paths"
             yield f"{place}: {pattern!r} matches no source file. Correct or remove it. {HOW_PATHS_MATCH}"
 

@@ -8,7 +8,7 @@ from typing import Literal
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Hint, Phase, Status
+from preflight_tui.common.status import PHASES, Hint, Phase, Status
 from preflight_tui.contracts.artifacts import Provenance
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import Step
@@ -17,6 +17,30 @@ from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.verdict.review import Review
 from preflight_tui.verdict.run import Run
+from preflight_tui.verdict.snapshot import Change
+
+AGENT_GATE = "agent"
+WORKER_GATE = "worker"
+DESIGN_READS_GATE = "design-reads"
+
+
+class Scope(Record):
+    """What an attempt is asked to check."""
+
+    phases: tuple[Phase, ...] = PHASES
+    only: tuple[str, ...] = ()
+    """The ids of some checks. If it is empty, every check of the phases is meant."""
+    runner_only: bool = False
+    worker: Worker | None = None
+    """A launch's worker, which takes the place of the phase's own workers."""
+
+    def selects(self, check: Check) -> bool:
+        is_named = not self.only or check.id in self.only
+        return check.phase in self.phases and is_named and not (self.runner_only and check.execution == "worker")
+
+    def selects_worker_gate(self, name: str) -> bool:
+        """The design reads and the agent gate need a worker. Only the trials of a fix name one in `only`."""
+        return (not self.only or name in self.only) and not self.runner_only
 
 
 class Evidence(Record):
@@ -27,7 +51,7 @@ class Evidence(Record):
     review: Review
     paused_in: Path | None
     launches: Sequence[Launch]
-    changes_since: Callable[[Result], Sequence[str]]
+    changes_since: Callable[[Result], Sequence[Change]]
     """Says which of a result's bindings are no longer as they were."""
     digest_of: Callable[[str], str]
     """Gives the present digest of a binding that follows from the project alone."""
@@ -41,7 +65,7 @@ class Item(Record):
     phase: Phase
     status: Status
     results: tuple[Result, ...] = ()
-    changed: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
     """The bindings that have changed since the results were reached."""
     check: Check | None = None
     launch: Launch | None = None
@@ -52,6 +76,10 @@ class Item(Record):
     @property
     def key(self) -> str:
         return f"{self.phase}/{self.launch.id if self.launch else ''}/{self.kind}/{self.name}"
+
+    @property
+    def changed(self) -> tuple[str, ...]:
+        return tuple(change.text for change in self.changes)
 
     @property
     def label(self) -> str:
@@ -74,7 +102,7 @@ class Item(Record):
         own = [result for result in self.results if not result.stopped_by]
         if len(self.results) == 1:
             return [blocker for result in own for blocker in result.blockers]
-        return [b.but(reason=f"{r.role}: {b.reason}") for r in own for b in r.blockers]
+        return [each.but(reason=f"{result.role}: {each.reason}") for result in own for each in result.blockers]
 
     @property
     def stopped_by(self) -> str | None:
@@ -115,7 +143,7 @@ class Item(Record):
     @property
     def can_be_fixed(self) -> bool:
         """Whether it is blocked or its agent did not start, and is something that the trials of a fix can probe."""
-        is_probed = self.kind == "check" or (self.kind == "gate" and self.name in ("agent", "design-reads"))
+        is_probed = self.kind == "check" or (self.kind == "gate" and self.name in (AGENT_GATE, DESIGN_READS_GATE))
         return is_probed and (self.status is Status.BLOCKED or bool(self.stopped_by))
 
     @property
@@ -166,11 +194,11 @@ class PhaseVerdict(Record):
     @property
     def design(self) -> list[Provenance]:
         """The design cases that were found intact, unless their files have changed since."""
-        return [case for item in self.items if not item.changed for result in item.results for case in result.design]
+        return [case for item in self.items if not item.changes for result in item.results for case in result.design]
 
 
 class Verdict(Record):
-    """Only `observe.judge` makes one, and nothing alters it. Launches, exit codes and views all follow from it."""
+    """Only `verdict.judge` makes one, and nothing alters it. Launches, exit codes and views all follow from it."""
 
     status: Status
     phases: tuple[PhaseVerdict, ...]

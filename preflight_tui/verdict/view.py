@@ -9,11 +9,14 @@ from msgspec import field
 from preflight_tui.agents.worker import Facts
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
-from preflight_tui.state.launches import Launch, current_launches, damaged_records
-from preflight_tui.verdict.items import PhaseItems
-from preflight_tui.verdict.own_edits import staled_by
+from preflight_tui.state.launches import Launch, alongside, current_launches, damaged_records
+from preflight_tui.verdict.judge import PhaseItems
 from preflight_tui.verdict.review import Review
+from preflight_tui.verdict.snapshot import GIT_BINDINGS
 from preflight_tui.verdict.verdict import Evidence, Item, PhaseVerdict, Verdict
+
+EDITABLE_BINDINGS = ("source", *GIT_BINDINGS)
+"""The bindings that change when an agent edits, stages and commits."""
 
 _LAUNCH_STATUS = {
     "checking": Status.RUNNING,
@@ -87,7 +90,7 @@ def view_of(verdict: Verdict) -> RunView:
             PhaseView(
                 **msgspec.structs.asdict(phase),
                 launches=tuple(_launch_rows(phase, evidence)),
-                staled_by=staled_by(phase, evidence),
+                staled_by=_staled_by(phase, evidence),
             )
             for phase in verdict.phases
         ),
@@ -126,3 +129,22 @@ def _launch_rows(phase: PhaseVerdict, evidence: Evidence) -> Iterator[Item]:
             maker = PhaseItems(evidence, phase.phase, launch=launch)
             own = (*maker.worker_gates([worker]), *maker.checks([worker]))
             yield from (item.but(launch=launch) for item in own if item.workers and item.results)
+
+
+def _staled_by(phase: PhaseVerdict, evidence: Evidence) -> Launch | None:
+    """The phase's latest recorded launch, if all that made the phase STALE happened while that ran."""
+    launches = [each for each in evidence.launches if each.recording and each.worker.phase == phase.phase]
+    if phase.status is not Status.STALE or not launches:
+        return None
+    launch = launches[-1]
+    assert launch.recording
+    if alongside(launch, evidence.launches):  # the edits may be another agent's
+        return None
+    stale = [item for item in phase.items if item.status is Status.STALE]
+    if not all(change.binding in EDITABLE_BINDINGS for item in stale for change in item.changes):
+        return None
+    admitted_in, before, left = max(launch.attempts or [0]), launch.recording.source_before, launch.recording.left
+    results = (result for item in stale for result in item.results)
+    held_at_start = all(result.attempt >= admitted_in or result.bindings.get("source") == before for result in results)
+    is_as_left = bool(left) and all(evidence.digest_of(name) == digest for name, digest in left.items())
+    return launch if held_at_start and (launch.state == "running" or is_as_left) else None

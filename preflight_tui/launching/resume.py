@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
+from preflight_tui.actions import lift_pause
 from preflight_tui.attempt.attempt import attempt
-from preflight_tui.attempt.decisions import store_pause
 from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.common.status import PHASES, Status
 from preflight_tui.state.journal import JournalReader
@@ -12,17 +12,11 @@ from preflight_tui.state.launches import Launch, read_launches
 from preflight_tui.state.pause import read_pause
 from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.scope import Scope
-from preflight_tui.verdict.verdict import Verdict
+from preflight_tui.verdict.verdict import Scope, Verdict
 
 _POLL_SECONDS = 0.05
 _SECONDS_TO_WAKE = 3.0
 """A held launch that takes longer is stopped. It still counts as held."""
-
-
-def lift_pause(run: Run) -> None:
-    """This also wakes held launches."""
-    store_pause(run, paused=False)
 
 
 def check_again(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> Verdict:

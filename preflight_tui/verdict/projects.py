@@ -51,7 +51,7 @@ def stores_in(state_dir: Path) -> list[Store]:
 
 
 def known_project(store: Store) -> KnownProject | None:
-    """None if the folder has no note, as when only 0.2.0 has used it."""
+    """None if the folder has no note of where its project is."""
     try:
         location = last_location(store)
     except (FileNotFoundError, NotADirectoryError):

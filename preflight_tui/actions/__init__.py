@@ -1,1 +1,0 @@
-"""What the operator does to a run: approve, pause, resume and clean."""
