@@ -13,6 +13,7 @@ ESCAPE_SEQUENCE = (
 _SEQUENCE = ESCAPE_SEQUENCE + r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
 _ANYTHING = re.compile(_SEQUENCE)
 _ALL_BUT_STYLE = re.compile(f"({_STYLE})|{_SEQUENCE}")
+_LONGEST_EXCERPT = 600
 
 
 def plain(text: str) -> str:
@@ -35,6 +36,16 @@ def _redrawn(text: str) -> str:
 def shown(name: str) -> str:
     """A name on one line, with whatever can't be printed spelled out."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+
+
+def excerpt(words: str) -> str:
+    """Another program's words, on one line and of a length that fits in a sentence."""
+    text = " ".join(plain(words).split())
+    return text if len(text) <= _LONGEST_EXCERPT else f"{text[:_LONGEST_EXCERPT]}…"
+
+
+def quoted(words: str) -> str:
+    return f"“{excerpt(words)}”"
 
 
 def listed(names: Collection[str], most: int = 5, *, total: int | None = None) -> str:

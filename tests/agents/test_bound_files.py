@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from preflight_tui.agents.rehearsal.sourcing import sourced_by
+from preflight_tui.agents.start_up_files import sourced_by
 from tests.agents.helpers import adapter
 
 BASHRC = """\

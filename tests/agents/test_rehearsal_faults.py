@@ -30,7 +30,7 @@ UNCONFINED = "codex exec --sandbox danger-full-access"
 IMPATIENT = """\
 import sys
 from preflight_tui.cli import main
-from preflight_tui.agents.rehearsal import starting
+from preflight_tui.agents.rehearsal import launch_scripts as starting
 starting.PATIENCE_SECONDS = 3
 sys.exit(main())
 """

@@ -87,7 +87,7 @@ class Claude(Agent):
 
     def prober(self, invocation: Invocation) -> WorkerProber:
         from preflight_tui.agents.claude.agent import ClaudeConfig
-        from preflight_tui.agents.rehearsal.adapter import Rehearsal
+        from preflight_tui.agents.rehearsal.prober import Rehearsal
 
         if not invocation.worker.rehearsed:
             raise BlockedError(

@@ -4,9 +4,9 @@ import json
 import re
 
 from preflight_tui.agents.claude.commands import exact_rule, fits_in_flag, judged_parts
-from preflight_tui.agents.rehearsal.stage import quoted
-from preflight_tui.agents.rehearsal.wire import Answer
+from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.text import quoted
 
 _CAUSES = {
     r"^PreToolUse\b|^(?:Blocked|Denied) by .*hook": "Change that hook, in Claude Code's settings or in a plugin.",

@@ -3,27 +3,35 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
+from preflight_tui.agents.claude.agent import ClaudeConfig
 from preflight_tui.agents.claude.credentials import uses_cloud
-from preflight_tui.agents.claude.hooks import AFTER_A_CALL, CLOSING, DECIDING, unskippable_hooks
-from preflight_tui.agents.claude.pin import PREFIX, Pin
+from preflight_tui.agents.claude.redirect import (
+    AFTER_A_CALL,
+    CLOSING,
+    DECIDING,
+    FLAGS,
+    PREFIX,
+    QUESTIONS,
+    Pin,
+    Report,
+    unskippable_hooks,
+)
 from preflight_tui.agents.claude.refusals import how_to_allow, refused_command, refused_edit, said
-from preflight_tui.agents.claude.report import FLAGS, QUESTIONS, Report
-from preflight_tui.agents.claude.settings import Settings, variables_in
-from preflight_tui.agents.claude.shell_prefix import ShellPrefix
-from preflight_tui.agents.rehearsal.agent import Script, Start
+from preflight_tui.agents.claude.settings import variables_in
 from preflight_tui.agents.rehearsal.hooks import Hook
 from preflight_tui.agents.rehearsal.lines import command_line
-from preflight_tui.agents.rehearsal.messages import Messages, blocks
-from preflight_tui.agents.rehearsal.stage import LeftToModelError, Session, quoted
-from preflight_tui.agents.rehearsal.wire import Answer, Call, Request
-from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.rehearsal.script import Script, Start
+from preflight_tui.agents.rehearsal.session import LeftToModelError, Session
+from preflight_tui.agents.rehearsal.wires import Answer, Call, Messages, Request, blocks
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
+from preflight_tui.common.files import write_atomically
 from preflight_tui.common.nested import dig, merged
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import quoted, shown
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _NO_PARENT: dict[str, str | None] = {"CLAUDE_PID": None}
@@ -34,7 +42,8 @@ _NO_MODEL_HOOKS = "A `prompt` or `agent` hook always leaves it to a model, so na
 class ClaudeScript(Script):
     wire = Messages()
 
-    def __init__(self, stage: Session, worker: Worker, settings: Settings) -> None:
+    def __init__(self, stage: Session, config: ClaudeConfig) -> None:
+        worker, settings = config.invocation.worker, config.settings
         assert worker.rehearsed
         self._stage, self._worker, self._settings = stage, worker, settings
         self._arguments = worker.rehearsed.arguments
@@ -232,3 +241,63 @@ def _reading_fault(path: Path, answer: Answer) -> str | None:
     wanted = path.read_text("utf-8-sig", "replace")
     is_whole = "\n".join(numbered).replace("\r", "\n").split() == wanted.split()
     return None if is_whole else "Claude Code's Read tool gave only a part of it, or other content"
+
+
+_PREFIX = """\
+#!/bin/sh
+case $1 in
+*" && pwd -P >| "*)
+    preflight_shell=${{SHELL:-/bin/bash}}
+    for preflight_call in {calls}; do
+        case $1 in
+        *"$preflight_call"*)
+            exec /bin/sh {relay} {run} "${{1%"$preflight_call"*}}"{replacement}"${{1##*"$preflight_call"}}"
+            ;;
+        esac
+    done
+    preflight_other=${{1##*" && eval "}}
+    {refusing}
+    ;;
+*)
+    preflight_shell=/bin/sh
+    if [ -n "${{CLAUDE_PID-}}" ]; then exec {hook_filter} "$1" {run} "$1"; fi
+    ;;
+esac
+exec {run} "$1"
+"""
+
+
+class ShellPrefix:
+    def __init__(self, stage: Session) -> None:
+        self.path, self._relay = stage.folder / "prefix", stage.relay
+        self._hook_filter = stage.hook_filter.letting_through(DECIDING)
+        self.chain_to("")
+
+    def chain_to(self, own: str) -> None:
+        """Have everything go on through the operator's own prefix, which is a program and maybe some flags."""
+        program, dash, flags = own.rpartition(" -") if " -" in own else (own, "", "")
+        self._run = f"{shlex.quote(program)}{dash}{flags}" if own else '"$preflight_shell" -c'
+        self._write([], "")
+
+    def expect(self, line: str, root: Path) -> None:
+        """Only this very line is taken for the probe."""
+        # Claude Code leaves out a `cd` to where it already is, and quotes all but a single word.
+        commands = (line, line.removeprefix(f"cd {root} && "))
+        spellings = {spelling for command in commands for spelling in (command, shlex.quote(command), f"'{command}'")}
+        calls = [f" && eval {spelling}{stdin} && pwd -P" for spelling in spellings for stdin in ("", " < /dev/null")]
+        # In a subshell, the probe's folder does not become that of the next call.
+        self._write(calls, f" && ( {self._relay.entering}eval {shlex.quote(line)} ) && pwd -P")
+
+    def _write(self, calls: list[str], replacement: str) -> None:
+        script = _PREFIX.format(
+            calls=shlex.join(calls),
+            relay=shlex.quote(str(self._relay.program)),
+            run=self._run,
+            replacement=shlex.quote(replacement),
+            refusing=self._relay.refusing('"${preflight_other% && pwd -P*}"'),
+            hook_filter=self._hook_filter,
+        )
+        write_atomically(self.path, os.fsencode(script), mode=0o700)
+
+
+SCRIPT = ClaudeScript

@@ -88,7 +88,7 @@ class Codex(Agent):
     def prober(self, invocation: Invocation) -> WorkerProber:
         if invocation.worker.rehearsed:
             from preflight_tui.agents.codex.agent import CodexConfig
-            from preflight_tui.agents.rehearsal.adapter import Rehearsal
+            from preflight_tui.agents.rehearsal.prober import Rehearsal
 
             return Rehearsal(invocation, CodexConfig)
         from preflight_tui.agents.codex.helper import CodexHelper

@@ -13,8 +13,8 @@ from preflight_tui.agents.codex import AGENT, MAY_BE_REJECTED, OLDEST_RELEASE
 from preflight_tui.agents.codex.policy import NATIVE, TRUST_FIX, Policy
 from preflight_tui.agents.codex.rules import require_allowed
 from preflight_tui.agents.codex.shell import in_login_shell, login_shell
-from preflight_tui.agents.rehearsal.shells import start_up_files
 from preflight_tui.agents.requirements import require_fit_for_helper, require_started_in
+from preflight_tui.agents.start_up_files import start_up_files
 from preflight_tui.agents.worker import Facts
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import BlockedError, Kind
@@ -24,7 +24,7 @@ from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 
 if TYPE_CHECKING:
-    from preflight_tui.agents.rehearsal.starting import Ended
+    from preflight_tui.agents.rehearsal.launch_scripts import Ended
 
 _USAGE = ("sandbox", "--help")
 _STARTED = b"preflight: inside the sandbox\n"
@@ -62,7 +62,7 @@ class CodexHelper(WorkerProber):
 
     @contextmanager
     def started(self, host: Supervisor) -> Iterator[None]:
-        from preflight_tui.agents.rehearsal.starting import helper_program
+        from preflight_tui.agents.rehearsal.launch_scripts import helper_program
 
         with helper_program(self._invocation, _USAGE, self.environment.values, self._policy.credentials, host) as codex:
             self._program, self._variables = codex.program, codex.environment

@@ -3,9 +3,9 @@
 import re
 
 from preflight_tui.agents.codex.policy import TRUST_FIX, Policy
-from preflight_tui.agents.rehearsal.stage import quoted
-from preflight_tui.agents.rehearsal.wire import Answer
+from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.text import quoted
 
 USE_HELPER = "Or set `probe: helper` on the role."
 OUTPUT = "\nOutput:\n"

@@ -81,7 +81,7 @@ class Copilot(Agent):
 
     def prober(self, invocation: Invocation) -> WorkerProber:
         from preflight_tui.agents.copilot.agent import CopilotConfig
-        from preflight_tui.agents.rehearsal.adapter import Rehearsal
+        from preflight_tui.agents.rehearsal.prober import Rehearsal
 
         if not invocation.worker.rehearsed:
             raise BlockedError(

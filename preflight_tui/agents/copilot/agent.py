@@ -3,20 +3,16 @@
 import os
 import shutil
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from preflight_tui.agents.base import Invocation
 from preflight_tui.agents.binary import binaries
 from preflight_tui.agents.copilot.credentials import credentials, missing_credential
 from preflight_tui.agents.copilot.settings import STATE, Settings
-from preflight_tui.agents.rehearsal.agent import AgentConfig, Script
-from preflight_tui.agents.rehearsal.shells import start_up_files
+from preflight_tui.agents.rehearsal.prober import AgentConfig
+from preflight_tui.agents.start_up_files import start_up_files
 from preflight_tui.agents.worker import Facts
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import digest
-
-if TYPE_CHECKING:
-    from preflight_tui.agents.rehearsal.stage import Session
 
 _NATIVE = ("copilot-*/copilot", "node_modules/@github/copilot-*/copilot")
 _SHELLS = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash")
@@ -25,9 +21,9 @@ _SANDBOX_PROGRAMS = ("bwrap", "slirp4netns")
 
 class CopilotConfig(AgentConfig):
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
-        self._invocation = invocation
-        self._settings = settings = Settings(invocation.worker, invocation.project, environment)
-        self._shell = settings.variable("COPILOT_BASH_PATH") or next(filter(os.path.exists, _SHELLS), "bash")
+        self.invocation = invocation
+        self.settings = settings = Settings(invocation.worker, invocation.project, environment)
+        self.shell = settings.variable("COPILOT_BASH_PATH") or next(filter(os.path.exists, _SHELLS), "bash")
         self.credentials = credentials(settings, invocation.project)
         self.traits = {STATE: digest(settings.bearing_state()), "updates": digest(self._updates())}
         self.facts = Facts(
@@ -40,30 +36,25 @@ class CopilotConfig(AgentConfig):
         )
 
     def files(self) -> list[str]:
-        settings, environment = self._settings, self._settings.environment
+        settings, environment = self.settings, self.settings.environment
         tools = (shutil.which(name, path=environment.get("PATH")) for name in _SANDBOX_PROGRAMS if settings.has_sandbox)
         return [
             *binaries(settings.worker, settings.root, environment, _NATIVE),
             *settings.files(),
-            *start_up_files(self._shell, environment),
-            *start_up_files(environment.get("SHELL") or self._shell, environment),
+            *start_up_files(self.shell, environment),
+            *start_up_files(environment.get("SHELL") or self.shell, environment),
             *filter(None, tools),
         ]
 
     def missing_credential(self) -> Blocker | None:
-        return missing_credential(self._settings, self._invocation)
-
-    def script(self, stage: "Session") -> Script:
-        from preflight_tui.agents.copilot.script import CopilotScript
-
-        return CopilotScript(stage, self._settings, self._shell)
+        return missing_credential(self.settings, self.invocation)
 
     def _updates(self) -> list[str]:
         """The program hands over to the newest release in its cache, to which its first start adds its own.
 
         So only a second release there is a sign of an update.
         """
-        settings = self._settings
+        settings = self.settings
         cache = settings.root / (settings.variable("XDG_CACHE_HOME") or settings.user_home / ".cache")
         named = filter(None, map(settings.variable, ["COPILOT_PKG_CACHE_HOME", "COPILOT_CACHE_HOME"]))
         folders = [

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from preflight_tui.agents.copilot.rules import WRITE, allowing, fits_in_rule, reading
 from preflight_tui.agents.flags import Option
-from preflight_tui.agents.rehearsal.stage import quoted
-from preflight_tui.agents.rehearsal.wire import Answer
+from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import quoted, shown
 
 _WOULD_ASK = "no interactive user response"
 _ASKS_ABOUT = "Copilot CLI would ask before it runs "

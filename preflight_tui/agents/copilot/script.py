@@ -1,29 +1,29 @@
 """Rehearsing `copilot -p`."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from preflight_tui.agents.base import Job
 from preflight_tui.agents.copilot import PROMPT_FLAG
-from preflight_tui.agents.copilot.home import disable_hooks, make_home
-from preflight_tui.agents.copilot.pin import HIDDEN, pinned
-from preflight_tui.agents.copilot.reading import reading_fault
+from preflight_tui.agents.copilot.agent import CopilotConfig
+from preflight_tui.agents.copilot.redirect import HIDDEN, IN_A_TOOL_CALL, consult, disable_hooks, make_home, pinned
 from preflight_tui.agents.copilot.refusals import refused
 from preflight_tui.agents.copilot.rules import typed
-from preflight_tui.agents.copilot.server import consult
-from preflight_tui.agents.copilot.settings import Settings
-from preflight_tui.agents.copilot.shell import IN_A_TOOL_CALL, Shell
-from preflight_tui.agents.rehearsal.agent import Script, Start
-from preflight_tui.agents.rehearsal.chat import Chat
 from preflight_tui.agents.rehearsal.hooks import Hook
-from preflight_tui.agents.rehearsal.stage import Session, quoted
-from preflight_tui.agents.rehearsal.wire import Answer, Call, Request
+from preflight_tui.agents.rehearsal.relay import Relay
+from preflight_tui.agents.rehearsal.script import Script, Start
+from preflight_tui.agents.rehearsal.session import Session
+from preflight_tui.agents.rehearsal.wires import Answer, Call, Chat, Request
 from preflight_tui.agents.requirements import require_started_in
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
-from preflight_tui.common.text import shown
+from preflight_tui.common.files import write_atomically
+from preflight_tui.common.text import quoted, shown
 
 _DECIDING = (
     "sessionStart",
@@ -42,7 +42,8 @@ _STILL_RUNNING = r"<command with shellId: (\w+) is still running"
 class CopilotScript(Script):
     wire = Chat()
 
-    def __init__(self, stage: Session, settings: Settings, bash: str) -> None:
+    def __init__(self, stage: Session, config: CopilotConfig) -> None:
+        settings, bash = config.settings, config.shell
         self._stage, self._settings = stage, settings
         self._shell = Shell(stage.folder / "bash", stage.relay, bash, settings.root)
         self._home = stage.folder / "home"
@@ -183,3 +184,90 @@ def _no_sandbox(words: str = "") -> BlockedError:
         f"the launch asks for the sandbox, but Copilot CLI runs with none{words and f': {quoted(words)}'}",
         "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
     )
+
+
+_PAGE = 60_000
+"""In characters. Copilot CLI drops an answer that does not fit in its model's window."""
+_IMAGE_WAS_READ = "Viewed image file successfully"
+_IMAGE_FAULT = (
+    "Copilot CLI passes an image on only if the model's provider says that the model can see, which a rehearsal can't "
+    "ask. Give this role to an agent that proves images, or take `design` out of the manifest."
+)
+
+
+def reading_fault(path: Path, view: Callable[..., Answer], explain: Callable[[Answer], str]) -> str | None:
+    """`view` takes the tool's arguments, and `explain` words an answer that is not the file's text."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except OSError:
+        return explain(view(path=str(path)))
+    except UnicodeDecodeError:
+        is_image = view(path=str(path)).text.startswith(_IMAGE_WAS_READ)
+        return _IMAGE_FAULT if is_image else "Copilot CLI does not read this binary file. Export it as SVG."
+    lines = text.removesuffix("\n").split("\n")
+    if max(map(len, lines)) > _PAGE:
+        return f"a line of over {_PAGE} characters may not fit in the window of Copilot CLI's model. Break it."
+    for start, end in _pages(lines):
+        part = {} if end - start == len(lines) else {"view_range": [start + 1, end]}
+        answer = view(path=str(path), forceReadLargeFiles=True, **part)
+        if _plain(answer.text) != _plain("\n".join(lines[start:end])):
+            return explain(answer)
+    return None
+
+
+def _pages(lines: Sequence[str]) -> Iterator[tuple[int, int]]:
+    start = size = 0
+    for index, line in enumerate(lines):
+        if index > start and size + len(line) > _PAGE:
+            yield start, index
+            start, size = index, 0
+        size += len(line) + 1
+    yield start, len(lines)
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r", "").rstrip("\n")
+
+
+_SHELL = """\
+#!/bin/sh
+if [ "$#" = 4 ] && [ -n "${{{in_a_tool_call}-}}" ]; then
+    for preflight_command in {commands}; do
+        if [ "${{4#"stty raw -echo 2>/dev/null; "}}" = "$preflight_command" ]; then
+            exec /bin/sh {relay} {bash} "$1" "$2" "$3" {enter}"$preflight_command"
+        fi
+    done
+    {refusing}
+fi
+exec {bash} "$@"
+"""
+
+
+class Shell:
+    def __init__(self, path: Path, relay: Relay, bash: str, root: Path) -> None:
+        self.path, self._relay, self._bash, self._root = path, relay, bash, root
+        self._write([])
+
+    def expect(self, line: str) -> None:
+        """Copilot CLI spells a lone command anew if its program is a path: resolved, and with every word quoted."""
+        spellings = [line]
+        with suppress(ValueError):
+            program, *arguments = shlex.split(line)
+            words = [os.path.realpath(self._root / program), *arguments]
+            for quote in (r"'\''", "'\"'\"'") if "/" in program else ():
+                spellings.append("command " + " ".join("'" + word.replace("'", quote) + "'" for word in words))
+        self._write(spellings)
+
+    def _write(self, commands: list[str]) -> None:
+        script = _SHELL.format(
+            in_a_tool_call=IN_A_TOOL_CALL,
+            commands=shlex.join(commands),
+            relay=shlex.quote(str(self._relay.program)),
+            bash=shlex.quote(self._bash),
+            enter=shlex.quote(self._relay.entering),
+            refusing=self._relay.refusing('"$4"'),
+        )
+        write_atomically(self.path, os.fsencode(script), mode=0o700)
+
+
+SCRIPT = CopilotScript

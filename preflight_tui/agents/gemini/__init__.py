@@ -70,7 +70,7 @@ class Gemini(Agent):
 
     def prober(self, invocation: Invocation) -> WorkerProber:
         from preflight_tui.agents.gemini.agent import GeminiConfig
-        from preflight_tui.agents.rehearsal.adapter import Rehearsal
+        from preflight_tui.agents.rehearsal.prober import Rehearsal
 
         if not invocation.worker.rehearsed:
             raise BlockedError(

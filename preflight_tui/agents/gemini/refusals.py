@@ -5,10 +5,9 @@ import shlex
 
 from preflight_tui.agents.gemini.rules import flag_rules, policy_rule
 from preflight_tui.agents.gemini.settings import Settings
-from preflight_tui.agents.rehearsal.stage import quoted
-from preflight_tui.agents.rehearsal.wire import Answer
+from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.common.blockers import Blocker, Kind
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import quoted, shown
 
 NOT_RUN = "Gemini CLI did not run it"
 _BY_POLICY = r"denied by policy|not found|requires user confirmation|command substitution"

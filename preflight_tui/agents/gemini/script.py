@@ -1,30 +1,31 @@
 """Rehearsing `gemini -p`."""
 
+import base64
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from preflight_tui.agents.base import Job
 from preflight_tui.agents.gemini import PROMPT_FLAG
-from preflight_tui.agents.gemini.home import HARMLESS_LINE
-from preflight_tui.agents.gemini.reading import reading_fault
-from preflight_tui.agents.gemini.redirect import Redirect
+from preflight_tui.agents.gemini.agent import GeminiConfig
+from preflight_tui.agents.gemini.redirect import HARMLESS_LINE, Redirect
 from preflight_tui.agents.gemini.refusals import refused_command, refused_edit
-from preflight_tui.agents.gemini.rules import SHELL_TOOL
-from preflight_tui.agents.gemini.settings import Settings, is_on
-from preflight_tui.agents.gemini.shell import Shell
-from preflight_tui.agents.gemini.wire import GenerateContent
-from preflight_tui.agents.rehearsal.agent import Script, Start
+from preflight_tui.agents.gemini.rules import SHELL_TOOL, unwrappings
+from preflight_tui.agents.gemini.settings import is_on
 from preflight_tui.agents.rehearsal.lines import command_line
-from preflight_tui.agents.rehearsal.stage import Session
-from preflight_tui.agents.rehearsal.wire import Answer, Call, Request
-from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.rehearsal.relay import restoring
+from preflight_tui.agents.rehearsal.script import Script, Start
+from preflight_tui.agents.rehearsal.session import Session
+from preflight_tui.agents.rehearsal.wires import Answer, Call, Reply, Request, Wire
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
-from preflight_tui.common.files import token
+from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import quoted, shown
 
 _MADE_BY_SANDBOX = (".gitignore", ".geminiignore", ".git")
 _ASIDES = {
@@ -36,12 +37,47 @@ _ASIDES = {
 """The answers to the questions that allow nothing, each by a field that the question asks for."""
 
 
+class GenerateContent(Wire):
+    keep_alive = "data: {}\n\n"
+    """Its reader takes no comment."""
+
+    def serves(self, path: str) -> bool:
+        return path.endswith((":streamGenerateContent", ":generateContent"))
+
+    def tools(self, request: Request) -> list[str]:
+        groups = request.body.get("tools") or ()
+        return [tool["name"] for group in groups for tool in group.get("functionDeclarations") or ()]
+
+    def answers(self, request: Request) -> dict[str, Answer]:
+        """Gemini CLI puts the tool's name before a call's id. For older models, an image lies beside the answer."""
+        found = {}
+        for content in request.body["contents"]:
+            parts = content.get("parts") or ()
+            for result in (part["functionResponse"] for part in parts if "functionResponse" in part):
+                response = result["response"]
+                text = str(response.get("error") or response.get("output") or "")
+                images = _images([*parts, *result.get("parts", ())])
+                found[result.get("id", "").rpartition("__")[2]] = Answer(text, "error" in response, images)
+        return found
+
+    def events(self, reply: Reply, request: Request) -> str:
+        parts: list[dict[str, Any]] = [
+            {"functionCall": {"id": call_id, "name": call.tool, "args": call.arguments}}
+            for call_id, call in reply.calls.items()
+        ] or [{"text": reply.text}]
+        candidate = {"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+        usage = {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2}
+        body = json.dumps({"candidates": [candidate], "usageMetadata": usage})
+        return f"data: {body}\n\n" if request.path.endswith(":streamGenerateContent") else body
+
+
 class GeminiScript(Script):
     wire = GenerateContent()
     reads_ignored_files = False
     harmless_line = HARMLESS_LINE
 
-    def __init__(self, stage: Session, worker: Worker, settings: Settings) -> None:
+    def __init__(self, stage: Session, config: GeminiConfig) -> None:
+        worker, settings = config.invocation.worker, config.settings
         assert worker.rehearsed
         self._stage, self._worker, self._settings = stage, worker, settings
         self._arguments = [*worker.rehearsed.arguments, *worker.rehearsed.left_out_arguments]
@@ -158,3 +194,146 @@ class GeminiScript(Script):
                 f"Gemini CLI's sandbox would add {' and '.join(missing)} to the project, and a check must add nothing",
                 f"Run `{' && '.join(commands)}` in the project.",
             )
+
+
+_HEADING = r"\A\nIMPORTANT: .*\nStatus: .*\n.*\n\n--- FILE CONTENT \(truncated\) ---\n"
+_ADDED_CONTEXT = "\n\n--- Newly Discovered Project Context ---\n"
+_MOST_LINES, _MOST_BYTES = 2000, 48_000
+"""For one page. Gemini CLI cuts an answer at 64 KiB."""
+
+
+def reading_fault(stage: Session, path: Path) -> str | None:
+    content = path.read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else b""
+    pages = []
+    for first, last in _pages(content):
+        (answer,) = stage.ask(Call("read_file", {"file_path": str(path), "start_line": first, "end_line": last}))
+        if answer.is_error or answer.text.startswith("Cannot display content"):
+            return _refusal(answer)
+        if answer.images:
+            is_whole = base64.b64encode(content).decode() in answer.images
+            return None if is_whole else "Gemini CLI's reading tool gave other content"
+        text, is_one_page = re.subn(_HEADING, "", answer.text)
+        pages.append(text.partition(_ADDED_CONTEXT)[0])
+        if not is_one_page:  # an SVG file comes whole, whatever lines are asked for
+            break
+    return _text_fault(content, "\n".join(pages))
+
+
+def _pages(content: bytes) -> Iterator[tuple[int, int]]:
+    """The first and the last line of each."""
+    lines = content.split(b"\n")
+    first, size = 1, 0
+    for number, line in enumerate(lines, 1):
+        if size and (size + len(line) > _MOST_BYTES or number - first == _MOST_LINES):
+            yield first, number - 1
+            first, size = number, 0
+        size += len(line) + 1
+    yield first, len(lines)
+
+
+def _refusal(answer: Answer) -> str:
+    advice = ""
+    if "ignore patterns" in answer.text:
+        advice = " Take it out of `.geminiignore`, or turn off `context.fileFiltering.respectGitIgnore`."
+    elif "Cannot display content" in answer.text:
+        advice = " Export it as PNG."
+    return f"Gemini CLI said {quoted(answer.text)}{advice}"
+
+
+def _text_fault(content: bytes, received: str) -> str | None:
+    expected = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if received.replace("\r\n", "\n") == expected:
+        return None
+    if "... [truncated]" in received:
+        return "Gemini CLI cuts lines at 2000 characters. Break the long ones."
+    if "[Tool output truncated" in received:
+        return "Gemini CLI cuts an answer at 64 KiB, and can't read an SVG file in parts. Export it as PNG."
+    return "Gemini CLI's reading tool gave only a part of it, or other content"
+
+
+# Gemini CLI's own lines around a command only note its background jobs, so the probe runs without them.
+# A hook comes this way too, with a variable that nothing else gets. What it starts in turn finds the real bash.
+_SHELL = """\
+#!/bin/sh
+case ${{2-}} in
+*"' EXIT
+"*"
+)
+__code="*)
+    for preflight_command in {commands}; do
+        case $2 in
+        *"' EXIT
+$preflight_command
+)
+__code="*)
+            {restore}
+            exec /bin/sh {relay} {bash} -c {enter}"$preflight_command"
+            ;;
+        esac
+    done
+    preflight_other=${{2#*"' EXIT"}}
+    {refusing}
+    ;;
+*)
+    if [ "${{1-}}" = -c ] && [ -n "${{GEMINI_PLANS_DIR+set}}" ]; then
+        PATH={path} exec {hook_filter} "$2" {bash} "$@"
+    fi
+    ;;
+esac
+exec {bash} "$@"
+"""
+_DECIDING = ("SessionStart", "BeforeAgent", "BeforeModel", "BeforeToolSelection", "BeforeTool")
+
+
+class Shell:
+    def __init__(self, stage: Session) -> None:
+        self._relay, self._program = stage.relay, stage.folder / "bin/bash"
+        self._own_path = stage.environment.get("PATH", os.defpath)
+        self.path = f"{self._program.parent}{os.pathsep}{self._own_path}"
+        """The rehearsal's PATH."""
+        self._bash, self._restore = _bash_on(self._own_path), ""
+        self._hook_filter = stage.hook_filter.letting_through(_DECIDING)
+        self._write([])
+        if shutil.which("bash", path=self.path) != str(self._program):
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "Gemini CLI would not find the `bash` by which a rehearsal sees how a command ends",
+                "The state directory must allow programs, and have no colon in its path.",
+            )
+
+    def restore_for_probes(self, pinned: Mapping[str, str], launch: Mapping[str, str]) -> None:
+        """Have a probe get the launch's variables back, before its shell reads BASH_ENV."""
+        self._restore = restoring({**pinned, "PATH": self.path}, {**launch, "PATH": self._own_path})
+
+    def expect(self, line: str) -> None:
+        """Only this very line is taken for the probe."""
+        self._write(unwrappings(line))
+
+    def _write(self, commands: list[str]) -> None:
+        script = _SHELL.format(
+            commands=shlex.join(commands),
+            restore=self._restore,
+            relay=shlex.quote(str(self._relay.program)),
+            bash=shlex.quote(self._bash),
+            enter=shlex.quote(self._relay.entering),
+            refusing=self._relay.refusing('"${preflight_other%?__code=*}"'),
+            path=shlex.quote(self._own_path),
+            hook_filter=self._hook_filter,
+        )
+        self._program.parent.mkdir(exist_ok=True)
+        write_atomically(self._program, os.fsencode(script), mode=0o700)
+
+
+def _bash_on(path: str) -> str:
+    if found := shutil.which("bash", path=path):
+        return os.path.abspath(found)
+    raise BlockedError(
+        Kind.SHELL_FAILED, "Gemini CLI runs commands with `bash`, which is not on PATH", "Install it, or correct PATH."
+    )
+
+
+def _images(parts: Sequence[dict[str, Any]]) -> list[str]:
+    return [part["inlineData"]["data"] for part in parts if "inlineData" in part]
+
+
+SCRIPT = GeminiScript

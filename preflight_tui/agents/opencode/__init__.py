@@ -64,7 +64,7 @@ class OpenCode(Agent):
     def prober(self, invocation: Invocation) -> WorkerProber:
         if invocation.worker.rehearsed:
             from preflight_tui.agents.opencode.agent import OpenCodeConfig
-            from preflight_tui.agents.rehearsal.adapter import Rehearsal
+            from preflight_tui.agents.rehearsal.prober import Rehearsal
 
             return Rehearsal(invocation, OpenCodeConfig)
         from preflight_tui.agents.opencode.helper import OpenCodeHelper

@@ -59,7 +59,7 @@ class OpenCodeHelper(WorkerProber):
 
     @contextmanager
     def started(self, host: Supervisor) -> Iterator[None]:
-        from preflight_tui.agents.rehearsal.starting import helper_program
+        from preflight_tui.agents.rehearsal.launch_scripts import helper_program
 
         require_named_agent(self.worker)
         # OpenCode reads an organisation's configuration with the login, so its own program is given the real one.

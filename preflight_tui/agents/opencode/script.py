@@ -6,23 +6,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.agents.opencode.config import Configuration
+from preflight_tui.agents.opencode.agent import OpenCodeConfig
 from preflight_tui.agents.opencode.logins import Logins
-from preflight_tui.agents.opencode.plugins import Plugins
 from preflight_tui.agents.opencode.policy import require_named_agent
 from preflight_tui.agents.opencode.reading import BINARY_FAULT, IS_BINARY, numbered_lines, text_fault
-from preflight_tui.agents.opencode.redirect import USE_HELPER, Redirect
-from preflight_tui.agents.opencode.server import serving
-from preflight_tui.agents.opencode.survey import Survey, survey
-from preflight_tui.agents.rehearsal.agent import Script, Start
-from preflight_tui.agents.rehearsal.chat import Chat
-from preflight_tui.agents.rehearsal.stage import Session, quoted
-from preflight_tui.agents.rehearsal.wire import Answer, Call, Request
-from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.opencode.redirect import USE_HELPER, Plugins, Redirect, Survey, serving, survey
+from preflight_tui.agents.rehearsal.script import Script, Start
+from preflight_tui.agents.rehearsal.session import Session
+from preflight_tui.agents.rehearsal.wires import Answer, Call, Chat, Request
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.shell import commands_in
-from preflight_tui.common.text import shown
-from preflight_tui.workspace.project import Project
+from preflight_tui.common.text import quoted, shown
 
 _READS_AT_ONCE = 25
 _LONGEST_SECONDS = 2e6
@@ -39,7 +33,8 @@ class OpenCodeScript(Script):
     _tools: Sequence[str]
     _created: Path
 
-    def __init__(self, stage: Session, worker: Worker, config: Configuration, project: Project) -> None:
+    def __init__(self, stage: Session, agent: OpenCodeConfig) -> None:
+        worker, config, project = agent.invocation.worker, agent.configuration, agent.invocation.project
         assert worker.rehearsed
         self._stage, self._worker, self._config, self._project = stage, worker, config, project
         self._arguments = worker.rehearsed.arguments
@@ -189,3 +184,6 @@ class OpenCodeScript(Script):
             "at permission.external_directory.",
             file="opencode.json",
         )
+
+
+SCRIPT = OpenCodeScript

@@ -7,25 +7,25 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from preflight_tui.agents.base import Invocation, Job
-from preflight_tui.agents.rehearsal.agent import AgentConfig, Script, Start
-from preflight_tui.agents.rehearsal.conversation import BrokenError, Conversation
-from preflight_tui.agents.rehearsal.endpoint import PROMPT, Endpoint
+from preflight_tui.agents.rehearsal.endpoint import PROMPT, BrokenError, Conversation, Endpoint
 from preflight_tui.agents.rehearsal.hooks import HookFilter
+from preflight_tui.agents.rehearsal.launch_scripts import PATIENCE_SECONDS, Ended, Starter, text_of
+from preflight_tui.agents.rehearsal.prober import AgentConfig
 from preflight_tui.agents.rehearsal.relay import Relay, Watch, restoring
-from preflight_tui.agents.rehearsal.starting import PATIENCE_SECONDS, Ended, Starter, text_of
-from preflight_tui.agents.rehearsal.wire import Answer, Call
+from preflight_tui.agents.rehearsal.script import Script, Start
+from preflight_tui.agents.rehearsal.wires import Answer, Call
 from preflight_tui.agents.table import load_agent
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
-from preflight_tui.common.text import listed, plain, shown
+from preflight_tui.common.text import listed, quoted, shown
 from preflight_tui.process.command import Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 
 _FAREWELL_SECONDS = 10
-_LONGEST_QUOTE = 600
 _MEND_IT = (
     "Mend the launch command or the agent's configuration. If the launch works without Preflight, "
     "try another release of"
@@ -80,7 +80,9 @@ class Session:
 
         with closing(Endpoint(self._conversation)) as self._endpoint, ThreadPoolExecutor(1) as pool:
             self.url = self._endpoint.url
-            self.script = script = self._agent.script(self)
+            self.script = script = import_module(f"preflight_tui.agents.{self._agent.facts.provider}.script").SCRIPT(
+                self, self._agent
+            )
             self._endpoint.serve(script)
             start = script.start()
             self._restore = self._restoring(start)
@@ -299,9 +301,3 @@ class Session:
             words = self.script.start_failure(f"{ended.output}\n{ended.errors}")
             status = "" if ended.exit.code is None else f" (exit {ended.exit.code})"
             raise self.blocked(f"{error}{status}", words) from None
-
-
-def quoted(words: str) -> str:
-    """An agent's own words, on one line and of a length that fits in a reason."""
-    text = " ".join(plain(words).split())
-    return f"“{text[:_LONGEST_QUOTE]}{'…' if len(text) > _LONGEST_QUOTE else ''}”"

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from preflight_tui.agents.claude import ONLY_THE_HOSTS_PROVIDER
 from preflight_tui.agents.claude.credentials import CLOUDS
 from preflight_tui.agents.claude.settings import is_on, variables_in
 from preflight_tui.agents.credentials import Layer
-from preflight_tui.agents.rehearsal.stage import Session
+from preflight_tui.agents.rehearsal.hooks import Hook
+from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig, merged
 
@@ -105,3 +107,75 @@ def _anchored(path: Path | None, settings: dict[str, Any]) -> dict[str, Any]:
         if places := dig(settings, list, "sandbox", "filesystem", key):
             layers.append({"sandbox": {"filesystem": {key: list(map(place, places))}}})
     return merged(layers)
+
+
+_REQUESTS = ("initialize", "get_settings", "get_status", "get_hooks_listing", "reload_plugins")
+
+FLAGS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+QUESTIONS = "".join(
+    json.dumps({"type": "control_request", "request_id": name, "request": {"subtype": name}}) + "\n"
+    for name in _REQUESTS
+).encode()
+
+
+class Report:
+    def __init__(self, output: str) -> None:
+        answers: dict[str | None, dict[str, Any] | None] = {}
+        for line in output.split("\n"):
+            with suppress(ValueError):
+                response = dig(json.loads(line), dict, "response")
+                answers[dig(response, str, "request_id")] = dig(response, dict, "response")
+        session, settings, status, hooks, plugins = (answers.get(name) for name in _REQUESTS)
+        self.is_whole = session is not None and settings is not None
+        self.version = dig(session, str, "claude_code_version") or ""
+        self.account = dig(session, dict, "account") or {}
+        self.mode = dig(session, str, "current_permission_mode")
+        self.has_sandbox = dig(session, bool, "sandbox_enabled")
+        """It is None for a release that does not say."""
+        self.hooks = dig(hooks, list, "hooks")
+        """Every hook, from settings and plugins alike. It is None for a release that does not list them."""
+        self.plugin_folders = [dig(each, str, "path") or "" for each in dig(plugins, list, "plugins") or ()]
+        self.effective = dig(settings, dict, "effective") or {}
+        sources = dig(settings, list, "sources") or []
+        self.sources = {dig(each, str, "source"): dig(each, dict, "settings") or {} for each in sources}
+        """Each layer of settings by its name, from the weakest."""
+        sections: Sequence[object] = dig(status, list, "sections") or []
+        rows = (row for section in sections for row in dig(section, list, "rows") or ())
+        in_use = next((dig(row, str, "value") for row in rows if dig(row, str, "label") == "Anthropic base URL"), None)
+        # The settings' value is no more than a fallback, since it is listed even where Claude Code ignores it.
+        self.base_url = in_use or dig(self.effective, str, "env", "ANTHROPIC_BASE_URL")
+
+
+DECIDING = ("SessionStart", "Setup", "UserPromptSubmit", "UserPromptExpansion", "PreToolUse", "PermissionRequest")
+AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionDenied")
+CLOSING = ("Stop", "StopFailure", "SessionEnd", "MessageDisplay", "Notification")
+
+
+def unskippable_hooks(report: Report) -> Iterator[Hook]:
+    """Those that reach neither the shell prefix nor the endpoint: a URL, an MCP tool, or a program with `args`."""
+    listed = [each for each in report.hooks or () if dig(each, str, "type") not in ("prompt", "agent")]
+    in_shell = set(_shell_commands(report.sources))
+    if any(dig(each, str, "pluginName") for each in listed):
+        in_shell.update(_of_plugins(report))
+    for each in listed:
+        text = dig(each, str, "commandText") or ""
+        if dig(each, str, "type") != "command" or text not in in_shell:
+            yield Hook(dig(each, str, "event") or "", text, dig(each, str, "matcher") or "")
+
+
+def _of_plugins(report: Report) -> Iterator[str]:
+    """Claude Code's list does not tell a line of shell from a program with `args`, so their definitions must."""
+    for folder in filter(Path.is_absolute, map(Path, report.plugin_folders)):
+        for path in (*folder.glob("*.json"), *folder.glob("*/*.json")):
+            with suppress(OSError, ValueError, RecursionError):
+                yield from _shell_commands(json.loads(path.read_bytes()))
+
+
+def _shell_commands(content: object) -> Iterator[str]:
+    if isinstance(content, dict):
+        if (command := dig(content, str, "command")) and "args" not in content:
+            yield command
+        content = list(content.values())
+    if isinstance(content, list):
+        for item in content:
+            yield from _shell_commands(item)

@@ -4,53 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from preflight_tui.agents.base import Invocation, Job
-from preflight_tui.agents.credentials import Credentials
-from preflight_tui.agents.worker import Facts
+from preflight_tui.agents.base import Job
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Hint
-from preflight_tui.process.command import Command
 
 if TYPE_CHECKING:
-    from preflight_tui.agents.rehearsal.stage import Session
-    from preflight_tui.agents.rehearsal.wire import Answer, Call, Request, Wire
-
-
-class AgentConfig(Protocol):
-    """An agent as one launch would find it configured. Every launch makes one, so it starts no process."""
-
-    facts: Facts
-    start_up_edit: str = ""
-    """If it is known how the agent edits the project's files as it starts, a clause that tells the operator."""
-    credentials: Credentials
-    configured_variables: Mapping[str, str] = {}
-    """What its own settings add to a command's environment. The secrets among them are masked."""
-    traits: Mapping[str, str] = {}
-    """What binds its results, but is only a part of a file."""
-
-    def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
-        """`environment` is the agent's own, from inside any wrapper, with its secrets still in it."""
-
-    def files(self) -> list[str]:
-        """Its programs, configuration, rules, hooks and shell start-up files, also those that don't exist yet."""
-
-    def missing_credential(self) -> Blocker | None:
-        """Why the real launch would find no credential, as far as files and variables tell."""
-
-    def logins(self) -> Sequence[str]:
-        """The names of its saved logins, where only the running agent can tell which it needs. They bind the gate."""
-        return ()
-
-    def setting_behind(self, name: str) -> Hint | None:
-        """The setting by which the agent's shell has another value for a variable than its launch, or has none."""
-        return None
-
-    def script(self, stage: "Session") -> "Script": ...
-
-    def by_hand(self, job: Job) -> Command | None:
-        """A way to run the job in the agent's sandbox from a terminal, if there is one."""
-        return None
+    from preflight_tui.agents.rehearsal.wires import Answer, Call, Request, Wire
 
 
 class Start(Record):

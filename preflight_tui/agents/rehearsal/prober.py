@@ -4,15 +4,14 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from preflight_tui.agents.base import Invocation, Job, OnRead, WorkerProber
-from preflight_tui.agents.credentials import asked_warnings
+from preflight_tui.agents.credentials import Credentials, asked_warnings
 from preflight_tui.agents.reading import has_prompt, with_arguments
-from preflight_tui.agents.rehearsal.agent import AgentConfig
 from preflight_tui.agents.requirements import require_reproducible
 from preflight_tui.agents.table import load_agent
-from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.agents.wrappers import secrets_in, unwrap, with_assignments, wrapper_files
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.files import digest
@@ -23,7 +22,42 @@ from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace.environment import scrub
 
 if TYPE_CHECKING:
-    from preflight_tui.agents.rehearsal.stage import Session
+    from preflight_tui.agents.rehearsal.session import Session
+
+
+class AgentConfig(Protocol):
+    """An agent as one launch would find it configured. Every launch makes one, so it starts no process."""
+
+    invocation: Invocation
+    facts: Facts
+    start_up_edit: str = ""
+    """If it is known how the agent edits the project's files as it starts, a clause that tells the operator."""
+    credentials: Credentials
+    configured_variables: Mapping[str, str] = {}
+    """What its own settings add to a command's environment. The secrets among them are masked."""
+    traits: Mapping[str, str] = {}
+    """What binds its results, but is only a part of a file."""
+
+    def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        """`environment` is the agent's own, from inside any wrapper, with its secrets still in it."""
+
+    def files(self) -> list[str]:
+        """Its programs, configuration, rules, hooks and shell start-up files, also those that don't exist yet."""
+
+    def missing_credential(self) -> Blocker | None:
+        """Why the real launch would find no credential, as far as files and variables tell."""
+
+    def logins(self) -> Sequence[str]:
+        """The names of its saved logins, where only the running agent can tell which it needs. They bind the gate."""
+        return ()
+
+    def setting_behind(self, name: str) -> Hint | None:
+        """The setting by which the agent's shell has another value for a variable than its launch, or has none."""
+        return None
+
+    def by_hand(self, job: Job) -> Command | None:
+        """A way to run the job in the agent's sandbox from a terminal, if there is one."""
+        return None
 
 
 class Rehearsal(WorkerProber):
@@ -56,8 +90,8 @@ class Rehearsal(WorkerProber):
 
     @contextmanager
     def started(self, host: Supervisor) -> Iterator[None]:
-        from preflight_tui.agents.rehearsal.stage import Session
-        from preflight_tui.agents.rehearsal.starting import reaching_agent
+        from preflight_tui.agents.rehearsal.launch_scripts import reaching_agent
+        from preflight_tui.agents.rehearsal.session import Session
 
         invocation, command = self._invocation, self._command()
         with reaching_agent(invocation, command, self.environment.values, self._agent.credentials, host) as starter:

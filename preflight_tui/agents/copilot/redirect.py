@@ -1,0 +1,152 @@
+"""The variables that hold Copilot CLI to the endpoint."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import socket
+from collections.abc import Mapping, Sequence
+from io import BufferedRWPair
+from pathlib import Path
+from typing import Any
+
+from preflight_tui.agents.copilot.credentials import TOKENS
+from preflight_tui.agents.copilot.settings import LOGINS, STATE, Settings, read
+from preflight_tui.agents.rehearsal.script import Start
+from preflight_tui.agents.rehearsal.session import Session
+from preflight_tui.common.blockers import BlockedError, Kind
+from preflight_tui.common.files import token, write_atomically
+from preflight_tui.common.nested import dig, merged
+from preflight_tui.common.record import Record
+from preflight_tui.common.text import shown
+
+HIDDEN = re.compile(r"COPILOT_(?:PROVIDER|OTEL)_\w+|OTEL_EXPORTER_OTLP_\w+")
+"""Variables that say where requests and telemetry go. Copilot CLI keeps these from its commands."""
+
+IN_A_TOOL_CALL = "COPILOT_AGENT_SESSION_ID"
+"""Copilot CLI gives this variable to a tool's shell, and not to that of a hook."""
+_OTHER_ROUTES = ("COPILOT_ENABLE_ALT_PROVIDERS", "COPILOT_AGENT_MODEL", "COPILOT_AUTO_TIER")
+_ANY_MODEL = "rehearsal"
+_ROOM_IN_TOKENS = "1000000000"
+
+
+def pinned(stage: Session, settings: Settings, home: Path, shell: Path) -> dict[str, str | None]:
+    """Offline, Copilot CLI neither logs in nor calls GitHub. The variable of a provider outranks any list of them."""
+    listed_model = settings.listed_model
+    model = dig(listed_model, str, "modelId") or dig(listed_model, str, "id") or settings.model or _ANY_MODEL
+    providers = stage.folder / "providers.json"
+    providers.write_text('{"providers": [], "models": []}')
+    return {
+        **dict.fromkeys([*filter(HIDDEN.fullmatch, stage.environment), *_OTHER_ROUTES]),
+        **{name: f"preflight-{token()}" for name in TOKENS if name in stage.environment},
+        IN_A_TOOL_CALL: None,
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_BASE_URL": f"{stage.url}/v1",
+        "COPILOT_PROVIDERS_CONFIG": str(providers),
+        "COPILOT_MODEL": model,
+        # The tools on offer follow this name.
+        "COPILOT_PROVIDER_MODEL_ID": settings.variable("COPILOT_PROVIDER_MODEL_ID") or model,
+        # For a model that it does not know, this spares it from summing up a conversation that has grown long.
+        "COPILOT_PROVIDER_MAX_PROMPT_TOKENS": _ROOM_IN_TOKENS,
+        "COPILOT_HOME": str(home),
+        "COPILOT_BASH_PATH": str(shell),
+    }
+
+
+_LEFT_OUT = re.compile(r"providers\.json|logs|ide|run|.*(?:session|history|oauth|secret|\.lock|\.db).*")
+
+
+def make_home(settings: Settings, folder: Path) -> None:
+    """Files are copied, since Copilot CLI rewrites some as it starts. Folders, such as that of plugins, are linked."""
+    folder.mkdir()
+    try:
+        for name in os.listdir(settings.home) if settings.home.is_dir() else ():
+            path = settings.home / name
+            if name == STATE or _LEFT_OUT.fullmatch(name):
+                continue
+            if path.is_dir():
+                (folder / name).symlink_to(path)
+            elif path.is_file():
+                shutil.copy(path, folder / name)
+    except OSError as error:
+        raise BlockedError(
+            Kind.BAD_AGENT_CONFIG,
+            f"Copilot CLI's configuration can't be copied: {shown(str(error))}",
+            f"Make everything in {shown(str(settings.home))} readable.",
+        ) from None
+    state = {key: value for key, value in settings.state.items() if not LOGINS.fullmatch(key)}
+    (folder / STATE).write_text(json.dumps(state))
+    if settings.has_sandbox:  # it would hide the rehearsal's folder, with the scripts that start a probe
+        _extend(folder, ["sandbox", "userPolicy", "filesystem", "readonlyPaths"], [str(folder.parent)])
+
+
+def disable_hooks(folder: Path, keys: Sequence[str]) -> None:
+    """Each key stands for one hook at one event."""
+    if keys:
+        _extend(folder, ["disabledHooks"], keys)
+
+
+def _extend(folder: Path, place: Sequence[str], values: Sequence[str]) -> None:
+    """Add to a list in the stand-in's settings."""
+    own = read(folder / "settings.json")
+    added: Any = [*(dig(own, list, *place) or ()), *values]
+    for key in reversed(place):
+        added = {key: added}
+    write_atomically(folder / "settings.json", json.dumps(merged([own, added])).encode())
+
+
+_HOST = "127.0.0.1"
+
+
+class Report(Record):
+    models: frozenset[str]
+    """The ones that this release knows."""
+    hooks: Sequence[Mapping[str, Any]]
+    """Each has its `hookType`, its `source`, whether it is `enabled` and, unless it is managed, a `disableKey`."""
+
+
+class _Connection:
+    """JSON-RPC, where a header gives each message's length. It needs no timeout, since the server has a deadline."""
+
+    def __init__(self, stage: Session, stream: BufferedRWPair) -> None:
+        self._stage, self._stream = stage, stream
+
+    def call(self, method: str, **parameters: object) -> Any:
+        content = json.dumps({"jsonrpc": "2.0", "id": method, "method": method, "params": parameters}).encode()
+        self._stream.write(b"Content-Length: %d\r\n\r\n%s" % (len(content), content))
+        self._stream.flush()
+        while (message := self._receive()).get("id") != method:
+            pass
+        if "error" in message:
+            raise self._stage.blocked("did not report its configuration", message["error"]["message"])
+        return message["result"]
+
+    def _receive(self) -> Any:
+        header = self._stream.readline()
+        if not header:
+            raise ConnectionError
+        self._stream.readline()
+        return json.loads(self._stream.read(int(header.partition(b":")[2])))
+
+
+def consult(stage: Session, flags: Sequence[str], variables: Mapping[str, str | None]) -> Report:
+    """The server opens no session, so it runs none of the operator's hooks and MCP servers."""
+    with socket.create_server((_HOST, 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    password = secrets.token_hex(16)
+    start = Start([*flags, "--headless", f"--port={port}"], {**variables, "COPILOT_CONNECTION_TOKEN": password})
+    with stage.consulting(start, f"listening on port {port}"):
+        try:
+            with socket.create_connection((_HOST, port)) as connection, connection.makefile("rwb") as stream:
+                return _report(stage, _Connection(stage, stream), password)
+        except OSError:
+            raise stage.blocked("ended or hung before it had reported its configuration") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise stage.blocked("reported its configuration in a format that Preflight does not know") from None
+
+
+def _report(stage: Session, server: _Connection, password: str) -> Report:
+    stage.script.version = shown(server.call("connect", token=password)["version"])
+    models = frozenset(model["id"] for model in server.call("models.getBuiltInCatalog")["models"])
+    return Report(models, server.call("hooks.discover", projectPaths=[str(stage.project.root)])["hooks"])
