@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from preflight_tui.common.text import plain
-from preflight_tui.contracts.collection import NOTE, without_result
+from preflight_tui.contracts.result_lines import NOTE, without_result
 
 _LONGEST_LINE = 500
 

@@ -10,8 +10,7 @@ from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.status import Hint, Phase, Row, Table
 from preflight_tui.common.text import counted, shown
 from preflight_tui.contracts import design
-from preflight_tui.contracts.artifacts import EXPORT_AGAIN, inspect_frame
-from preflight_tui.contracts.frames import Frame, frames, is_visual
+from preflight_tui.contracts.design import EXPORT_AGAIN, Frame, frames, inspect_frame, is_visual
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import read_export
 from preflight_tui.manifest.design_v2 import ExportV2

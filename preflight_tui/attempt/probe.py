@@ -10,7 +10,7 @@ from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Row, Status, Table
 from preflight_tui.common.text import shown
-from preflight_tui.contracts.frames import frames
+from preflight_tui.contracts.design import frames
 from preflight_tui.contracts.judge import judge
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
@@ -74,7 +74,7 @@ def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, 
         return outcome
     judgement = judge(definition, check, ending.code, log.results())
     return Outcome(
-        tuple(Blocker(Kind.CONTRACT_BROKEN, fault) for fault in judgement.faults[:_MOST_FAULTS]),
+        judgement.blockers[:_MOST_FAULTS],
         ending,
         judgement.table,
     )

@@ -10,7 +10,7 @@ from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import real_path
 from preflight_tui.common.text import shown
-from preflight_tui.contracts.frames import file_artifacts, frames
+from preflight_tui.contracts.design import file_artifacts, frames
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.manifest import Input

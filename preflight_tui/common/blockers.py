@@ -12,10 +12,10 @@ class Kind(StrEnum):
     # The operator's files
     UNAPPROVED = "unapproved"
     BAD_PLAN = "bad-plan"
-    BAD_DESIGN = "bad-design"
+    BAD_DESIGN = "bad-design"  # the case, if it is about one
     BAD_PATH = "bad-path"
     INPUT_CHANGED = "input-changed"
-    NOT_PINNED = "not-pinned"
+    NOT_PINNED = "not-pinned"  # the case, if it is about one
     RUNTIME_FILE_MISSING = "runtime-file-missing"
     NO_WORKER = "no-worker"
 
@@ -25,7 +25,7 @@ class Kind(StrEnum):
     NOT_STARTED = "not-started"  # the program
     COMMAND_FAILED = "command-failed"
     TIMED_OUT = "timed-out"
-    CONTRACT_BROKEN = "contract-broken"
+    CONTRACT_BROKEN = "contract-broken"  # the cases, if it is about some
     PROCESS_LOST = "process-lost"
 
     # The workspace

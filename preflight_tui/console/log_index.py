@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rich.cells import cell_len, chop_cells
 
 from preflight_tui.common.text import coloured, plain
-from preflight_tui.contracts.collection import starts_with_result, without_result
+from preflight_tui.contracts.result_lines import starts_with_result, without_result
 
 BLOCK_BYTES = 16_384
 

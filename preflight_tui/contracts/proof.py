@@ -1,65 +1,33 @@
-"""The proof contract: each case must tell right work from wrong, and be the case that the plan asks for."""
+"""What a proof check must be before it is probed: consistent in itself, and the one that the plan asks for."""
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from preflight_tui.common.blockers import Blocker, Kind
-from preflight_tui.common.status import Row, Table
-from preflight_tui.common.text import listed
-from preflight_tui.contracts.result import Judgement, envelope_faults, mismatch, own_errors, spelled
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.settings import Plan
 
-CONTROLS = ("baseline", "reference", "broken")
-OUTCOMES = {"fail_to_pass": ("FAIL", "PASS", "FAIL"), "preserve": ("PASS", "PASS", "FAIL")}
 _METHODS = {"test:": "fail_to_pass", "guard:": "preserve"}
 
-
-def judge_proof(contract: ProofContract, result: dict[str, Any]) -> Judgement:
-    controls = result.get("controls")
-    if not controls and (errors := own_errors(result)):
-        return Judgement(tuple(errors))  # Nothing ran, so a fault for each cell would only hide the cause.
-    if not isinstance(controls, dict):
-        cases = listed([case.id for case in contract.cases])
-        fault = f"case {cases}: controls: no outcome is given by selector, and totals prove nothing"
-        return Judgement((fault, *envelope_faults(result)))
-    outcomes = {name: found if isinstance(found := controls.get(name), dict) else {} for name in CONTROLS}
-    faults, rows = [], []
-    for case in contract.cases:
-        cells, wrong = [case.id, case.kind], []
-        for control, expected in zip(CONTROLS, OUTCOMES[case.kind], strict=True):
-            observed = outcomes[control].get(case.selector)
-            if observed != expected:
-                faults.append(mismatch(f"case {case.id}: controls.{control}", expected, observed))
-                wrong.append(len(cells))
-            cells.append(expected if observed == expected else f"{spelled(observed)}, not {expected}")
-        rows.append(Row(cells=tuple(cells), wrong=tuple(wrong)))
-    for control in CONTROLS:
-        if extra := sorted(outcomes[control].keys() - {case.selector for case in contract.cases}):
-            faults.append(f"controls.{control}: the contract has no selector {listed(extra)}")
-    if extra := sorted(controls.keys() - set(CONTROLS)):
-        faults.append(f"controls: there is no control {listed(extra)}")
-    table = Table(columns=("case", "kind", *CONTROLS), rows=tuple(rows))
-    return Judgement((*faults, *envelope_faults(result)), table)
+"""How a criterion's verification method starts, and the kind of case that it then asks for."""
 
 
 def contract_blockers(contract: ProofContract) -> Iterator[Blocker]:
-    """Reports the faults in the contract itself, which block before any probe runs."""
+    """Reports the faults in the contract itself."""
     for case in contract.cases:
         if not carries(case.selector, case.id):
             if name := "_".join(_words(case.id)):
                 recovery = f"Put {name} in the test's own name, and update the selector."
             else:
                 recovery = "Give the case an id with a letter or a digit, then approve."
-            yield Blocker(
-                Kind.CONTRACT_BROKEN, f"case {case.id}: selector: {case.selector} does not carry the id", recovery
-            )
+            reason = f"case {case.id}: selector: {case.selector} does not carry the id"
+            yield Blocker(Kind.CONTRACT_BROKEN, reason, recovery, subjects=(case.id,))
         if case.kind == "fail_to_pass" and not contract.test_changes_allowed:
             yield Blocker(
                 Kind.CONTRACT_BROKEN,
                 f"case {case.id}: kind: fail_to_pass needs a new test, but test_changes_allowed is false",
                 "Have the task's owner allow test changes, then approve the manifest.",
+                subjects=(case.id,),
             )
 
 

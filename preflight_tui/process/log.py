@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from preflight_tui.common.files import naming
-from preflight_tui.contracts.result import PREFIX
+from preflight_tui.contracts.result_lines import PREFIX
 from preflight_tui.process.redaction import Redactor
 
 HEAD_BYTES = 255 << 20

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from preflight_tui.contracts.collection import NOTE, starts_with_result
+from preflight_tui.contracts.result_lines import NOTE, starts_with_result
 
 _MOST_BYTES = 16_384
 _BLOCK_BYTES = 1 << 16

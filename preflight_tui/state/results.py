@@ -5,7 +5,7 @@ from typing import Literal
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Context, Hint, Phase, Status, Table
-from preflight_tui.contracts.artifacts import Provenance
+from preflight_tui.contracts.design import Provenance
 from preflight_tui.workspace.room import Room
 
 ResultKind = Literal["gate", "step", "check"]

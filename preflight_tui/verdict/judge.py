@@ -6,7 +6,7 @@ from preflight_tui.agents.reading import configured_workers, has_worker_probes
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Phase, Status, overall
-from preflight_tui.contracts.frames import is_visual
+from preflight_tui.contracts.design import is_visual
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.state.journal import phase_receipt_name

@@ -10,7 +10,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.release import __version__
 from preflight_tui.common.remembering import remembered
 from preflight_tui.common.text import listed
-from preflight_tui.contracts.frames import frames
+from preflight_tui.contracts.design import frames
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.state.caches import load_identities

@@ -9,7 +9,7 @@ from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Hint, Phase, Status
-from preflight_tui.contracts.artifacts import Provenance
+from preflight_tui.contracts.design import Provenance
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import Step
 from preflight_tui.state.journal import RunState

@@ -32,6 +32,10 @@ GOOD = {
 LINE = json.dumps(GOOD).encode()
 
 
+def reasons(judgement):
+    return tuple(blocker.reason for blocker in judgement.blockers)
+
+
 def verdict(result, definition=DEFINITION, code=0):
     return judge(definition, CHECK, code, [json.dumps(result).encode()])
 
@@ -56,7 +60,7 @@ def changed(place, value):
 )
 def test_a_result_that_repeats_the_contract_is_ready(result):
     judgement = verdict(result)
-    assert judgement.faults == ()
+    assert reasons(judgement) == ()
     assert not any(row.wrong for row in judgement.table.rows)
 
 
@@ -76,13 +80,13 @@ def test_a_result_that_repeats_the_contract_is_ready(result):
     ids=range(9),
 )
 def test_it_takes_exit_0_and_one_result(code, lines, fault):
-    [found] = judge(DEFINITION, CHECK, code, lines).faults
+    [found] = reasons(judge(DEFINITION, CHECK, code, lines))
     assert fault in found
 
 
 @pytest.mark.parametrize("key", GOOD)
 def test_every_field_is_required(key):
-    faults = verdict({name: value for name, value in GOOD.items() if name != key}).faults
+    faults = reasons(verdict({name: value for name, value in GOOD.items() if name != key}))
     assert faults[0].startswith(f"{key}: expected ")
 
 
@@ -104,7 +108,7 @@ def test_every_field_is_required(key):
 )
 def test_a_wrong_field_is_named_and_marked(place, value, expected, observed):
     judgement = verdict(changed(place, value))
-    assert judgement.faults == (f"{place}: expected {expected}, observed {observed}",)
+    assert reasons(judgement) == (f"{place}: expected {expected}, observed {observed}",)
     assert [(row.cells, row.wrong) for row in judgement.table.rows if row.wrong] == [
         ((place, expected, observed), (2,))
     ]
@@ -113,29 +117,29 @@ def test_a_wrong_field_is_named_and_marked(place, value, expected, observed):
 @pytest.mark.parametrize("sources", [{}, {"font_sources": []}])
 def test_only_a_design_needs_font_sources(sources):
     result = {name: value for name, value in GOOD.items() if name != "font_sources"} | sources
-    assert verdict(result, DEFINITION.but(manifest=DEFINITION.manifest.but(design=None))).faults == ()
-    assert verdict(result).faults[0].startswith("font_sources: expected ")
+    assert reasons(verdict(result, DEFINITION.but(manifest=DEFINITION.manifest.but(design=None)))) == ()
+    assert reasons(verdict(result))[0].startswith("font_sources: expected ")
 
 
 def test_errors_block_whatever_the_status_says():
-    assert verdict(GOOD | {"errors": ["teardown: port still open"]}).faults == ("teardown: port still open",)
+    assert reasons(verdict(GOOD | {"errors": ["teardown: port still open"]})) == ("teardown: port still open",)
 
 
 @pytest.mark.parametrize("paths", [["other.woff2"], ["other.woff2", FONT]])
 def test_the_family_must_come_from_just_the_cases_files(paths):
-    [fault] = verdict(changed("font_sources", [SOURCE | {"path": path} for path in paths])).faults
+    [fault] = reasons(verdict(changed("font_sources", [SOURCE | {"path": path} for path in paths])))
     assert fault == f'case cart.empty: font_sources[Inter]: expected ["{FONT}"], observed {json.dumps(paths)}'
 
 
 def test_a_font_is_named_from_the_checks_cwd():
     folder, _, name = FONT.rpartition("/")
     line = json.dumps(changed("font_sources", [SOURCE | {"path": name}])).encode()
-    assert judge(DEFINITION, CHECK.but(cwd=folder), 0, [line]).faults == ()
-    assert judge(DEFINITION, CHECK.but(cwd=folder), 0, [LINE]).faults
+    assert reasons(judge(DEFINITION, CHECK.but(cwd=folder), 0, [line])) == ()
+    assert reasons(judge(DEFINITION, CHECK.but(cwd=folder), 0, [LINE]))
 
 
 def test_the_font_must_have_its_approved_bytes():
-    [fault] = verdict(changed("font_sources", [SOURCE | {"sha256": "0" * 64}])).faults
+    [fault] = reasons(verdict(changed("font_sources", [SOURCE | {"sha256": "0" * 64}])))
     assert fault.startswith(f"case cart.empty: font_sources[Inter].sha256: expected {SOURCE['sha256']}")
 
 
@@ -151,5 +155,15 @@ def test_the_font_must_have_its_approved_bytes():
 )
 def test_a_faulty_source_is_not_overlooked_beside_a_good_one(entry):
     no_design = DEFINITION.but(manifest=DEFINITION.manifest.but(design=None))
-    [fault] = verdict(changed("font_sources", [SOURCE, entry]), no_design).faults
+    [fault] = reasons(verdict(changed("font_sources", [SOURCE, entry]), no_design))
     assert fault.startswith("font_sources[1]: expected a family, a path inside the project and a sha256")
+
+
+def test_a_blocker_says_what_broke_and_quotes_only_the_probe():
+    def facts(judgement):
+        return [(blocker.kind, blocker.subjects, blocker.quoted) for blocker in judgement.blockers]
+
+    assert facts(verdict(GOOD, code=3)) == [("command-failed", (), "")]
+    assert facts(verdict(GOOD | {"errors": ["no browser"]}, code=1)) == [("contract-broken", (), "no browser")]
+    wrong_font = changed("font_sources", [SOURCE | {"sha256": "0" * 64}])
+    assert facts(verdict(wrong_font)) == [("contract-broken", ("cart.empty",), "")]

@@ -7,8 +7,7 @@ import struct
 import pytest
 
 from preflight_tui.contracts import design
-from preflight_tui.contracts.artifacts import inspect_frame
-from preflight_tui.contracts.frames import frames
+from preflight_tui.contracts.design import frames, inspect_frame
 from preflight_tui.manifest.definition import Definition, read_definition
 from tests.visual.example import ASSET, CONTEXT, EXAMPLE, EXPORT, FONT, MANIFEST, PARTS, SCREENSHOT
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from preflight_tui.contracts.proof import carries, contract_blockers, judge_proof, plan_blockers
+from preflight_tui.contracts.judge import judge_proof
+from preflight_tui.contracts.proof import carries, contract_blockers, plan_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.settings import Plan
 
@@ -21,13 +22,17 @@ def contract(cases=CASES, allowed=True):
     return ProofContract.from_data({"kind": "proof", "test_changes_allowed": allowed, "cases": cases})
 
 
+def reasons(judgement):
+    return tuple(blocker.reason for blocker in judgement.blockers)
+
+
 def verdict(controls=TABLE, **fields):
     return judge_proof(contract(), ENVELOPE | {"controls": controls} | fields)
 
 
 def test_the_right_table_is_ready():
     judgement = verdict()
-    assert judgement.faults == ()
+    assert reasons(judgement) == ()
     assert judgement.table.columns == ("case", "kind", "baseline", "reference", "broken")
     assert [row.cells for row in judgement.table.rows] == [
         ("C1", "fail_to_pass", "FAIL", "PASS", "FAIL"),
@@ -42,7 +47,7 @@ def test_any_other_outcome_in_any_cell_blocks(case, control):
     for outcome in (outcome for outcome in OUTCOMES if outcome != right):
         judgement = verdict(TABLE | {control: TABLE[control] | {case["selector"]: outcome}})
 
-        assert judgement.faults == (f"case {case['id']}: controls.{control}: expected {right}, observed {outcome}",)
+        assert reasons(judgement) == (f"case {case['id']}: controls.{control}: expected {right}, observed {outcome}",)
         marked = [(row.cells[0], judgement.table.columns[i]) for row in judgement.table.rows for i in row.wrong]
         assert marked == [(case["id"], control)]
 
@@ -63,12 +68,12 @@ def test_any_other_outcome_in_any_cell_blocks(case, control):
     ],
 )
 def test_each_control_must_name_just_the_contracts_selectors(controls, fault):
-    assert verdict(controls, passed=2, failed=0).faults[0].startswith(fault)
+    assert reasons(verdict(controls, passed=2, failed=0))[0].startswith(fault)
 
 
 @pytest.mark.parametrize(("key", "value"), [("setup", False), ("teardown", None), ("status", "OK"), ("kind", "proof")])
 def test_the_right_table_does_not_excuse_the_envelope(key, value):
-    [fault] = verdict(**{key: value}).faults
+    [fault] = reasons(verdict(**{key: value}))
     assert fault.startswith(f"{key}: expected")
 
 
@@ -78,7 +83,7 @@ def test_a_blocked_result_still_fills_the_table():
 
 
 def test_when_nothing_ran_the_probes_own_error_is_the_reason():
-    assert verdict({}, status="BLOCKED", errors=["inventory.json: line 3"]).faults == ("inventory.json: line 3",)
+    assert reasons(verdict({}, status="BLOCKED", errors=["inventory.json: line 3"])) == ("inventory.json: line 3",)
 
 
 @pytest.mark.parametrize(
