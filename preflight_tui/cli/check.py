@@ -11,7 +11,7 @@ from preflight_tui.cli.progress import with_progress
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import PHASES
 from preflight_tui.launching.resume import check_again
-from preflight_tui.reporting.overview_text import held_elsewhere
+from preflight_tui.reporting.text import held_elsewhere
 from preflight_tui.state.outputs import own_outputs, writing_to
 from preflight_tui.verdict.projects import held_in_worktrees
 from preflight_tui.verdict.review import review

@@ -50,7 +50,7 @@ def _open_project(options: Namespace) -> int:
 def _watch_project(options: Namespace) -> int:
     from preflight_tui.console.app import Console
     from preflight_tui.console.watch_screen import WatchScreen
-    from preflight_tui.live.watched import WatchedProject
+    from preflight_tui.live.watched_project import WatchedProject
 
     with closing(WatchedProject(run_of(options))) as project:
         app = Console(lambda: WatchScreen(project))
@@ -60,8 +60,8 @@ def _watch_project(options: Namespace) -> int:
 
 def _open_overview(options: Namespace) -> int:
     from preflight_tui.console.app import Console
-    from preflight_tui.console.operator_overview import OperatorOverviewScreen
-    from preflight_tui.live.open_overview import OpenOverview
+    from preflight_tui.console.operator_screen import OperatorOverviewScreen
+    from preflight_tui.live.project import OpenOverview
 
     with closing(OpenOverview(find_state_dir(options.state_dir))) as projects:
         app = Console(lambda: OperatorOverviewScreen(projects))
@@ -72,7 +72,7 @@ def _open_overview(options: Namespace) -> int:
 def _watch_overview(options: Namespace) -> int:
     from preflight_tui.console.app import Console
     from preflight_tui.console.overview_screen import OverviewScreen
-    from preflight_tui.live.overview import WatchedOverview
+    from preflight_tui.live.watched_overview import WatchedOverview
 
     with closing(WatchedOverview(find_state_dir(options.state_dir))) as projects:
         app = Console(lambda: OverviewScreen(projects))

@@ -15,9 +15,10 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
 from preflight_tui.fixing.applying import apply
 from preflight_tui.fixing.candidates import propose
-from preflight_tui.fixing.proposal import Proof, Proposal, Trial
-from preflight_tui.fixing.trials import TrialRequest, prove
-from preflight_tui.fixing.wording import (
+from preflight_tui.fixing.proposal import (
+    Proof,
+    Proposal,
+    Trial,
     by_hand,
     conclusion,
     fixes_report,
@@ -26,6 +27,7 @@ from preflight_tui.fixing.wording import (
     trial_title,
     without_candidates,
 )
+from preflight_tui.fixing.trials import TrialRequest, prove
 from preflight_tui.launching.resume import check_again
 from preflight_tui.reporting.report import report
 from preflight_tui.reporting.text import difference, marked, styled
@@ -34,6 +36,9 @@ from preflight_tui.state.outputs import own_outputs, writing_to
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.view import RunView, view_of
+
+_LINE_COLOURS = {"+": "32", "-": "31", " ": "2"}
+_WIDEST_COLUMN = 30
 
 
 def fix_command(options: Namespace) -> int:
@@ -133,10 +138,6 @@ class _Fix:
             return conclude(view, self._options)
         emit(as_json(report(view) | {"fixes": fixes_report(proposal, proof, is_applied=True)}))
         return exit_code(view)
-
-
-_LINE_COLOURS = {"+": "32", "-": "31", " ": "2"}
-_WIDEST_COLUMN = 30
 
 
 def _candidate_lines(proposal: Proposal) -> Iterator[str]:

@@ -9,10 +9,10 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import Status
 from preflight_tui.manifest.manifest import Manifest
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.reporting.overview import NO_PROJECTS, arranged, summarise
-from preflight_tui.reporting.overview_text import held_elsewhere, overview
+from preflight_tui.reporting.overview import NO_PROJECTS, arranged, overview, summarise
 from preflight_tui.reporting.report import report as json_report
 from preflight_tui.reporting.report import report_of_all
+from preflight_tui.reporting.text import held_elsewhere
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.projects import KnownProject, held_in_worktrees, known_projects, view_now
 from preflight_tui.verdict.run import find_state_dir

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.cli.output import note
-from preflight_tui.reporting.progress import progress_line, still_running_line
+from preflight_tui.reporting.text import progress_line, still_running_line
 from preflight_tui.state.results import Result
 
 _SECONDS_BETWEEN_REMINDERS = 5

@@ -11,7 +11,7 @@ from textual.screen import Screen
 from textual.theme import ThemeProvider
 
 from preflight_tui.common.signals import ENDING_SIGNALS
-from preflight_tui.console.base_screen import BaseScreen
+from preflight_tui.console.base import BaseScreen
 from preflight_tui.console.dialogs import Dialog, Palette, QuitDialog, help_text
 from preflight_tui.console.driver import TerminalDriver
 from preflight_tui.console.styling import text

@@ -11,7 +11,7 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
-from preflight_tui.console.page import Page
+from preflight_tui.console.base import Page
 from preflight_tui.console.styling import keys, text
 
 

@@ -1,29 +1,36 @@
 """The tabs under the recovery panel: each probe's log, Details and History."""
 
 import shlex
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from textual import events
+from textual import events, work
 from textual.app import ComposeResult
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
+from textual.message import Message
 from textual.widget import Widget
-from textual.widgets import Input, Static
+from textual.widgets import Input, OptionList, Static
 
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import seconds, shown
+from preflight_tui.console.base import Page
 from preflight_tui.console.details import details
-from preflight_tui.console.history import History
 from preflight_tui.console.log_view import LogView
-from preflight_tui.console.page import Page
 from preflight_tui.console.styling import MUTED, colour, text, update
 from preflight_tui.reporting.wording import SYMBOLS
+from preflight_tui.state.journal import JournalReader, attempt_numbers
 from preflight_tui.state.results import Probe
+from preflight_tui.state.store import Store
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView
 
 DETAILS, HISTORY = "Details", "History"
+_HistoryEntry = tuple[Content, str, tuple[Path, Probe] | None]
+"""A line, the name of the tab that it opens, and the log and probe of that tab."""
 
 
 class Tab(Record):
@@ -36,6 +43,51 @@ class Tab(Record):
         mark = text(f"{SYMBOLS[self.status]} ", colour(self.status)) if self.status else ""
         label = Content.assemble(" ", mark, text(self.name, "bold underline" if is_current else MUTED), " ")
         return label.stylize_before("on $primary 35%") if is_current else label
+
+
+class History(OptionList):
+    BINDINGS = [
+        Binding("j", "cursor_down", show=False),
+        Binding("k", "cursor_up", show=False),
+        Binding("g", "first", show=False),
+        Binding("G", "last", show=False),
+    ]
+
+    class Opened(Message):
+        def __init__(self, label: str, log: Path, probe: Probe) -> None:
+            super().__init__()
+            self.label, self.log, self.probe = label, log, probe
+
+    class _Loaded(Message):
+        def __init__(self, entries: list[_HistoryEntry]) -> None:
+            super().__init__()
+            self.entries = entries
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._entries: list[_HistoryEntry] = []
+        self._loaded: tuple[str, int, bool] | None = None
+
+    def show(self, item: Item, view: RunView) -> None:
+        if self._loaded != (wanted := (item.key, view.attempt, view.is_running)):
+            self._loaded = wanted
+            self._load(item, Store(view.folder))
+
+    @work(thread=True, exclusive=True)
+    def _load(self, item: Item, store: Store) -> None:
+        entries = list(_entries(item, store))
+        if self._loaded and self._loaded[0] == item.key:
+            self.post_message(self._Loaded(entries))
+
+    def on_history__loaded(self, message: _Loaded) -> None:
+        self._entries = message.entries or [(text("No attempts yet.", MUTED), "", None)]
+        self.set_options(prompt for prompt, _, _ in self._entries)
+        self.highlighted = 0
+
+    def on_option_list_option_selected(self, message: OptionList.OptionSelected) -> None:
+        _, label, opened = self._entries[message.option_index]
+        if opened:
+            self.post_message(self.Opened(label, *opened))
 
 
 class Inspector(Vertical):
@@ -191,3 +243,30 @@ def _output_tabs(item: Item, view: RunView) -> list[Tab]:
 def _as_typed(item: Item) -> str:
     argv = item.command.argv if item.command else ()
     return " ".join(word if word.startswith("{") and " " not in word else shlex.quote(word) for word in argv)
+
+
+def _verdict(status: Status) -> Content:
+    return text(f"{SYMBOLS[status]} {status.lower()} ", colour(status))
+
+
+def _entries(item: Item, store: Store) -> Iterator[_HistoryEntry]:
+    for number in reversed(attempt_numbers(store)):
+        state = JournalReader(store).read(number)
+        lead = text(f"#{number:<3} {time.strftime('%d %b %H:%M', time.localtime(state.started))} ", MUTED)
+        for result in state.results.values():
+            if result.attempt != number or not item.is_for(result):
+                continue
+            if result.reused_from or not result.probes:
+                note = f"reused from #{result.reused_from}" if result.reused_from else result.summary
+                note = next((blocker.reason for blocker in result.blockers), note)
+                if result.stopped_by:
+                    note = f"by the {result.stopped_by} gate"
+                yield Content.assemble(lead, _verdict(result.status), text(note)), "", None
+                continue
+            for probe in result.probes:
+                notes = " ".join(filter(None, (result.role, probe.context, seconds(probe.duration))))
+                yield (
+                    Content.assemble(lead, _verdict(probe.status), text(notes)),
+                    f"#{number}",
+                    (store.folder / probe.log, probe),
+                )

@@ -2,14 +2,16 @@
 
 from functools import partial
 
-from preflight_tui.console.by_hand import editor, pasteable
+from preflight_tui.console.base import key
 from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
-from preflight_tui.console.hand_over import hand_over
-from preflight_tui.console.watch_screen import WatchScreen, key
-from preflight_tui.live.project import OpenProject
+from preflight_tui.console.hand_over import editor, hand_over, pasteable
+from preflight_tui.console.overview_screen import OverviewScreen
+from preflight_tui.console.watch_screen import WatchScreen
+from preflight_tui.live.project import OpenOverview, OpenProject
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.process.command import Command
+from preflight_tui.reporting.overview import Summary
 from preflight_tui.state.results import Probe
 from preflight_tui.verdict.verdict import Item
 
@@ -167,3 +169,37 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         if item and self.view and self.view.review:
             return self.project.probe_command(self.view.review.definition, item, shell=shell)
         return None
+
+
+class OperatorOverviewScreen(OverviewScreen, inherit_bindings=False):
+    CAN_ACT = True
+    BINDINGS = [
+        *OverviewScreen.BINDINGS[:2],
+        key("r", "resume", "Resume", "Check what is not READY, and wake held launches", show=True),
+        key("p", "pause", "Pause", "Pause the project; a checkout pauses its worktrees too", show=True),
+        *OverviewScreen.BINDINGS[2:],
+    ]
+
+    overview: OpenOverview
+
+    def __init__(self, overview: OpenOverview) -> None:
+        super().__init__(overview)
+        overview.on_note = lambda message, is_error: self.tell(message, is_error=is_error)
+
+    def warning_before_quitting(self) -> str | None:
+        return PROBES_RUNNING if self.overview.is_busy else None
+
+    def console_of(self, summary: Summary) -> OperatorScreen:
+        screen = OperatorScreen(self.overview.open(summary))
+        self.overview.take_notes_of(screen.project)  # its attempt may outlast its screen
+        return screen
+
+    def action_resume(self) -> None:
+        if self.selected:
+            with self._showing_errors():
+                self.overview.resume(self.selected)
+
+    def action_pause(self) -> None:
+        if self.selected:
+            with self._showing_errors():
+                self.overview.pause(self.selected)

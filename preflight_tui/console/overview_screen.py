@@ -9,14 +9,12 @@ from textual.message import Message
 from textual.widgets import Static
 
 from preflight_tui.common.text import counted, shown
-from preflight_tui.console.base_screen import BaseScreen
-from preflight_tui.console.project_list import ProjectList
-from preflight_tui.console.project_preview import ProjectPreview
+from preflight_tui.console.base import BaseScreen, key
+from preflight_tui.console.overview_panes import ProjectList, ProjectPreview
 from preflight_tui.console.styling import MUTED, colour, spread, text
-from preflight_tui.console.watch_screen import WatchScreen, key
-from preflight_tui.live.overview import WatchedOverview
-from preflight_tui.reporting.condition import Condition
-from preflight_tui.reporting.overview import NO_PROJECTS, Summary, counts
+from preflight_tui.console.watch_screen import WatchScreen
+from preflight_tui.live.watched_overview import WatchedOverview
+from preflight_tui.reporting.overview import NO_PROJECTS, Condition, Summary, counts
 
 _SECONDS_BETWEEN_CLOCK_UPDATES = 20
 

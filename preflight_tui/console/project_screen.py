@@ -2,17 +2,20 @@
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
+from textual.content import Content
 from textual.message import Message
+from textual.widget import Widget
 from textual.widgets import Static
 
-from preflight_tui.console.banner import Banner, problems
-from preflight_tui.console.base_screen import BaseScreen
+from preflight_tui.common.status import Status
+from preflight_tui.common.text import shown
+from preflight_tui.console.base import BaseScreen, Page
 from preflight_tui.console.inspector import Inspector
-from preflight_tui.console.page import Page
 from preflight_tui.console.phases import PhasePane, Phases
 from preflight_tui.console.recovery import Recovery
-from preflight_tui.console.selection import most_relevant, row_of_launch, same_row
-from preflight_tui.live.watched import WatchedProject
+from preflight_tui.console.styling import MUTED, keys, spread, text, tone
+from preflight_tui.live.watched_project import WatchedProject
+from preflight_tui.reporting.wording import SYMBOLS, tally
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView
 
@@ -128,3 +131,83 @@ def _needing_attention(view: RunView) -> set[str]:
     """The launches that are held or have failed."""
     held = {launch.id for launch in view.launches if launch.state == "held"}
     return held | {item.key for item in view.rows if item.has_failed}
+
+
+def most_relevant(view: RunView, selected: Item | None) -> Item:
+    """The row that is running, else the first that blocks, else a recorded launch, else one that is not READY."""
+    rows = [item for item in view.rows if item.kind != "launch"]
+    current = [item for item in rows if selected and item.key == selected.key]
+    running = [item for item in (*current, *rows) if _has_running_probe(item)]
+    blocked = [item for item in rows if item.blockers]
+    failed = [item for item in view.rows if item.has_failed]
+    if view.is_running:
+        return (running or blocked or current or failed or rows)[0]
+    recorded = [item for item in view.rows if item.kind == "launch" and item.launch and item.launch.recording]
+    followed = [item for item in recorded if selected and item.key == selected.key]
+    live = [item for item in recorded if item.launch and item.launch.is_live]
+    unready = [item for item in (*current, *rows) if item.status is not Status.READY]
+    return (blocked or failed or followed or live or unready or [item for item in (*current, *rows) if item.check])[0]
+
+
+def same_row(view: RunView, selected: Item | None) -> Item:
+    """The selected row in a new view, or the most relevant one if it has gone."""
+    same = (item for item in view.rows if selected and item.key == selected.key)
+    return next(same, None) or most_relevant(view, selected)
+
+
+def row_of_launch(view: RunView, launch_id: str | None) -> Item | None:
+    """A launch's own row comes before those of its results."""
+    return next((item for item in view.rows if item.launch and item.launch.id == launch_id), None)
+
+
+def neighbour(view: RunView, selected: Item, by: int) -> Item:
+    rows = view.rows
+    return rows[min(max(_position(rows, selected) + by, 0), len(rows) - 1)]
+
+
+def next_blocked(view: RunView, selected: Item) -> Item | None:
+    rows = view.rows
+    start = _position(rows, selected) + 1
+    return next((item for item in (*rows[start:], *rows[:start]) if item.blockers or item.has_failed), None)
+
+
+def _has_running_probe(item: Item) -> bool:
+    return any(probe.status is Status.RUNNING for _, probe in item.probes)
+
+
+def _position(rows: list[Item], selected: Item) -> int:
+    return [item.key for item in rows].index(selected.key)
+
+
+class Banner(Widget):
+    def __init__(self, project: str, mode: str) -> None:
+        super().__init__()
+        self.project, self.mode = project, mode
+        self.view: RunView | None = None
+
+    def render(self) -> Content:
+        left = Content.assemble(
+            text(f" {self.mode} ", "bold reverse $text-accent") if self.mode else "",
+            text(f" {shown(self.project)}", "bold"),
+        )
+        if not (view := self.view):
+            return left
+        style = f"bold reverse $text-{tone(view.status)}" if tone(view.status) else "bold reverse"
+        right = Content.assemble(text(f"{tally(view)}  "), text(f" {SYMBOLS[view.status]} {view.status} ", style))
+        path = text(f" · {shown(view.review.definition.manifest_path)}" if view.review else "", MUTED)
+        if left.cell_length + path.cell_length + right.cell_length < self.size.width:
+            left += path
+        return spread(left, right, self.size.width)
+
+
+def problems(view: RunView, *, has_manifest: bool, can_act: bool) -> Content:
+    if has_manifest:
+        heading = text("Nothing can be checked until these are fixed", "bold $text-error")
+        lines = [Content.assemble(text("✗ ", "$text-error"), text(error)) for error in view.errors[:200]]
+        lines.append(text("This page refreshes when you save.", MUTED))
+    else:
+        heading = text("This project has no manifest yet", "bold")
+        lines = [text("A manifest lists what must work before an agent starts. `preflight init` writes a first one.")]
+    if can_act:
+        lines.append(keys(("e", "edit the file") if has_manifest else ("i", "write a starter manifest now")))
+    return Content("\n\n").join([heading, *lines])

@@ -1,6 +1,7 @@
 """The panel that says what is wrong, what to do, and which key comes next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.content import Content
@@ -9,8 +10,7 @@ from textual.widgets import Static
 
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import listed, seconds
-from preflight_tui.console.entries import Entry, fitted, wrapped
-from preflight_tui.console.page import Page
+from preflight_tui.console.base import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, age, detail, in_brief, withheld_notice
@@ -21,6 +21,15 @@ _MOST_REASONS = 3
 _SHORTEST_NAME = 8
 _MOST_OF_THE_HEIGHT = 0.75
 """As `max-height` in the style sheet."""
+_LABEL_WIDTH = 11
+_LEAST_WIDTH_FOR_LABELS = 60
+
+
+class Entry(NamedTuple):
+    label: Content | None
+    body: Content
+    least_rows: int = 1
+    """It is never cut shorter than this to make room for the others. With 0, it is left out before any other is cut."""
 
 
 class Recovery(Page):
@@ -226,3 +235,33 @@ def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
         yield "p", "pause"
     if not item.blockers and any(other.blockers for other in view.items):
         yield "n", "next blocked"
+
+
+def wrapped(entry: Entry, width: int) -> list[Content]:
+    """Where there is room, the labels get a column of their own."""
+    label, body, _ = entry
+    if not label or width < _LEAST_WIDTH_FOR_LABELS:
+        return [row.rstrip() for row in (Content.assemble(label, " ", body) if label else body).wrap(width)]
+    return [
+        (Content() if index else label).truncate(_LABEL_WIDTH, pad=True) + row.rstrip()
+        for index, row in enumerate(body.wrap(width - _LABEL_WIDTH))
+    ]
+
+
+def fitted(entries: Sequence[Entry], width: int, height: int) -> list[Content]:
+    """The rows for a panel that can't hold everything. The longest entries lose their ends, as far as they may."""
+    entries = [entry for entry in entries if entry.least_rows]
+    paragraphs = [wrapped(entry, width) for entry in entries]
+    lengths = [min(len(rows), height) for rows in paragraphs]
+    while sum(lengths) > height:
+        spare = [length - entry.least_rows for length, entry in zip(lengths, entries, strict=True)]
+        if max(spare) <= 0:
+            break
+        lengths[spare.index(max(spare))] -= 1
+    return [row for rows, length in zip(paragraphs, lengths, strict=True) for row in _cut(rows, length, width)]
+
+
+def _cut(rows: list[Content], length: int, width: int) -> list[Content]:
+    if len(rows) <= length:
+        return rows
+    return [*rows[: length - 1], rows[length - 1].truncate(width - 1) + "…"]

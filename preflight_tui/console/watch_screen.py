@@ -7,15 +7,10 @@ from textual.binding import Binding
 from textual.widgets import Input
 
 from preflight_tui.common.status import Phase
+from preflight_tui.console.base import key
 from preflight_tui.console.phases import PhasePane
-from preflight_tui.console.project_screen import ProjectScreen
-from preflight_tui.console.selection import neighbour, next_blocked
+from preflight_tui.console.project_screen import ProjectScreen, neighbour, next_blocked
 from preflight_tui.state.results import Probe
-
-
-def key(keys: str, action: str, label: str, tooltip: str, *, show: bool = False, display: str | None = None) -> Binding:
-    """The key bar shows the label. The help and the command palette show the tooltip."""
-    return Binding(keys, action, label, show=show, key_display=display, tooltip=tooltip)
 
 
 class WatchScreen(ProjectScreen):

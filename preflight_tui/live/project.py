@@ -3,17 +3,19 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui import actions
 from preflight_tui.actions import lift_pause
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.step_run import step_by_hand
-from preflight_tui.live.auto_rerun import AutoRerun
 from preflight_tui.live.queue import AttemptQueue
-from preflight_tui.live.watched import WatchedProject
+from preflight_tui.live.watched_overview import WatchedOverview
+from preflight_tui.live.watched_project import WatchedProject
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.process.command import Command
+from preflight_tui.reporting.overview import Summary
 from preflight_tui.state.launches import request_cancel
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.verdict import Item, Scope
@@ -165,3 +167,82 @@ def _may_check_unasked(view: RunView) -> bool:
 def _was_mended(previous: RunView | None, view: RunView) -> bool:
     """Whether files that could not be used now can be, and need no approval."""
     return bool(previous and previous.errors and view.review and not view.review.blockers)
+
+
+class AutoRerun:
+    """Asks for an attempt whenever something that a result depends on has changed.
+
+    A change made during an attempt earns one more attempt, but not a second in a row. The probes themselves may be
+    making the change, and would then run for ever.
+    """
+
+    def __init__(self) -> None:
+        self.is_on = False
+        self._last_attempt: int | None = None
+        self._last_changes: tuple[str, set[str]] | None = None
+        self._has_retried = False
+
+    def toggle(self) -> None:
+        self.is_on = not self.is_on
+        self._last_attempt = self._last_changes = None
+        self._has_retried = False
+
+    def is_due(self, view: RunView, source_digest: str) -> bool:
+        """Call this with every view. The digest tells a second edit of a file from the first."""
+        if not self.is_on or view.is_running or view.paused_in or not view.review or view.review.blockers:
+            return False
+        changes = {change for item in view.items for change in item.changed}
+        has_just_ended = view.attempt != self._last_attempt
+        if not has_just_ended and (source_digest, changes) == self._last_changes:
+            return False
+        self._last_attempt, self._last_changes = view.attempt, (source_digest, changes)
+        if has_just_ended and changes and self._has_retried:
+            return False
+        self._has_retried = has_just_ended and bool(changes)
+        return bool(changes)
+
+
+class OpenOverview(WatchedOverview):
+    """Making one, following it and opening a project runs and approves nothing.
+
+    An action may raise `UnusableError`, `BlockedError` or `OSError`.
+    """
+
+    def __init__(self, state_dir: Path) -> None:
+        super().__init__(state_dir)
+        self.on_note: Callable[[str, bool], object] = lambda message, is_error: None
+        """Called from any thread with a message for the operator, and whether it is an error."""
+        self._opened: list[OpenProject] = []
+        """An attempt goes on after the operator has left its project."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether an attempt of its own is running or waiting, in any project."""
+        return any(project.is_busy for project in self._opened)
+
+    def open(self, summary: Summary) -> OpenProject:
+        """Only one project is followed at a time, so stop following the last before opening the next."""
+        project = OpenProject(summary.project.find_run())
+        self.take_notes_of(project)
+        self._opened = [*(each for each in self._opened if each.is_busy), project]
+        return project
+
+    def take_notes_of(self, project: OpenProject) -> None:
+        """Have a project's messages come here, under its name."""
+        project.on_note = lambda message, is_error: self.on_note(f"{project.run.root.name}: {message}", is_error)
+
+    def pause(self, summary: Summary) -> None:
+        for project in self._busy_with(summary) or [self.open(summary)]:
+            project.pause()
+
+    def resume(self, summary: Summary) -> None:
+        (self._busy_with(summary) or [self.open(summary)])[0].resume()
+
+    def close(self) -> None:
+        """End its own attempts, and return once the probes are gone."""
+        super().close()
+        for project in self._opened:
+            project.close()
+
+    def _busy_with(self, summary: Summary) -> list[OpenProject]:
+        return [each for each in self._opened if each.is_busy and each.run.store == summary.project.store]

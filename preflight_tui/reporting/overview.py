@@ -1,16 +1,17 @@
-"""Each project in a few words, and the order in which the operator should see them."""
+"""How pressing a project or a launch is, and how the overview marks that."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Hint, Status
+from preflight_tui.common.status import PHASES, Hint, Status
 from preflight_tui.common.text import plain, shown
-from preflight_tui.reporting.condition import Condition
-from preflight_tui.reporting.launch_summary import LaunchSummary
-from preflight_tui.reporting.launches import damage_sentences
+from preflight_tui.reporting.launches import damage_sentences, launch_word, result_sentence
 from preflight_tui.reporting.log_tail import log_tail
+from preflight_tui.reporting.text import marked
 from preflight_tui.reporting.wording import blocked_items, how_to_resume
 from preflight_tui.state.launches import Launch, current_launches, damaged_records
 from preflight_tui.state.store import Store
@@ -20,6 +21,97 @@ from preflight_tui.verdict.view import RunView
 
 NO_PROJECTS = "No project has used {}. One appears here once it is checked, approved or launched."
 _LONGEST_OUTPUT = 200
+
+
+class Condition(IntEnum):
+    """What there is to know about a project or a launch, with the most pressing first."""
+
+    FAILED = 1
+    HELD = 2
+    BLOCKED = 3
+    DAMAGED = 4
+    PAUSED = 5
+    RUNNING = 6
+    FINISHED = 7
+    IDLE = 8
+    GONE = 9
+
+    @property
+    def needs_attention(self) -> bool:
+        return self <= Condition.DAMAGED
+
+    @property
+    def symbol(self) -> str:
+        return _APPEARANCES[self][0]
+
+    @property
+    def status(self) -> Status:
+        """The status whose colour it is shown in."""
+        return _APPEARANCES[self][1]
+
+
+_APPEARANCES = {
+    Condition.FAILED: ("✗", Status.BLOCKED),
+    Condition.HELD: ("‖", Status.PAUSED),
+    Condition.BLOCKED: ("✗", Status.BLOCKED),
+    Condition.DAMAGED: ("!", Status.INTERRUPTED),
+    Condition.PAUSED: ("‖", Status.PAUSED),
+    Condition.RUNNING: ("▸", Status.RUNNING),
+    Condition.FINISHED: ("✓", Status.READY),
+    Condition.IDLE: ("·", Status.PENDING),
+    Condition.GONE: ("-", Status.PENDING),
+}
+
+
+_LAUNCH_CONDITIONS = {
+    "failed": Condition.FAILED,
+    "timed out": Condition.FAILED,
+    "lost": Condition.FAILED,
+    "held": Condition.HELD,
+    "refused": Condition.BLOCKED,
+    "checking": Condition.RUNNING,
+    "running": Condition.RUNNING,
+    "succeeded": Condition.FINISHED,
+    "unknown": Condition.IDLE,
+}
+
+
+class LaunchSummary(Record):
+    launch: Launch
+    log: Path | None
+
+    @property
+    def condition(self) -> Condition:
+        launch = self.launch
+        if launch.state == "checking" and launch.blockers:  # it is only trying again, so it keeps its place
+            return Condition.HELD
+        return Condition.IDLE if launch.cause == "cancelled" else _LAUNCH_CONDITIONS[launch.outcome or launch.state]
+
+    @property
+    def label(self) -> str:
+        word = "cancelled" if self.launch.cause == "cancelled" else launch_word(self.launch)
+        return f"{shown(self.launch.worker.role)} {'lost' if self.launch.outcome == 'lost' else word}"
+
+    @property
+    def when(self) -> str:
+        """How long it has been as it is, if that is known."""
+        launch = self.launch
+        if launch.is_live:
+            return f"for {_roughly(time.time() - (launch.started or launch.at))}"
+        ended = launch.recording and launch.recording.ended
+        return f"{_roughly(time.time() - ended)} ago" if ended else ""
+
+    @property
+    def result(self) -> str:
+        """How it ended, or how it stands if it has not."""
+        return result_sentence(self.launch, shown(self.launch.worker.role)) if self.launch.outcome else self.label
+
+
+def _roughly(seconds: float) -> str:
+    for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f}{unit}"
+    return "<1m"
 
 
 class Concern(Record):
@@ -168,3 +260,30 @@ def counts(summaries: Iterable[Summary]) -> list[tuple[Condition, str]]:
     """How many projects are in each condition, in words."""
     found = Counter(summary.condition for summary in summaries)
     return [(each, f"{found[each]} {each.name.lower()}") for each in Condition if found[each]]
+
+
+def overview(summaries: Sequence[Summary]) -> Iterator[str]:
+    """A line for each project, with its launches and its concerns under it."""
+    names = [f"{each.tree_mark} {each.condition.symbol} {each.name}".lstrip() for each in summaries]
+    name_width = max(map(len, names), default=0)
+    branch_width = max((len(shown(each.branch)) for each in summaries), default=0)
+    for name, summary in zip(names, summaries, strict=True):
+        phases = "  ".join(
+            f"{phase} {marked(status, f'{status:7}')}"
+            for phase, status in zip(PHASES, summary.phases, strict=False)
+            if status
+        )
+        title = marked(summary.condition.status, f"{name:{name_width}}")
+        yield f"{title}  {shown(summary.branch):{branch_width}}  {phases}".rstrip()
+        indent = {"├": "│   ", "└": "    "}.get(summary.tree_mark, "  ")
+        if summary.condition.needs_attention or summary.condition is Condition.GONE:
+            yield indent + marked(Status.PENDING, shown(str(summary.project.root)))
+        if summary.launches:
+            yield indent + ", ".join(f"{each.label} {each.when}".rstrip() for each in summary.launches)
+        for concern in summary.concerns:
+            output = marked(Status.PENDING, f" · {concern.last_output}") if concern.last_output else ""
+            yield indent + marked(concern.condition.status, concern.first_line) + output
+    yield ""
+    yield " · ".join(marked(condition.status, words) for condition, words in counts(summaries))
+    if any(summary.condition is Condition.GONE for summary in summaries):
+        yield "Run `preflight clean --all` to forget the projects that have gone."

@@ -1,12 +1,13 @@
 """The report for a person at a terminal or reading a CI log."""
 
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from preflight_tui.common.status import Status
-from preflight_tui.common.text import coloured, plain, shown
+from preflight_tui.common.status import PLACES, Status
+from preflight_tui.common.text import coloured, listed, plain, shown
 from preflight_tui.manifest.difference import Change
 from preflight_tui.reporting.launches import changes_sentence, damage_sentences, own_edits_sentence, result_sentence
 from preflight_tui.reporting.log_tail import log_tail
@@ -25,6 +26,8 @@ from preflight_tui.reporting.wording import (
     warnings_of,
     withheld_notice,
 )
+from preflight_tui.state.launches import Launch
+from preflight_tui.state.results import Probe, Result
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import PhaseView, RunView
 
@@ -148,3 +151,45 @@ def difference(changes: Sequence[Change]) -> Iterator[str]:
     for sign, line in diff_lines(changes):
         signed = shown(f"{sign} {line}" if sign else line)
         yield signed if sign == " " else styled(signed, {"": _BOLD, "-": "31", "+": "32"}[sign])
+
+
+def progress_line(result: Result) -> str | None:
+    """A line for a probe that has just started."""
+    probe = _running_probe(result)
+    if not probe or probe.table:
+        return None
+    why = f": {in_brief(result.ran_because)}" if probe.context == "workspace" else ""
+    return styled(f"{SYMBOLS[Status.RUNNING]} {_name(result)} in {PLACES[probe.context]}{why}", DIM)
+
+
+def still_running_line(results: Collection[Result]) -> str:
+    """The probes that are running. Between probes, as while an agent starts or the copy is made, what comes next."""
+    running = [f"{_name(result)} {_clock(probe)}" for result in results if (probe := _running_probe(result))]
+    if running:
+        return styled(f"… still running: {listed(running)}", DIM)
+    waiting = [_name(result) for result in results if result.status in (Status.PENDING, Status.RUNNING)]
+    return styled(f"… still preparing to run {listed(waiting)}" if waiting else "… still looking at the project", DIM)
+
+
+def _running_probe(result: Result) -> Probe | None:
+    return next((probe for probe in result.probes if probe.status is Status.RUNNING), None)
+
+
+def _name(result: Result) -> str:
+    name = f"{result.name} ({result.role})" if result.role else result.name
+    return f"setup {name}" if result.kind == "step" else name
+
+
+def _clock(probe: Probe) -> str:
+    elapsed = f"{max(time.time() - probe.started, 0):.0f}s"
+    return f"{elapsed}/{probe.timeout:g}s" if probe.timeout else elapsed
+
+
+def held_elsewhere(heading: str, held: Sequence[tuple[Path, Launch]]) -> Iterator[str]:
+    if held:
+        yield ""
+        yield marked(Status.PAUSED, heading)
+        for root, launch in held:
+            reason = f": {shown(launch.blockers[0].reason)}" if launch.blockers else ""
+            yield f"  {shown(launch.worker.role)} in {shown(str(root))}{reason}"
+        yield "Run `preflight status --all` to see every worktree."

@@ -7,14 +7,12 @@ from contextlib import asynccontextmanager, closing
 from unittest.mock import patch
 
 from preflight_tui.console.app import Console
-from preflight_tui.console.operator_overview import OperatorOverviewScreen
-from preflight_tui.console.operator_screen import OperatorScreen
+from preflight_tui.console.operator_screen import OperatorOverviewScreen, OperatorScreen
 from preflight_tui.console.overview_screen import OverviewScreen
 from preflight_tui.console.watch_screen import WatchScreen
-from preflight_tui.live.open_overview import OpenOverview
-from preflight_tui.live.overview import WatchedOverview
-from preflight_tui.live.project import OpenProject
-from preflight_tui.live.watched import WatchedProject
+from preflight_tui.live.project import OpenOverview, OpenProject
+from preflight_tui.live.watched_overview import WatchedOverview
+from preflight_tui.live.watched_project import WatchedProject
 from preflight_tui.verdict.run import find_run
 from tests.support import polling_gap
 

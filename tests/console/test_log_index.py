@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from preflight_tui.console.log_index import BLOCK_BYTES, LogIndex
+from preflight_tui.console.log_view import BLOCK_BYTES, LogIndex
 from preflight_tui.contracts.result_lines import NOTE
 from preflight_tui.reporting.log_tail import log_tail
 

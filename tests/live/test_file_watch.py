@@ -4,8 +4,8 @@ import shutil
 import pytest
 import watchfiles
 
-from preflight_tui.live import feed
-from preflight_tui.live.watched import WatchedProject
+from preflight_tui.live import watched_project
+from preflight_tui.live.watched_project import WatchedProject
 from tests.live.opening import opened, row
 from tests.support import shell, wait_for
 
@@ -52,7 +52,7 @@ def test_past_the_systems_watch_limit_an_edit_is_still_noticed(project, monkeypa
 @pytest.mark.parametrize("how", ["at once", "later and empty", "after a rename"])
 def test_a_folder_that_is_deleted_and_made_again_is_watched_again(project, watches, monkeypatch, how, is_tracked):
     for name in ("_LEAST_RESCAN_SECONDS", "_MOST_RESCAN_SECONDS"):  # so that only a file event can find the edit
-        monkeypatch.setattr(feed, name, 3600)
+        monkeypatch.setattr(watched_project, name, 3600)
     folder = project.write("app/db/models.py").parent
     project.manifest(shell("fine", "true"))
     if is_tracked:

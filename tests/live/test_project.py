@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from preflight_tui.live.project import OpenProject
-from preflight_tui.live.watched import WatchedProject
+from preflight_tui.live.watched_project import WatchedProject
 from tests.live.opening import opened, row, settles
 from tests.support import MANIFEST, is_alive, shell, wait_for
 

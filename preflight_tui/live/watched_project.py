@@ -1,4 +1,4 @@
-"""A thread that delivers a new view whenever the run or the project changes."""
+"""A project that can be followed but not acted on, which is all that watch mode gets."""
 
 import os
 import threading
@@ -23,6 +23,37 @@ _LEAST_RESCAN_SECONDS = 5.0
 _MOST_RESCAN_SECONDS = 60.0
 _RESCAN_SHARE = 0.0025
 """The share of one core that periodic scans may take. They find what file events can't, such as a new package."""
+
+
+class WatchedProject:
+    """Keeps a project's view up to date. It writes nothing and runs no check."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.view: RunView | None = None
+        """The latest view, or None until the project has first been read."""
+        self._feed = Feed(run, self._receive)
+        self._on_view: Callable[[RunView], object] = lambda view: None
+
+    def follow(self, on_view: Callable[[RunView], object]) -> None:
+        """Start reading the project in a thread, which calls `on_view` with each new view. Call this once."""
+        self._on_view = on_view
+        self._feed.start()
+
+    def stop_following(self) -> None:
+        """Once this returns, no more views are delivered."""
+        self._feed.close()
+
+    def refresh(self) -> None:
+        """Read the project again soon, without waiting for a file event."""
+        self._feed.refresh()
+
+    def close(self) -> None:
+        self.stop_following()
+
+    def _receive(self, view: RunView, source_digest: str) -> None:
+        self.view = view
+        self._on_view(view)
 
 
 class Feed:
