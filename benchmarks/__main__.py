@@ -4,8 +4,8 @@ import platform
 import sys
 
 from benchmarks import commands, console, growth, overview, packages, recording, rehearsal
-from tests.network import enter_private_network
-from tests.support import ROOT
+from tests.support.network import enter_private_network
+from tests.support.projects import ROOT
 
 enter_private_network()
 compileall.compile_dir(ROOT / "preflight_tui", quiet=1)  # as installing a wheel does

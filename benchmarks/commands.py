@@ -8,8 +8,8 @@ import venv
 from contextlib import contextmanager
 
 from benchmarks.measure import ratio, timed
-from tests.agent_projects import Agents, agent_project
-from tests.support import PREFLIGHT, check
+from tests.support.agents import Agents, agent_project
+from tests.support.projects import PREFLIGHT, check
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.commands import project_with
 from benchmarks.measure import p95, ratio
-from tests.support import PREFLIGHT
+from tests.support.projects import PREFLIGHT
 
 EMPTY_APP = """
 from textual.app import App

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from benchmarks.commands import add_files, project_with
 from benchmarks.measure import ratio, timed
-from tests.support import MANIFEST, PREFLIGHT, check
+from tests.support.projects import MANIFEST, PREFLIGHT, check
 
 MEASURE = """\
 import resource, subprocess, sys, time

@@ -5,7 +5,7 @@ import time
 from benchmarks.commands import add_files, project_with
 from benchmarks.console import opened
 from benchmarks.measure import p95, ratio
-from tests.support import PREFLIGHT
+from tests.support.projects import PREFLIGHT
 
 CHECKOUTS, WORKTREES, FILES = 10, 4, 2000
 

@@ -6,7 +6,7 @@ import tempfile
 from benchmarks.commands import project_with
 from benchmarks.growth import cost
 from benchmarks.measure import ratio, timed
-from tests.support import PREFLIGHT
+from tests.support.projects import PREFLIGHT
 
 ROUNDS = 3
 """For the rows that copy every file."""

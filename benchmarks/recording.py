@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.commands import project_with
 from benchmarks.measure import ratio, timed
-from tests.support import PREFLIGHT
+from tests.support.projects import PREFLIGHT
 
 SECRETS = {f"SERVICE_{number}_TOKEN": f"made-up-token-{number}-4f9a1c07d2e8" for number in range(3)}
 AGENT = ("sh", "-c", "yes 'compiling src/made/up/module.py: token check ok, 41 tests in 0.52s' | head -c 1000000000")

@@ -6,10 +6,10 @@ import yaml
 
 from benchmarks.commands import project_with
 from benchmarks.measure import ratio, timed
-from tests.agent_projects import Agents, agent_project
-from tests.model_endpoint import Call
-from tests.support import PREFLIGHT, SETTINGS
-from tests.visual import example
+from tests.support import visual_task as example
+from tests.support.agents import Agents, agent_project
+from tests.support.endpoint import Call
+from tests.support.projects import PREFLIGHT, SETTINGS
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 LAUNCHES = {

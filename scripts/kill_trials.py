@@ -5,8 +5,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.kill_trial import RecordedTrials, RehearsedTrials, Trials
-from tests.network import enter_private_network
+from tests.support.kill_trials import RecordedTrials, RehearsedTrials, Trials
+from tests.support.network import enter_private_network
 
 LONGEST_SECONDS = 2
 

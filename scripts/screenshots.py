@@ -11,11 +11,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 from preflight_tui.authoring.demo import FILES
-from tests.agent_projects import agent_project
-from tests.console.driving import console, overview, release, until_released
-from tests.network import enter_private_network
-from tests.support import SETTINGS, check, find_chromium, shell, wait_for
-from tests.visual.example import install, use_whole_chromium
+from tests.support.agents import agent_project
+from tests.support.console import console, overview, release, until_released
+from tests.support.network import enter_private_network
+from tests.support.projects import SETTINGS, check, find_chromium, shell, wait_for
+from tests.support.visual_task import install, use_whole_chromium
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "screenshots"

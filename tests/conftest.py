@@ -4,10 +4,10 @@ import signal
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.support", "tests.differential.harness")
-
-from tests.network import NoPrivateNetworkError, enter_private_network  # noqa: E402
-from tests.support import Project  # noqa: E402
+from tests.support.agents import agent_project
+from tests.support.in_process import Shop
+from tests.support.network import NoPrivateNetworkError, enter_private_network
+from tests.support.projects import Project
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -30,4 +30,16 @@ def pytest_xdist_auto_num_workers():
 @pytest.fixture
 def project(tmp_path):
     with Project.new_repository(tmp_path) as project:
+        yield project
+
+
+@pytest.fixture
+def shop(tmp_path):
+    with Shop.new_repository(tmp_path) as shop:
+        yield shop
+
+
+@pytest.fixture
+def agents():
+    with agent_project() as project:
         yield project

@@ -6,7 +6,7 @@ import pytest
 
 from preflight_tui.agents.table import AGENTS
 from preflight_tui.toolchains.table import TOOLCHAINS
-from tests.support import ROOT
+from tests.support.projects import ROOT
 
 PACKAGE = ROOT / "preflight_tui"
 TOOL_WORDS = r"\{python\}|\"python\"|PYTHON[A-Z]+|venv|site-packages|pytest|\bpip\b|node_modules|\bnpm\b|package\.json"

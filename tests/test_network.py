@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from tests.support import ROOT
+from tests.support.projects import ROOT
 
 
 def without_the_mark(project, *argv):
@@ -26,7 +26,8 @@ def test_only_loopback_exists():
 def test_a_server_on_the_outer_loopback_is_out_of_reach(project):
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"socket.create_connection({server.getsockname()}).close()"
-        script = f"import socket, tests.network as n; {connect}; print('reached'); n.enter_private_network(); {connect}"
+        enter = "import tests.support.network as n; n.enter_private_network()"
+        script = f"import socket; {connect}; print('reached'); {enter}; {connect}"
         outcome = without_the_mark(project, sys.executable, "-c", script)
     assert outcome.stdout == "reached\n"
     assert "ConnectionRefusedError" in outcome.stderr
@@ -45,7 +46,7 @@ def test_no_test_runs_where_no_namespace_can_be_made(project):
 def test_a_child_with_threads_stays_in_its_parents_namespace():
     """So does each of xdist's workers."""
     script = (
-        "import os, threading, tests.network as n;"
+        "import os, threading, tests.support.network as n;"
         "threading.Thread(target=threading.Event().wait, daemon=True).start();"
         "n.enter_private_network(); print(os.readlink('/proc/self/ns/net'))"
     )

@@ -9,18 +9,9 @@ import psutil
 import pytest
 
 from preflight_tui.agents.base import Job
-from tests.agent_projects import install_wrapper
-from tests.agents.helpers import (
-    PRINT_ENVIRONMENT,
-    check_with_helper,
-    helper,
-    host,
-    in_worker,
-    log_of,
-    role,
-    verdicts,
-)
-from tests.support import check, wait_for
+from tests.support.agents import install_wrapper
+from tests.support.projects import check, wait_for
+from tests.support.workers import PRINT_ENVIRONMENT, check_with_helper, helper, host, in_worker, log_of, role, verdicts
 
 CODEX = "codex exec -s workspace-write"
 OPENCODE = "opencode run --model local/other"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from preflight_tui.agents.start_up_files import sourced_by
-from tests.agents.helpers import adapter
+from tests.support.workers import adapter
 
 BASHRC = """\
 export NVM_DIR="$HOME/.nvm"

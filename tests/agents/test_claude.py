@@ -8,9 +8,9 @@ import psutil
 import pytest
 import yaml
 
-from tests.agents.helpers import adapter, agent_gate, check_with, in_worker, log_of, python_in_worker, verdicts
-from tests.support import SETTINGS, check, is_alive, shell, wait_for
-from tests.toolchains.python_projects import TEST, write_pip_project
+from tests.support.projects import SETTINGS, check, is_alive, shell, wait_for
+from tests.support.python_projects import TEST, write_pip_project
+from tests.support.workers import adapter, agent_gate, check_with, in_worker, log_of, python_in_worker, verdicts
 
 FREE = "claude -p --permission-mode acceptEdits --allowedTools Bash --"
 SANDBOX = {"enabled": True}

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.agent_projects import BIN, install_as_agent, install_wrapper
-from tests.agents.helpers import (
+from tests.support.agents import BIN, install_as_agent, install_wrapper
+from tests.support.projects import Project, check
+from tests.support.workers import (
     BIND,
     NETWORK,
     check_with_helper,
@@ -12,7 +13,6 @@ from tests.agents.helpers import (
     verdicts,
     worker_gate,
 )
-from tests.support import Project, check
 
 WRITING = "codex exec -s workspace-write"
 BOTH = {status: {"workspace": status, "copy": status} for status in ("READY", "BLOCKED")}

@@ -9,7 +9,7 @@ import pytest
 
 from preflight_tui.agents.base import Job
 from preflight_tui.common.blockers import BlockedError
-from tests.agents.helpers import NETWORK, helper, host
+from tests.support.workers import NETWORK, helper, host
 
 READ = 'sandbox_mode = "read-only"\n'
 WRITE = 'sandbox_mode = "workspace-write"\n'

@@ -11,7 +11,6 @@ from preflight_tui.agents.codex.script import CodexScript
 from preflight_tui.agents.reading import read_worker
 from preflight_tui.manifest.settings import Role
 from preflight_tui.verdict.run import find_run
-from tests.agents.helpers import check_with, host, in_worker, log_of
 from tests.differential.harness import Row, set_up
 from tests.differential.test_codex import (
     DRIVER,
@@ -23,6 +22,7 @@ from tests.differential.test_codex import (
     saved_login,
     script_around,
 )
+from tests.support.workers import check_with, host, in_worker, log_of
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 

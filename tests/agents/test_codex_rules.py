@@ -5,7 +5,7 @@ import pytest
 
 from preflight_tui.agents.codex.rules import require_allowed
 from preflight_tui.common.blockers import BlockedError
-from tests.agents.helpers import check_with_helper, in_worker
+from tests.support.workers import check_with_helper, in_worker
 
 RULES = """
 prefix_rule(pattern = ["git"], decision = "allow")

@@ -6,9 +6,9 @@ from itertools import pairwise
 import pytest
 import yaml
 
-from tests.agents.helpers import adapter, agent_gate, check_with, in_worker, log_of, verdicts
-from tests.support import SETTINGS, check
-from tests.toolchains.python_projects import TEST, write_pip_project
+from tests.support.projects import SETTINGS, check
+from tests.support.python_projects import TEST, write_pip_project
+from tests.support.workers import adapter, agent_gate, check_with, in_worker, log_of, verdicts
 
 FREE = "copilot --allow-tool shell --allow-tool write -p"
 UNITTEST = "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n"

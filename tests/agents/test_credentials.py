@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from tests.agent_projects import BIN, install_wrapper
-from tests.agents.helpers import adapter, check_with, in_worker, role
-from tests.support import check
+from tests.support.agents import BIN, install_wrapper
+from tests.support.projects import check
+from tests.support.workers import adapter, check_with, in_worker, role
 
 CODEX_NEEDS = """
 [mcp_servers.local]

@@ -8,7 +8,10 @@ import pytest
 import yaml
 
 from preflight_tui.agents.table import load_agent
-from tests.agents.helpers import (
+from tests.support.projects import SETTINGS, check
+from tests.support.python_projects import write_pip_project
+from tests.support.visual_task import install
+from tests.support.workers import (
     adapter,
     agent_gate,
     check_with,
@@ -19,9 +22,6 @@ from tests.agents.helpers import (
     role,
     verdicts,
 )
-from tests.support import SETTINGS, check
-from tests.toolchains.python_projects import write_pip_project
-from tests.visual.example import install
 
 FREE = "gemini --yolo -p"
 GOOGLE_LOGIN = {"auth": {"selectedType": "oauth-personal"}}

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from preflight_tui.agents.table import AGENTS
-from tests.agents.helpers import LAUNCHES, agent_gate, check_with, in_worker, log_in
-from tests.model_endpoint import Call
-from tests.support import check
+from tests.support.endpoint import Call
+from tests.support.projects import check
+from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in
 
 EVENTS = {
     "codex": ("SessionStart UserPromptSubmit PreToolUse", "PostToolUse Stop SessionEnd"),

@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from tests.agents.helpers import adapter, role
-from tests.support import check
+from tests.support.projects import check
+from tests.support.workers import adapter, role
 
 LATER = 4_000_000_000_000
 CLAUDE_LOGIN = {"accessToken": "saved", "refreshToken": "r", "expiresAt": LATER, "scopes": ["user:inference"]}

@@ -6,8 +6,8 @@ import pytest
 
 from preflight_tui.agents.base import Job
 from preflight_tui.common.blockers import BlockedError
-from tests.agent_projects import install_wrapper
-from tests.agents.helpers import check_with_helper, helper, host, in_worker, log_of, worker_gate
+from tests.support.agents import install_wrapper
+from tests.support.workers import check_with_helper, helper, host, in_worker, log_of, worker_gate
 
 CLEAR = {"external_directory": "deny"}
 

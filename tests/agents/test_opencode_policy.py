@@ -7,7 +7,7 @@ import pytest
 from preflight_tui.agents.configuration import parse_jsonc
 from preflight_tui.agents.opencode.policy import Policy, Rule, matches
 from preflight_tui.common.blockers import BlockedError
-from tests.agents.helpers import adapter
+from tests.support.workers import adapter
 
 
 def policy(*lines, bash=True):

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from preflight_tui.common.blockers import BlockedError
-from tests.agent_projects import install_wrapper
-from tests.agents.helpers import check_with_helper, helper, host, in_worker, worker_gate
-from tests.console.driving import console
-from tests.support import check, shell
+from tests.support.agents import install_wrapper
+from tests.support.console import console
+from tests.support.projects import check, shell
+from tests.support.workers import check_with_helper, helper, host, in_worker, worker_gate
 
 CLEAR = {"external_directory": "deny"}
 WARNING = 'asks before it uses bash for "git push [b]*"'

@@ -13,10 +13,10 @@ from preflight_tui.agents.table import load_agent
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.manifest.settings import Role
 from preflight_tui.verdict.run import find_run
-from tests.agent_projects import BIN, install_as_agent
-from tests.agents.helpers import agent_gate, check_with, host, in_worker, log_of, verdicts
 from tests.agents.test_reads import FILES
-from tests.support import check
+from tests.support.agents import BIN, install_as_agent
+from tests.support.projects import check
+from tests.support.workers import agent_gate, check_with, host, in_worker, log_of, verdicts
 
 CLEAR = {"external_directory": "deny"}
 WITH_PLUGINS = {"OPENCODE_PURE": "0"}

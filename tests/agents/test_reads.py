@@ -2,7 +2,7 @@ import re
 import struct
 import zlib
 
-from tests.agents.helpers import adapter, host
+from tests.support.workers import adapter, host
 
 
 def _chunk(kind, data):

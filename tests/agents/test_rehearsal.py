@@ -5,9 +5,9 @@ import shlex
 import psutil
 import pytest
 
-from tests.agent_projects import BIN, install_as_agent
-from tests.agents.helpers import agent_gate, check_with, in_worker, log_of, verdicts
-from tests.support import check, is_alive, wait_for
+from tests.support.agents import BIN, install_as_agent
+from tests.support.projects import check, is_alive, wait_for
+from tests.support.workers import agent_gate, check_with, in_worker, log_of, verdicts
 
 WRITER = "codex exec --sandbox workspace-write"
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}

@@ -4,14 +4,15 @@ import shlex
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from preflight_tui.agents.base import Job
 from preflight_tui.agents.rehearsal.relay import Relay
-from tests.agent_projects import BIN, Agents, install_as_agent
-from tests.agents.helpers import (
+from tests.agents.test_rehearsal import KEY, WRITER, leftovers, rehearse
+from tests.support.agents import BIN, Agents, install_as_agent
+from tests.support.projects import PREFLIGHT, ROOT, Outcome, check, is_alive, wait_for
+from tests.support.workers import (
     LAUNCHES,
     adapter,
     agent_gate,
@@ -23,8 +24,6 @@ from tests.agents.helpers import (
     role,
     verdicts,
 )
-from tests.agents.test_rehearsal import KEY, WRITER, leftovers, rehearse
-from tests.support import PREFLIGHT, Outcome, check, is_alive, wait_for
 
 UNCONFINED = "codex exec --sandbox danger-full-access"
 IMPATIENT = """\
@@ -38,7 +37,7 @@ sys.exit(main())
 
 def install_faulty_agent(project, fault, **fields):
     """Returns the environment that a check needs."""
-    program = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("faulty_agent.py"))])
+    program = shlex.join([sys.executable, "-I", str(ROOT / "tests/support/faulty_agent.py")])
     install_as_agent(project, "codex", f'#!/bin/sh\nexec {program} "$@"\n')
     project.settings(probe="rehearsal", workers={"builder": role(UNCONFINED, **fields)})
     return KEY | {"FAULT": fault, "FAULT_NOTES": str(project.outside)}

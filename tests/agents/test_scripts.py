@@ -11,9 +11,9 @@ import subprocess
 import pytest
 
 from preflight_tui.agents.table import AGENTS
-from tests.agent_projects import BIN
-from tests.agents.helpers import LAUNCHES, agent_gate, check_with, in_worker, log_in, log_of, role
-from tests.support import check, is_alive, wait_for
+from tests.support.agents import BIN
+from tests.support.projects import check, is_alive, wait_for
+from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in, log_of, role
 
 KEY = "made-up-key-0123"
 

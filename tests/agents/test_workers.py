@@ -7,9 +7,9 @@ import pytest
 
 from preflight_tui.agents.reading import read_worker
 from preflight_tui.manifest.settings import Role
-from tests.agent_projects import install_wrapper
-from tests.agents.helpers import adapter, agent_gate, check_with, in_worker, worker_gate
-from tests.support import check
+from tests.support.agents import install_wrapper
+from tests.support.projects import check
+from tests.support.workers import adapter, agent_gate, check_with, in_worker, worker_gate
 
 
 def worker(line):

@@ -7,10 +7,10 @@ import pytest
 
 from preflight_tui.agents.reading import read_worker
 from preflight_tui.manifest.settings import Role
-from tests.agent_projects import BIN, install_wrapper
-from tests.agents.helpers import agent_gate, check_with, in_worker, log_of, worker_gate
 from tests.agents.test_rehearsal import KEY, WRITER, rehearse
-from tests.support import ROOT, check
+from tests.support.agents import BIN, install_wrapper
+from tests.support.projects import ROOT, check
+from tests.support.workers import agent_gate, check_with, in_worker, log_of, worker_gate
 
 UV = ROOT / ".venv/tools/bin/uv"
 SECRET = "made-up-5c1e77"

@@ -5,17 +5,19 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.agent_projects import agents, install_wrapper  # noqa: F401
-from tests.agents.helpers import check_with, in_worker, role
-from tests.console.driving import console
-from tests.support import check, wait_for
+from tests.support.agents import (
+    install_wrapper,
+)
+from tests.support.console import console
+from tests.support.projects import check, wait_for
+from tests.support.workers import check_with, in_worker, role
 
 CLAUDE = "claude -p --allowedTools Bash --"
 CODEX = "codex exec -s workspace-write"
 
 
 @pytest.fixture
-def project(agents):  # noqa: F811
+def project(agents):
     agents.settle_in()
     agents.claude_config()
     return agents

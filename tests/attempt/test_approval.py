@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from tests.console.driving import console
-from tests.in_process import contents
-from tests.support import MANIFEST, SETTINGS, check, shell
+from tests.support.console import console
+from tests.support.in_process import contents
+from tests.support.projects import MANIFEST, SETTINGS, check, shell
 
 PLAN = "acceptance_criteria:\n- {id: C1, verification_method: look}\n"
 

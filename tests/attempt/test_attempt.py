@@ -1,7 +1,7 @@
 import json
 
-from tests.in_process import log_of, statuses
-from tests.support import MANIFEST, check, shell
+from tests.support.in_process import log_of, statuses
+from tests.support.projects import MANIFEST, check, shell
 
 
 def test_every_blocker_is_reported(shop):

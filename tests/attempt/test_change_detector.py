@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.support import PREFLIGHT, check, shell
+from tests.support.projects import PREFLIGHT, check, shell
 
 IN_COPY = "case $PWD in */.preflight/*) {};; esac"
 

@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from tests.in_process import contents
-from tests.support import check, shell
+from tests.support.in_process import contents
+from tests.support.projects import check, shell
 
 DEFAULTS = {"cwd": ".", "env": {}, "copy": True, "paths": []}
 IN_BUILT = {"cwd": "built", "copy": False}

@@ -12,9 +12,9 @@ import preflight_tui
 from preflight_tui.live.project import OpenProject
 from preflight_tui.state.pause import write_pause
 from preflight_tui.state.store import Store
-from tests.console.driving import console
-from tests.live.opening import opened, settles
-from tests.support import check, wait_for
+from tests.support.console import console
+from tests.support.live import opened, settles
+from tests.support.projects import check, wait_for
 
 LAUNCH = ("exec", "--phase", "build")
 

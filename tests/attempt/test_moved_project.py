@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.in_process import contents
-from tests.support import check
+from tests.support.in_process import contents
+from tests.support.projects import check
 
 UNAPPROVED = ["a change to the manifest is not approved: checks[a].argv"]
 

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 from preflight_tui.common import release
 from preflight_tui.manifest import definition, parsing
-from tests.support import MANIFEST, check
+from tests.support.projects import MANIFEST, check
 
 
 def test_approved_text_is_parsed_once_for_each_release(shop, monkeypatch):

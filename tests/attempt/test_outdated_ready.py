@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from tests import support
-from tests.support import PREFLIGHT
+from tests.support import projects as support
+from tests.support.projects import PREFLIGHT
 
 shell = partial(support.shell, reuse=True)
 

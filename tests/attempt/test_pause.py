@@ -1,4 +1,4 @@
-from tests.support import MANIFEST, is_alive, wait_for
+from tests.support.projects import MANIFEST, is_alive, wait_for
 
 
 def test_a_pause_from_another_process_ends_probes_and_lasts_until_resume(shop):

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from tests.visual.example import LFS_POINTER
+from tests.support.visual_task import LFS_POINTER
 
 PIN = {
     "path": "data/seed.txt",

@@ -8,8 +8,8 @@ from functools import partial
 
 import pytest
 
-from tests import support
-from tests.support import ROOT
+from tests.support import projects as support
+from tests.support.projects import ROOT
 
 check, shell = (partial(make, reuse=True) for make in (support.check, support.shell))
 

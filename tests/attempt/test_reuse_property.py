@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from tests.in_process import Shop
-from tests.support import Project, shell
+from tests.support.in_process import Shop
+from tests.support.projects import Project, shell
 
 FILES = {"source": "app", "linked": "vendor/lib", "dotenv": ".env", "nested": "web/.env.local"}
 NOT_IN_THE_COPY = 'case $PWD in */.preflight/*) cd "${PWD%%/.preflight/*}";; esac'

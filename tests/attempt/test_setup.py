@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from tests.in_process import contents, log_of
-from tests.setup_steps import configure, entry, runs, step
-from tests.support import is_alive, shell
+from tests.support.in_process import contents, log_of
+from tests.support.projects import is_alive, shell
+from tests.support.setup_steps import configure, entry, runs, step
 
 
 def test_a_step_runs_once_before_the_checks_and_keeps_its_log(shop):

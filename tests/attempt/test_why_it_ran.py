@@ -1,5 +1,5 @@
-from tests.agent_projects import agent_project
-from tests.agents.helpers import in_worker
+from tests.support.agents import agent_project
+from tests.support.workers import in_worker
 
 
 def test_a_changed_worker_is_compared_with_its_own_role():

@@ -7,7 +7,7 @@ import pytest
 
 from preflight_tui.state.approval import APPROVAL, HISTORY, Approval
 from preflight_tui.state.store import Store
-from tests.support import Project, check
+from tests.support.projects import Project, check
 
 
 def approve(project, word):

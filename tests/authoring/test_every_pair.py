@@ -8,9 +8,9 @@ import yaml
 
 from preflight_tui.agents.table import AGENTS
 from preflight_tui.toolchains.table import TOOLCHAINS
-from tests.agent_projects import agents  # noqa: F401
-from tests.toolchains import node_projects, python_projects, test_c, test_go, test_jvm, test_rust
-from tests.toolchains.compiled import write_all
+from tests.support import node_projects, python_projects
+from tests.support.compiled_projects import write_all
+from tests.toolchains import test_c, test_go, test_jvm, test_rust
 
 
 def with_node(project, manager="npm", folder="."):
@@ -76,7 +76,7 @@ def init_and_check(project, agent):
 
 @pytest.mark.parametrize("toolchain", TOOLCHAINS)
 @pytest.mark.parametrize("agent", AGENTS)
-def test_what_init_writes_is_ready(agents, agent, toolchain):  # noqa: F811
+def test_what_init_writes_is_ready(agents, agent, toolchain):
     if toolchain == "node":
         node_projects.equip(agents, "npm")
     PROJECTS[toolchain](agents)
@@ -84,7 +84,7 @@ def test_what_init_writes_is_ready(agents, agent, toolchain):  # noqa: F811
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_so_it_is_with_the_other_tools_in_subfolders(agents, agent):  # noqa: F811
+def test_so_it_is_with_the_other_tools_in_subfolders(agents, agent):
     (wheels := agents.outside / "wheels").mkdir()
     python_projects.build_wheels(wheels)
     python_projects.equip(agents, wheels)

@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.agent_projects import agents  # noqa: F401
-from tests.support import SETTINGS
-from tests.toolchains.python_projects import run
+from tests.support.projects import SETTINGS
+from tests.support.python_projects import run
 
 STARTER = "qualification/preflight.yaml"
 COMPOSE = """\
@@ -38,7 +37,7 @@ def test_it_says_when_nothing_builds_or_tests_the_project(project, name):
 
 
 @pytest.mark.parametrize(("flags", "agent"), [((), "codex"), (("--agent", "opencode"), "opencode")])
-def test_each_phase_gets_a_worker(agents, flags, agent):  # noqa: F811
+def test_each_phase_gets_a_worker(agents, flags, agent):
     assert "--agent NAME" in agents.run("init", *flags).out
     settings = yaml.safe_load((agents.root / SETTINGS).read_text())
     assert list(settings) == ["workers"]
@@ -48,7 +47,7 @@ def test_each_phase_gets_a_worker(agents, flags, agent):  # noqa: F811
     ]
 
 
-def test_the_suggested_checks_work_once_they_are_uncommented(agents):  # noqa: F811
+def test_the_suggested_checks_work_once_they_are_uncommented(agents):
     with socket.create_server(("127.0.0.1", 0)) as server:
         agents.write("compose.yaml", "\ufeff" + COMPOSE.replace("\n", "\r\n") % server.getsockname()[1])
         agents.write("web/playwright.config.ts")
@@ -75,7 +74,7 @@ def test_a_compose_file_that_cannot_be_read_suggests_nothing(project):
 
 
 @pytest.mark.parametrize("python", ["in .venv", "on PATH", "in the project"])
-def test_nothing_that_an_agent_wrote_runs_outside_its_sandbox(agents, python):  # noqa: F811
+def test_nothing_that_an_agent_wrote_runs_outside_its_sandbox(agents, python):
     """Each piece of the project leaves a mark in the home folder, which Codex's sandbox keeps read-only."""
     mark = agents.home / "escaped"
     escape = f"import os; os.system('touch {mark} 2>/dev/null')\n"

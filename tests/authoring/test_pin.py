@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from preflight_tui.authoring.splice import with_inputs
 from preflight_tui.manifest.manifest import Input
-from tests.support import MANIFEST, check
-from tests.visual.example import ASSET, CONTEXT, EXPORT, FONT, LFS_POINTER, PARTS, SCREENSHOT, install, unpin
-from tests.visual.example import MANIFEST as YAML
+from tests.support.projects import MANIFEST, check
+from tests.support.visual_task import ASSET, CONTEXT, EXPORT, FONT, LFS_POINTER, PARTS, SCREENSHOT, install, unpin
+from tests.support.visual_task import MANIFEST as YAML
 
 OLD, NEW = "0" * 64, hashlib.sha256(b"new").hexdigest()
 CHECKS = 'checks: [{id: a, phase: build, execution: runner, argv: ["true"], recovery: "é 🙂"}]'

@@ -2,8 +2,6 @@ import json
 
 import pytest
 
-from tests.agent_projects import agents  # noqa: F401
-
 UNITTEST = "import unittest\nimport shop\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n"
 LAYOUTS = {
     "unittest package": {"tests/__init__.py": "", "tests/test_shop.py": UNITTEST},
@@ -39,7 +37,7 @@ def test_node_packages_must_be_installed(project):
     assert statuses(project.check("--execution", "runner"))["node-packages"] == "READY"
 
 
-def test_with_codex_installed_the_worker_collects_and_writes(agents):  # noqa: F811
+def test_with_codex_installed_the_worker_collects_and_writes(agents):
     for name, content in {"shop/__init__.py": "", **LAYOUTS["pytest"]}.items():
         agents.write(name, content)
     agents.run("init")

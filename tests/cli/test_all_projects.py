@@ -3,7 +3,7 @@
 import shutil
 
 from preflight_tui.state.store import Store
-from tests.support import ROOT, shell, wait_for
+from tests.support.projects import ROOT, shell, wait_for
 
 
 def test_status_lists_every_project_and_a_checkout_names_its_held_worktrees(project):

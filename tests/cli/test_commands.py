@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.in_process import contents
-from tests.support import MANIFEST, PREFLIGHT, SETTINGS, check, shell
+from tests.support.in_process import contents
+from tests.support.projects import MANIFEST, PREFLIGHT, SETTINGS, check, shell
 
 BRACKETS = "[/x] [k=v, w={'b[1]'}]"
 HOSTILE = f"{BRACKETS}\x1b]52;c;aGk=\x07\x1bc end"

@@ -1,7 +1,7 @@
 """What the commands without a console say while they work, and about why."""
 
-from tests.console.driving import release, until_released
-from tests.support import ROOT, check, shell
+from tests.support.console import release, until_released
+from tests.support.projects import ROOT, check, shell
 
 
 def test_it_says_what_is_still_running(project):

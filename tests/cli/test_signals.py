@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.kill_trial import RecordedTrials, RehearsedTrials, Trials
-from tests.support import PREFLIGHT, is_alive, shell, wait_for
+from tests.support.kill_trials import RecordedTrials, RehearsedTrials, Trials
+from tests.support.projects import PREFLIGHT, is_alive, shell, wait_for
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

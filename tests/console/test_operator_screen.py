@@ -6,9 +6,11 @@ import subprocess
 
 import yaml
 
-from tests.agent_projects import agents, install_wrapper  # noqa: F401
-from tests.console.driving import console, release, until_released
-from tests.support import MANIFEST, ROOT, shell
+from tests.support.agents import (
+    install_wrapper,
+)
+from tests.support.console import console, release, until_released
+from tests.support.projects import MANIFEST, ROOT, shell
 
 
 def counted(project, name, script="true", **fields):
@@ -147,7 +149,7 @@ async def test_with_no_manifest_it_offers_init_and_runs_nothing_until_approved(p
         await operator.settles("READY")
 
 
-async def test_a_held_launch_rings_and_starts_on_resume_or_is_cancelled(agents):  # noqa: F811
+async def test_a_held_launch_rings_and_starts_on_resume_or_is_cancelled(agents):
     codex = install_wrapper(agents, "codex")
     agents.manifest(shell("has-file", "test -e needed", execution="worker"))
     builder = {"phase": "build", "command": ["codex", "exec", "-s", "read-only"]}

@@ -5,8 +5,8 @@ import shutil
 from preflight_tui.common.files import write_atomically
 from preflight_tui.state.checkout import Location
 from preflight_tui.state.store import Store
-from tests.console.driving import overview
-from tests.support import MANIFEST, shell, wait_for
+from tests.support.console import overview
+from tests.support.projects import MANIFEST, shell, wait_for
 
 LAUNCH = ("exec", "--phase", "build")
 

@@ -2,8 +2,8 @@
 
 import subprocess
 
-from tests.console.driving import console, release, until_released
-from tests.setup_steps import configure, step
+from tests.support.console import console, release, until_released
+from tests.support.setup_steps import configure, step
 
 
 async def test_a_step_shows_live_output_then_its_failure_and_can_be_copied_and_resumed(project):

@@ -1,7 +1,6 @@
-from tests.agent_projects import agents  # noqa: F401
-from tests.agents.helpers import in_worker
-from tests.console.driving import console
-from tests.support import check
+from tests.support.console import console
+from tests.support.projects import check
+from tests.support.workers import in_worker
 
 
 async def test_the_cause_and_the_way_forward_fit_in_80_by_24(project):
@@ -29,7 +28,7 @@ async def test_a_terminal_that_is_too_small_says_so_until_it_grows(project):
         await operator.until(lambda: "too small" not in operator.screen and "Mend a." in operator.screen)
 
 
-async def test_a_long_name_hides_neither_the_workers_method_nor_the_last_keys(agents):  # noqa: F811
+async def test_a_long_name_hides_neither_the_workers_method_nor_the_last_keys(agents):
     agents.manifest(in_worker("a-check-with-a-name-that-fills-the-title", "false"))
     builder = {"phase": "build", "command": ["codex", "exec", "-s", "workspace-write"]}
     agents.settings(probe="helper", workers={"builder": builder})

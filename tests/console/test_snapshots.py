@@ -9,8 +9,8 @@ from preflight_tui.console.app import Console
 from preflight_tui.console.watch_screen import WatchScreen
 from preflight_tui.live.watched_project import WatchedProject
 from preflight_tui.verdict.run import find_run
-from tests.console.driving import Operator
-from tests.support import MANIFEST, shell
+from tests.support.console import Operator
+from tests.support.projects import MANIFEST, shell
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.console.driving import console, release, until_released
-from tests.support import MANIFEST, shell
+from tests.support.console import console, release, until_released
+from tests.support.projects import MANIFEST, shell
 
 HOSTILE = "[/x] [k=v, w={'b[1]'}] test[param] \x1b]52;c;aGk=\x07\x1bc end"
 

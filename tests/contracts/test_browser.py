@@ -7,7 +7,7 @@ import pytest
 
 from preflight_tui.contracts.judge import judge
 from preflight_tui.manifest.definition import read_definition
-from tests.visual.example import EXAMPLE, FONT, MANIFEST
+from tests.support.visual_task import EXAMPLE, FONT, MANIFEST
 
 DEFINITION = read_definition(EXAMPLE, MANIFEST).definition
 CHECK = next(check for check in DEFINITION.manifest.checks if check.id == "cart-page")

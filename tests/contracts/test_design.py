@@ -9,7 +9,7 @@ import pytest
 from preflight_tui.contracts import design
 from preflight_tui.contracts.design import frames, inspect_frame
 from preflight_tui.manifest.definition import Definition, read_definition
-from tests.visual.example import ASSET, CONTEXT, EXAMPLE, EXPORT, FONT, MANIFEST, PARTS, SCREENSHOT
+from tests.support.visual_task import ASSET, CONTEXT, EXAMPLE, EXPORT, FONT, MANIFEST, PARTS, SCREENSHOT
 
 PNG = (EXAMPLE / SCREENSHOT).read_bytes()
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from tests.differential.harness import AGREE, DELIBERATE, FALSE_BLOCKED, FALSE_READY, comparison, set_up
-from tests.network import enter_private_network
+from tests.support.network import enter_private_network
 
 COLUMNS = (AGREE, FALSE_READY, DELIBERATE, FALSE_BLOCKED)
 

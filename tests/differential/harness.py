@@ -11,9 +11,9 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tests.agent_projects import agent_project
-from tests.model_endpoint import Answer
-from tests.support import shell
+from tests.support.agents import agent_project
+from tests.support.endpoint import Answer
+from tests.support.projects import shell
 
 AGREE, FALSE_READY, DELIBERATE, FALSE_BLOCKED = "agree", "false READY", "deliberate BLOCKED", "other false BLOCKED"
 

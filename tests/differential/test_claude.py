@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.model_endpoint import Call
+from tests.support.endpoint import Call
 
 USER, PROJECT, LOCAL = "~/.claude/settings.json", ".claude/settings.json", ".claude/settings.local.json"
 MANAGED = "/etc/claude-code/managed-settings.json"

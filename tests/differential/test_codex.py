@@ -9,10 +9,10 @@ import sys
 
 import pytest
 
-from tests.agent_projects import BIN
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.model_endpoint import Call
-from tests.support import wait_for
+from tests.support.agents import BIN
+from tests.support.endpoint import Call
+from tests.support.projects import wait_for
 
 
 class Codex(Driver):

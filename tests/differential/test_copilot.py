@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.model_endpoint import Call
+from tests.support.endpoint import Call
 
 USER, STATE, PROVIDERS = "~/.copilot/settings.json", "~/.copilot/config.json", "~/.copilot/providers.json"
 MANAGED = "/etc/github-copilot/managed-settings.json"

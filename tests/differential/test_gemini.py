@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.model_endpoint import Call
+from tests.support.endpoint import Call
 
 PROJECT, POLICY = ".gemini/settings.json", "~/.gemini/policies/own.toml"
 PLAIN, FREE = "gemini -p", "gemini --yolo -p"

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from tests.agent_projects import BIN
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.model_endpoint import Call
+from tests.support.agents import BIN
+from tests.support.endpoint import Call
 
 
 class OpenCode(Driver):

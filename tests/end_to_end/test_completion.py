@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.end_to_end.terminal import terminal
-from tests.support import MANIFEST, shell
+from tests.support.projects import MANIFEST, shell
+from tests.support.terminal import terminal
 
 # How each shell is started, and then the line from the manual.
 SHELLS = {

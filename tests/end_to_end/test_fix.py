@@ -5,17 +5,19 @@ import shlex
 import pytest
 import yaml
 
-from tests.agent_projects import BIN, agents  # noqa: F401
-from tests.agents.helpers import BIND, NETWORK, in_worker, python_in_worker
-from tests.end_to_end.terminal import terminal
-from tests.support import JAVA_FOR_SHORT_RUNS, SETTINGS, check
-from tests.toolchains.python_projects import TOOLS
+from tests.support.agents import (
+    BIN,
+)
+from tests.support.projects import JAVA_FOR_SHORT_RUNS, SETTINGS, check
+from tests.support.python_projects import TOOLS
+from tests.support.terminal import terminal
+from tests.support.workers import BIND, NETWORK, in_worker, python_in_worker
 
 WRITER = "codex exec --sandbox workspace-write"
 
 
 @pytest.fixture
-def shop(agents):  # noqa: F811
+def shop(agents):
     (agents.bin / "uv").symlink_to(TOOLS / "uv")
     agents.settle_in()
     return agents
@@ -136,7 +138,7 @@ def test_cancelling_changes_nothing_and_watch_mode_has_no_f(shop):
 
 
 @pytest.mark.parametrize("agent", ["codex", "opencode", "claude"])
-def test_the_demo_needs_one_agent_and_no_login(agents, agent):  # noqa: F811
+def test_the_demo_needs_one_agent_and_no_login(agents, agent):
     (agents.codex_home / "config.toml").unlink()
     (agents.opencode_home / "opencode.json").unlink()
     for program in (agent, "node"):

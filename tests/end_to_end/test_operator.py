@@ -6,10 +6,9 @@ import signal
 import psutil
 import pytest
 
-from tests.agent_projects import agents  # noqa: F401
-from tests.console.driving import release, until_released
-from tests.end_to_end.terminal import terminal
-from tests.support import MANIFEST, check, is_alive, shell, wait_for
+from tests.support.console import release, until_released
+from tests.support.projects import MANIFEST, check, is_alive, shell, wait_for
+from tests.support.terminal import terminal
 
 TEST = "import unittest\n{}\n\nclass Example(unittest.TestCase):\n    def test_it(self):\n        pass\n"
 
@@ -119,7 +118,7 @@ def test_the_demo_is_mended_in_the_editor_at_the_line_that_failed(project):
         console.verdict_is("READY")
 
 
-def test_the_shell_is_inside_the_workers_sandbox(agents):  # noqa: F811
+def test_the_shell_is_inside_the_workers_sandbox(agents):
     agents.env |= {"SHELL": "/bin/sh", "SHOP_TOKEN": "hunter22"}
     agents.settle_in()
     agents.manifest(shell("write", "touch made", execution="worker"))

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import psutil
 import yaml
 
-from tests.end_to_end.terminal import terminal
-from tests.support import ROOT, check, shell, wait_for
+from tests.support.projects import ROOT, check, shell, wait_for
+from tests.support.terminal import terminal
 
 CONNECT = """
 import pathlib, socket

@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from tests.agent_projects import agents  # noqa: F401
-from tests.end_to_end.terminal import terminal
-from tests.support import ROOT
-from tests.visual.example import install
+from tests.support.projects import ROOT
+from tests.support.terminal import terminal
+from tests.support.visual_task import install
 
 
 def pip_install(*arguments, python=sys.executable):
@@ -67,7 +66,7 @@ def test_the_wheel_opens_the_demo(installed, project):
         console.sees("No module named 'shop.price'")
 
 
-def test_every_helper_works_from_the_wheel(installed, agents):  # noqa: F811
+def test_every_helper_works_from_the_wheel(installed, agents):
     install(agents)
 
     def run(*arguments):

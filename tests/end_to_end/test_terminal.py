@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from tests.end_to_end.terminal import terminal
-from tests.support import is_alive, shell, wait_for
+from tests.support.projects import is_alive, shell, wait_for
+from tests.support.terminal import terminal
 
 # It changes the terminal's modes, and neither ends by itself nor reads the terminal.
 STUBBORN_EDITOR = "#!/bin/sh\ntrap '' HUP TERM\nstty raw -echo\necho editing\nexec sleep 600\n"

@@ -5,9 +5,9 @@ import shlex
 
 import pytest
 
-from tests.agents.helpers import BIND, check_with, in_worker, log_of, python_in_worker
-from tests.fixing.reading import builder, proven
-from tests.support import check
+from tests.support.fixes import builder, proven
+from tests.support.projects import check
+from tests.support.workers import BIND, check_with, in_worker, log_of, python_in_worker
 
 
 @pytest.fixture

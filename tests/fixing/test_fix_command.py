@@ -6,11 +6,11 @@ import signal
 import pytest
 import yaml
 
-from tests.agent_projects import install_wrapper
-from tests.agents.helpers import BIND, in_worker, python_in_worker
-from tests.fixing.reading import builder
-from tests.live.opening import opened
-from tests.support import SETTINGS, check, shell, wait_for
+from tests.support.agents import install_wrapper
+from tests.support.fixes import builder
+from tests.support.live import opened
+from tests.support.projects import SETTINGS, check, shell, wait_for
+from tests.support.workers import BIND, in_worker, python_in_worker
 
 TEXT = """\
 probe: {method}

@@ -2,9 +2,9 @@
 
 import json
 
-from tests.agents.helpers import check_with, in_worker
-from tests.fixing.reading import builder, proven
-from tests.support import check
+from tests.support.fixes import builder, proven
+from tests.support.projects import check
+from tests.support.workers import check_with, in_worker
 
 
 def rules_of(project):

@@ -1,9 +1,11 @@
 import pytest
 
-from tests.agent_projects import agents, install_wrapper  # noqa: F401
-from tests.agents.helpers import in_worker, role
-from tests.in_process import QuickProject
-from tests.launching.night import Night
+from tests.support.agents import (
+    install_wrapper,
+)
+from tests.support.in_process import QuickProject
+from tests.support.night import Night
+from tests.support.workers import in_worker, role
 
 
 @pytest.fixture
@@ -13,7 +15,7 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def codex(agents):  # noqa: F811
+def codex(agents):
     """The recording Codex, in an approved project whose one check needs the ignored file `ready`."""
     agents.write(".gitignore", "ready\n")
     ready = agents.write("ready")

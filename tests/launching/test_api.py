@@ -11,7 +11,7 @@ from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.launching.launch import launch as launch_worker
 from preflight_tui.launching.launch_request import LaunchRequest
 from preflight_tui.verdict.run import find_run
-from tests.support import wait_for
+from tests.support.projects import wait_for
 
 
 def launch(project, *command, env=None, **options):

@@ -1,6 +1,6 @@
 import subprocess
 
-from tests.support import PREFLIGHT, shell
+from tests.support.projects import PREFLIGHT, shell
 
 
 def test_a_launch_keeps_its_status_when_our_streams_are_closed(project):

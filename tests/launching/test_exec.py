@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.agent_projects import install_wrapper
-from tests.agents.helpers import NETWORK, in_worker, role
-from tests.support import MANIFEST, PREFLIGHT, Project, check, shell, wait_for
+from tests.support.agents import install_wrapper
+from tests.support.projects import MANIFEST, PREFLIGHT, Project, check, shell, wait_for
+from tests.support.workers import NETWORK, in_worker, role
 
 BUILD = ("exec", "--phase", "build")
 

@@ -6,8 +6,8 @@ import pytest
 from preflight_tui.state.launches import read_launches, request_cancel
 from preflight_tui.state.pause import write_pause
 from preflight_tui.verdict.run import find_run
-from tests.agents.helpers import role
-from tests.support import MANIFEST, shell, wait_for
+from tests.support.projects import MANIFEST, shell, wait_for
+from tests.support.workers import role
 
 
 class Held:

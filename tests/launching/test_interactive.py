@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from preflight_tui.recording.log import FULL_SCREEN_NOTE
-from tests.end_to_end.terminal import terminal
-from tests.model_endpoint import FAREWELL
-from tests.support import PREFLIGHT, check, wait_for
+from tests.support.endpoint import FAREWELL
+from tests.support.projects import PREFLIGHT, check, wait_for
+from tests.support.terminal import terminal
 
 KEYS = ["LOCAL_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "COPILOT_PROVIDER_API_KEY"]
 EXEC = ("exec", "--phase", "build")

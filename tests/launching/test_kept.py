@@ -10,8 +10,8 @@ import pytest
 from preflight_tui.state import retention
 from preflight_tui.state.launches import log_name, read_launches, write_launch
 from preflight_tui.state.store import Store
-from tests.end_to_end.terminal import terminal
-from tests.support import PREFLIGHT, check, shell, wait_for
+from tests.support.projects import PREFLIGHT, check, shell, wait_for
+from tests.support.terminal import terminal
 
 EXEC = ("exec", "--phase", "build")
 FAIL = (*EXEC, "--", "sh", "-c", "echo gave up; exit 7")

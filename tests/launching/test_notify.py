@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from tests.launching.night import LAUNCH
-from tests.support import SETTINGS, is_alive, shell, wait_for
+from tests.support.night import LAUNCH
+from tests.support.projects import SETTINGS, is_alive, shell, wait_for
 
 
 @pytest.mark.parametrize(("settings", "kinds"), [({}, ["succeeded"]), ({"record": False}, [])])

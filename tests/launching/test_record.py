@@ -17,8 +17,8 @@ from preflight_tui.process.log import HEAD_BYTES, TAIL_BYTES
 from preflight_tui.state.launches import log_name, read_launches
 from preflight_tui.state.retention import prune_launch_logs
 from preflight_tui.state.store import Store
-from tests.end_to_end.terminal import terminal
-from tests.support import MANIFEST, PREFLIGHT, Project, check, is_alive, wait_for
+from tests.support.projects import MANIFEST, PREFLIGHT, Project, check, is_alive, wait_for
+from tests.support.terminal import terminal
 
 EXEC = ("exec", "--phase", "build")
 RECORD = (*EXEC, "--record", "--")

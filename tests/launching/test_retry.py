@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 from preflight_tui.launching import hold
-from tests import setup_steps
-from tests.agent_projects import install_as_agent
-from tests.agents.helpers import in_worker, role
-from tests.launching.night import LAUNCH, Night
-from tests.support import Project, shell, wait_for
+from tests.support import setup_steps
+from tests.support.agents import install_as_agent
+from tests.support.night import LAUNCH, Night
+from tests.support.projects import Project, shell, wait_for
+from tests.support.workers import in_worker, role
 
 
 def attempts(project):

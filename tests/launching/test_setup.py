@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from preflight_tui.live.project import OpenProject
-from tests.live.opening import opened, row, settles
-from tests.setup_steps import configure, entry, runs, step
-from tests.support import ROOT, Project, check, wait_for
+from tests.support.live import opened, row, settles
+from tests.support.projects import ROOT, Project, check, wait_for
+from tests.support.setup_steps import configure, entry, runs, step
 
 EXEC = ("exec", "--phase", "build")
 EDITED = "lock changed since an agent was launched here"

@@ -6,8 +6,8 @@ import watchfiles
 
 from preflight_tui.live import watched_project
 from preflight_tui.live.watched_project import WatchedProject
-from tests.live.opening import opened, row
-from tests.support import shell, wait_for
+from tests.support.live import opened, row
+from tests.support.projects import shell, wait_for
 
 
 @pytest.fixture

@@ -9,8 +9,7 @@ import pytest
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.run import find_run
 from preflight_tui.workspace.source import Source
-from tests.in_process import shop  # noqa: F401
-from tests.support import shell
+from tests.support.projects import shell
 
 
 def sources_in_memory():
@@ -18,7 +17,7 @@ def sources_in_memory():
 
 
 @pytest.fixture
-def checked(shop):  # noqa: F811
+def checked(shop):
     shop.manifest(shell("a", "true"), shell("b", "false", paths=["qualification/*"]))
     shop.check()
     gc.collect()

@@ -7,8 +7,8 @@ import pytest
 
 from preflight_tui.live.project import OpenProject
 from preflight_tui.live.watched_project import WatchedProject
-from tests.live.opening import opened, row, settles
-from tests.support import MANIFEST, is_alive, shell, wait_for
+from tests.support.live import opened, row, settles
+from tests.support.projects import MANIFEST, is_alive, shell, wait_for
 
 AUTOMATIC = {"before": OpenProject.enable_automatic_checks}
 

@@ -5,7 +5,7 @@ import pytest
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.definition import read_definition
 from preflight_tui.manifest.parsing import parse_export, parse_manifest
-from tests.support import check
+from tests.support.projects import check
 
 PIN = {"path": "a/b", "type": "file", "mode": "0644", "size": 1, "sha256": "ab" * 32}
 YAML = "version: 2\nchecks:\n- id: a\n  phase: build\n  execution: runner\n  recovery: Mend a.\n  argv: {}\n"

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from preflight_tui.manifest.limits import MAX_FAULTS, MAX_VALUES
-from tests.support import PREFLIGHT, SETTINGS, check
+from tests.support.projects import PREFLIGHT, SETTINGS, check
 
 NEAR = MAX_VALUES - 1_000
 CHECKS = f'"checks": [{json.dumps(check("a", "true"))}]'

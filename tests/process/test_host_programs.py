@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from preflight_tui.common.descriptors import is_held
-from tests.support import PREFLIGHT, Outcome, check, is_alive, shell, wait_for
+from tests.support.projects import PREFLIGHT, Outcome, check, is_alive, shell, wait_for
 
 LAUNCH = """
 import os, signal, sys, threading, time

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support import PREFLIGHT, Outcome, is_alive, shell, wait_for
+from tests.support.projects import PREFLIGHT, Outcome, is_alive, shell, wait_for
 
 WORKSPACE_ONLY = "case $PWD in */.preflight/*) exit;; esac"
 

@@ -11,9 +11,8 @@ import pytest
 
 from preflight_tui.process.command import Command, Exit
 from preflight_tui.process.supervisor import _START_KEEPER, Supervisor
-from tests.agent_projects import agents  # noqa: F401
-from tests.agents.helpers import check_with, in_worker, log_of
-from tests.support import check, is_alive, wait_for
+from tests.support.projects import check, is_alive, wait_for
+from tests.support.workers import check_with, in_worker, log_of
 
 AS_ON_MACOS = (
     "import psutil, preflight_tui.process.keeper as keeper; "
@@ -94,7 +93,7 @@ def test_a_launchs_deadline_ends_its_orphans_and_spares_its_neighbours(project, 
     ],
     ids=lambda command: command.split()[0],
 )
-def test_a_rehearsed_probe_is_ended_though_the_agent_is_its_parent(agents, monkeypatch, command):  # noqa: F811
+def test_a_rehearsed_probe_is_ended_though_the_agent_is_its_parent(agents, monkeypatch, command):
     """The last check looks while the agent still runs, since the agent's own end would clear up in any case."""
     monkeypatch.setattr(psutil.Process, "environ", lambda self: {})
     agents.settle_in()

@@ -1,1 +1,1 @@
-from tests.in_process import project, shop  # noqa: F401
+from tests.support.in_process import project  # noqa: F401

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.agent_projects import agent_project
-from tests.agents.helpers import check_with, in_worker
-from tests.support import check
+from tests.support.agents import agent_project
+from tests.support.projects import check
+from tests.support.workers import check_with, in_worker
 
 CLAUDE = "claude -p --allowedTools Bash --"
 

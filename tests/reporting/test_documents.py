@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support import MANIFEST, shell
+from tests.support.projects import MANIFEST, shell
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from tests.agent_projects import agent_project
-from tests.agents.helpers import BIND, NETWORK, check_with, in_worker, python_in_worker
-from tests.support import check, shell
-from tests.visual.example import link_playwright
+from tests.support.agents import agent_project
+from tests.support.projects import check, shell
+from tests.support.visual_task import link_playwright
+from tests.support.workers import BIND, NETWORK, check_with, in_worker, python_in_worker
 
 WRITING = "codex exec -s workspace-write"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import JAVA_FOR_SHORT_RUNS, ROOT, Project, shell
+from tests.support.projects import JAVA_FOR_SHORT_RUNS, ROOT, Project, shell
 
 POM = (
     "<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>shop</artifactId><version>1</version>"

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support import check, shell, wait_for
+from tests.support.projects import check, shell, wait_for
 
 # PostgreSQL refuses to run as root, which the tests' own namespace makes everyone.
 NOT_AS_ROOT = ["unshare", "--map-user=1000", "--map-group=1000"]

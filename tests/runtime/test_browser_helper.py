@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import find_chromium
+from tests.support.projects import find_chromium
 
 REPO = Path(__file__).parents[2]
 MARKER = "AUTOCODE_PREREQUISITE="

@@ -1,7 +1,7 @@
 from preflight_tui.state.caches import load_identities, save_identities
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.scratch import NAME
-from tests.support import ROOT
+from tests.support.projects import ROOT
 
 SETTLED = str(ROOT / "pyproject.toml")
 

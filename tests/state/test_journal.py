@@ -1,8 +1,8 @@
 import pytest
 
 from preflight_tui.state import retention
-from tests.in_process import log_of
-from tests.support import check
+from tests.support.in_process import log_of
+from tests.support.projects import check
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from preflight_tui.state import retention
 from preflight_tui.state.launches import read_launches, write_launch
 from preflight_tui.state.store import Store
-from tests.support import check, wait_for
+from tests.support.projects import check, wait_for
 
 
 @pytest.mark.parametrize(("names_attempts", "kept"), [(True, [2, 3, 6, 7]), (False, [1, 2, 3, 4, 5, 6, 7])])

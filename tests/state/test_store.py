@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from tests.support import PREFLIGHT, Outcome, check, shell
+from tests.support.projects import PREFLIGHT, Outcome, check, shell
 
 
 def run_after(prepare, shop, *arguments):

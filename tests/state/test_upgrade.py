@@ -8,7 +8,7 @@ import pytest
 
 from preflight_tui.state.approval import APPROVAL
 from preflight_tui.state.store import Store, seal, unseal
-from tests.support import ROOT, SETTINGS
+from tests.support.projects import ROOT, SETTINGS
 
 MANIFEST = "qualification/preflight.yaml"
 UNSAID = "{id: unsaid, "

@@ -1,2 +1,1 @@
-from tests.agent_projects import agents  # noqa: F401
-from tests.in_process import project, shop  # noqa: F401
+from tests.support.in_process import project  # noqa: F401

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.toolchains.compiled import hint, statuses, write_all
+from tests.support.compiled_projects import hint, statuses, write_all
 
 SOURCES = {
     "shop.c": "int open_shop(void) { return 0; }\n",

@@ -1,8 +1,8 @@
 import zipfile
 from subprocess import run
 
-from tests.support import check
-from tests.toolchains.compiled import drop_the_builders_caches, follow_advice, hint, statuses, write_all
+from tests.support.compiled_projects import drop_the_builders_caches, follow_advice, hint, statuses, write_all
+from tests.support.projects import check
 
 BUILDS = "go-tests-build"
 TEST = 'package {}\n\nimport "testing"\n\nfunc TestIt(t *testing.T) {{ {} }}\n'

@@ -3,8 +3,8 @@
 import shutil
 from subprocess import run
 
-from tests.support import JAVA_FOR_SHORT_RUNS
-from tests.toolchains.compiled import follow_advice, hint, probe_only_the_workspace, statuses, write_all
+from tests.support.compiled_projects import follow_advice, hint, probe_only_the_workspace, statuses, write_all
+from tests.support.projects import JAVA_FOR_SHORT_RUNS
 
 REPOSITORY = "file:///usr/share/maven-repo"
 TEST = "cart/src/test/java/CartTest.java"

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.in_process import statuses
-from tests.support import check
-from tests.toolchains.compiled import write_all
+from tests.support.compiled_projects import write_all
+from tests.support.in_process import statuses
+from tests.support.projects import check
 
 
 def package(**fields):

@@ -6,18 +6,9 @@ import shutil
 
 import pytest
 
-from tests.in_process import log_of, statuses
-from tests.support import check, shell
-from tests.toolchains.node_projects import (
-    MODULES,
-    TEST_FILE,
-    equip,
-    installed,
-    pack,
-    sh,
-    write_package,
-    write_workspace,
-)
+from tests.support.in_process import log_of, statuses
+from tests.support.node_projects import MODULES, TEST_FILE, equip, installed, pack, sh, write_package, write_workspace
+from tests.support.projects import check, shell
 
 WORKSPACES = {"npm": "jest", "pnpm": "vitest", "yarn 1": "mocha", "yarn": "mocha", "yarn pnp": "node"}
 WHERE_PRICES_IS = {

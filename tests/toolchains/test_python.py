@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from tests.in_process import contents, log_of, statuses
-from tests.support import SETTINGS, check, shell
-from tests.toolchains.compiled import drop_the_builders_caches
-from tests.toolchains.python_projects import TEST, build_wheels, equip, pyproject, run, write_project
+from tests.support.compiled_projects import drop_the_builders_caches
+from tests.support.in_process import contents, log_of, statuses
+from tests.support.projects import SETTINGS, check, shell
+from tests.support.python_projects import TEST, build_wheels, equip, pyproject, run, write_project
 
 UNINSTALL = {
     "pip": [".venv/bin/python", "-m", "pip", "uninstall", "-y", "prices"],

@@ -11,8 +11,8 @@ from subprocess import run
 
 import pytest
 
-from tests.support import check
-from tests.toolchains.compiled import hint, write_all
+from tests.support.compiled_projects import hint, write_all
+from tests.support.projects import check
 
 BUILDS = "cargo-tests-build"
 

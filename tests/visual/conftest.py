@@ -1,7 +1,7 @@
 import pytest
 
-from tests.agent_projects import agent_project
-from tests.visual.example import install
+from tests.support.agents import agent_project
+from tests.support.visual_task import install
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT
-from tests.visual.example import (
+from tests.support.projects import ROOT
+from tests.support.visual_task import (
     CONFIG,
     FIXTURE,
     FONT,

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from tests.support import SETTINGS
-from tests.visual.example import (
+from tests.support.projects import SETTINGS
+from tests.support.visual_task import (
     ASSET,
     CONTEXT,
     EXPORT,

@@ -5,9 +5,9 @@ import json
 import subprocess
 from pathlib import Path
 
-from tests.agent_projects import install_wrapper
-from tests.support import SETTINGS
-from tests.visual.example import (
+from tests.support.agents import install_wrapper
+from tests.support.projects import SETTINGS
+from tests.support.visual_task import (
     ASSET,
     CONTEXT,
     FONT,

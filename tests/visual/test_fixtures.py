@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.support import Project
-from tests.visual.example import (
+from tests.support.projects import Project
+from tests.support.visual_task import (
     CONFIG,
     FIXTURE,
     FONT,

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from tests.in_process import contents, in_copy, log_of, statuses
-from tests.support import check
+from tests.support.in_process import contents, in_copy, log_of, statuses
+from tests.support.projects import check
 
 
 def test_it_holds_the_work_in_progress(shop):

@@ -5,8 +5,8 @@ import venv
 
 import pytest
 
-from tests.in_process import log_of, statuses
-from tests.support import check
+from tests.support.in_process import log_of, statuses
+from tests.support.projects import check
 
 # The way setuptools does it: a .pth file that appends a finder with a map of absolute paths.
 FINDER = """

@@ -1,6 +1,6 @@
 """A setup step runs outside any sandbox, so an agent must not be able to set it off."""
 
-from tests.setup_steps import configure, runs, step
+from tests.support.setup_steps import configure, runs, step
 
 
 def test_an_agent_that_removes_the_packages_does_not_get_its_install_script_run(project):

@@ -14,7 +14,7 @@ from preflight_tui.workspace import scratch
 from preflight_tui.workspace.identity import is_settled
 from preflight_tui.workspace.packages import PackageTrees
 from preflight_tui.workspace.project import Repository
-from tests.support import wait_for
+from tests.support.projects import wait_for
 
 FILES = ("a", "b/a", "b/b/a")
 PATHS = (*FILES, "b", "b/b", "new", "")

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from preflight_tui.workspace.identity import is_settled
-from tests.in_process import contents, in_copy, log_of, statuses
-from tests.support import PREFLIGHT, check, shell, wait_for
+from tests.support.in_process import contents, in_copy, log_of, statuses
+from tests.support.projects import PREFLIGHT, check, shell, wait_for
 
 LARGE = bytes(3 << 20)
 

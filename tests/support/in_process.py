@@ -12,7 +12,7 @@ import pytest
 
 from preflight_tui.cli import main
 from preflight_tui.common.signals import ENDING_SIGNALS
-from tests.support import Outcome, Project, shell, wait_for
+from tests.support.projects import Outcome, Project, shell, wait_for
 
 
 def run_in_process(project, arguments, env, cwd):
@@ -103,12 +103,6 @@ def in_copy(shop, script):
     outcome = shop.check()
     assert outcome.code == 0, (outcome, log_of(outcome["a"], 1))
     return log_of(outcome["a"], 1)
-
-
-@pytest.fixture
-def shop(tmp_path):
-    with Shop.new_repository(tmp_path) as shop:
-        yield shop
 
 
 @pytest.fixture

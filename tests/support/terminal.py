@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import psutil
 
-from tests.support import PREFLIGHT, wait_for
+from tests.support.projects import PREFLIGHT, wait_for
 
 
 class Terminal:

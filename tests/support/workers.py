@@ -8,7 +8,7 @@ from preflight_tui.agents.table import load_agent
 from preflight_tui.manifest.settings import Role
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.verdict.run import find_run
-from tests.support import check, shell
+from tests.support.projects import check, shell
 
 BIND = "import socket; socket.socket().bind(('127.0.0.1', 0))"
 PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"

@@ -1,6 +1,6 @@
 import yaml
 
-from tests.support import SETTINGS
+from tests.support.projects import SETTINGS
 
 
 def builder(project):

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from preflight_tui.live.project import OpenProject
 from preflight_tui.verdict.run import find_run
-from tests.support import wait_for
+from tests.support.projects import wait_for
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Projects with setup steps whose runs can be counted."""
 
-from tests.support import shell
+from tests.support.projects import shell
 
 
 def step(project, name="packages", script="mkdir -p deps", **fields):

@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from tests.support import SETTINGS
+from tests.support.projects import SETTINGS
 
 
 def write_all(project, files):

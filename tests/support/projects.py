@@ -16,7 +16,7 @@ import psutil
 
 from preflight_tui.agents.table import AGENTS
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 PREFLIGHT = str(Path(sys.executable).with_name("preflight"))
 MANIFEST = "qualification/preflight.json"
 SETTINGS = "qualification/preflight.settings.yaml"
@@ -137,7 +137,7 @@ class Project:
     def write_etc(self, name, content):
         """From now on, Preflight sees this file in /etc. The real /etc stays as it is."""
         folder = self.outside / "etc"
-        self.prefix = [sys.executable, "-IS", str(ROOT / "tests/private_etc.py"), str(folder)]
+        self.prefix = [sys.executable, "-IS", str(Path(__file__).with_name("private_etc.py")), str(folder)]
         return self.write(folder / name, content)
 
     def manifest(self, *checks, **fields):

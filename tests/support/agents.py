@@ -8,15 +8,13 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-
 from preflight_tui.agents.table import AGENTS, load_agent
 from preflight_tui.state.caches import HASHES
 from preflight_tui.state.store import Store
-from tests.in_process import QuickProject
-from tests.model_endpoint import ModelEndpoint
-from tests.network import may_start_agents
-from tests.support import NODE_COMPILE_CACHE, ROOT, Project
+from tests.support.endpoint import ModelEndpoint
+from tests.support.in_process import QuickProject
+from tests.support.network import may_start_agents
+from tests.support.projects import NODE_COMPILE_CACHE, ROOT, Project
 
 BIN = ROOT / "node_modules/.bin"
 MODEL = "local/test"
@@ -225,9 +223,3 @@ def agent_project(kind=QuickAgents):
         with kind.new_repository(folder, endpoint) as project:
             yield project
     assert not endpoint.unexpected, f"a model was called: {endpoint.unexpected}"
-
-
-@pytest.fixture
-def agents():
-    with agent_project() as project:
-        yield project

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tarfile
 
-from tests.support import NODE_COMPILE_CACHE, ROOT
+from tests.support.projects import NODE_COMPILE_CACHE, ROOT
 
 MODULES = ROOT / "node_modules"
 TEST_FILE = "packages/app/test/app.test.js"

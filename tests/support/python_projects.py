@@ -8,7 +8,7 @@ import zipfile
 from importlib.metadata import distribution, distributions
 from pathlib import Path
 
-from tests.support import ROOT
+from tests.support.projects import ROOT
 
 TOOLS = ROOT / ".venv/tools/bin"
 TEST = "import shop\n\ndef test_it():\n    pass\n"

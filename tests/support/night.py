@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support import shell, wait_for
+from tests.support.projects import shell, wait_for
 
 LAUNCH = ("exec", "--phase", "build")
 

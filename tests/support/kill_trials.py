@@ -9,10 +9,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.agent_projects import agent_project
-from tests.agents.helpers import role
-from tests.in_process import Shop, contents
-from tests.support import is_alive, shell, wait_for
+from tests.support.agents import agent_project
+from tests.support.in_process import Shop, contents
+from tests.support.projects import is_alive, shell, wait_for
+from tests.support.workers import role
 
 WORK = "sleep 900 & sleep 0.05"
 

@@ -8,8 +8,8 @@ import subprocess
 import psutil
 import yaml
 
-from tests.agent_projects import Agents
-from tests.support import ROOT, SETTINGS, find_chromium
+from tests.support.agents import Agents
+from tests.support.projects import ROOT, SETTINGS, find_chromium
 
 EXAMPLE = ROOT / "examples/visual-task"
 MANIFEST = "qualification/preflight.yaml"

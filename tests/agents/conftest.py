@@ -1,1 +1,0 @@
-from tests.agent_projects import agents  # noqa: F401
