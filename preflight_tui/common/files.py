@@ -20,6 +20,7 @@ def digest(value: object) -> str:
 
 
 def token() -> str:
+    """A random word, for a name that must not clash."""
     return os.urandom(6).hex()
 
 
@@ -60,7 +61,10 @@ def write_atomically(
 
 
 class FileCopier:
-    """Like `shutil.copy2`, in a third of the system calls. It clones until the file system refuses."""
+    """Like `shutil.copy2`, in a third of the system calls, since copying is most of a large project's wait.
+
+    It clones files until the file system refuses.
+    """
 
     def __init__(self) -> None:
         self._may_clone = sys.platform == "linux"

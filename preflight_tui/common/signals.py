@@ -12,7 +12,7 @@ class Signals:
         self.received = 0
         self._caught = [n for n in ENDING_SIGNALS if signal.getsignal(n) != signal.SIG_IGN]  # nohup ignores one
         for number in self._caught:
-            signal.signal(number, lambda number, _: setattr(self, "received", number))
+            signal.signal(number, self._receive)
 
     def __call__(self) -> bool:
         """Whether one of the signals has come."""
@@ -26,3 +26,6 @@ class Signals:
     def or_else(self, code: int) -> int:
         """Return the exit code that stands for the signal received, or `code` if there was none."""
         return 128 + self.received if self.received else code
+
+    def _receive(self, number: int, _frame: object) -> None:
+        self.received = number

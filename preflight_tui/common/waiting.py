@@ -1,14 +1,16 @@
 """The one polling loop."""
 
-import math
 import time
-from collections.abc import Callable
-from typing import TypeVar
 
-Value = TypeVar("Value")
+TYPE_CHECKING = False  # `process.keeper` loads this module, and importing `typing` would slow its start.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    Value = TypeVar("Value")
 
 
-def wait_for(look: Callable[[], Value], *, seconds: float = math.inf, interval: float = 0.05) -> Value:
+def wait_for(look: "Callable[[], Value]", *, seconds: float = float("inf"), interval: float = 0.05) -> "Value":
     """Call `look` until it returns something true or the time is up, and return what it returned last."""
     deadline = time.monotonic() + seconds
     while not (value := look()) and (left := deadline - time.monotonic()) > 0:

@@ -6,7 +6,7 @@ import stat
 
 from preflight_tui.agents.table import load_agent
 from preflight_tui.launching.launch_command import LaunchCommand
-from preflight_tui.recording.copier import was_inherited
+from preflight_tui.recording.tee import was_inherited
 
 _WRITER_HAS_GONE = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
 """Only Linux tells a socket that was shut for writing from one that was closed."""

@@ -1,1 +1,1 @@
-"""One probe's processes: start them, stream their output, and end every one."""
+"""Running a probe: start its command, mask and log its output, and end every process that it began."""

@@ -7,7 +7,7 @@ all that the command started: when the command exits, when the executor asks, or
 
 The keeper and the reapers share the attempt lock, so the next executor waits until they have finished.
 
-The first probe waits for the keeper to start. So this module, `channel` and `tree` avoid all that loads `enum`,
+The first probe waits for the keeper to start. So this module and those that it imports avoid all that loads `enum`,
 `collections` or `typing`, which would double that wait. They use `_signal` and `_socket`, which are `signal` and
 `socket` without the enums, and they do without `contextlib`.
 """
@@ -18,6 +18,7 @@ import select
 import sys
 from _socket import socket
 
+from preflight_tui.common.waiting import wait_for
 from preflight_tui.process.channel import receive, send
 from preflight_tui.process.tree import AdoptedTree, Tree
 
@@ -55,7 +56,7 @@ def main() -> None:
             if os.fork() == 0:
                 try:
                     executor.close()
-                    Reaper(socket(fileno=connection)).serve()
+                    _Reaper(socket(fileno=connection)).serve()
                 finally:
                     os._exit(0)
             os.close(connection)
@@ -82,7 +83,7 @@ def adopt_orphans() -> bool:
     return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *arguments) == 0)
 
 
-class Reaper:
+class _Reaper:
     """Runs the commands that come over one connection.
 
     It answers a command with "failed" if that can't be started. Otherwise it sends "started" at once, and "ended"
@@ -139,15 +140,17 @@ class Reaper:
 
     def _wait_for_the_rest(self, tree: Tree) -> bool:
         """Return whether what the command left running has ended before the executor wants it ended."""
-        while not tree.is_gone():
-            if select.select([self._executor.fileno()], [], [], _BACKGROUND_POLL_SECONDS)[0]:
-                return False
-        return True
+        wait_for(lambda: tree.is_gone() or self._is_asked_to_end(), interval=_BACKGROUND_POLL_SECONDS)
+        return tree.is_gone()
+
+    def _is_asked_to_end(self) -> bool:
+        readable, _, _ = select.select([self._executor.fileno()], [], [], 0)
+        return bool(readable)
 
     def _new_tree(self, marker: str) -> Tree:
         if self._adopts_orphans:
             return AdoptedTree()
-        from preflight_tui.process.marked_tree import MarkedTree
+        from preflight_tui.process.marked_tree import MarkedTree  # It loads psutil.
 
         return MarkedTree(marker, is_before_start=True)
 

@@ -11,10 +11,11 @@ TAIL_BYTES = 1 << 20
 RESULT_PREFIX = PREFIX.encode()
 _OUTPUT_FOR_HINTS = 1 << 16
 _LONGEST_RESULT = 16 << 20
+_MOST_RESULTS = 9
 
 
 class Log:
-    """Append-only, so that a reader's offsets stay true."""
+    """It keeps the head and the tail of the output. It is append-only, so that a reader's offsets stay true."""
 
     def __init__(self, path: Path, redactor: Redactor, limit: int = HEAD_BYTES) -> None:
         self._path, self._redactor, self._room = path, redactor, limit
@@ -67,9 +68,10 @@ class Log:
         if newline:
             lines = bytes(self._line) + complete
             self._line.clear()
-            for line in lines.split(b"\n") if RESULT_PREFIX in lines else ():
-                if line.startswith(RESULT_PREFIX) and len(self._results) < 9:
-                    self._results.append(line.removeprefix(RESULT_PREFIX))
-        room = _LONGEST_RESULT if RESULT_PREFIX.startswith(self._line[: len(RESULT_PREFIX)]) else 0
-        if len(self._line) < room:
+            if RESULT_PREFIX in lines:
+                for line in lines.split(b"\n"):
+                    if line.startswith(RESULT_PREFIX) and len(self._results) < _MOST_RESULTS:
+                        self._results.append(line.removeprefix(RESULT_PREFIX))
+        may_be_a_result = RESULT_PREFIX.startswith(self._line[: len(RESULT_PREFIX)])
+        if may_be_a_result and len(self._line) < _LONGEST_RESULT:
             self._line += rest

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import psutil
 
+from preflight_tui.common.waiting import wait_for
 from preflight_tui.process.tree import Tree
 
 _MOST_LOOKS = 10
 _TRACKING_SECONDS = 0.25
+_EXEC_SECONDS = 0.2
+_EXEC_POLL_SECONDS = 0.001
 
 
 class _Seen(NamedTuple):
@@ -123,10 +126,8 @@ def environment_of(process: psutil.Process) -> dict[str, str]:
             return found
         if process.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
             break
-        deadline = time.monotonic() + 0.2
-        time.sleep(0.001)
-        while not process.cmdline() and time.monotonic() < deadline:
-            time.sleep(0.001)
+        time.sleep(_EXEC_POLL_SECONDS)
+        wait_for(process.cmdline, seconds=_EXEC_SECONDS, interval=_EXEC_POLL_SECONDS)
     return process.environ()
 
 

@@ -45,7 +45,7 @@ _CODES_SO_FAR = re.compile(rb"(?=[%b])(?:(?:%b)\Z|%b)" % (re.escape(_FIRST_BYTES
 """For output that goes on, and so may end in the middle of a code."""
 _ORDINARY_BYTES = bytes(set(range(256)) - set(_FIRST_BYTES))
 
-Span = tuple[int, int]
+_Span = tuple[int, int]
 
 
 class Redactor:
@@ -87,13 +87,13 @@ class Redactor:
     def _masked_whole(self, data: bytes) -> bytes:
         return _masked(data, self._spans(_Output(data, _CODES)))
 
-    def _spans(self, output: "_Output") -> list[Span]:
+    def _spans(self, output: "_Output") -> list[_Span]:
         """Where the secrets are in the raw bytes, in order, with those that overlap joined."""
         found = self._matches(output.raw)
         if len(output.visible) < len(output.raw):
             for start, end in self._matches(output.visible):
                 found.append((output.raw_offset(start), output.raw_offset(end - 1) + 1))
-        spans: list[Span] = []
+        spans: list[_Span] = []
         for start, end in sorted(found):
             if spans and start < spans[-1][1]:
                 spans[-1] = spans[-1][0], max(end, spans[-1][1])
@@ -101,7 +101,7 @@ class Redactor:
                 spans.append((start, end))
         return spans
 
-    def _matches(self, data: bytes) -> list[Span]:
+    def _matches(self, data: bytes) -> list[_Span]:
         if not any(secret in data for secret in self._secrets):  # this is several times quicker than the pattern
             return []
         return [match.span() for match in self._pattern.finditer(data)]
@@ -135,7 +135,7 @@ class _Output:
         return visible_starts, raw_starts
 
 
-def _masked(data: bytes, spans: Iterable[Span]) -> bytes:
+def _masked(data: bytes, spans: Iterable[_Span]) -> bytes:
     pieces, done = [], 0
     for start, end in spans:
         pieces += [data[done:start], MASK.encode()]

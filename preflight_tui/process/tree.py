@@ -4,6 +4,8 @@ import os
 import time
 from abc import ABC, abstractmethod
 
+from preflight_tui.common.waiting import wait_for
+
 # The keeper loads this module, and must start quickly. It needs psutil only if a command leaves something behind.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 else:
     import _signal as signal
 
-GRACE_SECONDS = 1.0
+_GRACE_SECONDS = 1.0
 """The time between SIGTERM and SIGKILL. A sandbox needs a moment to remove the folders that it mounted over."""
 
 _KILL_SECONDS = 5.0
@@ -61,7 +63,7 @@ class Tree(ABC):
             self.lead_by(leader)
         if self.is_gone():
             return None
-        if self._end_with(signal.SIGTERM, GRACE_SECONDS) or self._end_with(signal.SIGKILL, _KILL_SECONDS):
+        if self._end_with(signal.SIGTERM, _GRACE_SECONDS) or self._end_with(signal.SIGKILL, _KILL_SECONDS):
             return None
         survivors = self._survivors()
         return None if self.is_gone() else survivors
@@ -74,15 +76,16 @@ class Tree(ABC):
         """
         self._signal_groups(number)
         deadline = time.monotonic() + seconds
-        next_survey = time.monotonic() + _SURVEY_SECONDS
-        while not self.is_gone():
+
+        def look() -> bool:
+            is_gone = self.is_gone()
+            self._signal_groups(0)  # This sends nothing, and forgets the groups that have emptied.
+            return is_gone
+
+        while not wait_for(look, seconds=_SURVEY_SECONDS, interval=_POLL_SECONDS):
             if time.monotonic() >= deadline:
                 return False
-            self._signal_groups(0)
-            if time.monotonic() >= next_survey:
-                self._signal_the_rest(number)
-                next_survey = time.monotonic() + _SURVEY_SECONDS
-            time.sleep(_POLL_SECONDS)
+            self._signal_the_rest(number)
         return True
 
     def _signal_groups(self, number: int) -> None:

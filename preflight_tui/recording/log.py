@@ -1,8 +1,6 @@
 """A recorded command's output on its way to its log. No fault here reaches the command."""
 
-import os
 import re
-import termios
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -10,9 +8,15 @@ from pathlib import Path
 
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.recording.terminal import is_in_foreground
+from preflight_tui.recording.terminal import reads_single_keys
 
 FULL_SCREEN_NOTE = "What it drew on the whole terminal is not stored, since secrets can't be masked there for sure."
+_SIGNS = re.compile(
+    rb"\x1b\[(?:\?(?:1049|1047|47)(?P<screen>[hl])"  # entering or leaving the alternate screen
+    rb"|\?u|\?2004h"  # asking about the keyboard, or for marks around pasted text
+    rb"|\d+;\d+H)"  # putting the cursor somewhere
+)
+_LONGEST_SIGN = 16
 
 
 class LaunchLog:
@@ -20,6 +24,7 @@ class LaunchLog:
 
     def __init__(self, path: Path, secrets: Collection[str], on_note: Callable[[str], object]) -> None:
         self._on_note = on_note
+        self._noted: set[str] = set()
         self._guard = threading.Lock()
         self._screen = FullScreenFilter()
         # The other stream may write between two halves of a secret.
@@ -34,7 +39,13 @@ class LaunchLog:
                 lines = self._screen.without_drawing(stream, chunk, is_for_terminal=is_for_terminal)
                 self._log.append(self._redactors[stream].feed(lines))
                 if len(lines) < len(chunk):
-                    self._on_note(FULL_SCREEN_NOTE)
+                    self.note(FULL_SCREEN_NOTE)
+
+    def note(self, note: str) -> None:
+        """Tell the recorder, once, of a fault in the recording."""
+        if note not in self._noted:
+            self._noted.add(note)
+            self._on_note(note)
 
     def close(self) -> None:
         """Later output is not kept."""
@@ -51,22 +62,15 @@ class LaunchLog:
         except Exception as error:
             self._log = None
             cause = error.strerror if isinstance(error, OSError) else repr(error)
-            self._on_note(f"Its log is incomplete: {cause}.")
-
-
-_SIGNS = re.compile(
-    rb"\x1b\[(?:\?(?:1049|1047|47)(?P<screen>[hl])"  # entering or leaving the alternate screen
-    rb"|\?u|\?2004h"  # asking about the keyboard, or for marks around pasted text
-    rb"|\d+;\d+H)"  # putting the cursor somewhere
-)
-_LONGEST_SIGN = 16
-_LOCAL_MODES = 3
-"""The position of the local flags among a terminal's attributes."""
+            self.note(f"Its log is incomplete: {cause}.")
 
 
 class FullScreenFilter:
-    """An unattended agent may pass on any of the signs from a tool, and that must not cost it the rest of its log.
+    """Tells what a command draws on a terminal from the lines that it prints.
 
+    A drawing wraps text, frames it and repaints parts of it, so a secret in it may be in any number of pieces.
+
+    An unattended agent may pass on any sign of drawing from a tool, and that must not cost it the rest of its log.
     So only a command that also reads single keys is taken for interactive, and nothing more of it is kept. Of any
     other, only what goes to the alternate screen is left out.
     """
@@ -84,7 +88,7 @@ class FullScreenFilter:
         data = ending + chunk
         self._endings[stream] = data[-_LONGEST_SIGN:]
         signs = [sign for sign in _SIGNS.finditer(data) if sign.end() > len(ending)] if b"\x1b" in data else []
-        if signs and _reads_single_keys():
+        if signs and reads_single_keys():
             self._is_interactive = True
             return b"" if self._is_on_alternate_screen else data[len(ending) : signs[0].start()]
         if not is_for_terminal:
@@ -98,14 +102,3 @@ class FullScreenFilter:
         if not self._is_on_alternate_screen:
             kept.append(data[start:])
         return b"".join(kept)
-
-
-def _reads_single_keys() -> bool:
-    """Whether our job has the keyboard, and has it deliver keys without waiting for the end of a line."""
-    try:
-        with open(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as terminal:
-            return (
-                is_in_foreground(terminal.fileno()) and not termios.tcgetattr(terminal)[_LOCAL_MODES] & termios.ICANON
-            )
-    except (OSError, termios.error):  # there is no terminal
-        return False

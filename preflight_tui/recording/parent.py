@@ -7,7 +7,7 @@ import select
 import signal
 import termios
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, NoReturn
 from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.record import Record
 from preflight_tui.common.signals import ENDING_SIGNALS
-from preflight_tui.recording.copier import Copier, OutputTee, output_streams, was_inherited
+from preflight_tui.recording.copier import Copier
 from preflight_tui.recording.forwarding import Forwarding
+from preflight_tui.recording.tee import OutputTee, output_streams, was_inherited
 from preflight_tui.recording.terminal import is_in_foreground
 
 if TYPE_CHECKING:
@@ -47,18 +48,16 @@ class Parent:
     def __init__(self, log: Path, secrets: Collection[str], on_note: Callable[[str], object]) -> None:
         """`on_note` is told of each fault in the recording."""
         self._on_note = on_note
-        while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
-            pass  # a pipe must not take the number of a closed stream
-        self._null = null
-        self._passages: list[OutputTee] = []
+        self._null = _open_null_device()
+        self._tees: list[OutputTee] = []
         self._copier: Copier | None = None
         try:
-            passages = [OutputTee(streams) for streams in output_streams()]
-            self._copier, self._passages = Copier(passages, log, secrets), passages
+            tees = [OutputTee(streams) for streams in output_streams()]
+            self._copier, self._tees = Copier(tees, log, secrets), tees
         except (OSError, termios.error) as error:
             on_note(f"Its output could not be kept: {error.args[-1]}.")
-        for passage in self._passages:
-            os.close(passage.reader)
+        for tee in self._tees:
+            os.close(tee.reader)
         self._forwarding = Forwarding()
         self._terminal = next((stream for stream in (0, 2) if os.isatty(stream)), None)
         self._modes = None if self._terminal is None else termios.tcgetattr(self._terminal)
@@ -67,7 +66,7 @@ class Parent:
 
     def limit(self, seconds: float, marker: str, value: str) -> None:
         """Call this just before `start`. Only the command's processes may have the variable `marker` with `value`."""
-        from preflight_tui.recording.tree import LaunchTree
+        from preflight_tui.recording.tree import LaunchTree  # It loads psutil.
 
         self._tree = LaunchTree(marker, value)
         self._deadline = time.monotonic() + seconds
@@ -81,7 +80,7 @@ class Parent:
                 self._copier.tie_to_recorder()
 
         has_own_group = bool(self._tree and self._tree.needs_own_group)
-        writers = {stream: passage.writer for passage in self._passages for stream in passage.streams}
+        writers = {stream: tee.writer for tee in self._tees for stream in tee.streams}
         self._forwarding.forget_reports()
         self._command = start_process(
             argv,
@@ -98,8 +97,8 @@ class Parent:
             self._tree.begin(self._command.pid)
         if has_own_group:
             self._forwarding.stand_for_group(self._command.pid)
-        for passage in self._passages:
-            os.close(passage.writer)
+        for tee in self._tees:
+            os.close(tee.writer)
         # If the command closes its input or its output, the process at the other end must see that.
         for stream in (0, 1):
             if was_inherited(stream) and stream != self._terminal:
@@ -128,11 +127,10 @@ class Parent:
             for number in self._forwarding.forward(pid):
                 if number in (signal.SIGTSTP, signal.SIGCONT):
                     is_asked_to_stop = number == signal.SIGTSTP
-            while (found := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:  # the others are helpers and orphans
-                child, status = found
-                if child == pid and not os.WIFSTOPPED(status):
+            for status in _changes_of(pid):
+                if not os.WIFSTOPPED(status):
                     return os.waitstatus_to_exitcode(status)
-                if child == pid and (is_asked_to_stop or self._has_keyboard()):
+                if is_asked_to_stop or self._has_keyboard():
                     self._stop_too()
             if time.monotonic() >= self._deadline:
                 return None
@@ -179,6 +177,24 @@ class Parent:
         if self._copier and self._copier.connection.fileno() in ready:
             for note in self._copier.receive():
                 self._on_note(note)
+
+
+def _changes_of(pid: int) -> Iterator[int]:
+    """The child's wait statuses since the last look. The other children, which are helpers and orphans, are reaped."""
+    while True:
+        child, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
+        if child == 0:
+            return
+        if child == pid:
+            yield status
+
+
+def _open_null_device() -> int:
+    """It also fills each closed standard stream, since a pipe must not take such a number."""
+    while True:
+        descriptor = os.open(os.devnull, os.O_RDWR)
+        if descriptor > 2:
+            return descriptor
 
 
 def die_by(number: int) -> NoReturn:

@@ -1,11 +1,11 @@
-"""A terminal for a recorded command to write to, in the place of the real one."""
+"""The terminal that a recorded command writes to in the place of the real one, and the state of the real one."""
 
 import os
 import termios
 from contextlib import suppress
 
-_OUTPUT_MODES = 1
-"""The position of the output flags among a terminal's attributes."""
+_OUTPUT_MODES, _LOCAL_MODES = 1, 3
+"""The positions of those flags among a terminal's attributes."""
 
 
 class OutputTerminal:
@@ -48,4 +48,15 @@ def is_in_foreground(descriptor: int) -> bool:
     try:
         return os.tcgetpgrp(descriptor) == os.getpgrp()
     except OSError:
+        return False
+
+
+def reads_single_keys() -> bool:
+    """Whether our job has the keyboard, and has it deliver keys without waiting for the end of a line."""
+    try:
+        with open(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as terminal:
+            if not is_in_foreground(terminal.fileno()):
+                return False
+            return not termios.tcgetattr(terminal)[_LOCAL_MODES] & termios.ICANON
+    except (OSError, termios.error):  # there is no terminal
         return False

@@ -1,4 +1,8 @@
-"""The approval: what the operator has agreed may run. Any process may replace it."""
+"""The approval: what the operator has agreed may run. Any process may replace it.
+
+A linked worktree may *inherit* its main checkout's approval. It may use the current one, and each earlier one that was
+replaced while the worktree existed. Once it has used one, it can't go back to those before it.
+"""
 
 import math
 import time
@@ -11,6 +15,8 @@ from preflight_tui.state.store import DamagedError, Store
 
 APPROVAL = "approval.json"
 HISTORY = "approvals"
+LAST_INHERITED = "inherited.json"
+_CHOICES = "choices.json"
 
 
 class Approval(Record):
@@ -44,11 +50,6 @@ def read_approval(store: Store) -> Approval | None:
     return approval
 
 
-def read_earlier_approval(store: Store, number: int) -> Approval | None:
-    approval = store.read_if_intact(f"{HISTORY}/{number}.json", Approval)
-    return approval.but(number=number) if approval else None
-
-
 def write_approval(store: Store, definition: Definition, checkout: str, worktrees: tuple[str, ...]) -> None:
     stems = (name.removesuffix(".json") for name in store.names(HISTORY))
     highest = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
@@ -69,10 +70,7 @@ def approval_mark(store: Store) -> bytes:
         return b""
 
 
-LAST_INHERITED = "inherited.json"
-
-
-class LastInherited(Record):
+class _LastInherited(Record):
     worktree: str
     number: int
 
@@ -86,7 +84,7 @@ def inheritable(main: Store, own: Store, worktree: str) -> list[Approval]:
         approvals.append(approval)
         if worktree not in approval.worktrees or approval.replaces is None or approval.replaces < oldest:
             break
-        approval = read_earlier_approval(main, approval.replaces)
+        approval = _read_earlier_approval(main, approval.replaces)
     return approvals
 
 
@@ -94,30 +92,38 @@ def mark_inherited(own: Store, worktree: str, number: int) -> None:
     """Record that the worktree has used the main checkout's approval with that number."""
     oldest = _oldest_allowed(own, worktree)
     if number > oldest or oldest == math.inf:
-        own.write(LAST_INHERITED, LastInherited(worktree, number), durable=True)
+        own.write(LAST_INHERITED, _LastInherited(worktree, number), durable=True)
 
 
 def _oldest_allowed(own: Store, worktree: str) -> float:
     try:
-        last = own.read(LAST_INHERITED, LastInherited)
+        last = own.read(LAST_INHERITED, _LastInherited)
     except DamagedError:
         return math.inf
     return last.number if last and last.worktree == worktree else 0
 
 
-CHOICES = "choices.json"
+def _read_earlier_approval(store: Store, number: int) -> Approval | None:
+    approval = store.read_if_intact(f"{HISTORY}/{number}.json", Approval)
+    return approval.but(number=number) if approval else None
 
 
 class Choices(Record):
+    """The choices that the files of an approval from before 0.4.0 were seen to make. See `manifest.upgrade`.
+
+    They are kept so that a later edit which needs no approval, such as to a comment, does not lose them.
+    """
+
     approved_at: float
     """The time of the approval that they belong to."""
     made: tuple[str, ...]
 
 
 def read_choices(stores: Collection[Store], approved_at: float) -> set[str]:
-    records = (store.read_if_intact(CHOICES, Choices) for store in stores)
-    return {choice for each in records if each and each.approved_at == approved_at for choice in each.made}
+    records = (store.read_if_intact(_CHOICES, Choices) for store in stores)
+    current = (choices for choices in records if choices and choices.approved_at == approved_at)
+    return {choice for choices in current for choice in choices.made}
 
 
 def write_choices(store: Store, choices: Choices) -> None:
-    store.write(CHOICES, choices)
+    store.write(_CHOICES, choices)

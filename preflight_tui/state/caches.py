@@ -1,4 +1,4 @@
-"""The hashes of files by their `stat`. It is only a cache, so whatever can't be read is worked out again."""
+"""What is stored only to save time. Whatever can't be read is worked out again."""
 
 import zlib
 from contextlib import suppress
@@ -11,9 +11,10 @@ from preflight_tui.state.store import Store
 from preflight_tui.workspace.identity import Identities
 
 HASHES = "hashes.json"
+VALIDATED = "validated.json"
 
 
-class _File(msgspec.Struct):
+class _HashesFile(msgspec.Struct):
     """Unlike a sealed record, it is verified without being encoded again, which a large project would feel."""
 
     crc32: int
@@ -21,27 +22,30 @@ class _File(msgspec.Struct):
 
 
 def load_identities(store: Store) -> Identities:
-    return Identities(lambda: _read(store))
-
-
-def _read(store: Store) -> dict[bytes, str]:
-    with suppress(OSError, ValueError):
-        file = msgspec.json.decode((store.folder / HASHES).read_bytes(), type=_File)
-        if zlib.crc32(file.hashes) == file.crc32:
-            return msgspec.json.decode(file.hashes, type=dict[bytes, str])
-    return {}
+    """The hashes of files by their `stat`. They are read when the first is needed."""
+    return Identities(lambda: _read_hashes(store))
 
 
 def save_identities(store: Store, identities: Identities) -> None:
     if identities.has_news:
         hashes = msgspec.json.encode(identities.worth_keeping())
-        write_atomically(store.folder / HASHES, msgspec.json.encode(_File(zlib.crc32(hashes), msgspec.Raw(hashes))))
+        file = _HashesFile(zlib.crc32(hashes), msgspec.Raw(hashes))
+        write_atomically(store.folder / HASHES, msgspec.json.encode(file))
 
 
-VALIDATED = "validated.json"
+def _read_hashes(store: Store) -> dict[bytes, str]:
+    with suppress(OSError, ValueError):
+        file = msgspec.json.decode((store.folder / HASHES).read_bytes(), type=_HashesFile)
+        if zlib.crc32(file.hashes) == file.crc32:
+            return msgspec.json.decode(file.hashes, type=dict[bytes, str])
+    return {}
 
 
 def read_validated(store: Store) -> Definition | None:
+    """The definition that this release last validated, for when no approval was read from the same text.
+
+    Without it, every launch after an upgrade or a change of formatting would load the parsers and validate again.
+    """
     return store.read_if_intact(VALIDATED, Definition)
 
 

@@ -1,4 +1,7 @@
-"""The journal's events, and the fold that turns them into the latest result of everything."""
+"""Each attempt's journal: one writer appends events, and any number of readers follow.
+
+Folding the events gives the `RunState`, which is the latest result of everything.
+"""
 
 import os
 import threading
@@ -67,44 +70,11 @@ class Ended(Record, tag_field="event", tag="ended"):
 Event = Started | Reported | Inspected | Ended
 
 
-def fold(state: RunState, events: Iterable[Event]) -> RunState:
-    phases, results, workers = dict(state.phases), dict(state.results), dict(state.workers)
-    for event in events:
-        match event:
-            case Started():
-                state = event.state
-                phases, results, workers = dict(state.phases), dict(state.results), dict(state.workers)
-            case Reported():
-                results[event.result.key] = event.result
-            case Inspected():
-                workers[event.worker] = event.facts
-            case Ended():
-                unfinished = Status.PENDING if event.status is RAN_TO_END else event.status
-                results = {key: result.cut_short(unfinished) for key, result in results.items()}
-                phases = {
-                    phase: progress.but(status=event.status) if progress.status is Status.RUNNING else progress
-                    for phase, progress in phases.items()
-                }
-    return state.but(phases=phases, results=results, workers=workers)
-
-
-def attempt_folder(number: int) -> str:
-    return f"attempts/{number:06d}"
-
-
-def attempt_numbers(store: Store) -> list[int]:
-    return sorted(int(name) for name in store.names("attempts") if name.isdecimal())
-
-
-def _path(store: Store, number: int) -> Path:
-    return store.folder / attempt_folder(number) / "journal.jsonl"
-
-
 class Journal:
     """The writer's end. It keeps the file locked, which is how readers know that it lives."""
 
     def __init__(self, store: Store, opening: RunState) -> None:
-        self._path = _path(store, opening.attempt)
+        self._path = _journal_path(store, opening.attempt)
         self._guard = threading.Lock()
         self._events: list[Event] = []
         # It appears whole, locked and with its first line, or not at all.
@@ -127,7 +97,7 @@ class Journal:
             self._events.append(event)
 
     def state_after(self, event: Event) -> RunState:
-        return fold(RunState(), [*self._events, event])
+        return _fold(RunState(), [*self._events, event])
 
     def close(self) -> None:
         close_private(self._descriptor)
@@ -147,7 +117,7 @@ class JournalReader:
         return self.read(numbers[-1]) if numbers else RunState()
 
     def read(self, number: int) -> RunState:
-        path = _path(self._store, number)
+        path = _journal_path(self._store, number)
         is_live = is_held(path)  # asked first, so that a dead writer's last line is read
         try:
             with path.open("rb") as file:
@@ -156,11 +126,11 @@ class JournalReader:
                     self._opening, self._offset, self._state = opening, 0, RunState(attempt=number)
                 file.seek(self._offset)
                 if events := list(self._events(file)):
-                    self._state = fold(self._state, events)
+                    self._state = _fold(self._state, events)
         except FileNotFoundError:
             return RunState(attempt=number)
         if self._state.is_open and not is_live:
-            self._state = fold(self._state, [Ended(status=Status.INTERRUPTED)])
+            self._state = _fold(self._state, [Ended(status=Status.INTERRUPTED)])
         return self._state
 
     def _events(self, lines: Iterator[bytes]) -> Iterator[Event]:
@@ -174,6 +144,28 @@ class JournalReader:
                 yield event
 
 
+def _fold(state: RunState, events: Iterable[Event]) -> RunState:
+    """The state after those events."""
+    phases, results, workers = dict(state.phases), dict(state.results), dict(state.workers)
+    for event in events:
+        match event:
+            case Started():
+                state = event.state
+                phases, results, workers = dict(state.phases), dict(state.results), dict(state.workers)
+            case Reported():
+                results[event.result.key] = event.result
+            case Inspected():
+                workers[event.worker] = event.facts
+            case Ended():
+                unfinished = Status.PENDING if event.status is RAN_TO_END else event.status
+                results = {key: result.cut_short(unfinished) for key, result in results.items()}
+                phases = {
+                    phase: progress.but(status=event.status) if progress.status is Status.RUNNING else progress
+                    for phase, progress in phases.items()
+                }
+    return state.but(phases=phases, results=results, workers=workers)
+
+
 class PhaseReceipt(Record):
     """What one attempt established for a phase."""
 
@@ -185,3 +177,15 @@ class PhaseReceipt(Record):
 
 def phase_receipt_name(attempt: int, phase: Phase) -> str:
     return f"{attempt_folder(attempt)}/{phase}.receipt.json"
+
+
+def attempt_folder(number: int) -> str:
+    return f"attempts/{number:06d}"
+
+
+def attempt_numbers(store: Store) -> list[int]:
+    return sorted(int(name) for name in store.names("attempts") if name.isdecimal())
+
+
+def _journal_path(store: Store, number: int) -> Path:
+    return store.folder / attempt_folder(number) / "journal.jsonl"

@@ -93,25 +93,6 @@ class Launch(Record):
         return "failed" if self.recording.exit_code else "succeeded"
 
 
-def birth(pid: int) -> str:
-    """A live process's start time, or nothing. Linux counts it from boot, so setting the clock can't move it."""
-    if sys.platform == "linux":
-        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-            return "" if fields[0] == b"Z" else fields[19].decode()
-    else:
-        import psutil
-
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            return "" if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.0f}"
-    return ""
-
-
-def log_name(launch_id: str) -> str:
-    return f"launches/{launch_id}.log"
-
-
 def write_launch(store: Store, launch: Launch) -> None:
     store.write(f"launches/{launch.id}.json", launch)
 
@@ -121,36 +102,6 @@ def read_launches(store: Store) -> list[Launch]:
     names = (name for name in store.names("launches") if name.endswith(".json"))
     records = (store.read_if_intact(f"launches/{name}", Launch) for name in names)
     return sorted((_settled(store, launch) for launch in records if launch), key=lambda launch: launch.at)
-
-
-def damaged_records(store: Store, intact: Iterable[Launch]) -> list[str]:
-    """The ids of the launches whose records can't be read. Those that are known to be `intact` are not read again."""
-    names = {name for name in store.names("launches") if name.endswith(".json")}
-    damaged = []
-    for name in sorted(names - {f"{launch.id}.json" for launch in intact}):
-        try:
-            store.read(f"launches/{name}", Launch)
-        except DamagedError:
-            damaged.append(name.removesuffix(".json"))
-    return damaged
-
-
-def store_holding(store: Store, launch_id: str) -> Store:
-    """The store that has the launch's record now. A record follows its project when that is moved."""
-    name = f"launches/{launch_id}.json"
-    if (store.folder / name).exists():
-        return store
-    return next((Store(path.parent.parent) for path in store.folder.parent.glob(f"*/{name}")), store)
-
-
-def move_launches(source: Store, target: Store, checkout: str) -> None:
-    """Move all but those of another checkout. Each record goes last, so that this can be cut short and done again."""
-    others = {launch.id for launch in read_launches(source) if launch.checkout not in (None, checkout)}
-    for name in sorted(source.names("launches"), key=lambda name: name.endswith(".json")):
-        if name.partition(".")[0] not in others:
-            (target.folder / "launches").mkdir(exist_ok=True)
-            with suppress(FileNotFoundError):  # a launch that has just ended gives up its reserve
-                (source.folder / "launches" / name).replace(target.folder / "launches" / name)
 
 
 def launches_if_readable(store: Store) -> tuple[Launch, ...]:
@@ -172,6 +123,40 @@ def _settled(store: Store, launch: Launch) -> Launch:
     return as_it_stands(store.read_if_intact(f"launches/{launch.id}.json", Launch) or launch)
 
 
+def as_it_stands(launch: Launch) -> Launch:
+    processes = (launch, launch.recording or launch)
+    if not launch.is_live or any(each.born and birth(each.pid) == each.born for each in processes):
+        return launch
+    return launch.but(state="ended") if launch.state == "running" else launch.but(state="refused", cause="cancelled")
+
+
+def birth(pid: int) -> str:
+    """A live process's start time, or nothing. Linux counts it from boot, so setting the clock can't move it."""
+    if sys.platform == "linux":
+        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+            return "" if fields[0] == b"Z" else fields[19].decode()
+    else:
+        import psutil
+
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            return "" if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.0f}"
+    return ""
+
+
+def damaged_records(store: Store, intact: Iterable[Launch]) -> list[str]:
+    """The ids of the launches whose records can't be read. Those that are known to be `intact` are not read again."""
+    names = {name for name in store.names("launches") if name.endswith(".json")}
+    damaged = []
+    for name in sorted(names - {f"{launch.id}.json" for launch in intact}):
+        try:
+            store.read(f"launches/{name}", Launch)
+        except DamagedError:
+            damaged.append(name.removesuffix(".json"))
+    return damaged
+
+
 def current_launches(launches: Sequence[Launch]) -> list[Launch]:
     """The live ones, the latest of each role in each phase, and each failure until its role has started again."""
     return [launch for launch in launches if launch.is_live or not _is_superseded(launch, launches)]
@@ -188,13 +173,6 @@ def _is_superseded(launch: Launch, launches: Sequence[Launch]) -> bool:
     return True
 
 
-def as_it_stands(launch: Launch) -> Launch:
-    processes = (launch, launch.recording or launch)
-    if not launch.is_live or any(each.born and birth(each.pid) == each.born for each in processes):
-        return launch
-    return launch.but(state="ended") if launch.state == "running" else launch.but(state="refused", cause="cancelled")
-
-
 def alongside(launch: Launch, launches: Iterable[Launch]) -> list[Launch]:
     """The others that are known to have run at some moment when this one did."""
     start, end = _span(launch)
@@ -209,9 +187,31 @@ def _span(launch: Launch) -> tuple[float, float]:
     return start, (launch.recording and launch.recording.ended) or start
 
 
+def log_name(launch_id: str) -> str:
+    return f"launches/{launch_id}.log"
+
+
 def request_cancel(store: Store, launch_id: str) -> None:
     write_atomically(store.folder / f"launches/{launch_id}.cancel", b"")
 
 
 def is_cancelled(store: Store, launch_id: str) -> bool:
     return (store.folder / f"launches/{launch_id}.cancel").exists()
+
+
+def store_holding(store: Store, launch_id: str) -> Store:
+    """The store that has the launch's record now. A record follows its project when that is moved."""
+    name = f"launches/{launch_id}.json"
+    if (store.folder / name).exists():
+        return store
+    return next((Store(path.parent.parent) for path in store.folder.parent.glob(f"*/{name}")), store)
+
+
+def move_launches(source: Store, target: Store, checkout: str) -> None:
+    """Move all but those of another checkout. Each record goes last, so that this can be cut short and done again."""
+    others = {launch.id for launch in read_launches(source) if launch.checkout not in (None, checkout)}
+    for name in sorted(source.names("launches"), key=lambda name: name.endswith(".json")):
+        if name.partition(".")[0] not in others:
+            (target.folder / "launches").mkdir(exist_ok=True)
+            with suppress(FileNotFoundError):  # a launch that has just ended gives up its reserve
+                (source.folder / "launches" / name).replace(target.folder / "launches" / name)

@@ -1,4 +1,7 @@
-"""Finding the files that this process's output goes to."""
+"""The files in a repository that Preflight's own output went to.
+
+What Preflight writes there is not source. Once anything else has written to such a file, it is source again.
+"""
 
 import fcntl
 import os
@@ -13,22 +16,6 @@ from preflight_tui.state.launches import birth
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.project import Project
-
-
-def own_outputs(descriptors: Iterable[int] = (1, 2), *, also: Path | None = None) -> frozenset[str]:
-    """The files that this process's output is redirected to, and `also` the report that it will write."""
-    found = {os.path.realpath(also)} if also else set()
-    for descriptor in descriptors:
-        with suppress(OSError):
-            if stat.S_ISREG(os.fstat(descriptor).st_mode):
-                found.add(_path_of(descriptor))
-    return frozenset(found)
-
-
-def _path_of(descriptor: int) -> str:
-    if get_path := getattr(fcntl, "F_GETPATH", None):  # macOS
-        return os.fsdecode(fcntl.fcntl(descriptor, get_path, bytes(1024)).rstrip(b"\0"))
-    return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
 class _OwnOutput(Record):
@@ -49,9 +36,14 @@ class _OwnOutput(Record):
         return birth(self.pid) == self.born if self.final is None else _stat_mark(self.path) == self.final
 
 
-def read_outputs(store: Store) -> dict[str, str]:
-    """The files that only Preflight has written to since it opened them, each with its identity before that."""
-    return {output.path: output.earlier for output in _records(store) if output.is_still_ours}
+def own_outputs(descriptors: Iterable[int] = (1, 2), *, also: Path | None = None) -> frozenset[str]:
+    """The files that this process's output is redirected to, and `also` the report that it will write."""
+    found = {os.path.realpath(also)} if also else set()
+    for descriptor in descriptors:
+        with suppress(OSError):
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                found.add(_path_of(descriptor))
+    return frozenset(found)
 
 
 @contextmanager
@@ -65,6 +57,25 @@ def writing_to(store: Store, paths: Iterable[str], project: Project) -> Iterator
         finish_outputs(store)
 
 
+def finish_outputs(store: Store) -> None:
+    """Call this after the last write. If it fails or is never called, the files are simply source."""
+    with suppress(OSError):
+        for output in _records(store):
+            if output.final is None and output.pid == os.getpid():
+                store.write(output.name, output.but(final=_stat_mark(output.path)))
+
+
+def read_outputs(store: Store) -> dict[str, str]:
+    """The files that only Preflight has written to since it opened them, each with its identity before that."""
+    return {output.path: output.earlier for output in _records(store) if output.is_still_ours}
+
+
+def _path_of(descriptor: int) -> str:
+    if get_path := getattr(fcntl, "F_GETPATH", None):  # macOS
+        return os.fsdecode(fcntl.fcntl(descriptor, get_path, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
 def _begin(store: Store, paths: Iterable[str]) -> None:
     ours = read_outputs(store)
     for output in _records(store):
@@ -76,14 +87,6 @@ def _begin(store: Store, paths: Iterable[str]) -> None:
             earlier = ours[path] if path in ours else Identities().of(path)
         output = _OwnOutput(path, earlier, os.getpid(), birth(os.getpid()))
         store.write(output.name, output)
-
-
-def finish_outputs(store: Store) -> None:
-    """Call this after the last write. If it fails or is never called, the files are simply source."""
-    with suppress(OSError):
-        for output in _records(store):
-            if output.final is None and output.pid == os.getpid():
-                store.write(output.name, output.but(final=_stat_mark(output.path)))
 
 
 def _records(store: Store) -> list[_OwnOutput]:

@@ -1,4 +1,4 @@
-"""Receipts: READY results keyed by their bindings, and what an attempt established for a phase."""
+"""Receipts, which are READY results keyed by their bindings, and the fingerprints of those bindings."""
 
 import json
 from collections.abc import Mapping
@@ -13,23 +13,24 @@ from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 
 
-def receipt_name(result: Result) -> str:
-    return f"receipts/{digest([result.key, result.bindings])}.json"
-
-
 def save_receipt(store: Store, result: Result) -> None:
-    store.write(receipt_name(result), result)
+    store.write(_receipt_name(result), result)
 
 
 def find_receipt(store: Store, wanted: Result) -> Result | None:
     """The intact READY result of the same check under the same bindings."""
-    found = store.read_if_intact(receipt_name(wanted), Result)
-    is_same = found and (found.key, found.bindings, found.status) == (wanted.key, wanted.bindings, Status.READY)
-    return found if is_same else None
+    found = store.read_if_intact(_receipt_name(wanted), Result)
+    if found and (found.key, found.bindings, found.status) == (wanted.key, wanted.bindings, Status.READY):
+        return found
+    return None
 
 
 def withdraw_receipt(store: Store, result: Result) -> None:
-    (store.folder / receipt_name(result)).unlink(missing_ok=True)
+    (store.folder / _receipt_name(result)).unlink(missing_ok=True)
+
+
+def _receipt_name(result: Result) -> str:
+    return f"receipts/{digest([result.key, result.bindings])}.json"
 
 
 class Fingerprint(Record):
@@ -57,6 +58,7 @@ class Fingerprint(Record):
 
 
 def save_fingerprint(store: Store, fingerprint: Fingerprint) -> None:
+    """It is stored under its digest."""
     path = store.folder / "facets" / fingerprint.digest
     with suppress(FileNotFoundError):
         if path.read_bytes() == fingerprint.encoded.encode():

@@ -32,7 +32,7 @@ class Probe(Record):
 
     @property
     def has_run(self) -> bool:
-        """Whether it went through its provider, as opposed to being refused or never starting."""
+        """Whether it went through its prober, as opposed to being refused or never starting."""
         return self.status is Status.READY or self.exit_code is not None or self.timed_out
 
 

@@ -18,8 +18,10 @@ LAUNCH_LOG_BYTES = 1 << 30
 
 def cited_attempts(state: RunState) -> set[int]:
     """The attempts that hold the state's phase receipts and the logs of its results."""
-    cited = {n for result in state.results.values() for n in (result.attempt, result.reused_from) if n}
-    return cited | {progress.attempt for progress in state.phases.values()}
+    cited = {progress.attempt for progress in state.phases.values()}
+    for result in state.results.values():
+        cited.update(number for number in (result.attempt, result.reused_from) if number)
+    return cited
 
 
 def prune(store: Store, state: RunState, launches: Sequence[Launch], repeats: frozenset[int]) -> None:
@@ -34,7 +36,7 @@ def prune(store: Store, state: RunState, launches: Sequence[Launch], repeats: fr
     for launch in launches:
         if launch.state == "running":
             if launch.attempts is None:
-                return  # its hand-off may cite any of them
+                return  # 0.2.0 stored this launch, and its hand-off may cite any of them
             old -= set(launch.attempts)
     if not old:
         return
@@ -54,10 +56,10 @@ def prune_launches(store: Store, handoffs: Path) -> None:
     if len(store.names("launches")) <= KEPT:
         return
     launches = read_launches(store)
-    standing = _standing_failures(launches)
+    failures = _current_failures(launches)
     for state in ("ended", "refused"):
         over = [launch.id for launch in launches if launch.state == state]
-        _remove_launches(store, handoffs, set(over[:-KEPT]) - standing)
+        _remove_launches(store, handoffs, set(over[:-KEPT]) - failures)
 
 
 def prune_launch_logs(store: Store, room: int = LAUNCH_LOG_BYTES) -> None:
@@ -68,15 +70,16 @@ def prune_launch_logs(store: Store, room: int = LAUNCH_LOG_BYTES) -> None:
             sizes[path] = path.stat().st_size
     if sum(sizes.values()) > room:
         launches = read_launches(store)
-        standing = _standing_failures(launches)
+        failures = _current_failures(launches)
         newest_first = [launch.id for launch in reversed(launches) if not launch.is_live]
-        for launch_id in sorted(newest_first, key=lambda each: each not in standing):
+        for launch_id in sorted(newest_first, key=lambda each: each not in failures):
             path = store.folder / log_name(launch_id)
-            if (room := room - sizes.get(path, 0)) < 0:
+            room -= sizes.get(path, 0)
+            if room < 0:
                 path.unlink(missing_ok=True)
 
 
-def _standing_failures(launches: Sequence[Launch]) -> set[str]:
+def _current_failures(launches: Sequence[Launch]) -> set[str]:
     return {launch.id for launch in current_launches(launches) if launch.has_failed}
 
 

@@ -51,7 +51,8 @@ def _mark(secret: str) -> str:
 
 @lru_cache(256)
 def _masked(text: str, marks: frozenset[str]) -> str:
-    lengths = {int(digits) for mark in marks if (digits := mark.partition("-")[0]).isdecimal()}
+    prefixes = (mark.partition("-")[0] for mark in marks)
+    lengths = {int(prefix) for prefix in prefixes if prefix.isdecimal()}
     for length in sorted(lengths, reverse=True):
         pieces = {text[start : start + length] for start in range(len(text) - length + 1)}
         for piece in pieces:

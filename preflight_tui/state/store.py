@@ -1,4 +1,4 @@
-"""One project's private folder, and the form of the records in it."""
+"""One project's private folder: the form of the records in it, and the lock that an attempt holds on it."""
 
 import json
 import os

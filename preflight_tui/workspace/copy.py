@@ -19,6 +19,8 @@ from preflight_tui.workspace.project import Repository
 from preflight_tui.workspace.room import BLOCK, Room
 from preflight_tui.workspace.source import Listing, Source, differing, is_below, scan
 
+_EXCLUDING_LINES = b"\n# Preflight removes these two lines when its check ends.\n.preflight/\n"
+
 
 class Copy:
     def __init__(
@@ -110,7 +112,10 @@ class Copy:
                 status = self._copier.copy(f"{self._origin}/{path}", f"{self.top}/{path}")
             except FileNotFoundError:
                 raise BlockedError(
-                    Kind.COPY_FAILED, f"{shown(path)} vanished while it was being copied", "Check again."
+                    Kind.COPY_FAILED,
+                    f"{shown(path)} vanished while it was being copied",
+                    "Check again.",
+                    subjects=(path,),
                 ) from None
             self._identities.assume(status, identity)
             self._size += status.st_size
@@ -125,6 +130,7 @@ class Copy:
                 Kind.COPY_FAILED,
                 f"{shown(path)} can't be read, so the source can't be copied",
                 "Make it readable, or add it to .gitignore.",
+                subjects=(path,),
             )
         else:
             return
@@ -143,34 +149,38 @@ class Copy:
         return target if os.path.isabs(target) else str(destination)
 
 
-_LINES = b"\n# Preflight removes these two lines when its check ends.\n.preflight/\n"
-
-
 @contextmanager
 def hidden_from_git(repository: Repository) -> Iterator[None]:
-    """Worktrees share the file. Each holder has a shared lock on it, and the last to leave restores it."""
+    """Keep Git from seeing the copy, even if `.preflight/.gitignore` goes.
+
+    `git clean -x` removes that file but spares the copy, which is a repository, and `git add -A` would then stage it.
+    So while a copy exists, the repository's `info/exclude` has a line for it too. If that file can't be written, then
+    Git can't stage anything either.
+
+    Worktrees share the file. Each holder has a shared lock on it, and the last to leave restores it.
+    """
     path, descriptor = repository.common_dir / "info/exclude", None
     with suppress(OSError):
         path.parent.mkdir(exist_ok=True)
         descriptor = open_private(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, mode=0o666)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
-        if _LINES not in path.read_bytes():
-            os.write(descriptor, _LINES)
+        if _EXCLUDING_LINES not in path.read_bytes():
+            os.write(descriptor, _EXCLUDING_LINES)
     try:
         yield
     finally:
         if descriptor is not None:
             with suppress(OSError):
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _remove_lines(path)
+                _remove_excluding_lines(path)
             close_private(descriptor)
 
 
-def _remove_lines(path: Path) -> None:
+def _remove_excluding_lines(path: Path) -> None:
     """This is done in place, so that the file keeps its owner, its mode and any link to it."""
     with path.open("r+b") as file:
-        before, _, after = file.read().partition(_LINES)
-        after = after.replace(_LINES, b"")
+        before, _, after = file.read().partition(_EXCLUDING_LINES)
+        after = after.replace(_EXCLUDING_LINES, b"")
         if after and not before.endswith(b"\n"):  # the operator added a line meanwhile
             after = b"\n" + after
         file.seek(len(before))

@@ -1,4 +1,4 @@
-"""The scrubbed environment, and the secrets that were let through it."""
+"""A probe's environment: what is let through or masked, what toolchains add, and the programs on its PATH."""
 
 import os
 import re
@@ -31,6 +31,8 @@ _PER_TERMINAL = """
 
 
 class Environment(Record):
+    """The operator's variables, without the secrets that nobody asked for."""
+
     values: Mapping[str, str]
     withheld: tuple[str, ...]
     secrets: frozenset[str]

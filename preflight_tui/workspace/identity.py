@@ -60,7 +60,9 @@ class Identities:
         found = {}
         for path in paths:
             found[path] = self.of(path, follow=True)
-            for folder, folders, files in os.walk(path) if found[path] == FOLDER else ():
+            if found[path] != FOLDER:
+                continue
+            for folder, folders, files in os.walk(path):
                 folders[:] = [name for name in folders if name not in ("__pycache__", ".git")]
                 for name in files:
                     found[f"{folder}/{name}"] = self.of(f"{folder}/{name}", follow=True)

@@ -42,7 +42,7 @@ class PackageTrees:
             return
         trash.mkdir()
         symlinks = {f"{self._top}/{path}": f"{origin}/{path}" for path in shared}
-        mirror = Mirror(known, trash, symlinks, stopped)
+        mirror = _Mirror(known, trash, symlinks, stopped)
         for path in paths:
             self._placed.append(path)
             (self._top / path).parent.mkdir(parents=True, exist_ok=True)
@@ -107,13 +107,14 @@ def _is_direct(path: Path) -> bool:
     return os.path.realpath(path) == str(path)
 
 
-Retarget = Callable[[str, str], str]
+_Retarget = Callable[[str, str], str]
 """Gives the target for a symlink's twin, from the original's path and target."""
 
 
-class Mirror:
-    """A file is left alone only if neither it nor its original has been touched since it was copied.
+class _Mirror:
+    """Makes one tree equal to another, by changing only what differs.
 
+    A file is left alone only if neither it nor its original, whose *twin* it is, has been touched since it was copied.
     A *pair* is a number made from the status of both at that moment. No program can set a file's ctime, so a pair that
     is out of date matches nothing, and an old list of pairs is as safe as none.
     """
@@ -132,7 +133,7 @@ class Mirror:
         self.size = 0
         """The bytes in all the files that it has met."""
 
-    def refresh(self, origin: str, twin: str, retarget: Retarget) -> None:
+    def refresh(self, origin: str, twin: str, retarget: _Retarget) -> None:
         """`origin` is a file or a folder. No symlink is followed, on either side."""
         pending = [(origin, twin, os.path.lexists(twin))]
         while pending and not self._stopped():
@@ -146,7 +147,7 @@ class Mirror:
                     self._discard(twin)
 
     def _refresh_entry(
-        self, origin: str, twin: str, old: os.stat_result | None, retarget: Retarget
+        self, origin: str, twin: str, old: os.stat_result | None, retarget: _Retarget
     ) -> list[tuple[str, str, bool]]:
         """Returns what is in a folder: each original, its twin, and whether that exists."""
         status = os.lstat(origin)

@@ -1,4 +1,4 @@
-"""A project folder and its place in a repository."""
+"""A project, and the Git repository that it is in."""
 
 import os
 from contextlib import suppress
@@ -12,6 +12,8 @@ from preflight_tui.workspace.git import GitCall
 
 
 class Repository(Record):
+    """One checkout: the main one, or a linked worktree."""
+
     top: Path
     git_dir: Path
     common_dir: Path
@@ -80,6 +82,8 @@ class Repository(Record):
 
 
 class Project(Record):
+    """A folder in a repository, which need not be its top."""
+
     root: Path
     repository: Repository
 
@@ -101,14 +105,15 @@ class Project(Record):
     @property
     def lineage(self) -> list[Path]:
         """The folders from the top of the repository down to the project."""
-        return [f for f in (*reversed(self.root.parents), self.root) if f.is_relative_to(self.repository.top)]
-
-
-def _worktree_identity(git_dir: Path) -> str:
-    """Git reuses a removed worktree's name, but writes `commondir` only when it adds one."""
-    return digest(["worktree", git_dir.name, (git_dir / "commondir").stat().st_mtime_ns])
+        folders = (*reversed(self.root.parents), self.root)
+        return [folder for folder in folders if folder.is_relative_to(self.repository.top)]
 
 
 def kept_files(folder: Path) -> list[str]:
     """The tracked files below a folder and the untracked, unignored ones, relative to it."""
     return GitCall(folder, "ls-files", "-zco", "--exclude-standard").output().split("\0")[:-1]
+
+
+def _worktree_identity(git_dir: Path) -> str:
+    """Git reuses a removed worktree's name, but writes `commondir` only when it adds one."""
+    return digest(["worktree", git_dir.name, (git_dir / "commondir").stat().st_mtime_ns])

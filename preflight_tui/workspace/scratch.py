@@ -34,14 +34,12 @@ def cache(root: Path) -> Path:
     return root / NAME / "cache"
 
 
-def first_slot(root: Path) -> Path:
-    """Where the source copy is made, unless another run of the project is probing."""
-    return root / NAME / "0"
-
-
 def expected_copy(root: Path, top: Path) -> Path:
-    """Where the copy of the repository at `top` is made in the first slot. One with neighbours may lie deeper."""
-    return first_slot(root) / top.name
+    """Where the copy of the repository at `top` is made, unless another run of the project is probing.
+
+    One with neighbours may lie deeper.
+    """
+    return root / NAME / "0" / top.name
 
 
 def kept_packages(slot: Path) -> Path:

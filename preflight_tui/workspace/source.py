@@ -1,4 +1,4 @@
-"""What is source: tracked files and untracked, unignored ones, as they are on disk."""
+"""What is source: tracked files and untracked, unignored ones, as they are on disk. Patterns choose among them."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file
 from preflight_tui.workspace.project import Repository
 
-VENDOR = "vendor"
+_VENDOR = "vendor"
 """Where many languages keep other people's code. If Git ignores it, the source copy still needs it."""
 
 _NEVER_SOURCE = re.compile(r"(?:^|/)(?:__pycache__|\.preflight)/")
@@ -65,7 +65,7 @@ class Source(Record):
     def packages(self, package_folders: Sequence[str]) -> list[str]:
         """The folders and files with those names that are not source, and the symlinks to such folders."""
         top = self.top
-        names = (*package_folders, VENDOR)
+        names = (*package_folders, _VENDOR)
         candidates = (f"{folder}/{name}".lstrip("/") for folder in self.folders for name in names)
         return _outermost({path for path in candidates if os.access(f"{top}/{path}", os.F_OK) and self._lacks(path)})
 
@@ -168,7 +168,10 @@ def within(prefix: str, paths: Iterable[str]) -> list[str]:
 
 
 def matching(patterns: Sequence[str], paths: Iterable[str]) -> list[str]:
-    """The paths that the patterns select. Paths are relative to the project, and one outside it never matches."""
+    """The paths that the patterns select, which read as the lines of a `.gitignore` in the project's root.
+
+    Paths are relative to the project, and one outside it never matches.
+    """
     if not patterns:
         return []
     from pathspec import GitIgnoreSpec
