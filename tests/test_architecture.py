@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from preflight_tui.agents.table import AGENTS
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.toolchains.table import TOOLCHAINS
 from tests.support.projects import ROOT
 
@@ -25,12 +25,12 @@ def files_with(pattern, flags=0):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_only_its_own_package_and_the_table_name_an_agent(agent):
+def test_only_its_own_package_and_the_settings_name_an_agent(agent):
     """One agent may read another's files, so its package may have a path such as `.NAME/settings.json`."""
     others = tuple(f"agents/{name}/" for name in AGENTS)
     found = {name for name in files_with(agent, re.IGNORECASE) if not name.startswith(others)}
     found |= files_with(rf"(?<!\.){agent}|{agent}(?!/)", re.IGNORECASE)
-    assert {name for name in found if not name.startswith(f"agents/{agent}/")} == {"agents/table.py"}
+    assert {name for name in found if not name.startswith(f"agents/{agent}/")} == {"manifest/settings.py"}
 
 
 def test_only_the_toolchains_name_their_tools():

@@ -4,17 +4,20 @@ import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import field
 
+from preflight_tui.agents.command_line import Parsed
 from preflight_tui.agents.credentials import Credentials
-from preflight_tui.agents.flags import Parsed
 from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Hint
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace import scratch
@@ -206,3 +209,21 @@ class Agent(Protocol):
         if facts.has_os_sandbox:
             return f"{self.title}'s sandbox limits writes{'' if facts.has_network else ' and the network'}."
         return f"This {self.title} worker has no OS sandbox, but its shell and environment may differ from yours."
+
+
+@cache
+def load_agent(name: str) -> "Agent":
+    provider: Agent = import_module(f"preflight_tui.agents.{name}").AGENT
+    return provider
+
+
+def agent_of_package(word: str) -> str | None:
+    """The agent that npx would start for this word, which may have a version."""
+    package = re.sub(r"(?<=.)@.*", "", word)
+    return next((agent for agent in AGENTS if package in (agent, load_agent(agent).package)), None)
+
+
+def agent_titles() -> str:
+    """Every agent's name, for a sentence."""
+    *others, last = (load_agent(name).title for name in AGENTS)
+    return f"{', '.join(others)} or {last}"

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from preflight_tui.agents.table import AGENTS, agent_of_package, load_agent
+from preflight_tui.agents.base import agent_of_package, load_agent
 from preflight_tui.agents.worker import Worker
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import shown
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.workspace.environment import resolve
 
 _NODES = ("node", "nodejs", "bun")

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from preflight_tui.agents.base import Agent, Invocation, Job, OnRead, WorkerProber
-from preflight_tui.agents.flags import Parsed
-from preflight_tui.agents.table import COMMAND, agent_titles
+from preflight_tui.agents.base import Agent, Invocation, Job, OnRead, WorkerProber, agent_titles
+from preflight_tui.agents.command_line import Parsed
 from preflight_tui.agents.worker import Facts
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import shown
+from preflight_tui.manifest.settings import COMMAND
 from preflight_tui.process.command import Sink
 from preflight_tui.process.supervisor import Supervisor
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from preflight_tui.advice.failure import Failure
 from preflight_tui.agents.base import WorkerProber
 from preflight_tui.agents.credentials import asked_warnings
-from preflight_tui.agents.reading import has_worker_probes
+from preflight_tui.agents.roles import has_worker_probes
 from preflight_tui.attempt.explaining import hints_about
 from preflight_tui.attempt.planned_check import PlannedCheck, plan_worker_gate
 from preflight_tui.attempt.planning import Planner

@@ -9,7 +9,7 @@ from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.general import hints_for, unknown_cause
 from preflight_tui.advice.key_line import key_line
 from preflight_tui.advice.rule import Rule
-from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.base import load_agent
 from preflight_tui.attempt.differences import Comparison
 from preflight_tui.attempt.planned_check import PlannedCheck
 from preflight_tui.common.blockers import Blocker

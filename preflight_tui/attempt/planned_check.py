@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from preflight_tui.agents.base import Prober, WorkerProber
-from preflight_tui.agents.table import AGENTS, load_agent
+from preflight_tui.agents.base import Prober, WorkerProber, load_agent
 from preflight_tui.agents.worker import Worker
 from preflight_tui.attempt.check_places import cwd_blockers, paths_blockers
 from preflight_tui.attempt.fixtures import fixture_blockers
@@ -16,6 +15,7 @@ from preflight_tui.common.status import Phase, Status
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.state.receipts import Fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.toolchains.base import Binding, Call

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from preflight_tui.agents.base import Invocation, Job, Prober, WorkerProber
-from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.base import Invocation, Job, Prober, WorkerProber, load_agent
 from preflight_tui.agents.worker import Worker
 from preflight_tui.agents.wrappers import secrets_in
 from preflight_tui.attempt.runner import Runner

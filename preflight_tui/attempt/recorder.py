@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from preflight_tui.agents.reading import configured_workers
+from preflight_tui.agents.roles import configured_workers
 from preflight_tui.agents.worker import Worker
 from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.common.status import PHASES, Phase, Status

@@ -1,8 +1,8 @@
 """The runner: probes outside any sandbox."""
 
 from preflight_tui.agents.base import Job, Prober
-from preflight_tui.agents.table import COMMAND
 from preflight_tui.agents.worker import Facts
+from preflight_tui.manifest.settings import COMMAND
 from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace.environment import Environment

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import yaml
 
-from preflight_tui.agents.table import AGENTS, agent_titles, load_agent
+from preflight_tui.agents.base import agent_titles, load_agent
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import real_path
 from preflight_tui.manifest.definition import settings_beside
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.workspace.git import GitCall
 
 _MANIFEST_PATH = "qualification/preflight.yaml"

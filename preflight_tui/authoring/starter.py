@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from preflight_tui.agents.table import AGENTS, agent_titles, load_agent
+from preflight_tui.agents.base import agent_titles, load_agent
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Drafts
 from preflight_tui.authoring.starter_text import manifest_text, settings_text
 from preflight_tui.authoring.suggestions import suggested_checks
@@ -12,7 +12,7 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import settings_beside
-from preflight_tui.manifest.settings import Settings
+from preflight_tui.manifest.settings import AGENTS, Settings
 from preflight_tui.manifest.syntax import is_yaml
 from preflight_tui.toolchains.table import load_toolchains
 from preflight_tui.verdict.run import Run

@@ -8,12 +8,12 @@ from textwrap import indent
 
 import yaml
 
-from preflight_tui.agents.base import Job
-from preflight_tui.agents.table import AGENTS, load_agent
+from preflight_tui.agents.base import Job, load_agent
 from preflight_tui.authoring.drafts import NOTHING_RECOGNISED, Draft, Drafts
 from preflight_tui.authoring.suggestions import Suggestion
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import filled
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.manifest.syntax import is_yaml
 
 _ROLES: dict[str, Phase] = {"planner": "planning", "builder": "build", "tester": "validate"}

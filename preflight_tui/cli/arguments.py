@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from preflight_tui import __version__
-from preflight_tui.agents.table import AGENTS
 from preflight_tui.common.status import PHASES
+from preflight_tui.manifest.settings import AGENTS
 
 NOT_LAUNCHED = 125
 

@@ -10,8 +10,8 @@ from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.general import is_about_a_credential, secrets_named
 from preflight_tui.advice.grant import Grant, setting_variables
 from preflight_tui.advice.only_in_copy import missing_in_copy, named_among
-from preflight_tui.agents.reading import configured_workers
-from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.base import load_agent
+from preflight_tui.agents.roles import configured_workers
 from preflight_tui.agents.worker import Worker
 from preflight_tui.attempt.explaining import failure_of, last_resort_of
 from preflight_tui.attempt.planned_check import PlannedCheck

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from preflight_tui.advice.grant import Grant
-from preflight_tui.agents.table import AGENTS, load_agent
+from preflight_tui.agents.base import load_agent
 from preflight_tui.common.files import real_path
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.verdict.run import Run
 
 _CREDENTIALS = frozenset(

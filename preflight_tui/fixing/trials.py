@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 
 from preflight_tui.advice.grant import Grant
-from preflight_tui.agents.reading import worker_in
+from preflight_tui.agents.roles import worker_in
 from preflight_tui.attempt.planning import Planner
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.probing import probe_all

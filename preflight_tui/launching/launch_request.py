@@ -2,7 +2,7 @@
 
 import re
 
-from preflight_tui.agents.reading import worker_in
+from preflight_tui.agents.roles import worker_in
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record

@@ -4,7 +4,7 @@ import os
 import select
 import stat
 
-from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.base import load_agent
 from preflight_tui.launching.launch_command import LaunchCommand
 from preflight_tui.recording.tee import was_inherited
 

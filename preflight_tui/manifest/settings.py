@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from preflight_tui.agents.table import PROVIDERS
 from preflight_tui.common.status import GATES, Phase
 from preflight_tui.manifest.fields import (
     After,
@@ -24,6 +23,11 @@ from preflight_tui.manifest.fields import (
 )
 
 SETTINGS_NAME = "preflight.settings.yaml"
+
+AGENTS = ("codex", "opencode", "claude", "gemini", "copilot")
+"""Each names a program, a value of a role's `provider`, and a package in `agents`. `init` prefers the earlier."""
+COMMAND = "command"
+"""The `provider` of a role that launches any other program."""
 
 Method = Literal["rehearsal", "helper"]
 """How a worker is probed: through its real launch, or through a command that its agent ships."""
@@ -58,7 +62,7 @@ class Role(Document):
     phase: Phase
     command: Argv
     env: dict[Variable, Text] = {}
-    provider: Annotated[str, OneOf(PROVIDERS)] | None = None
+    provider: Annotated[str, OneOf((*AGENTS, COMMAND))] | None = None
     probe: Method | None = None
     edits: list[Folder] = []
     """Folders in which the agent's own editing tool must be able to create a file."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from preflight_tui.agents.reading import configured_workers, has_worker_probes
+from preflight_tui.agents.roles import configured_workers, has_worker_probes
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Phase, Status, overall

@@ -8,7 +8,7 @@ import pytest
 from preflight_tui.agents.base import Invocation, Job
 from preflight_tui.agents.codex import AGENT
 from preflight_tui.agents.codex.script import CodexScript
-from preflight_tui.agents.reading import read_worker
+from preflight_tui.agents.roles import read_worker
 from preflight_tui.manifest.settings import Role
 from preflight_tui.verdict.run import find_run
 from tests.differential.harness import Row, set_up

@@ -7,7 +7,7 @@ import shlex
 import pytest
 import yaml
 
-from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.base import load_agent
 from tests.support.projects import SETTINGS, check
 from tests.support.python_projects import write_pip_project
 from tests.support.visual_task import install

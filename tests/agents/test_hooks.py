@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from preflight_tui.agents.table import AGENTS
+from preflight_tui.manifest.settings import AGENTS
 from tests.support.endpoint import Call
 from tests.support.projects import check
 from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in

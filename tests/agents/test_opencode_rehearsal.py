@@ -7,9 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from preflight_tui.agents.base import Invocation
-from preflight_tui.agents.reading import read_worker
-from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.base import Invocation, load_agent
+from preflight_tui.agents.roles import read_worker
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.manifest.settings import Role
 from preflight_tui.verdict.run import find_run

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from preflight_tui.agents.table import AGENTS
+from preflight_tui.manifest.settings import AGENTS
 from tests.support.agents import BIN
 from tests.support.projects import check, is_alive, wait_for
 from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in, log_of, role

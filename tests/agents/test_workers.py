@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from preflight_tui.agents.reading import read_worker
+from preflight_tui.agents.roles import read_worker
 from preflight_tui.manifest.settings import Role
 from tests.support.agents import install_wrapper
 from tests.support.projects import check

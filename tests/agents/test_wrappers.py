@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from preflight_tui.agents.reading import read_worker
+from preflight_tui.agents.roles import read_worker
 from preflight_tui.manifest.settings import Role
 from tests.agents.test_rehearsal import KEY, WRITER, rehearse
 from tests.support.agents import BIN, install_wrapper

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from preflight_tui.agents.table import AGENTS
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.toolchains.table import TOOLCHAINS
 from tests.support import node_projects, python_projects
 from tests.support.compiled_projects import write_all

@@ -8,7 +8,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from preflight_tui.agents.table import AGENTS, load_agent
+from preflight_tui.agents.base import load_agent
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.state.caches import HASHES
 from preflight_tui.state.store import Store
 from tests.support.endpoint import ModelEndpoint

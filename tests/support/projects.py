@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from preflight_tui.agents.table import AGENTS
+from preflight_tui.manifest.settings import AGENTS
 
 ROOT = Path(__file__).resolve().parents[2]
 PREFLIGHT = str(Path(sys.executable).with_name("preflight"))

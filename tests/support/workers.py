@@ -2,9 +2,8 @@ import os
 import shlex
 from contextlib import closing, contextmanager
 
-from preflight_tui.agents.base import Invocation
-from preflight_tui.agents.reading import read_worker
-from preflight_tui.agents.table import load_agent
+from preflight_tui.agents.base import Invocation, load_agent
+from preflight_tui.agents.roles import read_worker
 from preflight_tui.manifest.settings import Role
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.verdict.run import find_run

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.agents.base import Agent, Invocation, Job, WorkerProber
-from preflight_tui.agents.flags import Grammar, Parsed, parse
+from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.common.blockers import BlockedError, Kind
 
 if TYPE_CHECKING:
@@ -24,34 +24,34 @@ ONLY_THE_HOSTS_PROVIDER = {
 PROMPT_FILES = ("--system-prompt-file", "--append-system-prompt-file")
 
 _GRAMMAR = Grammar(
-    bearing="""
+    permission_flags="""
         --print|-p --model= --fallback-model= --agent= --agents= --add-dir=* --allowedTools|--allowed-tools=*
         --disallowedTools|--disallowed-tools=* --tools=* --permission-mode= --permission-prompts=
         --permission-prompt-tool= --dangerously-skip-permissions --allow-dangerously-skip-permissions --settings=
         --setting-sources= --mcp-config=* --strict-mcp-config --plugin-dir= --bare --restricted --safe-mode
         --disable-slash-commands --input-format= --system-prompt-file= --append-system-prompt-file=
     """,
-    harmless="""
+    other_flags="""
         --output-format= --verbose --include-partial-messages --include-hook-events --forward-subagent-text
         --replay-user-messages --json-schema= --system-prompt= --append-system-prompt= --system-prompt-snapshot=
         --exclude-dynamic-system-prompt-sections --effort= --betas=* --autocompact= --max-turns= --max-budget-usd=
         --name|-n= --session-id= --no-session-persistence --debug|-d=? --debug-file= --prompt-suggestions=?
         --ax-screen-reader --brief --no-chrome
     """,
-    elsewhere="""
+    unsupported_subcommands="""
         accept-program agents attach auth auto-mode doctor gateway import install kill logs mcp plugin plugins purge
         respawn rm setup-token stop ultrareview update upgrade
     """,
-    left_out="""
+    left_out_flags="""
         --settings --system-prompt --append-system-prompt --system-prompt-file --append-system-prompt-file
         --max-turns --max-budget-usd --name --session-id --no-session-persistence --debug --debug-file
         --prompt-suggestions
     """,
-    shown_once="""
+    checked_flags="""
         --system-prompt --append-system-prompt --system-prompt-file --append-system-prompt-file --max-turns
         --max-budget-usd --session-id --prompt-suggestions
     """,
-    texts="--system-prompt --append-system-prompt",
+    prompt_text_flags="--system-prompt --append-system-prompt",
 )
 
 

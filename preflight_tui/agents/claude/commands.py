@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.rehearsal.lines import command_line, leading_words
+from preflight_tui.agents.grants import command_line, leading_words
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.shell import commands_in, has_pipeline
 

@@ -6,11 +6,9 @@ from typing import Any
 
 from preflight_tui.advice.failure import DENIED_SOCKET, Failure
 from preflight_tui.advice.grant import Grant, RoleChange
-from preflight_tui.agents.allowing import allow_grant, patterns
 from preflight_tui.agents.claude.commands import fits_in_flag, judged_parts, rule_for
-from preflight_tui.agents.editing import adding, replacing
-from preflight_tui.agents.reading import read_worker
-from preflight_tui.agents.rehearsal.lines import command_line
+from preflight_tui.agents.grants import adding, allow_grant, command_line, patterns, replacing
+from preflight_tui.agents.roles import read_worker
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.manifest.settings import Role

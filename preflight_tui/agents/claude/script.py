@@ -23,8 +23,8 @@ from preflight_tui.agents.claude.redirect import (
 )
 from preflight_tui.agents.claude.refusals import how_to_allow, refused_command, refused_edit, said
 from preflight_tui.agents.claude.settings import variables_in
+from preflight_tui.agents.grants import command_line
 from preflight_tui.agents.rehearsal.hooks import Hook
-from preflight_tui.agents.rehearsal.lines import command_line
 from preflight_tui.agents.rehearsal.script import Script, Start
 from preflight_tui.agents.rehearsal.session import LeftToModelError, Session
 from preflight_tui.agents.rehearsal.wires import Answer, Call, Messages, Request, blocks

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.configuration import read_layer
+from preflight_tui.agents.config_files import read_layer
 from preflight_tui.agents.credentials import Layer
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.agents.base import Agent, Invocation, WorkerProber
-from preflight_tui.agents.flags import Grammar, Parsed, parse
+from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.agents.worker import Facts
 
 if TYPE_CHECKING:
@@ -15,20 +15,20 @@ if TYPE_CHECKING:
     from preflight_tui.agents.worker import Worker
 
 _GRAMMAR = Grammar(
-    bearing="""
+    permission_flags="""
         --config|-c= --enable= --disable= --model|-m= --oss --local-provider= --profile|-p= --sandbox|-s=
         --approve-for-me --full-auto --dangerously-bypass-approvals-and-sandbox|--yolo --cd|-C= --add-dir=
         --ask-for-approval|-a= --ignore-rules --dangerously-bypass-hook-trust
     """,
-    harmless="""
+    other_flags="""
         --image|-i=* --json --experimental-json --color= --output-last-message|-o= --output-schema= --ephemeral
         --skip-git-repo-check --strict-config --thread-source= --search --no-alt-screen --no-daemon --last --all
         --uncommitted --base= --commit= --title= --cyber-access-program=
     """,
-    elsewhere="agents app-server cloud exec-server mcp-server queue remote-control sandbox",
-    left_out="--image --json --experimental-json --output-last-message --ephemeral",
-    shown_once="--output-last-message",
-    headless="exec e",
+    unsupported_subcommands="agents app-server cloud exec-server mcp-server queue remote-control sandbox",
+    left_out_flags="--image --json --experimental-json --output-last-message --ephemeral",
+    checked_flags="--output-last-message",
+    unattended_subcommands="exec e",
 )
 THREAD_COMMANDS = ("resume", "fork", "review")
 """Subcommands of `exec` that start no fresh thread from a prompt."""

@@ -8,9 +8,8 @@ from preflight_tui.agents.codex.login import missing_login
 from preflight_tui.agents.codex.policy import NATIVE, Policy
 from preflight_tui.agents.codex.shell import login_shell
 from preflight_tui.agents.rehearsal.prober import AgentConfig
-from preflight_tui.agents.requirements import require_started_in
 from preflight_tui.agents.start_up_files import start_up_files
-from preflight_tui.agents.worker import Facts
+from preflight_tui.agents.worker import Facts, require_started_in
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.nested import dig
 from preflight_tui.common.status import Hint

@@ -6,8 +6,7 @@ from preflight_tui.advice.failure import DENIED_SOCKET, Failure
 from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.rule import PROGRAM_NOT_FOUND
 from preflight_tui.agents.codex.hints import REJECTS_FULL_AUTO
-from preflight_tui.agents.editing import adding, replacing
-from preflight_tui.agents.git_folders import git_grant
+from preflight_tui.agents.grants import adding, git_grant, replacing
 from preflight_tui.manifest.settings import Role
 
 _WORKSPACE_WRITE = replacing(["--sandbox", "-s"], "workspace-write")

@@ -13,9 +13,8 @@ from preflight_tui.agents.codex import AGENT, MAY_BE_REJECTED, OLDEST_RELEASE
 from preflight_tui.agents.codex.policy import NATIVE, TRUST_FIX, Policy
 from preflight_tui.agents.codex.rules import require_allowed
 from preflight_tui.agents.codex.shell import in_login_shell, login_shell
-from preflight_tui.agents.requirements import require_fit_for_helper, require_started_in
 from preflight_tui.agents.start_up_files import start_up_files
-from preflight_tui.agents.worker import Facts
+from preflight_tui.agents.worker import Facts, require_fit_for_helper, require_started_in
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token

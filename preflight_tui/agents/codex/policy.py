@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.agents.codex.credentials import credentials
-from preflight_tui.agents.configuration import read_layer
+from preflight_tui.agents.config_files import read_layer
 from preflight_tui.agents.credentials import outside_repository
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError, Kind

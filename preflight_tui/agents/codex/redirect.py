@@ -13,7 +13,7 @@ from preflight_tui.agents.codex.credentials import WORKLOAD_IDENTITY
 from preflight_tui.agents.codex.login import with_dotenv
 from preflight_tui.agents.codex.policy import SYSTEM, Policy
 from preflight_tui.agents.codex.refusals import USE_HELPER
-from preflight_tui.agents.configuration import read_layer
+from preflight_tui.agents.config_files import read_layer
 from preflight_tui.agents.rehearsal.hooks import Hook
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError, Kind

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.agents.base import Agent, Invocation, Job, WorkerProber
-from preflight_tui.agents.flags import Grammar, Parsed, parse
+from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.common.blockers import BlockedError, Kind
 
 if TYPE_CHECKING:
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 PROMPT_FLAG = "--prompt"
 
 _GRAMMAR = Grammar(
-    bearing="""
+    permission_flags="""
         --prompt|-p= --model= --agent= --trust-folder --add-dir= --disallow-temp-dir -C= --allow-tool=* --deny-tool=*
         --available-tools=* --excluded-tools=* --allow-url=* --deny-url=* --secret-env-vars=* --allow-all-tools
         --allow-all-paths --allow-all-urls --allow-all|--yolo --assisted-approval --mode= --autopilot --plan
         --sandbox --no-sandbox --bash-env=? --no-bash-env --experimental --no-experimental --plugin-dir=
         --additional-mcp-config= --disable-mcp-server= --enable-mcp-server= --disable-builtin-mcps --no-auto-update
     """,
-    harmless="""
+    other_flags="""
         --silent|-s --output-format= --stream= --no-color --plain-diff --screen-reader --banner --mouse=? --no-mouse
         --log-dir= --log-level= --usage-output-file= --share=? --share-gist --remote --no-remote --remote-export
         --no-remote-export --name|-n= --attachment= --fleet --reasoning-effort= --context= --auto-tier=
@@ -31,15 +31,15 @@ _GRAMMAR = Grammar(
         --disable-client-telemetry --allow-all-mcp-server-instructions --enable-all-github-mcp-tools
         --add-github-mcp-toolset= --add-github-mcp-tool=
     """,
-    elsewhere="""
+    unsupported_subcommands="""
         app completion config help init instruction login lsp mcp memories plugin sandbox sessions skill update
         version workflow
     """,
-    left_out="""
+    left_out_flags="""
         --prompt --model --stream --log-dir --usage-output-file --share --share-gist --remote --remote-export --name
         --fleet --reasoning-effort --context --auto-tier --max-ai-credits --enable-memory
     """,
-    shown_once="--stream --reasoning-effort --context --auto-tier --max-ai-credits",
+    checked_flags="--stream --reasoning-effort --context --auto-tier --max-ai-credits",
 )
 
 

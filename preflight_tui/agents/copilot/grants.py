@@ -6,7 +6,7 @@ from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant
 from preflight_tui.agents.copilot.refusals import commands_asked_about
 from preflight_tui.agents.copilot.rules import WRITE, allowing, reading, uses_helpers
-from preflight_tui.agents.editing import adding, leading
+from preflight_tui.agents.grants import adding, leading
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.bundle import RUNTIME
 

@@ -7,8 +7,8 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
+from preflight_tui.agents.command_line import Option
 from preflight_tui.agents.copilot.rules import WRITE, allowing, fits_in_rule, reading
-from preflight_tui.agents.flags import Option
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig

@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.flags import Option
-from preflight_tui.agents.rehearsal.lines import command_line
+from preflight_tui.agents.command_line import Option
+from preflight_tui.agents.grants import command_line
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.files import real_path
 from preflight_tui.common.shell import commands_in

@@ -20,7 +20,7 @@ from preflight_tui.agents.rehearsal.relay import Relay
 from preflight_tui.agents.rehearsal.script import Script, Start
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Call, Chat, Request
-from preflight_tui.agents.requirements import require_started_in
+from preflight_tui.agents.worker import require_started_in
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import quoted, shown

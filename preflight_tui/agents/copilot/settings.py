@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.configuration import parse_jsonc, read_layer
+from preflight_tui.agents.config_files import parse_jsonc, read_layer
 from preflight_tui.agents.credentials import Layer
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.agents.base import Agent, Invocation, Job, WorkerProber
-from preflight_tui.agents.flags import Grammar, Parsed, parse
+from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError, Kind
 
@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 PROMPT_FLAG = "--prompt"
 
 _GRAMMAR = Grammar(
-    bearing="""
+    permission_flags="""
         --prompt|-p= --model|-m= --approval-mode= --yolo|-y --skip-trust --sandbox|-s --policy= --admin-policy=
         --allowed-tools= --allowed-mcp-server-names= --extensions|-e= --include-directories=
     """,
-    harmless="--output-format|-o= --debug|-d --screen-reader --raw-output --accept-raw-output-risk --session-id=",
-    elsewhere="mcp extensions extension skills skill hooks hook gemma models",
+    other_flags="--output-format|-o= --debug|-d --screen-reader --raw-output --accept-raw-output-risk --session-id=",
+    unsupported_subcommands="mcp extensions extension skills skill hooks hook gemma models",
     switch_values="true false",
-    left_out="--prompt --debug --session-id",
-    shown_once="--session-id",
+    left_out_flags="--prompt --debug --session-id",
+    checked_flags="--session-id",
 )
 
 

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant
-from preflight_tui.agents.allowing import allow_grant, jobs_of
-from preflight_tui.agents.editing import adding, leading, replacing
 from preflight_tui.agents.gemini.refusals import NOT_RUN
 from preflight_tui.agents.gemini.rules import flag_rules
-from preflight_tui.agents.rehearsal.lines import command_line
+from preflight_tui.agents.grants import adding, allow_grant, command_line, jobs_of, leading, replacing
 from preflight_tui.agents.worker import Worker
 
 _WARNING = (

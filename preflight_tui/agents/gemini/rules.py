@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.rehearsal.lines import command_line, leading_words
+from preflight_tui.agents.grants import command_line, leading_words
 
 SHELL_TOOL = "run_shell_command"
 

@@ -17,7 +17,7 @@ from preflight_tui.agents.gemini.redirect import HARMLESS_LINE, Redirect
 from preflight_tui.agents.gemini.refusals import refused_command, refused_edit
 from preflight_tui.agents.gemini.rules import SHELL_TOOL, unwrappings
 from preflight_tui.agents.gemini.settings import is_on
-from preflight_tui.agents.rehearsal.lines import command_line
+from preflight_tui.agents.grants import command_line
 from preflight_tui.agents.rehearsal.relay import restoring
 from preflight_tui.agents.rehearsal.script import Script, Start
 from preflight_tui.agents.rehearsal.session import Session

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.configuration import read_layer
+from preflight_tui.agents.config_files import read_layer
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.nested import dig, merged

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui.agents.base import Agent, Invocation, WorkerProber
-from preflight_tui.agents.flags import Grammar, Parsed, parse
+from preflight_tui.agents.command_line import Grammar, Parsed, parse
 
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Failure
@@ -16,17 +16,17 @@ if TYPE_CHECKING:
 PERMISSION = "OPENCODE_PERMISSION"
 
 _GRAMMAR = Grammar(
-    bearing="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
-    harmless="""
+    permission_flags="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
+    other_flags="""
         --format= --file|-f=* --title= --variant= --thinking --print-logs --log-level= --fork --interactive|-i
         --prompt= --mini --no-replay --replay-limit=
     """,
-    elsewhere="acp attach github pr serve web",
+    unsupported_subcommands="acp attach github pr serve web",
     switch_values="true false",
-    left_out="--model --continue --session --fork --title --prompt",
-    shown_once="--prompt",
-    texts="--prompt",
-    headless="run",
+    left_out_flags="--model --continue --session --fork --title --prompt",
+    checked_flags="--prompt",
+    prompt_text_flags="--prompt",
+    unattended_subcommands="run",
 )
 
 

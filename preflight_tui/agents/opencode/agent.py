@@ -10,9 +10,8 @@ from preflight_tui.agents.opencode.config import START_UP_EDIT, Configuration
 from preflight_tui.agents.opencode.credentials import credentials
 from preflight_tui.agents.opencode.logins import Logins
 from preflight_tui.agents.rehearsal.prober import AgentConfig
-from preflight_tui.agents.requirements import require_started_in
 from preflight_tui.agents.start_up_files import sourced_by, start_up_files
-from preflight_tui.agents.worker import Facts
+from preflight_tui.agents.worker import Facts, require_started_in
 from preflight_tui.workspace.environment import resolve
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant, RoleChange
-from preflight_tui.agents.allowing import allow_grant, patterns
 from preflight_tui.agents.base import Job
+from preflight_tui.agents.grants import allow_grant, patterns
 from preflight_tui.agents.opencode import PERMISSION
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.nested import dig, merged

@@ -19,8 +19,7 @@ from preflight_tui.agents.opencode.config import INLINE, START_UP_EDIT, Configur
 from preflight_tui.agents.opencode.credentials import credentials
 from preflight_tui.agents.opencode.policy import Policy, require_named_agent
 from preflight_tui.agents.opencode.reading import BINARY_FAULT, IS_BINARY, text_fault
-from preflight_tui.agents.requirements import require_started_in
-from preflight_tui.agents.worker import Facts
+from preflight_tui.agents.worker import Facts, require_started_in
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain

@@ -17,19 +17,19 @@ from pathlib import Path
 
 import psutil
 
-from preflight_tui.agents.base import Invocation
+from preflight_tui.agents.base import Invocation, load_agent
 from preflight_tui.agents.binary import agent_named, interpreter_of, locate_program, own_program
 from preflight_tui.agents.credentials import Credentials
 from preflight_tui.agents.rehearsal.endpoint import PROMPT
 from preflight_tui.agents.rehearsal.script import Start
 from preflight_tui.agents.rehearsal.stand_in import Arrival, Changes, StandIn, changed
-from preflight_tui.agents.requirements import require_fit_for_helper
-from preflight_tui.agents.table import AGENTS, load_agent
+from preflight_tui.agents.worker import require_fit_for_helper
 from preflight_tui.agents.wrappers import unwrap, wrapper_names
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain, shown
+from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.process.command import Exit
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.process.supervisor import Supervisor

@@ -6,12 +6,10 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from preflight_tui.agents.base import Invocation, Job, OnRead, WorkerProber
+from preflight_tui.agents.base import Invocation, Job, OnRead, WorkerProber, load_agent
 from preflight_tui.agents.credentials import Credentials, asked_warnings
-from preflight_tui.agents.reading import has_prompt, with_arguments
-from preflight_tui.agents.requirements import require_reproducible
-from preflight_tui.agents.table import load_agent
-from preflight_tui.agents.worker import Facts, Worker
+from preflight_tui.agents.roles import has_prompt, with_arguments
+from preflight_tui.agents.worker import Facts, Worker, require_reproducible
 from preflight_tui.agents.wrappers import secrets_in, unwrap, with_assignments, wrapper_files
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.files import digest

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from preflight_tui.agents.base import Invocation, Job
+from preflight_tui.agents.base import Invocation, Job, load_agent
 from preflight_tui.agents.rehearsal.endpoint import PROMPT, BrokenError, Conversation, Endpoint
 from preflight_tui.agents.rehearsal.hooks import HookFilter
 from preflight_tui.agents.rehearsal.launch_scripts import PATIENCE_SECONDS, Ended, Starter, text_of
@@ -18,7 +18,6 @@ from preflight_tui.agents.rehearsal.prober import AgentConfig
 from preflight_tui.agents.rehearsal.relay import Relay, Watch, restoring
 from preflight_tui.agents.rehearsal.script import Script, Start
 from preflight_tui.agents.rehearsal.wires import Answer, Call
-from preflight_tui.agents.table import load_agent
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.text import listed, quoted, shown

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from preflight_tui.agents.flags import Parsed
-from preflight_tui.agents.table import AGENTS, COMMAND, agent_of_package, load_agent
+from preflight_tui.agents.base import agent_of_package, load_agent
+from preflight_tui.agents.command_line import Parsed
 from preflight_tui.agents.worker import Rehearsed, Worker
 from preflight_tui.agents.wrappers import Unwrapped, unwrap
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Phase
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.manifest.settings import Role
+from preflight_tui.manifest.settings import AGENTS, COMMAND, Role
 
 
 def configured_workers(definition: Definition, phase: Phase) -> list[Worker]:
