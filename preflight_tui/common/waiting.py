@@ -10,9 +10,18 @@ if TYPE_CHECKING:
     Value = TypeVar("Value")
 
 
-def wait_for(look: "Callable[[], Value]", *, seconds: float = float("inf"), interval: float = 0.05) -> "Value":
-    """Call `look` until it returns something true or the time is up, and return what it returned last."""
+def wait_for(
+    look: "Callable[[], Value]",
+    *,
+    seconds: float = float("inf"),
+    interval: float = 0.05,
+    sleep: "Callable[[float], object]" = time.sleep,
+) -> "Value":
+    """Call `look` until it returns something true or the time is up, and return what it returned last.
+
+    With an event's `wait` as `sleep`, another thread can have it look at once.
+    """
     deadline = time.monotonic() + seconds
     while not (value := look()) and (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(interval, left))
+        sleep(min(interval, left))
     return value

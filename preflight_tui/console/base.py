@@ -8,6 +8,7 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.geometry import Size
+from textual.message import Message
 from textual.reactive import reactive
 from textual.screen import Screen
 from textual.style import Style
@@ -18,13 +19,18 @@ from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.text import plain
 from preflight_tui.console.styling import text
+from preflight_tui.live.watched_project import Follower
 
 _ALWAYS_SHOWN = 2
 """The last keys are Help and Quit. In a narrow terminal, those before them give way."""
 _LEAST_SIZE = Size(80, 24)
 
 
-class BaseScreen(Screen[None]):
+class Changed(Message, bubble=False):
+    """Carries a follower's news from another thread to its screen's `on_changed`."""
+
+
+class BaseScreen(Screen[None], Follower):
     """A screen with keys of its own, unlike a dialog. The help and the command palette list them."""
 
     CAN_ACT = False
@@ -40,6 +46,9 @@ class BaseScreen(Screen[None]):
     def warning_before_quitting(self) -> str | None:
         """What the operator would lose by quitting now, if anything."""
         return None
+
+    def changed(self) -> None:
+        self.post_message(Changed())
 
     def tell(self, message: str, *, is_error: bool = False) -> None:
         self.notify(plain(message), severity="error" if is_error else "information", markup=False)

@@ -1,22 +1,20 @@
 """The dialog of `F`: the candidates, the trials as they run, and the proven change."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Region
-from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from preflight_tui.advice.grant import Grant
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, shown
-from preflight_tui.console.base import Page
+from preflight_tui.console.base import Changed, Page
 from preflight_tui.console.details import difference
 from preflight_tui.console.styling import MUTED, colour, keys, text
 from preflight_tui.fixing.proposal import (
@@ -30,17 +28,17 @@ from preflight_tui.fixing.proposal import (
     trial_title,
     without_candidates,
 )
+from preflight_tui.live.fixing import Fixing
+from preflight_tui.live.watched_project import Follower
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL
 
-if TYPE_CHECKING:
-    from preflight_tui.live.fixing import Fixing
 CURSOR = "›"
 _BLANK = Content()
 _LEAST_ROOM_FOR_A_REASON = 12
 _HEADINGS = {False: "Trials keep only what is needed of these:", True: "These are tried only if you allow them:"}
 
 
-class FixDialog(ModalScreen[bool]):
+class FixDialog(ModalScreen[bool], Follower):
     """Its result is whether the operator accepted what was proven.
 
     The key that starts the trials is not the one that accepts, so a key that repeats grants nothing unseen.
@@ -55,12 +53,9 @@ class FixDialog(ModalScreen[bool]):
         Binding("up,k", "move(-1)", show=False, priority=True),
     ]
 
-    class Changed(Message):
-        pass
-
-    def __init__(self, start: Callable[[Callable[[], object]], "Fixing"]) -> None:
+    def __init__(self, fixing: Fixing) -> None:
         super().__init__()
-        self.fixing = start(lambda: self.post_message(self.Changed()))
+        self.fixing = fixing
         self._choices = [grant.name for grant in self.fixing.proposal.candidates if grant.needs_consent]
         self._cursor = 0
         self._allowed: set[str] = set()
@@ -81,7 +76,10 @@ class FixDialog(ModalScreen[bool]):
     def on_unmount(self) -> None:
         self.fixing.cancel()
 
-    def on_fix_dialog_changed(self) -> None:
+    def changed(self) -> None:
+        self.post_message(Changed())
+
+    def on_changed(self) -> None:
         self._draw()
 
     def action_leave(self) -> None:
@@ -90,7 +88,7 @@ class FixDialog(ModalScreen[bool]):
 
     def action_try(self) -> None:
         if self.fixing.stage == "choosing" and self.fixing.proposal.can_be_tried(self._allowed):
-            self.fixing.try_candidates(self._allowed)
+            self.fixing.try_candidates(self._allowed, self)
             self._draw()
 
     def action_accept(self) -> None:

@@ -1,7 +1,5 @@
 """The console's screen: watch mode's keys, and those that are forwarded to the open project as actions."""
 
-from functools import partial
-
 from preflight_tui.console.base import key
 from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
@@ -15,7 +13,7 @@ from preflight_tui.reporting.overview import Summary
 from preflight_tui.state.results import Probe
 from preflight_tui.verdict.verdict import Item
 
-PROBES_RUNNING = "This console's probes are still running. Quitting ends them, with no verdict."
+_PROBES_RUNNING = "This console's probes are still running. Quitting ends them, with no verdict."
 
 
 class OperatorScreen(WatchScreen, inherit_bindings=False):
@@ -38,12 +36,8 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
 
     project: OpenProject
 
-    def __init__(self, project: OpenProject) -> None:
-        super().__init__(project)
-        project.on_note = lambda message, is_error: self.tell(message, is_error=is_error)
-
     def warning_before_quitting(self) -> str | None:
-        return PROBES_RUNNING if self.project.is_busy else None
+        return _PROBES_RUNNING if self.project.is_busy else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         item, review = self.selected, self.view.review if self.view else None
@@ -113,7 +107,7 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
 
         name = self.selected.name if self.selected and self.selected.can_be_fixed else None
         with self._showing_errors():
-            dialog = FixDialog(partial(self.project.start_fix, name))
+            dialog = FixDialog(self.project.start_fix(name))
             await self.app.push_screen(dialog, answered)
 
     def action_cancel(self) -> None:
@@ -182,17 +176,11 @@ class OperatorOverviewScreen(OverviewScreen, inherit_bindings=False):
 
     overview: OpenOverview
 
-    def __init__(self, overview: OpenOverview) -> None:
-        super().__init__(overview)
-        overview.on_note = lambda message, is_error: self.tell(message, is_error=is_error)
-
     def warning_before_quitting(self) -> str | None:
-        return PROBES_RUNNING if self.overview.is_busy else None
+        return _PROBES_RUNNING if self.overview.is_busy else None
 
     def console_of(self, summary: Summary) -> OperatorScreen:
-        screen = OperatorScreen(self.overview.open(summary))
-        self.overview.take_notes_of(screen.project)  # its attempt may outlast its screen
-        return screen
+        return OperatorScreen(self.overview.open(summary))
 
     def action_resume(self) -> None:
         if self.selected:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
-from textual.message import Message
 from textual.widgets import Static
 
 from preflight_tui.common.text import counted, shown
@@ -55,9 +54,6 @@ class OverviewScreen(BaseScreen):
         key("q", "app.quit", "Quit", "Quit", show=True),
     ]
 
-    class Changed(Message):
-        pass
-
     def __init__(self, overview: WatchedOverview) -> None:
         super().__init__()
         self.overview = overview
@@ -77,12 +73,12 @@ class OverviewScreen(BaseScreen):
     def on_mount(self) -> None:
         self.set_interval(0.5, self._follow_output)
         self.set_interval(_SECONDS_BETWEEN_CLOCK_UPDATES, self._refresh_times)
-        self.overview.follow(lambda: self.post_message(self.Changed()))
+        self.overview.follow(self)
 
     def on_unmount(self) -> None:
         self.overview.stop_following()
 
-    def on_overview_screen_changed(self) -> None:
+    def on_changed(self) -> None:
         if self.is_running:
             self._show(self.overview.summaries or ())
 

@@ -3,7 +3,6 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
-from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
@@ -26,11 +25,6 @@ class ProjectScreen(BaseScreen):
     """It has no keys. `WatchScreen` adds those that move about, and `OperatorScreen` those that act."""
 
     AUTO_FOCUS = "PhasePane"
-
-    class ViewChanged(Message):
-        def __init__(self, view: RunView) -> None:
-            super().__init__()
-            self.view = view
 
     def __init__(self, project: WatchedProject) -> None:
         super().__init__()
@@ -56,7 +50,7 @@ class ProjectScreen(BaseScreen):
     def on_mount(self) -> None:
         self._clock = self.set_interval(0.5, self._tick, pause=True)
         self.set_interval(_SECONDS_BETWEEN_AGES, self._refresh_ages)
-        self.project.follow(lambda view: self.post_message(self.ViewChanged(view)))
+        self.project.follow(self)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.recovery.on_resize)  # its own size may be the same, though it has more room
@@ -64,9 +58,10 @@ class ProjectScreen(BaseScreen):
     def on_unmount(self) -> None:
         self.project.stop_following()
 
-    def on_project_screen_view_changed(self, message: ViewChanged) -> None:
-        if self.is_running:
-            self._show(message.view)
+    def on_changed(self) -> None:
+        view = self.project.view
+        if self.is_running and view and view is not self.view:
+            self._show(view)
 
     def _show(self, view: RunView) -> None:
         if self.view and _needing_attention(view) - _needing_attention(self.view):

@@ -1,1 +1,4 @@
-"""A project that is kept open: its live view, its queue of attempts and its actions, with no user interface."""
+"""A project or an overview that is kept open, with no user interface.
+
+A watched one only keeps its view up to date. An open one adds the operator's actions and a queue of attempts.
+"""

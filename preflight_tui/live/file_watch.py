@@ -1,4 +1,4 @@
-"""File events, which prompt the feed to read the project again. Without them it still does so at intervals."""
+"""File events, which prompt a new scan of a project. Without them, it is still scanned at intervals."""
 
 import os
 import threading

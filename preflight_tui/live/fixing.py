@@ -9,14 +9,16 @@ from preflight_tui.fixing.candidates import propose
 from preflight_tui.fixing.proposal import Proof, Trial
 from preflight_tui.fixing.trials import TrialRequest, prove
 from preflight_tui.live.queue import AttemptQueue
+from preflight_tui.live.watched_project import Follower
 from preflight_tui.verdict.run import Run
 
 
 class Fixing:
-    """It goes from choosing to trying to proven. `on_change` is called from another thread as that happens."""
+    """It goes from choosing to trying to proven. It may stop on the way."""
 
-    def __init__(self, run: Run, name: str | None, attempts: AttemptQueue, on_change: Callable[[], object]) -> None:
-        self._run, self._attempts, self._on_change = run, attempts, on_change
+    def __init__(self, run: Run, name: str | None, attempts: AttemptQueue) -> None:
+        self._run, self._attempts = run, attempts
+        self._follower = Follower()
         self._is_cancelled = False
         self.proposal = propose(run, name, attempts.environment)
         self.stage: Literal["choosing", "trying", "proven", "stopped"] = "choosing"
@@ -25,9 +27,9 @@ class Fixing:
         self.note = ""
         """What it is waiting for, or why it stopped."""
 
-    def try_candidates(self, allowed: Collection[str]) -> None:
+    def try_candidates(self, allowed: Collection[str], follower: Follower) -> None:
         """`allowed` has the names of the candidates that needed the operator's consent, and got it."""
-        self.stage = "trying"
+        self.stage, self._follower = "trying", follower
         request = TrialRequest(self.proposal, allowed, self._attempts.environment, self._take_trial, self._take_note)
         self._attempts.run_alone(lambda interrupted: self._prove(request, interrupted))
 
@@ -56,4 +58,4 @@ class Fixing:
 
     def _take_note(self, note: str) -> None:
         self.note = note
-        self._on_change()
+        self._follower.changed()

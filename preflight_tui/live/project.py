@@ -1,18 +1,20 @@
-"""A project that an operator can act on."""
+"""A project and an overview that an operator can act on.
+
+Making one and following it runs and approves nothing. An action may raise `UnusableError`, `BlockedError` or `OSError`.
+"""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui import actions
-from preflight_tui.actions import lift_pause
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.step_run import step_by_hand
 from preflight_tui.live.queue import AttemptQueue
 from preflight_tui.live.watched_overview import WatchedOverview
-from preflight_tui.live.watched_project import WatchedProject
+from preflight_tui.live.watched_project import Follower, WatchedProject
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.process.command import Command
 from preflight_tui.reporting.overview import Summary
@@ -28,16 +30,15 @@ if TYPE_CHECKING:
 class OpenProject(WatchedProject):
     """A project's live view, its queue of attempts and the operator's actions.
 
-    Making one and following it runs and approves nothing. An attempt starts only through an action, or after
-    `enable_automatic_checks`. An action may raise `UnusableError`, `BlockedError` or `OSError`.
+    An attempt starts only through an action, or after `enable_automatic_checks`.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, overview_follower: Follower | None = None) -> None:
+        """If it is opened from an overview, its messages go there, since its attempt may outlast its own follower."""
         super().__init__(run)
-        self.on_note: Callable[[str, bool], object] = lambda message, is_error: None
-        """Called from any thread with a message for the operator, and whether it is an error."""
-        self._attempts = AttemptQueue(run, self._note)
-        self._auto_rerun = AutoRerun()
+        self._overview_follower = overview_follower
+        self._attempts = AttemptQueue(run, self._tell)
+        self._auto_rerun = _AutoRerun()
         self._checks_automatically = False
         self._source_digest = ""
         self._deciding = threading.Lock()
@@ -68,13 +69,11 @@ class OpenProject(WatchedProject):
     def rerun(self, item: Item | None = None) -> None:
         """Reusing nothing, check one check, the phase of a gate or step, or with no item everything."""
         if self.view and self.view.paused_in:
-            self._note("The run is paused. Press r to resume.", False)
-        elif item is None:
-            self._rerun(Scope())
-        elif item.check:
-            self._rerun(Scope((item.phase,), (item.name,)))
-        else:
-            self._rerun(Scope((item.phase,)))
+            self._tell("The run is paused. Press r to resume.")
+            return
+        scope = Scope((item.phase,), (item.name,) if item.check else ()) if item else Scope()
+        with self._refreshing():
+            self._attempts.rerun(scope)
 
     def pause(self) -> None:
         with self._refreshing():
@@ -83,7 +82,7 @@ class OpenProject(WatchedProject):
 
     def resume(self) -> None:
         with self._refreshing():
-            lift_pause(self.run)
+            actions.lift_pause(self.run)
             self._attempts.check_again(by_operator=True)
 
     def approve(self, shown: Definition) -> None:
@@ -91,18 +90,18 @@ class OpenProject(WatchedProject):
         actions.approve(self.run, shown)
         self._check_changes()
 
-    def start_fix(self, name: str | None, on_change: Callable[[], object]) -> "Fixing":
+    def start_fix(self, name: str | None) -> "Fixing":
         """Gather what might clear one block or, with no name, each. Nothing runs until the operator goes on."""
-        from preflight_tui.live.fixing import Fixing
+        from preflight_tui.live.fixing import Fixing  # it loads pydantic
 
-        return Fixing(self.run, name, self._attempts, on_change)
+        return Fixing(self.run, name, self._attempts)
 
     def cancel(self, launch_id: str) -> None:
         with self._refreshing():
             request_cancel(self.run.store, launch_id)
 
     def write_starter(self) -> None:
-        from preflight_tui.authoring.starter import write_starter
+        from preflight_tui.authoring.starter import write_starter  # it loads PyYAML
 
         with self._refreshing():
             write_starter(self.run)
@@ -125,7 +124,7 @@ class OpenProject(WatchedProject):
         super().close()
         self._attempts.close()
 
-    def _receive(self, view: RunView, source_digest: str) -> None:
+    def _take(self, view: RunView, source_digest: str) -> None:
         with self._deciding:
             previous, self._source_digest = self.view, source_digest
             may_check = self._checks_automatically and _may_check_unasked(view)
@@ -134,7 +133,6 @@ class OpenProject(WatchedProject):
             elif (may_check and _was_mended(previous, view)) or self._auto_rerun.is_due(view, source_digest):
                 self._check_changes()
             self.view = view
-        self._on_view(view)
 
     def _check_first(self) -> None:
         with self._refreshing():
@@ -144,12 +142,11 @@ class OpenProject(WatchedProject):
         with self._refreshing():
             self._attempts.check_changes()
 
-    def _rerun(self, scope: Scope) -> None:
-        with self._refreshing():
-            self._attempts.rerun(scope)
-
-    def _note(self, message: str, is_error: bool) -> None:
-        self.on_note(message, is_error)
+    def _tell(self, message: str, is_error: bool = False) -> None:
+        if self._overview_follower:
+            self._overview_follower.tell(f"{self.run.root.name}: {message}", is_error=is_error)
+        else:
+            self._follower.tell(message, is_error=is_error)
 
     @contextmanager
     def _refreshing(self) -> Iterator[None]:
@@ -157,6 +154,43 @@ class OpenProject(WatchedProject):
             yield
         finally:
             self.refresh()
+
+
+class OpenOverview(WatchedOverview):
+    """Opening one of its projects runs nothing. An attempt goes on after the operator has left its project."""
+
+    def __init__(self, state_dir: Path) -> None:
+        super().__init__(state_dir)
+        self._opened: list[OpenProject] = []
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether an attempt of its own is running or waiting, in any project."""
+        return any(project.is_busy for project in self._opened)
+
+    def open(self, summary: Summary) -> OpenProject:
+        """Only one project is followed at a time, so stop following the last before opening the next."""
+        project = OpenProject(summary.project.find_run(), self._follower)
+        self._opened = [*(each for each in self._opened if each.is_busy), project]
+        return project
+
+    def pause(self, summary: Summary) -> None:
+        for project in self._busy_or_opened(summary):
+            project.pause()
+
+    def resume(self, summary: Summary) -> None:
+        self._busy_or_opened(summary)[0].resume()
+
+    def close(self) -> None:
+        """End its own attempts, and return once the probes are gone."""
+        super().close()
+        for project in self._opened:
+            project.close()
+
+    def _busy_or_opened(self, summary: Summary) -> list[OpenProject]:
+        """An action must reach the queues that the project already has, if it has any."""
+        busy = [each for each in self._opened if each.is_busy and each.run.store == summary.project.store]
+        return busy or [self.open(summary)]
 
 
 def _may_check_unasked(view: RunView) -> bool:
@@ -169,7 +203,7 @@ def _was_mended(previous: RunView | None, view: RunView) -> bool:
     return bool(previous and previous.errors and view.review and not view.review.blockers)
 
 
-class AutoRerun:
+class _AutoRerun:
     """Asks for an attempt whenever something that a result depends on has changed.
 
     A change made during an attempt earns one more attempt, but not a second in a row. The probes themselves may be
@@ -200,49 +234,3 @@ class AutoRerun:
             return False
         self._has_retried = has_just_ended and bool(changes)
         return bool(changes)
-
-
-class OpenOverview(WatchedOverview):
-    """Making one, following it and opening a project runs and approves nothing.
-
-    An action may raise `UnusableError`, `BlockedError` or `OSError`.
-    """
-
-    def __init__(self, state_dir: Path) -> None:
-        super().__init__(state_dir)
-        self.on_note: Callable[[str, bool], object] = lambda message, is_error: None
-        """Called from any thread with a message for the operator, and whether it is an error."""
-        self._opened: list[OpenProject] = []
-        """An attempt goes on after the operator has left its project."""
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether an attempt of its own is running or waiting, in any project."""
-        return any(project.is_busy for project in self._opened)
-
-    def open(self, summary: Summary) -> OpenProject:
-        """Only one project is followed at a time, so stop following the last before opening the next."""
-        project = OpenProject(summary.project.find_run())
-        self.take_notes_of(project)
-        self._opened = [*(each for each in self._opened if each.is_busy), project]
-        return project
-
-    def take_notes_of(self, project: OpenProject) -> None:
-        """Have a project's messages come here, under its name."""
-        project.on_note = lambda message, is_error: self.on_note(f"{project.run.root.name}: {message}", is_error)
-
-    def pause(self, summary: Summary) -> None:
-        for project in self._busy_with(summary) or [self.open(summary)]:
-            project.pause()
-
-    def resume(self, summary: Summary) -> None:
-        (self._busy_with(summary) or [self.open(summary)])[0].resume()
-
-    def close(self) -> None:
-        """End its own attempts, and return once the probes are gone."""
-        super().close()
-        for project in self._opened:
-            project.close()
-
-    def _busy_with(self, summary: Summary) -> list[OpenProject]:
-        return [each for each in self._opened if each.is_busy and each.run.store == summary.project.store]

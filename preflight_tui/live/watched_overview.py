@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from preflight_tui.common.errors import problems_of
 from preflight_tui.common.record import Record
 from preflight_tui.live.file_watch import FileWatch
-from preflight_tui.live.watched_project import WatchedProject
+from preflight_tui.live.watched_project import Follower, WatchedProject
 from preflight_tui.reporting.overview import Summary, arranged, summarise
 from preflight_tui.state.checkout import NOTES
 from preflight_tui.state.journal import JournalReader
@@ -32,85 +32,6 @@ _LEAST_IDLE_SECONDS = 5.0
 _MOST_IDLE_SECONDS = 60.0
 
 
-class Scan(Record):
-    """What was learned from the project's own folder. `failure` says why it can't be judged."""
-
-    project: KnownProject
-    run: Run | None = None
-    branch: str = ""
-    comparison: Comparison = Comparison()
-    failure: RunView | None = None
-    folders: frozenset[str] = frozenset()
-    """The folders in which a change calls for another scan."""
-
-
-class ListedProject:
-    """One thread calls `read` often, and another calls `scan` when the files may have changed.
-
-    Neither raises, since whatever is wrong with one project must not take the others with it.
-    """
-
-    def __init__(self, store: Store) -> None:
-        self.summary: Summary | None = None
-        """None while the store does not say which project it serves."""
-        self.latest_scan: Scan | None = None
-        self.wants_scan = False
-        self.scan_ended = 0.0
-        self.scan_cost = 0.0
-        self._store, self._journal = store, JournalReader(store)
-        self._paths = [f"{store.folder}/{name}" for name in ("", NOTES, "attempts", "launches")]
-        self._project_paths: list[str] = []
-        self._stamps: list[object] = []
-        self._summarised_scan: Scan | None = None
-        self._is_attempt_running = False
-
-    def read(self) -> None:
-        """Bring the summary up to date with what is stored, and with the latest scan."""
-        stamps = [*map(_stamp, (*self._paths, *self._project_paths)), *self._live_launches()]
-        has_news, self._stamps = stamps != self._stamps, stamps
-        if not (has_news or self._is_attempt_running or self.latest_scan is not self._summarised_scan):
-            return
-        if not (project := known_project(self._store)):
-            self.summary = self.latest_scan = self._summarised_scan = None
-            return
-        if not self.latest_scan or self.latest_scan.project != project:
-            self.latest_scan = _located(project)
-        scan = self._summarised_scan = self.latest_scan
-        self._project_paths = [str(project.root)]
-        if project.main_root:  # its approval and its pause count here too
-            self._project_paths.append(str(Store.of(project.main_root, self._store.folder.parent).folder))
-        self.summary = self._summarise(scan)
-        if has_news or None in self.summary.phases:
-            self.wants_scan = True
-
-    def scan(self) -> None:
-        """Compare its results with its files. Only the conclusions are kept."""
-        self.wants_scan, began = False, time.monotonic()
-        if self.latest_scan:
-            self.latest_scan = _compared(_located(self.latest_scan.project))
-        self.scan_ended = time.monotonic()
-        self.scan_cost = self.scan_ended - began
-
-    def _summarise(self, scan: Scan) -> Summary:
-        try:
-            view = scan.failure or self._view(scan)
-        except Exception as error:
-            view = unreadable(scan.project, error)
-        self._is_attempt_running = view.is_running
-        phases = tuple(None if awaits_comparison(phase) else phase.status for phase in view.phases)
-        return summarise(scan.project, view, scan.branch).but(phases=phases)
-
-    def _view(self, scan: Scan) -> RunView:
-        run = scan.run or scan.project.find_run()
-        journal = self._journal if run.store == self._store else JournalReader(run.store)  # results don't follow a move
-        return view_by(scan.comparison, run, journal.latest())
-
-    def _live_launches(self) -> Iterator[str]:
-        """A process that ends leaves no mark in the store."""
-        launches = self.summary.launches if self.summary else ()
-        return (as_it_stands(each.launch).state for each in launches if each.launch.is_live)
-
-
 class WatchedOverview:
     """Keeps a summary of every project up to date. It writes nothing and runs no check.
 
@@ -124,23 +45,23 @@ class WatchedOverview:
         """In the order in which to show them, or None until every store has first been read."""
         self.problem = ""
         """Why the projects can't be listed."""
-        self._projects: dict[Store, ListedProject] = {}
+        self._projects: dict[Store, _ListedProject] = {}
         self._as_read: list[Summary] = []
         self._arranged: tuple[Summary, ...] = ()
-        self._on_change: Callable[[], object] = lambda: None
+        self._follower = Follower()
         self._file_watch = FileWatch(self._files_changed)
         self._reader = threading.Thread(target=self._keep_reading, name="overview", daemon=True)
         self._scanner = threading.Thread(target=self._keep_scanning, name="overview-scans", daemon=True)
         self._wake_reader, self._closing = threading.Event(), threading.Event()
 
-    def follow(self, on_change: Callable[[], object]) -> None:
-        """Start reading in a thread, which calls `on_change` whenever the summaries change. Call this once."""
-        self._on_change = on_change
+    def follow(self, follower: Follower) -> None:
+        """Start reading the projects in threads. Call this once."""
+        self._follower = follower
         self._reader.start()
         self._scanner.start()
 
     def stop_following(self) -> None:
-        """Once this returns, `on_change` is not called again."""
+        """Once this returns, the summaries no longer change."""
         self._closing.set()
         self._wake_reader.set()
         for thread in (self._reader, self._scanner):
@@ -165,15 +86,15 @@ class WatchedOverview:
                 summaries, problem = (), f"The projects can't be followed: {error!r}"
             if (summaries, problem) != (self.summaries, self.problem):
                 self.summaries, self.problem = summaries, problem
-                self._on_change()
+                self._follower.changed()
             self._wake_reader.wait(_POLL_SECONDS)
             self._wake_reader.clear()
 
     def _read(self) -> tuple[Summary, ...]:
-        projects = {store: self._projects.get(store) or ListedProject(store) for store in stores_in(self.state_dir)}
+        projects = {store: self._projects.get(store) or _ListedProject(store) for store in stores_in(self.state_dir)}
         if self.summaries is None:
             with ThreadPoolExecutor(4) as pool:  # a first reading mostly waits for Git
-                list(pool.map(ListedProject.read, projects.values()))
+                list(pool.map(_ListedProject.read, projects.values()))
         else:
             for project in projects.values():
                 project.read()
@@ -188,13 +109,13 @@ class WatchedOverview:
         while not self._closing.is_set():
             projects = [project for project in self._projects.values() if project.summary]
             now = time.monotonic()
-            if due := [project for project in projects if _is_due(project, now)]:
-                project = min(due, key=lambda project: (not _has_unknown_phase(project), project.scan_ended))
+            if due := [project for project in projects if project.is_due(now)]:
+                project = min(due, key=lambda project: (not project.has_unknown_phase, project.scan_ended))
             elif projects and now >= next_idle_scan:
                 project = min(projects, key=lambda project: project.scan_ended)
             else:
                 if now >= next_renewal and projects:
-                    self._file_watch.watch(frozenset().union(*map(_folders, projects)))
+                    self._file_watch.watch(frozenset().union(*(project.folders for project in projects)))
                     # New watches have every project scanned again, and even finding that none are needed takes time.
                     next_renewal = now + sum(project.scan_cost for project in projects) / _BUSY_SHARE + 1
                 self._closing.wait(_POLL_SECONDS)
@@ -206,35 +127,113 @@ class WatchedOverview:
 
     def _files_changed(self, folders: set[str]) -> None:
         for project in self._projects.values():
-            if not folders.isdisjoint(_folders(project)):
+            if not folders.isdisjoint(project.folders):
                 project.wants_scan = True
 
 
-def _is_due(project: ListedProject, now: float) -> bool:
-    """A phase with no status to show waits less than one that has."""
-    rest = project.scan_cost if _has_unknown_phase(project) else project.scan_cost / _BUSY_SHARE
-    return project.wants_scan and now >= project.scan_ended + rest
+class _Scan(Record):
+    """What was learned from the project's own folder. `failure` says why it can't be judged."""
+
+    project: KnownProject
+    run: Run | None = None
+    branch: str = ""
+    comparison: Comparison = Comparison()
+    failure: RunView | None = None
+    folders: frozenset[str] = frozenset()
 
 
-def _has_unknown_phase(project: ListedProject) -> bool:
-    summary = project.summary
-    return bool(summary and None in summary.phases)
+class _ListedProject:
+    """One thread calls `read` often, and another calls `scan` when the files may have changed.
+
+    Neither raises, since whatever is wrong with one project must not take the others with it.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.summary: Summary | None = None
+        """None while the store does not say which project it serves."""
+        self._latest_scan: _Scan | None = None
+        self.wants_scan = False
+        self.scan_ended = 0.0
+        self.scan_cost = 0.0
+        self._store, self._journal = store, JournalReader(store)
+        self._paths = [f"{store.folder}/{name}" for name in ("", NOTES, "attempts", "launches")]
+        self._project_paths: list[str] = []
+        self._stamps: list[object] = []
+        self._summarised_scan: _Scan | None = None
+        self._is_attempt_running = False
+
+    @property
+    def has_unknown_phase(self) -> bool:
+        summary = self.summary
+        return bool(summary and None in summary.phases)
+
+    @property
+    def folders(self) -> frozenset[str]:
+        """The folders in which a change calls for another scan."""
+        scan = self._latest_scan
+        return scan.folders if scan else frozenset()
+
+    def is_due(self, now: float) -> bool:
+        """Whether it wants a scan, and has rested since the last. With a phase that has no status, it rests less."""
+        rest = self.scan_cost if self.has_unknown_phase else self.scan_cost / _BUSY_SHARE
+        return self.wants_scan and now >= self.scan_ended + rest
+
+    def read(self) -> None:
+        """Bring the summary up to date with what is stored, and with the latest scan."""
+        stamps = [*map(_stamp, (*self._paths, *self._project_paths)), *self._live_launches()]
+        has_news, self._stamps = stamps != self._stamps, stamps
+        if not (has_news or self._is_attempt_running or self._latest_scan is not self._summarised_scan):
+            return
+        if not (project := known_project(self._store)):
+            self.summary = self._latest_scan = self._summarised_scan = None
+            return
+        if not self._latest_scan or self._latest_scan.project != project:
+            self._latest_scan = _located(project)
+        scan = self._summarised_scan = self._latest_scan
+        self._project_paths = [str(project.root)]
+        if project.main_root:  # its approval and its pause count here too
+            self._project_paths.append(str(Store.of(project.main_root, self._store.folder.parent).folder))
+        self.summary = self._summarise(scan)
+        if has_news or self.has_unknown_phase:
+            self.wants_scan = True
+
+    def scan(self) -> None:
+        """Compare its results with its files. Only the conclusions are kept."""
+        self.wants_scan, began = False, time.monotonic()
+        if self._latest_scan:
+            self._latest_scan = _compared(_located(self._latest_scan.project))
+        self.scan_ended = time.monotonic()
+        self.scan_cost = self.scan_ended - began
+
+    def _summarise(self, scan: _Scan) -> Summary:
+        try:
+            view = scan.failure or self._view(scan)
+        except Exception as error:
+            view = unreadable(scan.project, error)
+        self._is_attempt_running = view.is_running
+        phases = tuple(None if awaits_comparison(phase) else phase.status for phase in view.phases)
+        return summarise(scan.project, view, scan.branch).but(phases=phases)
+
+    def _view(self, scan: _Scan) -> RunView:
+        run = scan.run or scan.project.find_run()
+        journal = self._journal if run.store == self._store else JournalReader(run.store)  # results don't follow a move
+        return view_by(scan.comparison, run, journal.latest())
+
+    def _live_launches(self) -> Iterator[str]:
+        """A process that ends leaves no mark in the store."""
+        launches = self.summary.launches if self.summary else ()
+        return (as_it_stands(each.launch).state for each in launches if each.launch.is_live)
 
 
-def _folders(project: ListedProject) -> frozenset[str]:
-    scan = project.latest_scan
-    return scan.folders if scan else frozenset()
-
-
-def _located(project: KnownProject) -> Scan:
+def _located(project: KnownProject) -> _Scan:
     try:
         run = project.find_run()
-        return Scan(project, run, run.project.repository.branch())
+        return _Scan(project, run, run.project.repository.branch())
     except Exception as error:
-        return Scan(project, failure=unreadable(project, error))
+        return _Scan(project, failure=unreadable(project, error))
 
 
-def _compared(scan: Scan) -> Scan:
+def _compared(scan: _Scan) -> _Scan:
     if not (run := scan.run):
         return scan
     repository = run.project.repository

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from preflight_tui.live.project import OpenProject
-from preflight_tui.live.watched_project import WatchedProject
+from preflight_tui.live.watched_project import Follower, WatchedProject
 from tests.support.live import opened, row, settles
 from tests.support.projects import MANIFEST, is_alive, shell, wait_for
 
@@ -39,8 +39,12 @@ def test_automatic_checks_begin_with_the_first_view_and_approve_a_first_use(proj
 def test_automatic_checks_can_begin_on_a_project_that_is_already_followed(project):
     project.manifest(shell("a", "true"))
     notes = []
-    with opened(project) as shop:
-        shop.on_note = lambda message, is_error: notes.append((message.partition(":")[0], is_error))
+
+    class Noting(Follower):
+        def tell(self, message, *, is_error=False):
+            notes.append((message.partition(":")[0], is_error))
+
+    with opened(project, follower=Noting()) as shop:
         shop.enable_automatic_checks()
         settles(shop, "READY", 1)
     assert notes == [("First use", False)]
