@@ -5,7 +5,7 @@ import re
 import pytest
 
 from preflight_tui.manifest.settings import AGENTS
-from preflight_tui.toolchains.table import TOOLCHAINS
+from preflight_tui.toolchains.base import TOOLCHAINS
 from tests.support.projects import ROOT
 
 PACKAGE = ROOT / "preflight_tui"
@@ -37,5 +37,5 @@ def test_only_the_toolchains_name_their_tools():
     own = ("agents/", *(f"toolchains/{name}" for name in TOOLCHAINS))  # the agents are npm packages themselves
     assert {name for name in files_with(TOOL_WORDS) if not name.startswith(own)} == {
         *MAY_NAME_A_TOOL,
-        "toolchains/table.py",
+        "toolchains/base.py",
     }

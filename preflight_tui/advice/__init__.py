@@ -1,1 +1,1 @@
-"""Hints: the likely cause of a failed probe, and its fix. Providers and toolchains add rules of their own."""
+"""What to do about a failed probe: hints for the operator, and grants for `fix` to try."""

@@ -27,7 +27,7 @@ from preflight_tui.workspace.project import Project
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Failure
     from preflight_tui.advice.grant import Grant
-    from preflight_tui.advice.rule import Rule
+    from preflight_tui.advice.hints import Rule
 
 OnRead = Callable[[str, str | None], None]
 """Takes a path, and what went wrong in reading it, if anything did."""

@@ -4,11 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from preflight_tui.advice.diagnostics import named_file
-from preflight_tui.advice.failure import Failure
-from preflight_tui.advice.general import hints_for, unknown_cause
-from preflight_tui.advice.key_line import key_line
-from preflight_tui.advice.rule import Rule
+from preflight_tui.advice.failure import Failure, key_line, named_file
+from preflight_tui.advice.hints import Rule, hints_for, unknown_cause
 from preflight_tui.agents.base import load_agent
 from preflight_tui.attempt.differences import Comparison
 from preflight_tui.attempt.planned_check import PlannedCheck

@@ -13,8 +13,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import Step
 from preflight_tui.process.command import Command
-from preflight_tui.toolchains.base import Call
-from preflight_tui.toolchains.table import load_toolchains
+from preflight_tui.toolchains.base import Call, load_toolchains
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables, resolve, scrub

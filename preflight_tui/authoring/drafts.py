@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from preflight_tui.toolchains.starting import Starter, StarterCheck, StarterStep
+from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep
 
 NOTHING_RECOGNISED = "No check builds or tests this project yet, so READY says little. Add one with its test command."
 
@@ -15,7 +15,7 @@ Draft = dict[str, Any]
 class Drafts:
     """With an agent, each check is the builder's: a runner check would run what it wrote outside its sandbox."""
 
-    def __init__(self, starters: Sequence[Starter], *, has_worker: bool, is_sandboxed: bool) -> None:
+    def __init__(self, starters: Sequence[DetectedProject], *, has_worker: bool, is_sandboxed: bool) -> None:
         self._has_worker = has_worker
         self._ids = {"can-write"}
         self.checks: list[Draft] = []

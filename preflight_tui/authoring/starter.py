@@ -14,7 +14,7 @@ from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.settings import AGENTS, Settings
 from preflight_tui.manifest.syntax import is_yaml
-from preflight_tui.toolchains.table import load_toolchains
+from preflight_tui.toolchains.base import load_toolchains
 from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.project import kept_files
 
@@ -29,7 +29,7 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
     agent = agent or next(iter(installed), None)
     files = [path for path in kept_files(root) if (root / path).is_file()]
     toolchains = [toolchain(run.project, Settings(), os.environ) for toolchain in load_toolchains()]
-    starters = [starter for toolchain in toolchains for starter in toolchain.starters(files)]
+    starters = [starter for toolchain in toolchains for starter in toolchain.detect(files)]
     # Only an agent whose starter command has a sandbox says how to open that to the network.
     is_sandboxed = bool(agent and load_agent(agent).network_fix)
     drafts = Drafts(starters, has_worker=bool(agent), is_sandboxed=is_sandboxed)

@@ -11,7 +11,7 @@ from preflight_tui.authoring.drafts import Draft
 from preflight_tui.common.nested import dig
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
-from preflight_tui.toolchains.starting import text_of
+from preflight_tui.toolchains.base import text_of
 
 _COMPOSE_FILE = re.compile(r"(?:docker-)?compose\.ya?ml")
 _BROWSER_CONFIG = re.compile(r"(?:playwright|cypress)\.config\.\w+|(?:karma|wdio|nightwatch)\.conf\.\w+")

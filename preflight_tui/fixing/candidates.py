@@ -6,10 +6,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from preflight_tui.advice.failure import Failure
-from preflight_tui.advice.general import is_about_a_credential, secrets_named
+from preflight_tui.advice.failure import Failure, is_about_a_credential, missing_in_copy, named_among, secrets_named
 from preflight_tui.advice.grant import Grant, setting_variables
-from preflight_tui.advice.only_in_copy import missing_in_copy, named_among
 from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.roles import configured_workers
 from preflight_tui.agents.worker import Worker

@@ -1,1 +1,1 @@
-"""The toolchains. Each has a module or package here and a line in `table`, and no other code names it."""
+"""All that Preflight knows about each language's tools. Other packages use only `base`."""

@@ -1,22 +1,39 @@
-"""What Preflight asks of every toolchain."""
+"""What Preflight asks of a toolchain, the table of toolchains, and the code that they share.
 
-from collections.abc import Iterable, Mapping, Sequence
+Every attempt loads all of them. So none compiles a pattern as it loads, or imports a parser before it needs one.
+"""
+
+import glob
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
+from preflight_tui.advice.failure import Cache
+from preflight_tui.advice.hints import Rule
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
+from preflight_tui.common.text import listed
 from preflight_tui.manifest.settings import Settings
+from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
+from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.source import Source
 
-if TYPE_CHECKING:
-    from preflight_tui.advice.failure import Cache
-    from preflight_tui.advice.rule import Rule
-    from preflight_tui.toolchains.starting import Starter
-    from preflight_tui.workspace.copy import Copy
+TOOLCHAINS = ("python", "node", "rust", "go", "c", "jvm")
+"""Each is a module or package beside this one, and no other code names it."""
+BUILD_SECONDS = 900
+"""The deadline for a check that compiles, which in the source copy starts from nothing."""
+_NOT_THE_PROJECTS_OWN = frozenset(
+    {"benches", "benchmarks", "deps", "doc", "docs", "example", "examples", "extern", "external", "fixtures", "fuzz"}
+    | {"samples", "templates", "test", "testdata", "tests", "third-party", "third_party", "vendor", "__tests__"}
+)
+_DEEPEST = 3
 
 
 class Binding(Record):
@@ -52,6 +69,52 @@ class Call(Record):
     """Where it starts in the workspace: the project's root, or the check's `cwd`."""
 
 
+class StarterCheck(Record):
+    """The cheapest command that shows that the tests can be built or collected, as an agent would type it."""
+
+    id: str
+    argv: list[str]
+    recovery: str
+    timeout_seconds: int | None = None
+    env: Mapping[str, str] = {}
+    is_exclusive: bool = False
+    """Whether two at once would spoil each other's outputs."""
+    is_only_for_worker: bool = False
+    """Whether it tells nothing without an agent."""
+    is_about_the_sandbox: bool = False
+    """Whether it tells nothing unless the agent's command has a sandbox."""
+
+
+class StarterStep(Record):
+    """A `setup` step. Its paths are relative to its project's folder."""
+
+    id: str
+    argv: list[str]
+    creates: str
+    """It is empty if the step only fills a cache outside the project."""
+    paths: list[str]
+    timeout_seconds: int = 600
+
+
+class DetectedProject(Record):
+    """A project that a toolchain has recognised, with what `init` should write for it."""
+
+    title: str
+    """Its language and tool, such as `Python with uv`."""
+    folder: str
+    """Where its commands start, relative to Preflight's project. It is empty for the top."""
+    checks: Sequence[StarterCheck]
+    setup: Sequence[StarterStep] = ()
+    notes: Sequence[str] = ()
+    """Sentences for the operator, such as that the build output is not ignored by Git."""
+    placeholders: Mapping[str, str] = {}
+    """What names in braces will stand for once its steps have run, where that is not what they stand for now."""
+    caches: Sequence[str] = ()
+    """The variables that move the caches without which its tools can't work, and which a sandbox keeps read-only."""
+    sandbox_note: str = ""
+    """A sentence for the operator, if a sandbox denies its tools something that only the operator should grant."""
+
+
 class Toolchain(Protocol):
     """All that Preflight knows about one language's tools. Its module has this class as `TOOLCHAIN`.
 
@@ -85,11 +148,11 @@ class Toolchain(Protocol):
         """
         return ()
 
-    def starters(self, files: Sequence[str]) -> Iterable["Starter"]:
-        """What `init` writes for each project that this toolchain recognises among the files. It runs nothing."""
+    def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
+        """The projects that it recognises among the files, for `init`. It runs nothing."""
         return ()
 
-    def placeholders(self, copy: "Copy | None") -> Mapping[str, str]:
+    def placeholders(self, copy: Copy | None) -> Mapping[str, str]:
         """What names in braces stand for in a check's `argv`, in the source copy or else in the workspace."""
         return {}
 
@@ -97,7 +160,7 @@ class Toolchain(Protocol):
         """The environment of runner probes. A worker gets only what its launch would."""
         return environment
 
-    def probe_variables(self, call: Call, folder: Path, copy: "Copy | None") -> Variables:
+    def probe_variables(self, call: Call, folder: Path, copy: Copy | None) -> Variables:
         """Changes to the environment of a probe whose project is in `folder`."""
         return Variables()
 
@@ -116,14 +179,14 @@ class Toolchain(Protocol):
         """
         return ()
 
-    def prepare_copy(self, copy: "Copy") -> None:
+    def prepare_copy(self, copy: Copy) -> None:
         """Keep anything that was built or installed from the workspace from answering for the copy."""
 
-    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable["Cache"]:
+    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable[Cache]:
         """The folders outside the project that its tools write to, if the project uses those tools."""
         return ()
 
-    def hint_rules(self, layout: Layout) -> Sequence["Rule"]:
+    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
         """Advice for this toolchain's errors."""
         return ()
 
@@ -133,3 +196,122 @@ class Toolchain(Protocol):
         `^` and `$` match at each line. If a pattern has groups, only their text is shown.
         """
         return ()
+
+
+@cache
+def load_toolchains() -> tuple[type[Toolchain], ...]:
+    return tuple(import_module(f"preflight_tui.toolchains.{name}").TOOLCHAIN for name in TOOLCHAINS)
+
+
+# Reading a project's files
+
+
+def text_of(path: Path) -> str:
+    """A project file's text. One that is missing or can't be read is for the project's own tools to report."""
+    try:
+        return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    except OSError:
+        return ""
+
+
+def toml_of(path: Path) -> dict[str, Any]:
+    """Don't change the result, which is shared. A file that can't be parsed is for the project's tools to report."""
+    text = text_of(path)
+    return _parsed_toml(text) if text else {}
+
+
+@lru_cache(maxsize=256)
+def _parsed_toml(text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return {}
+
+
+def texts_in(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each text at any depth of a parsed file, after the nearest key above it."""
+    if isinstance(data, str):
+        yield key, data
+    elif isinstance(data, list):
+        for item in data:
+            yield from texts_in(item, key)
+    elif isinstance(data, dict):
+        for name, item in data.items():
+            yield from texts_in(item, name)
+
+
+def home_of(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or Path.home())
+
+
+# Finding neighbours
+
+
+def reached_from(
+    top: Path, build_files: Iterable[Path], paths_in: Callable[[Path], Iterable[str]], follow: str
+) -> Iterator[Path]:
+    """What is outside `top`, of the paths that `paths_in` finds in each build file. They may have wildcards.
+
+    If such a place is a build file called `follow`, or has one, what that reaches is included.
+    """
+    waiting, seen = list(build_files), set()
+    while waiting:
+        file = waiting.pop()
+        for path in paths_in(file):
+            for place in _outside(top, file.parent, path):
+                if place not in seen:
+                    seen.add(place)
+                    yield place
+                    waiting.append(place if place.name == follow else place / follow)
+
+
+def _outside(top: Path, start: Path, path: str) -> Iterator[Path]:
+    if "\0" in path:
+        return
+    for match in glob.glob(path, root_dir=start) if "*" in path and "**" not in path else [path]:
+        place = Path(os.path.normpath(start / match))
+        if place.is_relative_to(top):
+            place = Path(os.path.realpath(place))  # it may be a symlink that leads out
+        is_above = os.path.isabs(path) and top.is_relative_to(place)
+        if os.path.exists(place) and not place.is_relative_to(top) and not is_above:
+            yield place
+
+
+# Detecting projects, in a repository that may mix several
+
+
+def project_folders(files: Sequence[str], markers: Collection[str]) -> list[str]:
+    """The outermost folders that have a file with one of those names, apart from examples and others' code."""
+    marked = {posixpath.dirname(path) for path in files if posixpath.basename(path) in markers}
+    found: list[str] = []
+    for folder in sorted(filter(_may_hold_a_project, marked)):
+        if not any(outer == "" or folder.startswith(f"{outer}/") for outer in found):
+            found.append(folder)
+    return found
+
+
+def _may_hold_a_project(folder: str) -> bool:
+    parts = folder.split("/")
+    return len(parts) <= _DEEPEST and not any(part.startswith(".") or part in _NOT_THE_PROJECTS_OWN for part in parts)
+
+
+def files_in(folder: str, files: Sequence[str]) -> list[str]:
+    """Those of the files that are below the folder, relative to it."""
+    prefix = f"{folder}/" if folder else ""
+    return [path.removeprefix(prefix) for path in files if path.startswith(prefix)]
+
+
+def is_ignored(folder: Path, path: str) -> bool:
+    """Whether Git would ignore it. It need not exist, so a folder's path must end in a slash."""
+    return bool(GitCall(folder, "check-ignore", "--", path).output(may_fail=True))
+
+
+def unignored_outputs(root: Path, folder: str, outputs: Sequence[str]) -> list[str]:
+    """A note for the operator, if a build would write there and so change the source."""
+    paths = [posixpath.join(folder, output) for output in outputs]
+    unignored = [path for path in paths if not is_ignored(root, path)]
+    if not unignored:
+        return []
+    return [f"Add {listed(unignored)} to .gitignore. The build writes there, and a check must not add source."]

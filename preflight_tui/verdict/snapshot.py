@@ -18,8 +18,7 @@ from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.receipts import Fingerprint, load_fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
-from preflight_tui.toolchains.base import Binding, Toolchain
-from preflight_tui.toolchains.table import load_toolchains
+from preflight_tui.toolchains.base import Binding, Toolchain, load_toolchains
 from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.git import GitCall
 from preflight_tui.workspace.identity import MISSING, Identities, is_file

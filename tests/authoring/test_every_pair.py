@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from preflight_tui.manifest.settings import AGENTS
-from preflight_tui.toolchains.table import TOOLCHAINS
+from preflight_tui.toolchains.base import TOOLCHAINS
 from tests.support import node_projects, python_projects
 from tests.support.compiled_projects import write_all
 from tests.toolchains import test_c, test_go, test_jvm, test_rust

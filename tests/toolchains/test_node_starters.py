@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from preflight_tui.toolchains.node.starters import starters
+from preflight_tui.toolchains.node.detecting import detect
 
 NPX = "npx --offline --no-install"
 
@@ -13,7 +13,7 @@ NPX = "npx --offline --no-install"
 def starter_for(project, files):
     for name, content in files.items():
         project.write(name, content if isinstance(content, str) else json.dumps(content))
-    (starter,) = starters(project.root, list(files))
+    (starter,) = detect(project.root, list(files))
     return starter
 
 

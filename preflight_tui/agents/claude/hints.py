@@ -1,7 +1,7 @@
 """Advice for what Claude Code's sandbox denies."""
 
 from preflight_tui.advice.failure import DENIED_SOCKET
-from preflight_tui.advice.rule import Rule, sandboxed_write
+from preflight_tui.advice.hints import Rule, sandboxed_write
 
 RULES = (
     Rule(

@@ -11,7 +11,7 @@ from preflight_tui.agents.worker import Facts
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Failure
     from preflight_tui.advice.grant import Grant
-    from preflight_tui.advice.rule import Rule
+    from preflight_tui.advice.hints import Rule
     from preflight_tui.agents.worker import Worker
 
 _GRAMMAR = Grammar(

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from preflight_tui.advice.failure import DENIED_SOCKET, Failure
+from preflight_tui.advice.failure import DENIED_SOCKET, PROGRAM_NOT_FOUND, Failure
 from preflight_tui.advice.grant import Grant
-from preflight_tui.advice.rule import PROGRAM_NOT_FOUND
 from preflight_tui.agents.codex.hints import REJECTS_FULL_AUTO
 from preflight_tui.agents.grants import adding, git_grant, replacing
 from preflight_tui.manifest.settings import Role

@@ -3,8 +3,8 @@
 import shlex
 import shutil
 
-from preflight_tui.advice.failure import DENIED_SOCKET, Failure
-from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule, sandboxed_write
+from preflight_tui.advice.failure import DENIED_SOCKET, PROGRAM_NOT_FOUND, Failure
+from preflight_tui.advice.hints import Rule, sandboxed_write
 from preflight_tui.agents.codex import NETWORK_FIX
 
 _READ_ONLY = r"(?:[Rr]ead-only file system|EROFS)"

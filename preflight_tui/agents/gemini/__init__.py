@@ -12,7 +12,7 @@ from preflight_tui.common.blockers import BlockedError, Kind
 if TYPE_CHECKING:
     from preflight_tui.advice.failure import Failure
     from preflight_tui.advice.grant import Grant
-    from preflight_tui.advice.rule import Rule
+    from preflight_tui.advice.hints import Rule
 
 PROMPT_FLAG = "--prompt"
 

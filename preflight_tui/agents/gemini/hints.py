@@ -1,6 +1,6 @@
 """Advice for what Gemini CLI refuses, and what its sandbox denies."""
 
-from preflight_tui.advice.rule import Rule, sandboxed_write
+from preflight_tui.advice.hints import Rule, sandboxed_write
 
 RULES = (
     Rule(

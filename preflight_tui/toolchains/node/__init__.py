@@ -3,76 +3,89 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from preflight_tui.toolchains.base import Binding, Call, Layout, Toolchain
-from preflight_tui.toolchains.node import plug_and_play
-from preflight_tui.toolchains.node.installed import read_modules
+from preflight_tui.advice.failure import PROGRAM_NOT_FOUND as PROGRAM_NOT_FOUND
+from preflight_tui.advice.failure import Cache
+from preflight_tui.advice.failure import Failure as Failure
+from preflight_tui.advice.hints import Rule
+from preflight_tui.advice.hints import fails_in_workspace as fails_in_workspace
+from preflight_tui.advice.hints import fails_only_in_copy as fails_only_in_copy
+from preflight_tui.common.files import write_atomically as write_atomically
+from preflight_tui.common.record import Record as Record
+from preflight_tui.common.status import Hint as Hint
+from preflight_tui.common.text import listed as listed
+from preflight_tui.toolchains.base import BUILD_SECONDS as BUILD_SECONDS
+from preflight_tui.toolchains.base import (
+    Binding,
+    Call,
+    DetectedProject,
+    Layout,
+    Toolchain,
+)
+from preflight_tui.toolchains.base import StarterCheck as StarterCheck
+from preflight_tui.toolchains.base import StarterStep as StarterStep
+from preflight_tui.toolchains.base import files_in as files_in
+from preflight_tui.toolchains.base import home_of as home_of
+from preflight_tui.toolchains.base import is_ignored as is_ignored
+from preflight_tui.toolchains.base import project_folders as project_folders
+from preflight_tui.toolchains.base import reached_from as reached_from
+from preflight_tui.toolchains.base import text_of as text_of
+from preflight_tui.toolchains.base import texts_in as texts_in
+from preflight_tui.toolchains.base import toml_of as toml_of
+from preflight_tui.toolchains.base import unignored_outputs as unignored_outputs
+from preflight_tui.toolchains.node.copying import copy_variables, separate
+from preflight_tui.toolchains.node.detecting import detect
+from preflight_tui.toolchains.node.hints import ERROR_PATTERNS, RULES, caches
+from preflight_tui.toolchains.node.installed import PNP_FILES, PNP_LOADER, read_archives, read_modules
+from preflight_tui.toolchains.node.project import neighbours
+from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
+from preflight_tui.workspace.git import GitCall as GitCall
+from preflight_tui.workspace.identity import FOLDER as FOLDER
+from preflight_tui.workspace.identity import MISSING as MISSING
 from preflight_tui.workspace.identity import Identities
+from preflight_tui.workspace.project import Project as Project
 from preflight_tui.workspace.source import Source
-
-if TYPE_CHECKING:
-    from preflight_tui.advice.failure import Cache
-    from preflight_tui.advice.rule import Rule
-    from preflight_tui.toolchains.starting import Starter
-    from preflight_tui.workspace.copy import Copy
 
 
 class Node(Toolchain):
-    package_folders = ("node_modules", *plug_and_play.INSTALLED)
+    package_folders = ("node_modules", *PNP_FILES)
     packages_binding = "Node packages"
 
     @classmethod
     def read_packages(cls, folder: str, identities: Identities) -> dict[str, str]:
         if os.path.basename(folder) == "node_modules":
             return read_modules(folder, identities)
-        return plug_and_play.read_archives(folder, identities)
+        return read_archives(folder, identities)
 
     @classmethod
     def neighbours(cls, source: Source) -> Iterable[Path]:
-        if not source.named("package.json"):
-            return ()
-        from preflight_tui.toolchains.node.neighbours import neighbours
-
         return neighbours(source)
 
-    def starters(self, files: Sequence[str]) -> Iterable["Starter"]:
-        from preflight_tui.toolchains.node.starters import starters
+    def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
+        return detect(self.project.root, files)
 
-        return starters(self.project.root, files)
-
-    def probe_variables(self, call: Call, folder: Path, copy: "Copy | None") -> Variables:
-        from preflight_tui.toolchains.node.separation import copy_variables
-
+    def probe_variables(self, call: Call, folder: Path, copy: Copy | None) -> Variables:
         return copy_variables(call.environment, self.project.repository.top, copy) if copy else Variables()
 
     def bindings(self, call: Call, layout: Layout) -> Iterable[Binding]:
         root, top = self.project.root, self.project.repository.top
         folders = {f"{top}/{link}" for link in layout.links if os.path.basename(link) == "node_modules"}
         folders.update(os.path.join(folder, "node_modules") for folder in (root, *root.parents))
-        loaders = (*layout.links, *layout.source.named(plug_and_play.LOADER))
-        folders.update(str((top / path).parent) for path in loaders if path.endswith(plug_and_play.LOADER))
+        loaders = (*layout.links, *layout.source.named(PNP_LOADER))
+        folders.update(str((top / path).parent) for path in loaders if path.endswith(PNP_LOADER))
         yield Binding(self.packages_binding, tuple(sorted(folders)), "packages")
 
-    def prepare_copy(self, copy: "Copy") -> None:
-        from preflight_tui.toolchains.node.separation import separate
-
+    def prepare_copy(self, copy: Copy) -> None:
         separate(self.project, copy)
 
-    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable["Cache"]:
-        from preflight_tui.toolchains.node.caches import caches
-
+    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable[Cache]:
         return caches(environment) if layout.source.named("package.json") else ()
 
-    def hint_rules(self, layout: Layout) -> Sequence["Rule"]:
-        from preflight_tui.toolchains.node.hints import RULES
-
+    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
         return RULES
 
     def error_patterns(self) -> Sequence[str]:
-        from preflight_tui.toolchains.node.hints import ERROR_PATTERNS
-
         return ERROR_PATTERNS
 
 

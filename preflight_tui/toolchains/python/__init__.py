@@ -1,48 +1,91 @@
-"""Python."""
+"""Python, with pip, uv or Poetry."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from preflight_tui.advice.failure import PROGRAM_NOT_FOUND as PROGRAM_NOT_FOUND
+from preflight_tui.advice.failure import Cache
+from preflight_tui.advice.failure import Failure as Failure
+from preflight_tui.advice.hints import Rule
+from preflight_tui.advice.hints import fails_in_workspace as fails_in_workspace
+from preflight_tui.advice.hints import fails_only_in_copy as fails_only_in_copy
+from preflight_tui.common.blockers import BlockedError as BlockedError
 from preflight_tui.common.blockers import Blocker
+from preflight_tui.common.blockers import Kind as Kind
+from preflight_tui.common.bundle import RUNTIME as RUNTIME
+from preflight_tui.common.descriptors import start_process as start_process
 from preflight_tui.common.files import digest
-from preflight_tui.toolchains.base import Binding, Call, Layout, Toolchain
-from preflight_tui.toolchains.python.interpreter import (
+from preflight_tui.common.files import real_path as real_path
+from preflight_tui.common.files import write_atomically as write_atomically
+from preflight_tui.common.nested import dig as dig
+from preflight_tui.common.nested import merged as merged
+from preflight_tui.common.record import Record as Record
+from preflight_tui.common.text import shown as shown
+from preflight_tui.manifest.settings import Settings as Settings
+from preflight_tui.toolchains.base import BUILD_SECONDS as BUILD_SECONDS
+from preflight_tui.toolchains.base import (
+    Binding,
+    Call,
+    DetectedProject,
+    Layout,
+    Toolchain,
+)
+from preflight_tui.toolchains.base import StarterCheck as StarterCheck
+from preflight_tui.toolchains.base import StarterStep as StarterStep
+from preflight_tui.toolchains.base import files_in as files_in
+from preflight_tui.toolchains.base import home_of as home_of
+from preflight_tui.toolchains.base import is_ignored as is_ignored
+from preflight_tui.toolchains.base import project_folders as project_folders
+from preflight_tui.toolchains.base import reached_from as reached_from
+from preflight_tui.toolchains.base import text_of as text_of
+from preflight_tui.toolchains.base import texts_in as texts_in
+from preflight_tui.toolchains.base import toml_of as toml_of
+from preflight_tui.toolchains.base import unignored_outputs as unignored_outputs
+from preflight_tui.toolchains.python.borrowing import borrowing_blockers
+from preflight_tui.toolchains.python.copying import CopyEnvironments, environments_inside, write_guard
+from preflight_tui.toolchains.python.detecting import detect
+from preflight_tui.toolchains.python.hints import ERROR_PATTERNS, caches, rules
+from preflight_tui.toolchains.python.installed import (
     VIRTUAL_ENVIRONMENTS,
     Interpreter,
     activated,
     choose_python,
     inspect_python,
     own_pythons,
+    read_packages,
     site_folders,
 )
-from preflight_tui.toolchains.python.neighbours import neighbours
-from preflight_tui.toolchains.python.poetry import cached_environment
-from preflight_tui.toolchains.python.projects import python_folders
+from preflight_tui.toolchains.python.installed import is_venv as is_venv
+from preflight_tui.toolchains.python.project import MARKERS as MARKERS
+from preflight_tui.toolchains.python.project import Manager as Manager
+from preflight_tui.toolchains.python.project import Poetry as Poetry
+from preflight_tui.toolchains.python.project import (
+    cached_environment,
+    neighbours,
+    python_folders,
+)
+from preflight_tui.toolchains.python.project import manager_of as manager_of
+from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
-from preflight_tui.workspace.identity import FOLDER, Identities
+from preflight_tui.workspace.environment import resolve as resolve
+from preflight_tui.workspace.git import GitCall as GitCall
+from preflight_tui.workspace.identity import FOLDER as FOLDER
+from preflight_tui.workspace.identity import Identities
+from preflight_tui.workspace.project import Project as Project
 from preflight_tui.workspace.source import Source
 
-if TYPE_CHECKING:
-    from preflight_tui.advice.failure import Cache
-    from preflight_tui.advice.rule import Rule
-    from preflight_tui.toolchains.python.copying import CopyEnvironments
-    from preflight_tui.toolchains.starting import Starter
-    from preflight_tui.workspace.copy import Copy
-
 _EVERY_PROBE = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-_PACKAGE_MARKS = ("__init__.py", "RECORD", "PKG-INFO")
-_CHOOSES_INTERPRETER = re.compile("HOME$|PY|ASDF_|MISE_|CONDA_")
+_CHOOSES_INTERPRETER = "HOME$|PY|ASDF_|MISE_|CONDA_"
 
 
 class Python(Toolchain):
     package_folders = VIRTUAL_ENVIRONMENTS
     packages_binding = "Python packages"
 
-    _in_copy: "CopyEnvironments"
+    _in_copy: CopyEnvironments
     """It is set when a copy is prepared."""
 
     @cached_property
@@ -60,39 +103,30 @@ class Python(Toolchain):
 
     @classmethod
     def read_packages(cls, folder: str, identities: Identities) -> dict[str, str]:
-        found = {}
-        for name in set(os.listdir(folder)) - {"__pycache__"}:
-            path = f"{folder}/{name}"
-            identity = identities.of(path, follow=True)
-            if identity != FOLDER:
-                found[path] = identity
-            elif not name.startswith("."):  # tools keep their caches in such folders
-                found[path] = " ".join(identities.of(f"{path}/{mark}", follow=True) for mark in _PACKAGE_MARKS)
-        return found
+        return read_packages(folder, identities)
 
     @classmethod
     def neighbours(cls, source: Source) -> Iterable[Path]:
         return neighbours(source)
 
-    def starters(self, files: Sequence[str]) -> Iterable["Starter"]:
-        from preflight_tui.toolchains.python.starter import starters
+    def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
+        return detect(self.project.root, files, self.environment)
 
-        return starters(self.project.root, files, self.environment)
-
-    def placeholders(self, copy: "Copy | None") -> Mapping[str, str]:
+    def placeholders(self, copy: Copy | None) -> Mapping[str, str]:
         return {"python": self._in_copy.program(self._python) if copy else self._python}
 
     def runner_environment(self, environment: Mapping[str, str]) -> Mapping[str, str]:
         return activated(self._python, environment)
 
-    def probe_variables(self, call: Call, folder: Path, copy: "Copy | None") -> Variables:
+    def probe_variables(self, call: Call, folder: Path, copy: Copy | None) -> Variables:
         own = [path for path in (folder / "src", folder) if call.is_runner and path.is_dir()]
         guard = [copy.guard] if copy else []
         # The project's own sitecustomize would displace the guard, which runs that one after itself.
         would_displace = any(any(path.glob("sitecustomize*")) for path in own)
         first = tuple(map(str, [*guard, *own] if would_displace else [*own, *guard]))
         parts = [Variables(_EVERY_PROBE, {"PYTHONPATH": first} if first else {})]
-        if (environment := self._as_meant(call).environment) != call.environment:
+        environment = self._as_meant(call).environment
+        if environment != call.environment:
             parts.append(Variables({"VIRTUAL_ENV": environment["VIRTUAL_ENV"]}))
         if copy:
             parts.append(self._in_copy.variables(environment, call.folder))
@@ -115,38 +149,24 @@ class Python(Toolchain):
         yield Binding(self.packages_binding, tuple(dict.fromkeys(folders)), "packages")
 
     def blockers(self, call: Call, layout: Layout) -> Iterable[Blocker]:
-        if not (main := self.project.repository.main_checkout):
-            return ()
-        from preflight_tui.toolchains.python.borrowing import blockers
-
-        return blockers(self.project, main, self.settings, self._as_meant(call))
+        main = self.project.repository.main_checkout
+        return borrowing_blockers(self.project, main, self.settings, self._as_meant(call)) if main else ()
 
     def packages_in_use(self, source: Source) -> Iterable[str]:
-        from preflight_tui.toolchains.python.copying import environments_inside
-
         return environments_inside(source, self._python, self._probe_environments)
 
-    def prepare_copy(self, copy: "Copy") -> None:
-        from preflight_tui.toolchains.python.copying import CopyEnvironments
-        from preflight_tui.toolchains.python.guard import write_guard
-
+    def prepare_copy(self, copy: Copy) -> None:
         write_guard(self.project, copy)
         self._in_copy = CopyEnvironments(self.project, copy, self.settings.link)
         self._in_copy.prepare(self._python, self._probe_environments)
 
-    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable["Cache"]:
-        from preflight_tui.toolchains.python.caches import caches
-
+    def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable[Cache]:
         return caches(python_folders(layout.source), environment)
 
-    def hint_rules(self, layout: Layout) -> Sequence["Rule"]:
-        from preflight_tui.toolchains.python.hints import rules
-
+    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
         return rules(self._python, self.project.root, python_folders(layout.source))
 
     def error_patterns(self) -> Sequence[str]:
-        from preflight_tui.toolchains.python.hints import ERROR_PATTERNS
-
         return ERROR_PATTERNS
 
     def _as_meant(self, call: Call) -> Call:
@@ -170,7 +190,10 @@ class Python(Toolchain):
 
     def _interpreter(self, python: str, environment: Mapping[str, str]) -> Interpreter:
         """Asking takes a process, so probers share the answer unless they could get different ones."""
-        key = python, digest({name: value for name, value in environment.items() if _CHOOSES_INTERPRETER.match(name)})
+        key = (
+            python,
+            digest({name: value for name, value in environment.items() if re.match(_CHOOSES_INTERPRETER, name)}),
+        )
         if key not in self._interpreters:
             repository = self.project.repository
             checkouts = [top for top in (repository.top, repository.main_checkout) if top]

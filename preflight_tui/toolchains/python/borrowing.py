@@ -1,5 +1,6 @@
 """A worktree that borrows its main checkout's environment may import that checkout's code."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -8,17 +9,24 @@ from pathlib import Path
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
-from preflight_tui.toolchains.base import Call
-from preflight_tui.toolchains.python.interpreter import VIRTUAL_ENVIRONMENTS, is_venv, site_folders
-from preflight_tui.toolchains.starting import text_of
+from preflight_tui.toolchains.base import (
+    Call,
+    text_of,
+)
+from preflight_tui.toolchains.python.detecting import install_step
+from preflight_tui.toolchains.python.installed import (
+    VIRTUAL_ENVIRONMENTS,
+    is_venv,
+    site_folders,
+)
 from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.project import Project
 
-_MAY_START_PYTHON = re.compile(r"\b(?:python[\d.]*|pytest|make|just)\b|\./|\.(?:sh|py)\b")
+_MAY_START_PYTHON = r"\b(?:python[\d.]*|pytest|make|just)\b|\./|\.(?:sh|py)\b"
 _CHOSEN_BY = {"uv": "UV_PROJECT_ENVIRONMENT", "poetry": "VIRTUAL_ENV"}
 
 
-def blockers(project: Project, main: Path, settings: Settings, call: Call) -> Iterator[Blocker]:
+def borrowing_blockers(project: Project, main: Path, settings: Settings, call: Call) -> Iterator[Blocker]:
     """`main` is the top of the main checkout."""
     top, venv = project.repository.top, _environment_of(call)
     if not venv:
@@ -40,27 +48,12 @@ def blockers(project: Project, main: Path, settings: Settings, call: Call) -> It
             return
 
 
-def _way_out(project: Project, settings: Settings, call: Call, venv: Path) -> str:
-    from preflight_tui.toolchains.python.installing import step_in_words
-
-    actions = []
-    if venv.is_relative_to(project.repository.top):  # a step would adopt it
-        actions.append(f"remove its {shown(os.path.relpath(venv, project.root))}")
-    elif os.path.isabs(os.path.expanduser(settings.python or "")):
-        actions.append("remove `python` from the settings")
-    elif not call.is_runner and call.environment.get("VIRTUAL_ENV") == str(venv):
-        actions.append("run `deactivate`")
-    if not any(os.path.basename(step.creates or "") in VIRTUAL_ENVIRONMENTS for step in settings.setup):
-        actions.append(f"add {step_in_words(project, call.folder)} to the settings")
-    return ", and ".join(actions) or "have the check use the one that `setup` makes"
-
-
 def _environment_of(call: Call) -> Path | None:
     """The virtual environment in which the check runs Python, or might through a script."""
     if variable := _CHOSEN_BY.get(os.path.basename(call.argv[0])):
         return call.folder / (call.environment.get(variable) or ".venv")
     programs = [call.executable]
-    if _MAY_START_PYTHON.search(" ".join(call.argv)):
+    if re.search(_MAY_START_PYTHON, " ".join(call.argv)):
         programs.append(resolve("python3", call.folder, call.environment))
     return next(filter(is_venv, (Path(program).parent.parent for program in programs if program)), None)
 
@@ -80,3 +73,28 @@ def _comes_first(own: Path, start: Path, environment: Mapping[str, str]) -> bool
     """Python looks in the folder where it starts and on PYTHONPATH, before it looks at what is installed."""
     entries = ["", *environment.get("PYTHONPATH", "").split(os.pathsep)]
     return any(os.path.normpath(start / entry) == str(own) for entry in entries)
+
+
+def _way_out(project: Project, settings: Settings, call: Call, venv: Path) -> str:
+    actions = []
+    if venv.is_relative_to(project.repository.top):  # a step would adopt it
+        actions.append(f"remove its {shown(os.path.relpath(venv, project.root))}")
+    elif os.path.isabs(os.path.expanduser(settings.python or "")):
+        actions.append("remove `python` from the settings")
+    elif not call.is_runner and call.environment.get("VIRTUAL_ENV") == str(venv):
+        actions.append("run `deactivate`")
+    if not any(os.path.basename(step.creates or "") in VIRTUAL_ENVIRONMENTS for step in settings.setup):
+        actions.append(f"add {_step_in_words(project, call.folder)} to the settings")
+    return ", and ".join(actions) or "have the check use the one that `setup` makes"
+
+
+def _step_in_words(project: Project, folder: Path) -> str:
+    """The step as advice, ready to paste into the settings."""
+    step = install_step(folder)
+    if not step:
+        return "a `setup` step that makes .venv"
+    fields = {"id": step.id, "argv": step.argv, "creates": os.path.relpath(folder / step.creates, project.root)}
+    fields["paths"] = [os.path.relpath(folder / path, project.root) for path in step.paths]
+    if folder != project.root:
+        fields["cwd"] = os.path.relpath(folder, project.root)
+    return f"`setup: [{json.dumps(fields, ensure_ascii=False)}]`"

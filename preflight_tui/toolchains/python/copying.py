@@ -1,20 +1,32 @@
-"""The source copy's virtual environments, and the variables that lead a probe to them."""
+"""Keeping the workspace's code and virtual environments from answering for the source copy's."""
 
+import json
 import os
+import re
+import shlex
+import shutil
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
-from preflight_tui.common.files import real_path
-from preflight_tui.toolchains.python.interpreter import is_venv
-from preflight_tui.toolchains.python.poetry import cached_environment
-from preflight_tui.toolchains.python.projects import python_folders
-from preflight_tui.toolchains.python.relocating import Move, make_overlay, relocate
+from preflight_tui.common.blockers import BlockedError, Kind
+from preflight_tui.common.bundle import RUNTIME
+from preflight_tui.common.files import real_path, write_atomically
+from preflight_tui.toolchains.python.installed import (
+    is_venv,
+    site_folders,
+)
+from preflight_tui.toolchains.python.project import (
+    cached_environment,
+    python_folders,
+)
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.source import Source
 
-_NAMING_AN_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
+_NAMING_AN_ENVIRONMENT = "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"
 _IN_THE_COPY = {
     # uv would build the project again, as its files have new change times, and that may need the network.
     "UV_NO_SYNC": "1",
@@ -23,6 +35,21 @@ _IN_THE_COPY = {
     # `pip install -e .` would point the machine's own Python at the copy.
     "PIP_REQUIRE_VIRTUALENV": "1",
 }
+
+
+def write_guard(project: Project, copy: Copy) -> None:
+    """The import guard keeps an editable install from answering for the copy with the workspace's code."""
+    if os.pathsep in str(project.root):
+        raise BlockedError(
+            Kind.COPY_FAILED,
+            f"the project's path has a '{os.pathsep}', which PATH and PYTHONPATH can't hold",
+            "Rename that folder, or move the project.",
+        )
+    shutil.copyfile(RUNTIME / "copy_guard.py", copy.guard / "sitecustomize.py")
+    # A worktree may use its main checkout's environment, whose editable install points there.
+    checkouts = filter(None, (project.repository.top, project.repository.main_checkout))
+    places = {"checkouts": list(map(str, checkouts)), "copy": str(copy.top), "runtime": str(RUNTIME)}
+    (copy.guard / "places.json").write_text(json.dumps(places))
 
 
 class CopyEnvironments:
@@ -43,7 +70,7 @@ class CopyEnvironments:
         top = self._copy.source.top
         for path in self._copy.packages:
             if is_venv(twin := self._copy.top / path):
-                relocate(twin, Move({top: self._copy.top, (top / path).resolve(): twin}))
+                _relocate(twin, _Move({top: self._copy.top, (top / path).resolve(): twin}))
                 self._twins[(top / path).resolve()] = twin
         if not self._folders:  # with no project to install, nothing can be pointed at the copy
             return
@@ -78,7 +105,7 @@ class CopyEnvironments:
             return
         if not place or os.path.lexists(place):
             place = self._in_copy(self._project.root) / f".venv-overlay-{len(self._twins)}"
-        make_overlay(origin, place)
+        _make_overlay(origin, place)
         self._twins[origin.resolve()] = place
 
     def _twin(self, origin: Path) -> Path | None:
@@ -112,3 +139,87 @@ def _in_use(python: str, environments: Sequence[Mapping[str, str]], folders: Seq
 
 def _has_python(folder: str) -> bool:
     return os.path.exists(f"{folder}/python3")
+
+
+# Making a virtual environment the copy's own. Files are replaced, since a write would follow a symlink.
+
+
+_POINTERS = "*.pth", "*.egg-link", "*editable*.py"
+"""The files in `site-packages` through which an editable install finds its source."""
+_LONGEST_SHEBANG = 127
+_LARGEST_SCRIPT = 1 << 20
+
+
+class _Move:
+    """Replaces the folders that a text names with others."""
+
+    def __init__(self, places: Mapping[Path, Path]) -> None:
+        # The copy lies inside the workspace, so a path that is in it already must be matched, and kept.
+        pairs = {new: new for new in places.values()} | dict(places)
+        self._places = {os.fsencode(old): os.fsencode(new) for old, new in pairs.items()}
+        longest_first = b"|".join(map(re.escape, sorted(self._places, key=len, reverse=True)))
+        self._pattern = re.compile(rb"(?<![\w.-])(?:%b)(?=[/'\":\r\n]|\Z)" % longest_first)
+
+    def text(self, content: bytes) -> bytes:
+        return self._pattern.sub(lambda match: self._places[match[0]], content)
+
+    def script(self, content: bytes) -> bytes:
+        """The kernel cuts a long first line short and splits it at a space, so then a shell starts the interpreter."""
+        moved = self.text(content)
+        line, _, body = moved.partition(b"\n")
+        shebang = re.fullmatch(rb"#!(/.*/(?:python|pypy)[\w.]*)( -.*)?", line)
+        if moved == content or not shebang or (len(line) <= _LONGEST_SHEBANG and b" " not in shebang[1]):
+            return moved
+        command = os.fsencode(shlex.quote(os.fsdecode(shebang[1]))) + (shebang[2] or b"")
+        return b"#!/bin/sh\n'''exec' %b \"$0\" \"$@\"\n' '''\n%b" % (command, body)
+
+    def direct_url(self, content: bytes) -> bytes:
+        try:
+            record = json.loads(content)
+            path = os.fsencode(unquote(record["url"].removeprefix("file://")))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return content
+        if not path.startswith(b"/") or (moved := self.text(path)) == path:
+            return content
+        return json.dumps(record | {"url": Path(os.fsdecode(moved)).as_uri()}).encode()
+
+
+def _relocate(venv: Path, move: _Move) -> None:
+    """Point the scripts and editable installs of an environment that was copied at the copy."""
+    changes = dict.fromkeys(filter(_is_script, venv.glob("bin/*")), move.script)
+    for site in site_folders(venv):
+        changes |= {pointer: move.text for pattern in _POINTERS for pointer in site.glob(pattern)}
+        changes |= dict.fromkeys(site.glob("*.dist-info/direct_url.json"), move.direct_url)
+    for path, change in changes.items():
+        # A folder that the operator shares with `link` is the workspace's own.
+        if path.is_file() and path.parent.resolve().is_relative_to(venv):
+            content = path.read_bytes()
+            if (changed := change(content)) != content:
+                write_atomically(path, changed, mode=_mode(path))
+
+
+def _make_overlay(origin: Path, venv: Path) -> None:
+    """Make an environment that imports the packages of another, and keeps what is installed into it to itself."""
+    move = _Move({origin: venv, origin.resolve(): venv})
+    (venv / "bin").mkdir(parents=True)
+    (venv / ".gitignore").write_text("*\n")
+    (venv / "pyvenv.cfg").write_bytes((origin / "pyvenv.cfg").read_bytes())
+    for program in origin.glob("bin/*"):
+        if _is_script(program):
+            write_atomically(venv / "bin" / program.name, move.script(program.read_bytes()), mode=_mode(program))
+        elif program.is_file():
+            (venv / "bin" / program.name).symlink_to(program.resolve())
+    for site in site_folders(origin):
+        line = f"import site; site.addsitedir({str(site)!a})\n"
+        write_atomically(venv / site.relative_to(origin) / "preflight-overlay.pth", line.encode(), mode=0o644)
+
+
+def _is_script(path: Path) -> bool:
+    if not os.access(path, os.R_OK) or not path.is_file() or path.stat().st_size > _LARGEST_SCRIPT:
+        return False
+    with path.open("rb") as file:
+        return b"\0" not in file.read(1024)
+
+
+def _mode(path: Path) -> int:
+    return stat.S_IMODE(path.stat().st_mode)

@@ -2,31 +2,58 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from preflight_tui.advice.failure import Failure
-from preflight_tui.advice.rule import PROGRAM_NOT_FOUND, Rule
-from preflight_tui.toolchains.python.projects import Manager, manager_of
+from preflight_tui.advice.failure import PROGRAM_NOT_FOUND, Cache, Failure
+from preflight_tui.advice.hints import Rule, fails_only_in_copy
+from preflight_tui.toolchains.python.project import (
+    Manager,
+    Poetry,
+    manager_of,
+)
 
 _NO_MODULE = r"No module named '?(\w+)(?![\w.])"  # with a dot in the name, the package itself was found
 _NO_PROGRAM = r"Failed to spawn: `([^`/]+)`|(?m:^Command not found: ([^\s/]+))"
+_UV_IS_DENIED = r"Failed to initialize cache at"
 _ADVICE: dict[Manager, str] = {
     "uv": "Run `uv sync --inexact`, with the group or extra that has it, or declare it with `uv add`.",
     "poetry": "Run `poetry install`, with the group or extra that has it, or declare it with `poetry add`.",
 }
+ERROR_PATTERNS = (
+    # pytest marks the exception with an E, and under a syntax error also the lines that lead up to it.
+    r"^E {3,}((?:[\w.]+(?:Error|Exception)\b|assert |Failed: |fixture ').*)",
+    r"^E {3,}(\S.*)",
+    # The line that ends a traceback, which is the last if one exception led to another.
+    r'^ +File ".*", line \d+.*\n(?: .*\n){0,9}([A-Za-z_][\w.]*(?:: .*)?)$'
+    r"(?!(?s:.*?)\nTraceback \(most recent call last\))",
+    r"^\S+: (No module named .+)",
+)
+
+
+def caches(folders: Sequence[Path], environment: Mapping[str, str]) -> Iterator[Cache]:
+    """pip is left out: it goes on without a cache that it can't write. uv also runs scripts that have no project."""
+    home = environment.get("XDG_CACHE_HOME") or f"{environment.get('HOME') or os.path.expanduser('~')}/.cache"
+    yield Cache("uv's cache", "UV_CACHE_DIR", environment.get("UV_CACHE_DIR") or f"{home}/uv", _UV_IS_DENIED)
+    if folder := next((folder for folder in folders if manager_of(folder) == "poetry"), None):
+        poetry = Poetry(folder, environment)
+        if not poetry.cached_environment():  # it would be lost with the cache
+            yield Cache("Poetry's cache", "POETRY_CACHE_DIR", str(poetry.cache))
 
 
 def rules(python: str, root: Path, folders: Sequence[Path]) -> tuple[Rule, ...]:
     """`folders` are those of the repository's Python projects."""
-    values = {"python": shlex.quote(python.removeprefix(f"{root}/"))}
+
+    def values(_: Failure) -> dict[str, str]:
+        return {"python": shlex.quote(python.removeprefix(f"{root}/"))}
+
     return (
         Rule(
             r"Could not find an activated virtualenv",
             "In the source copy pip needs a virtual environment, or it would change the machine's own Python.",
             "Install into a .venv in a `setup` step, or give the check `copy: false`.",
-            lambda failure, _: failure.is_only_in_copy,
+            fails_only_in_copy,
         ),
         Rule(
             r"lockfile at `uv.lock` needs to be updated|Unable to find lockfile at `uv.lock`",
@@ -39,7 +66,7 @@ def rules(python: str, root: Path, folders: Sequence[Path]) -> tuple[Rule, ...]:
             "Run `poetry lock`.",
         ),
         Rule(
-            rf"{PROGRAM_NOT_FOUND}|{_NO_MODULE}",
+            PROGRAM_NOT_FOUND.but(pattern=f"{PROGRAM_NOT_FOUND.pattern}|{_NO_MODULE}"),
             "{0} is in the project's virtual environment, which a worker does not activate.",
             "Start the check's argv with `{{python}}`, as in `{{python}} -m pytest`, or put that environment on the "
             "PATH that the launch gets.",
@@ -115,14 +142,3 @@ def _is_other_python(failure: Failure, python: str) -> bool:
 
 def _names_own_venv(failure: Failure) -> bool:
     return not os.path.isabs(failure.program) and failure.program.endswith("venv/bin/python")
-
-
-ERROR_PATTERNS = (
-    # pytest marks the exception with an E, and under a syntax error also the lines that lead up to it.
-    r"^E {3,}((?:[\w.]+(?:Error|Exception)\b|assert |Failed: |fixture ').*)",
-    r"^E {3,}(\S.*)",
-    # The line that ends a traceback, which is the last if one exception led to another.
-    r'^ +File ".*", line \d+.*\n(?: .*\n){0,9}([A-Za-z_][\w.]*(?:: .*)?)$'
-    r"(?!(?s:.*?)\nTraceback \(most recent call last\))",
-    r"^\S+: (No module named .+)",
-)

@@ -9,31 +9,22 @@ from pathlib import Path
 from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.files import real_path
 from preflight_tui.common.record import Record
-from preflight_tui.toolchains.outside import home_of
-from preflight_tui.toolchains.python.poetry import cached_environment
-from preflight_tui.toolchains.starting import text_of
+from preflight_tui.toolchains.base import (
+    home_of,
+    text_of,
+)
+from preflight_tui.toolchains.python.project import (
+    cached_environment,
+)
 from preflight_tui.workspace.environment import resolve
+from preflight_tui.workspace.identity import FOLDER, Identities
 
-VIRTUAL_ENVIRONMENTS = (".venv", "venv")
-
+VIRTUAL_ENVIRONMENTS = ".venv", "venv"
+_PACKAGE_MARKS = "__init__.py", "RECORD", "PKG-INFO"
 _WHERE = (
     "import site, sys; sys.stdout.write('\\0'.join(['', sys.executable] + site.getsitepackages()"
     " + [site.getusersitepackages()]))"
 )
-
-
-def is_venv(folder: Path) -> bool:
-    return os.path.isfile(folder / "pyvenv.cfg")
-
-
-def site_folders(venv: Path) -> list[Path]:
-    """Where a virtual environment has its packages. Its layout is fixed, so its interpreter need not be asked."""
-    return sorted(site for site in venv.glob("lib*/*/site-packages") if not site.parent.parent.is_symlink())
-
-
-def own_pythons(checkouts: list[Path]) -> list[str]:
-    """Where the project's virtual environment may be, in order of preference."""
-    return [str(folder / name / "bin/python") for folder in checkouts for name in VIRTUAL_ENVIRONMENTS]
 
 
 def choose_python(setting: str | None, checkouts: list[Path], environment: Mapping[str, str]) -> str:
@@ -46,6 +37,20 @@ def choose_python(setting: str | None, checkouts: list[Path], environment: Mappi
     if python := next(filter(os.path.lexists, own_pythons(checkouts)), None):
         return python
     return resolve("python3", checkouts[0], environment) or "python3"
+
+
+def own_pythons(checkouts: list[Path]) -> list[str]:
+    """Where the project's virtual environment may be, in order of preference."""
+    return [str(folder / name / "bin/python") for folder in checkouts for name in VIRTUAL_ENVIRONMENTS]
+
+
+def is_venv(folder: Path) -> bool:
+    return os.path.isfile(folder / "pyvenv.cfg")
+
+
+def site_folders(venv: Path) -> list[Path]:
+    """Where a virtual environment has its packages. Its layout is fixed, so its interpreter need not be asked."""
+    return sorted(site for site in venv.glob("lib*/*/site-packages") if not site.parent.parent.is_symlink())
 
 
 def activated(python: str, environment: Mapping[str, str]) -> dict[str, str]:
@@ -107,3 +112,16 @@ def _ask(python: str, folder: Path, environment: Mapping[str, str]) -> list[str]
     except (OSError, subprocess.TimeoutExpired):
         return []  # the checks that need it will say so
     return os.fsdecode(answer).split("\0")[1:]
+
+
+def read_packages(folder: str, identities: Identities) -> dict[str, str]:
+    """The identity of each entry of `site-packages`. That of a folder comes from the few files that mark it."""
+    found = {}
+    for name in set(os.listdir(folder)) - {"__pycache__"}:
+        path = f"{folder}/{name}"
+        identity = identities.of(path, follow=True)
+        if identity != FOLDER:
+            found[path] = identity
+        elif not name.startswith("."):  # tools keep their caches in such folders
+            found[path] = " ".join(identities.of(f"{path}/{mark}", follow=True) for mark in _PACKAGE_MARKS)
+    return found

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from preflight_tui.common.files import write_atomically
-from preflight_tui.toolchains.node import plug_and_play
+from preflight_tui.toolchains.node.installed import PNP_LOCATION, PNP_MAPS, PNP_VIRTUAL, real_location
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.project import Project
@@ -20,10 +20,10 @@ def separate(project: Project, copy: Copy) -> None:
     top = project.repository.top
     for path in copy.packages:
         name = os.path.basename(path)
-        if name in plug_and_play.MAPS:
+        if name in PNP_MAPS:
             original, own = top / path, copy.top / path
             text = os.fsdecode(original.read_bytes())
-            _replace(own, plug_and_play.relocated_map(text, original.parent, top, own.parent))
+            _replace(own, _relocated_map(text, original.parent, top, own.parent))
         elif name == "node_modules":
             for script in _program_scripts(copy.top / path):
                 text = os.fsdecode(script.read_bytes())
@@ -63,6 +63,22 @@ def _is_shell_script(path: Path) -> bool:
 def _relocated(text: str, top: Path, copy: Copy) -> str:
     """The copy is inside the workspace, so a path that is already the copy's is matched first."""
     return re.sub(f"{re.escape(str(copy.top))}/|{re.escape(str(top))}/", lambda _: f"{copy.top}/", text)
+
+
+def _relocated_map(text: str, folder: Path, top: Path, new_folder: Path) -> str:
+    """A Plug'n'Play map for a copy of its folder. Places outside the repository, such as Yarn's cache, stay put."""
+
+    def relocated(match: re.Match[str]) -> str:
+        place = Path(os.path.normpath(folder / real_location(match[0])))
+        if place.is_relative_to(top):
+            return match[0]
+        virtual = re.fullmatch(PNP_VIRTUAL, match[0])
+        if not virtual:
+            return f"{os.path.relpath(place, new_folder)}/"
+        steps = os.path.relpath(place, new_folder / virtual[1]).split("/")
+        return f"{virtual[1]}{virtual[2]}/{steps.count('..')}/{'/'.join(steps[steps.count('..') :])}/"
+
+    return re.sub(PNP_LOCATION, relocated, text)
 
 
 def _replace(path: Path, text: str) -> None:

@@ -1,17 +1,33 @@
-"""What `init` writes for a Node project."""
+"""What `init` writes for a Node project: checks that make each test runner load every test file, and run no test."""
 
 import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
+from preflight_tui.common.record import Record
+from preflight_tui.common.shell import commands_in, expandable, tokens_in, words_in
 from preflight_tui.common.text import listed
-from preflight_tui.toolchains.node.managers import NPM, YARN_PLUG_AND_PLAY, manager_in
-from preflight_tui.toolchains.node.package import Package, is_member, packages_in, workspace_patterns
-from preflight_tui.toolchains.node.runners import RUNNERS, RunnerCall, calls_in_scripts, has_test_script, has_tests
-from preflight_tui.toolchains.starting import Starter, StarterCheck, StarterStep, files_in, project_folders, text_of
-from preflight_tui.workspace.git import GitCall
+from preflight_tui.toolchains.base import (
+    DetectedProject,
+    StarterCheck,
+    StarterStep,
+    files_in,
+    is_ignored,
+    project_folders,
+    text_of,
+)
+from preflight_tui.toolchains.node.project import (
+    NPM,
+    YARN_PLUG_AND_PLAY,
+    Package,
+    is_member,
+    manager_in,
+    packages_in,
+    workspace_patterns,
+)
 
 _TIMEOUT = 300
 _LOADS, _RUNS, _TYPES = "node-tests-load", "node-tests-pass", "node-types"
@@ -22,11 +38,11 @@ _RECOVERIES = {
 }
 
 
-def starters(root: Path, files: Sequence[str]) -> Iterator[Starter]:
+def detect(root: Path, files: Sequence[str]) -> Iterator[DetectedProject]:
     for folder in project_folders(files, ["package.json"]):
         project = _NodeProject(root / folder, files_in(folder, files))
         title = f"Node with {project.manager.title}"
-        yield Starter(title, folder, list(project.checks()), project.setup(), list(project.notes()))
+        yield DetectedProject(title, folder, list(project.checks()), project.setup(), list(project.notes()))
 
 
 class _NodeProject:
@@ -71,18 +87,15 @@ class _NodeProject:
         elif _LOADS not in names:
             yield "No check loads the Node tests, since no package has tests and a script for them. Add one."
         if self.manager is not YARN_PLUG_AND_PLAY:
-            if self._needs_installing and not self._is_ignored("node_modules/"):
+            if self._needs_installing and not is_ignored(self._folder, "node_modules/"):
                 yield "Add `node_modules/` to .gitignore first, or installing the packages changes the source."
-        elif not files_in(".yarn/cache", self._files) and not self._is_ignored(self.manager.creates):
+        elif not files_in(".yarn/cache", self._files) and not is_ignored(self._folder, self.manager.creates):
             yield "Add `.pnp.*` and `.yarn/install-state.gz` to .gitignore, since they belong to one checkout."
         if built := [package.folder for package in self._members if self._is_used_built(package)]:
             yield (
                 f"The source copy has no build output of {listed(built)}, which other packages import. "
                 "Start the Node checks with the build, or list the output under `link` in the settings."
             )
-
-    def _is_ignored(self, path: str) -> bool:
-        return bool(GitCall(self._folder, "check-ignore", "--", path).output(may_fail=True))
 
     def _is_used_built(self, package: Package) -> bool:
         entry, name = posixpath.normpath(str(package.fields.get("main", "."))), str(package.fields.get("name"))
@@ -91,24 +104,23 @@ class _NodeProject:
 
     def _test_commands(self) -> Iterator[tuple[Package, str, str]]:
         """A script at the top of a workspace either starts a runner for all packages, or calls each one's script."""
-        tested = [package for package in self._members if has_tests(package)]
-        is_run_from_top = bool(calls_in_scripts(self._top)) and has_tests(self._top)
-        own = [
-            found
-            for package in tested
-            if not is_run_from_top or calls_in_scripts(package)
-            for found in self._test_commands_of(package)
-        ]
-        if has_tests(self._top) and (is_run_from_top or not own):
+        tested = [package for package in self._members if _has_tests(package)]
+        is_run_from_top = bool(_calls_in_scripts(self._top)) and _has_tests(self._top)
+        own: list[tuple[Package, str, str]] = []
+        for package in tested:
+            if not is_run_from_top or _calls_in_scripts(package):
+                own += self._test_commands_of(package)
+        if _has_tests(self._top) and (is_run_from_top or not own):
             yield from self._test_commands_of(self._top)
         yield from own
 
     def _test_commands_of(self, package: Package) -> Iterator[tuple[Package, str, str]]:
-        if not (calls := calls_in_scripts(package)):
-            if has_test_script(package):
+        calls = _calls_in_scripts(package)
+        if not calls:
+            if _has_test_script(package):
                 yield package, _RUNS, f"CI=true {self.manager.name} test"  # CI keeps it from watching for changes
                 return
-            calls = [RunnerCall(runner) for runner in RUNNERS if runner.package in package.dependencies]
+            calls = [_RunnerCall(runner) for runner in _RUNNERS if runner.package in package.dependencies]
         for call in calls:
             if call.runner.package:
                 start = f"{self._run_program(package, call.runner.package)} {call.runner.command}"
@@ -150,6 +162,81 @@ def _argv(command: str, folders: Sequence[str]) -> list[str]:
         return ["sh", "-c", f'for package in {shlex.join(folders)}; do (cd "./$package" && {command}) || exit; done']
     if folders[0] != ".":
         return ["sh", "-c", f"cd {shlex.quote(f'./{folders[0]}')} && {command}"]
-    unquoted = re.sub(r"'[^']*'", "", command)
-    needs_a_shell = re.search(r"^\w+=|[*?$`~{<>]", unquoted)
-    return ["sh", "-c", command] if needs_a_shell else shlex.split(command)
+    needs_a_shell = re.search(r"^\w+=|[*?$`~{<>]", expandable(command))
+    return ["sh", "-c", command] if needs_a_shell else words_in(command)
+
+
+# The test runners, and how a package's scripts start them
+
+
+_NO_TEST = shlex.quote("(?!)")
+"""A pattern that no name matches."""
+_WRAPPERS = "c8", "cross-env", "env", "npx", "nyc"
+_UNWANTED = r"--watch(?:All)?(?:=.*)?|--(?:experimental-test-)?coverage(?:=.*)?|--ui|-u|--update\w*"
+_TEST_FILE = r"(?:(?:^|/)(?:tests?|__tests__|specs?|e2e)/.*|(?:^|[/._-])(?:test|spec)(?:[.-].*)?)\.[cm]?[jt]sx?$"
+
+
+class _TestRunner(Record):
+    package: str
+    """The dependency that provides it, if one does."""
+    start: str
+    """A pattern for the words with which a script starts it."""
+    command: str
+    """The words that take their place."""
+    runs_tests: bool = False
+    """Whether it has no way to load them only."""
+
+
+_RUNNERS = (
+    # `vitest list` and `jest --listTests` pass with a broken import, since neither loads the files.
+    _TestRunner("vitest", r"vitest(?: run| watch| dev)?(?: --run)?", f"vitest run -t {_NO_TEST} --coverage=false"),
+    _TestRunner("jest", "jest", f"jest -t {_NO_TEST} --coverage=false"),
+    _TestRunner("mocha", "_?mocha", "mocha --dry-run --exit"),
+    _TestRunner("@playwright/test", "playwright test", "playwright test --list"),
+    _TestRunner("", r"node(?=.* --test(?: |$))", f"node --test-name-pattern={_NO_TEST}"),
+    *(_TestRunner(name, name, name, runs_tests=True) for name in ("ava", "jasmine", "tap", "tape", "uvu")),
+)
+
+
+class _RunnerCall(Record):
+    runner: _TestRunner
+    arguments: str = ""
+    """Those that the package's script gives the runner, as shell text."""
+    variables: str = ""
+    """Those that the script sets for it, as shell text."""
+
+
+def _has_tests(package: Package) -> bool:
+    return any(re.search(_TEST_FILE, path) for path in package.files)
+
+
+def _has_test_script(package: Package) -> bool:
+    """The one that `npm init` writes only says that there is none."""
+    return "test" in package.scripts and "no test specified" not in package.scripts["test"]
+
+
+def _calls_in_scripts(package: Package) -> list[_RunnerCall]:
+    """One for each runner that the package's test scripts start. The script named `test` goes before the others."""
+    names = [name for name in package.scripts if re.match(r"test|e2e|unit", name)]
+    found: dict[_TestRunner, _RunnerCall] = {}
+    for name in sorted(names, key=lambda name: name != "test"):
+        for command in commands_in(package.scripts[name]):
+            for call in _calls_in(command):
+                found.setdefault(call.runner, call)
+    return list(found.values())
+
+
+def _calls_in(command: str) -> Iterator[_RunnerCall]:
+    """The command's redirections are left out, with the options that would watch, measure or update something."""
+    words = []
+    tokens = iter(tokens_in(command))
+    for token in tokens:
+        if token.kind == "redirection":
+            next(tokens, None)  # its target
+        elif not re.fullmatch(_UNWANTED, token.text):
+            words.append(token.text)
+    before = list(takewhile(lambda word: word in _WRAPPERS or re.match(r"\w+=|-", word), words))
+    variables = " ".join(word for word in before if re.match(r"\w+=", word))
+    for runner in _RUNNERS:
+        if match := re.fullmatch(rf"{runner.start}(?: (.*))?", " ".join(words[len(before) :])):
+            yield _RunnerCall(runner, match[1] or "", variables)
