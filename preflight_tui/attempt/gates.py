@@ -13,8 +13,8 @@ from preflight_tui.contracts import design
 from preflight_tui.contracts.design import EXPORT_AGAIN, Frame, frames, inspect_frame, is_visual
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import read_export
-from preflight_tui.manifest.design_v2 import ExportV2
 from preflight_tui.manifest.difference import compare
+from preflight_tui.manifest.export import ExportV2
 from preflight_tui.manifest.manifest import Input
 from preflight_tui.state.results import Result
 from preflight_tui.verdict.review import gate

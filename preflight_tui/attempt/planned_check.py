@@ -13,8 +13,7 @@ from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Phase, Status
 from preflight_tui.contracts.proof import contract_blockers
-from preflight_tui.manifest.contract import ProofContract
-from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.manifest import Check, ProofContract
 from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.state.receipts import Fingerprint
 from preflight_tui.state.results import Result

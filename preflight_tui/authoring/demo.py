@@ -112,10 +112,10 @@ def write_demo(folder: Path | None, agent: str | None) -> Path:
     return folder
 
 
-def _with_agent(agent: str) -> dict[str, str]:
+def _with_agent(name: str) -> dict[str, str]:
     """The import is whole here, so that the one block is the agent's."""
-    provider = load_agent(agent)
-    builder = {"phase": "build", "command": list(provider.starter_command), "env": dict(provider.demo_env)}
+    agent = load_agent(name)
+    builder = {"phase": "build", "command": list(agent.starter_command), "env": dict(agent.demo_env)}
     settings = {"workers": {"builder": builder}}
     return {
         _MANIFEST_PATH: _MANIFEST.replace("In shop/cart.py, change shop.price to shop.prices.", "Mend the import.")

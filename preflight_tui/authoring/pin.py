@@ -5,17 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.authoring.saving import save_text
-from preflight_tui.authoring.splice import with_inputs
+from preflight_tui.authoring.splicing import save_text, with_inputs
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import real_path
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.design import file_artifacts, frames
 from preflight_tui.manifest import lfs
 from preflight_tui.manifest.definition import Definition, OnDisk
-from preflight_tui.manifest.manifest import Input
-from preflight_tui.manifest.parsing import parse_manifest
-from preflight_tui.manifest.syntax import is_yaml, read_text
+from preflight_tui.manifest.fields import TooLargeError
+from preflight_tui.manifest.manifest import MAX_INPUTS, Input
+from preflight_tui.manifest.parsing import is_yaml, parse_manifest, read_text
 from preflight_tui.manifest.validation import validate
 from preflight_tui.verdict.review import review
 from preflight_tui.verdict.run import Run
@@ -84,11 +83,11 @@ def _design_files(disk: OnDisk) -> list[str]:
         raise UnusableError("--design: the manifest has no design. Add it first.")
     if disk.export_problems:
         raise UnusableError(*disk.export_problems)
-    return [
-        design.manifest,
-        *file_artifacts(disk.definition),
-        *(p for frame in frames(disk.definition) for paths in frame.to_pin.values() for p in paths),
-    ]
+    names = [design.manifest, *file_artifacts(disk.definition)]
+    for frame in frames(disk.definition):
+        for paths in frame.to_pin.values():
+            names += paths
+    return names
 
 
 def _measure(root: Path, name: str) -> Input:
@@ -114,8 +113,8 @@ def _rewrite(disk: OnDisk, root: Path, inputs: list[Input]) -> None:
         text = with_inputs(read_text(path, name), manifest.inputs, inputs, as_yaml=is_yaml(name))
         is_right = parse_manifest(text, name) == manifest.but(inputs=inputs)
     except UnusableError as error:
-        if limits := [problem for problem in error.problems if "limit of" in problem]:
-            raise UnusableError(*limits) from None
+        if isinstance(error, TooLargeError) or len(inputs) > MAX_INPUTS:
+            raise
         is_right = False
     except ValueError:
         is_right = False

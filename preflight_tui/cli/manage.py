@@ -5,8 +5,8 @@ from contextlib import chdir
 
 from preflight_tui import actions
 from preflight_tui.actions import forget_gone
+from preflight_tui.authoring.init import write_starter
 from preflight_tui.authoring.pin import pin as pin_inputs
-from preflight_tui.authoring.starter import write_starter
 from preflight_tui.cli.output import note, run_of, say
 from preflight_tui.common.bundle import design_helper
 from preflight_tui.common.errors import UnusableError

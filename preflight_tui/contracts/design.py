@@ -16,11 +16,9 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import listed
 from preflight_tui.manifest import lfs
-from preflight_tui.manifest.contract import BrowserContract, Canvas
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.manifest.design import DesignCase, ExportedCase, ExportV1, Font
-from preflight_tui.manifest.design_v2 import CaseV2, Export, ExportV2
-from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.export import CaseV2, Export, ExportedCase, ExportV1, ExportV2
+from preflight_tui.manifest.manifest import BrowserContract, Canvas, Check, DesignCase, Font
 from preflight_tui.manifest.settings import figma_target
 
 EXPORT_AGAIN = "Restore the approved export. If the design did change, export it again, pin it and approve."

@@ -15,8 +15,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed, shown
 from preflight_tui.contracts.design import EXPORT_AGAIN
 from preflight_tui.manifest import lfs
-from preflight_tui.manifest.design import Artifact
-from preflight_tui.manifest.design_v2 import CaseV2, ExportV2, FileV2, Page
+from preflight_tui.manifest.export import Artifact, CaseV2, ExportV2, FileV2, Page
 from preflight_tui.manifest.fields import repeated
 from preflight_tui.manifest.settings import figma_target
 

@@ -13,9 +13,8 @@ from preflight_tui.common.status import Row, Table
 from preflight_tui.common.text import listed
 from preflight_tui.contracts.design import frames
 from preflight_tui.contracts.result_lines import parse_result
-from preflight_tui.manifest.contract import BrowserContract, CommandContract, ProofContract
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.manifest import BrowserContract, Check, CommandContract, ProofContract
 
 CONTROLS = ("baseline", "reference", "broken")
 OUTCOMES = {"fail_to_pass": ("FAIL", "PASS", "FAIL"), "preserve": ("PASS", "PASS", "FAIL")}

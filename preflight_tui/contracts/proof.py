@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from preflight_tui.common.blockers import Blocker, Kind
-from preflight_tui.manifest.contract import ProofContract
+from preflight_tui.manifest.manifest import ProofContract
 from preflight_tui.manifest.settings import Plan
 
 _METHODS = {"test:": "fail_to_pass", "guard:": "preserve"}

@@ -2,11 +2,11 @@
 
 from preflight_tui import actions
 from preflight_tui.actions import lift_pause
-from preflight_tui.authoring.saving import save_text
+from preflight_tui.authoring.splicing import save_text
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.fixing.proposal import Proof
 from preflight_tui.manifest.difference import changes
-from preflight_tui.manifest.syntax import read_text
+from preflight_tui.manifest.parsing import read_text
 from preflight_tui.verdict.review import review
 from preflight_tui.verdict.run import Run
 

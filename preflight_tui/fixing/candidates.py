@@ -21,8 +21,8 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed
 from preflight_tui.fixing.limits import is_within_limits
 from preflight_tui.fixing.proposal import Proposal, Target
+from preflight_tui.manifest.parsing import read_text
 from preflight_tui.manifest.settings import Role, Settings
-from preflight_tui.manifest.syntax import read_text
 from preflight_tui.manifest.validation import validate
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.state.results import Result

@@ -15,7 +15,7 @@ from preflight_tui.attempt.probing import probe_all
 from preflight_tui.attempt.recorder import Recorder
 from preflight_tui.attempt.request import AttemptRequest, Stop
 from preflight_tui.attempt.reuse import Reuse
-from preflight_tui.authoring.settings_text import with_settings
+from preflight_tui.authoring.splicing import with_settings
 from preflight_tui.common.files import token
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status

@@ -101,7 +101,7 @@ class OpenProject(WatchedProject):
             request_cancel(self.run.store, launch_id)
 
     def write_starter(self) -> None:
-        from preflight_tui.authoring.starter import write_starter  # it loads PyYAML
+        from preflight_tui.authoring.init import write_starter  # it loads PyYAML
 
         with self._refreshing():
             write_starter(self.run)

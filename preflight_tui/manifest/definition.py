@@ -9,11 +9,10 @@ from preflight_tui.common import release
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
-from preflight_tui.manifest.design_v2 import Export
+from preflight_tui.manifest.export import Export
 from preflight_tui.manifest.manifest import Manifest
-from preflight_tui.manifest.parsing import parse_export, parse_manifest, parse_plan, parse_settings
+from preflight_tui.manifest.parsing import is_yaml, parse_export, parse_manifest, parse_plan, parse_settings, read_text
 from preflight_tui.manifest.settings import SETTINGS_NAME, Settings
-from preflight_tui.manifest.syntax import is_yaml, read_text
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""The base of every part of an operator's file, the rules that its fields can carry, and the shared field types."""
+"""What the models of an operator's files are made of: their base, the rules for a field, and the shared field types."""
 
 import re
 import shlex
@@ -8,8 +8,28 @@ from json import dumps
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
+from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
-from preflight_tui.manifest.limits import MAX_FAULT_LENGTH
+
+# The limits on one file, which bound the time and memory that reading it can take
+MAX_BYTES = 8 * 1024 * 1024
+MAX_VALUES = 400_000
+"""Each key, scalar, list and mapping counts as one. A manifest with 20,000 inputs has about 240,000."""
+MAX_YAML_DEPTH = 50
+MAX_YAML_NUMBER_LENGTH = 1_000
+MAX_LIST_ITEMS = 50_000
+MAX_KEYS = 1_000
+MAX_KEY_LENGTH = 1_000
+MAX_FAULTS = 1_000
+"""How many faults of one file are reported."""
+MAX_FAULT_LENGTH = 2_000
+
+
+class TooLargeError(UnusableError):
+    """A file has more than `MAX_VALUES` values."""
+
+    def __init__(self, name: str, when: str = "") -> None:
+        super().__init__(f"{name}: has more than the limit of {MAX_VALUES:,} values{when}. Make it smaller.")
 
 
 class Document(Record, forbid_unknown_fields=True):

@@ -7,7 +7,7 @@ IS_POINTER = "is a Git LFS pointer, not the file's content"
 PULL = "Run `git lfs pull` to fetch the content."
 
 _MAX_POINTER_BYTES = 1024
-_POINTER = re.compile(
+_POINTER = (
     rb"version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n"
     rb"(?:ext-.*\n)*"
     rb"oid sha256:[0-9a-f]{64}\r?\n"
@@ -16,7 +16,7 @@ _POINTER = re.compile(
 
 
 def is_pointer(content: bytes) -> bool:
-    return len(content) < _MAX_POINTER_BYTES and _POINTER.fullmatch(content) is not None
+    return len(content) < _MAX_POINTER_BYTES and re.fullmatch(_POINTER, content) is not None
 
 
 def is_pointer_file(path: Path) -> bool:

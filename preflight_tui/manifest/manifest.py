@@ -1,4 +1,4 @@
-"""The task-preflight manifest, versions 1 and 2."""
+"""The task-preflight manifest, versions 1 and 2. Each part is defined before the one that holds it."""
 
 import re
 from collections.abc import Iterator
@@ -8,8 +8,6 @@ from typing import Annotated, Any, Literal
 from msgspec import field
 
 from preflight_tui.common.status import Phase
-from preflight_tui.manifest.contract import BrowserContract, CommandContract, Contract, ProofContract
-from preflight_tui.manifest.design import Design
 from preflight_tui.manifest.fields import (
     After,
     Argv,
@@ -18,6 +16,7 @@ from preflight_tui.manifest.fields import (
     Folder,
     Limits,
     Name,
+    Names,
     Pattern,
     Positive,
     Prose,
@@ -26,12 +25,12 @@ from preflight_tui.manifest.fields import (
     Text,
     Word,
     inside,
+    refuse_repeats,
     repeated,
 )
 
 MAX_CHECKS = 1_000
 MAX_INPUTS = 20_000
-
 _VERSION_2_KEYS = ("execution", "timeout_seconds", "contract", "cwd", "env", "copy", "paths")
 _REUSE = (
     "Whether a pass stands in for another run, while nothing that it depends on has changed. If this is not set, "
@@ -40,24 +39,64 @@ _REUSE = (
 )
 
 
-def _mode(value: object) -> str:
-    if isinstance(value, str) and re.fullmatch("0?[0-7]{3}", value):
-        return value.zfill(4)
-    if type(value) is int and 0 <= value <= 0o777:
-        return f"{value:04o}"
-    if type(value) is int and re.fullmatch("[0-7]{3}", str(value)):
-        raise ValueError(f'{value} is read as a decimal number. Quote it: "0{value}"')
-    raise ValueError('must be a quoted octal mode up to "0777", such as "0644".')
+# A check's contract: what it must show besides exit 0
 
 
-def _runtime_file(path: str) -> str:
-    return path if path.startswith("/") else inside(path)
+class Viewport(Document):
+    width: Annotated[int, Limits(gt=0)]
+    height: Annotated[int, Limits(gt=0)]
+    device_scale_factor: Positive
+
+    def __str__(self) -> str:
+        return f"{self.width}×{self.height} at {self.device_scale_factor:g}x"
 
 
-def _version(value: object) -> object:
-    if type(value) is not int:
-        raise ValueError("must be the number 1 or 2, with no quotes.")
-    return value
+class Canvas(Document):
+    alpha: Literal["composite", "preserve"]
+    background: str | None
+
+    def __post_init__(self) -> None:
+        if self.alpha == "preserve" and self.background is not None:
+            raise ValueError("alpha 'preserve' needs background: null.")
+        if self.alpha == "composite" and not re.fullmatch("#[0-9a-fA-F]{6}", self.background or ""):
+            raise ValueError("alpha 'composite' needs a six-digit background in quotes, such as \"#ffffff\".")
+
+    def __str__(self) -> str:
+        return f"{self.alpha} {self.background or ''}".strip()
+
+
+class CommandContract(Document, tag_field="kind", tag="command"):
+    pass
+
+
+class BrowserContract(Document, tag_field="kind", tag="browser"):
+    viewport: Viewport
+    canvas: Canvas
+    fonts: Names
+    ready: Names
+
+
+class ProofCase(Document):
+    id: Word
+    selector: Word
+    kind: Literal["fail_to_pass", "preserve"]
+
+
+def _distinct_cases(cases: list[ProofCase]) -> list[ProofCase]:
+    refuse_repeats("the id", (case.id for case in cases))
+    refuse_repeats("the selector", (case.selector for case in cases))
+    return cases
+
+
+class ProofContract(Document, tag_field="kind", tag="proof"):
+    test_changes_allowed: bool
+    cases: Annotated[list[ProofCase], Limits(min_length=1), After(_distinct_cases)]
+
+
+Contract = Annotated[CommandContract | BrowserContract | ProofContract, Limits(discriminator="kind")]
+
+
+# Checks
 
 
 def _variable_name(name: str) -> str:
@@ -68,16 +107,6 @@ def _variable_name(name: str) -> str:
 
 def _addition(description: str) -> Limits:
     return Limits(description=f"{description} It is Preflight's own addition to the format, and needs version 2.")
-
-
-class Input(Document, forbid_unknown_fields=False):
-    """A file that must be exactly as approved. `preflight pin` writes these."""
-
-    path: RelativePath
-    type: Literal["file"]
-    mode: Annotated[str, Before(_mode, accepts=str | int)]
-    size: Annotated[int, Limits(ge=0)]
-    sha256: Sha256
 
 
 class Check(Document):
@@ -116,12 +145,70 @@ def _with_default_reuse(check: object) -> object:
     return check
 
 
+# Inputs and the design
+
+
+def _mode(value: object) -> str:
+    if isinstance(value, str) and re.fullmatch("0?[0-7]{3}", value):
+        return value.zfill(4)
+    if type(value) is int and 0 <= value <= 0o777:
+        return f"{value:04o}"
+    if type(value) is int and re.fullmatch("[0-7]{3}", str(value)):
+        raise ValueError(f'{value} is read as a decimal number. Quote it: "0{value}"')
+    raise ValueError('must be a quoted octal mode up to "0777", such as "0644".')
+
+
+class Input(Document, forbid_unknown_fields=False):
+    """A file that must be exactly as approved. `preflight pin` writes these."""
+
+    path: RelativePath
+    type: Literal["file"]
+    mode: Annotated[str, Before(_mode, accepts=str | int)]
+    size: Annotated[int, Limits(ge=0)]
+    sha256: Sha256
+
+
+def _runtime_file(path: str) -> str:
+    return path if path.startswith("/") else inside(path)
+
+
+class Font(Document):
+    family: Word
+    path: RelativePath
+
+
+class DesignCase(Document):
+    id: Word
+    encoding: Literal["text", "json-string", "mcp-text"]
+    context_parts: Annotated[list[RelativePath], Limits(min_length=1)]
+    assets: list[RelativePath]
+    fonts: Annotated[list[Font], Limits(min_length=1)]
+    canvas: Canvas
+
+
+class Design(Document):
+    manifest: RelativePath
+    cases: list[DesignCase]
+
+
+# The whole file
+
+
+def _version(value: object) -> object:
+    if type(value) is not int:
+        raise ValueError("must be the number 1 or 2, with no quotes.")
+    return value
+
+
+Version = Annotated[Literal[1, 2], Before(_version)]
+
+
 class Manifest(Document, kw_only=True):
     """What must hold before a coding agent starts each phase."""
 
     schema_url: Annotated[str | None, After(lambda _: None)] = field(default=None, name="$schema")
     """Only editors use this. It is dropped on reading, so that a change to it needs no approval."""
-    version: Annotated[Literal[1, 2], Before(_version)]
+    version: Version
     inputs: Annotated[list[Input], Limits(max_length=MAX_INPUTS)] = []
     runtime_files: list[Annotated[Word, After(_runtime_file)]] = []
     checks: Annotated[list[Annotated[Check, Before(_with_default_reuse)]], Limits(min_length=1, max_length=MAX_CHECKS)]
@@ -136,8 +223,9 @@ def faults_across_fields(data: dict[str, Any]) -> Iterator[str]:
     for path in repeated(str(PurePosixPath(str(pin["path"]))) for pin in inputs.values() if "path" in pin):
         yield f"inputs: the path {path!r} is repeated. Keep one."
     if data.get("version") == 2:
-        for index in (index for index, check in checks.items() if "execution" not in check):
-            yield f"checks[{index}].execution: is required in version 2. Add 'runner' or 'worker'."
+        for index, check in checks.items():
+            if "execution" not in check:
+                yield f"checks[{index}].execution: is required in version 2. Add 'runner' or 'worker'."
     elif data.get("version") == 1:
         places = [
             f"checks[{index}].{key}" for index, check in checks.items() for key in _VERSION_2_KEYS if key in check

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from preflight_tui.common.files import digest
 from preflight_tui.manifest.definition import Definition, OnDisk
-from preflight_tui.manifest.syntax import is_yaml
+from preflight_tui.manifest.parsing import is_yaml
 
 _RECORD_OFF = "record: false"
 

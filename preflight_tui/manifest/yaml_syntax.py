@@ -6,13 +6,7 @@ from typing import Any
 import yaml
 
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.manifest.limits import (
-    MAX_FAULTS,
-    MAX_VALUES,
-    MAX_YAML_DEPTH,
-    MAX_YAML_NUMBER_LENGTH,
-    TOO_MANY_VALUES,
-)
+from preflight_tui.manifest.fields import MAX_FAULTS, MAX_VALUES, MAX_YAML_DEPTH, MAX_YAML_NUMBER_LENGTH, TooLargeError
 
 _NUMBER = re.compile(r"[-+]?[0-9][0-9a-fA-Fx_:.]*")
 _TOO_DEEP = f"nests deeper than the limit of {MAX_YAML_DEPTH} levels."
@@ -74,7 +68,7 @@ def _measure(text: str, name: str) -> list[str]:
         stack[-1].children += 1
         stack[-1].size += size
         if stack[-1].size > MAX_VALUES:
-            raise UnusableError(f"{name}: {TOO_MANY_VALUES} once aliases are expanded. Make it smaller.")
+            raise TooLargeError(name, " once aliases are expanded")
     return faults
 
 

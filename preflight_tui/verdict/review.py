@@ -8,9 +8,9 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
 from preflight_tui.common.text import listed
 from preflight_tui.contracts.proof import plan_blockers
-from preflight_tui.manifest.contract import ProofContract
 from preflight_tui.manifest.definition import Definition, OnDisk, read_definition
 from preflight_tui.manifest.difference import Change, changes
+from preflight_tui.manifest.manifest import ProofContract
 from preflight_tui.manifest.settings import Plan
 from preflight_tui.manifest.upgrade import choices_in, proven_choices, with_choices
 from preflight_tui.state.approval import Approval, Choices, read_choices

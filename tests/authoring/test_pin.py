@@ -10,7 +10,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from preflight_tui.authoring.splice import with_inputs
+from preflight_tui.authoring.splicing import with_inputs
 from preflight_tui.manifest.manifest import Input
 from tests.support.projects import MANIFEST, check
 from tests.support.visual_task import ASSET, CONTEXT, EXPORT, FONT, LFS_POINTER, PARTS, SCREENSHOT, install, unpin

@@ -4,7 +4,7 @@ import pytest
 
 from preflight_tui.contracts.judge import judge_proof
 from preflight_tui.contracts.proof import carries, contract_blockers, plan_blockers
-from preflight_tui.manifest.contract import ProofContract
+from preflight_tui.manifest.manifest import ProofContract
 from preflight_tui.manifest.settings import Plan
 
 NEW, KEPT = "m.T.test_c1", "m.T.test_c2"

@@ -2,7 +2,7 @@ import pytest
 
 from preflight_tui.advice.grant import Grant, setting_variables
 from preflight_tui.agents.grants import adding, replacing
-from preflight_tui.authoring.settings_text import with_settings
+from preflight_tui.authoring.splicing import with_settings
 from preflight_tui.manifest.parsing import parse_settings
 
 NAME = "preflight.settings.yaml"

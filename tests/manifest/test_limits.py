@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from preflight_tui.manifest.limits import MAX_FAULTS, MAX_VALUES
+from preflight_tui.manifest.fields import MAX_FAULTS, MAX_VALUES
 from tests.support.projects import PREFLIGHT, SETTINGS, check
 
 NEAR = MAX_VALUES - 1_000

@@ -1,4 +1,4 @@
-"""Version 2 of the export manifest, which adds each file's pages, its screens' states and five catalogues."""
+"""The export manifest that a manifest's `design` points at, versions 1 and 2."""
 
 import json
 from collections import Counter
@@ -6,9 +6,67 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from preflight_tui.common.text import shown
-from preflight_tui.manifest.contract import Viewport
-from preflight_tui.manifest.design import Artifact, ExportedCase, ExportV1
-from preflight_tui.manifest.fields import After, Document, Limits, Positive, Text, Word, refuse_repeats
+from preflight_tui.manifest.fields import (
+    After,
+    Document,
+    Limits,
+    Names,
+    Positive,
+    RelativePath,
+    Sha256,
+    Text,
+    Word,
+    refuse_repeats,
+)
+from preflight_tui.manifest.manifest import Viewport
+
+
+class Artifact(Document):
+    path: RelativePath
+    sha256: Sha256
+
+
+class Artifacts(Document):
+    screenshot: Artifact
+    design_context: Artifact
+
+
+class ExportedFile(Document):
+    key: Word
+    nodes: Names
+
+
+class ExportedCase(Document):
+    id: Word
+    file_key: Word
+    node_id: Word
+    state: Word
+    route: Word
+    implementation_paths: list[Word]
+    export_scale: Positive
+    viewport: Viewport
+    artifacts: Artifacts
+
+
+class ExportV1(Document, tag_field="version", tag=1):
+    files: Annotated[list[ExportedFile], Limits(min_length=1)]
+    cases: Annotated[list[ExportedCase], Limits(min_length=1)]
+
+    def __post_init__(self) -> None:
+        refuse_repeats("the file key", (file.key for file in self.files))
+        refuse_repeats("the case id", (case.id for case in self.cases))
+        refuse_repeats("the frame", ((c.file_key, c.node_id, c.state, str(c.viewport)) for c in self.cases))
+        declared = {(file.key, node) for file in self.files for node in file.nodes}
+        for case in self.cases:
+            if (case.file_key, case.node_id) not in declared:
+                raise ValueError(f"case {case.id}: node {case.node_id} of {case.file_key} is not in files.")
+        if omitted := declared - {(case.file_key, case.node_id) for case in self.cases}:
+            key, node = min(omitted)
+            raise ValueError(f"cases: node {node} of file {key} has no case. Export that frame.")
+
+
+# Version 2 adds each file's pages, its screens' states and five catalogues.
+
 
 _DEEPEST_VALUE = 32
 
