@@ -1,4 +1,4 @@
-"""The `preflight` command."""
+"""The `preflight` command: it prepares the process, parses the command line and runs one command."""
 
 import gc
 import os
@@ -16,25 +16,17 @@ _COMMANDS_BY_MODULE = {
     "approve": ("validate", "approve"),
     "check": ("check", "resume"),
     "completion": ("completion",),
-    "console": ("console", "watch", "demo"),
+    "console": ("console", "demo"),
     "exec": ("exec",),
     "fix": ("fix",),
-    "inspect": ("status", "report", "schema"),
+    "inspect": ("status", "report", "watch", "schema"),
     "logs": ("logs",),
     "manage": ("init", "pin", "split", "pause", "clean"),
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    for name in ("stdout", "stderr"):
-        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115  (it is None after `>&-`)
-        stream.reconfigure(errors="backslashreplace")
-        setattr(sys, name, stream)
-    # If this was inherited as ignored, every child's exit status would be lost, here and in a launched command.
-    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    # Start-up makes many objects and almost no garbage. Collecting as usual would only slow a short run.
-    gc.set_threshold(100_000)
+    _prepare_process()
     options = parse(sys.argv[1:] if arguments is None else list(arguments))
     try:
         return _run_command(options)
@@ -47,9 +39,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.freeze()  # This spares the collector a last pass over every object as the interpreter exits.
 
 
-def _run_command(options: Namespace) -> int:
-    from preflight_tui.cli.output import guarded  # `--help` and bad usage need none of what this loads
+def _prepare_process() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115  (it is None after `>&-`)
+        stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
+    # If this was inherited as ignored, every child's exit status would be lost, here and in a launched command.
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # Start-up makes many objects and almost no garbage. Collecting as usual would only slow a short run.
+    gc.set_threshold(100_000)
 
-    name = options.name or "console"
+
+def _run_command(options: Namespace) -> int:
+    from preflight_tui.cli.output import guarded, has_terminal  # `--help` and bad usage need none of what this loads
+
+    if options.name:
+        name = options.name
+    elif has_terminal():
+        name = "console"
+    else:
+        name = "status" if options.all else "check"
     module = next(module for module, names in _COMMANDS_BY_MODULE.items() if name in names)
     return guarded(getattr(import_module(f"preflight_tui.cli.{module}"), f"{name}_command"), options)

@@ -1,4 +1,4 @@
-"""`preflight validate`."""
+"""`preflight validate` and `approve`. Both compare the manifest and the settings with the project's files."""
 
 import os
 import shlex
@@ -31,10 +31,10 @@ def validate_command(options: Namespace) -> int:
     disk = review(run).disk
     definition, plan = disk.definition, disk.definition.settings.plan
     is_plan_unwritten = plan and not (run.root / plan).exists()
-    snapshot = look_at_project(run, definition)
-    if problems := (*place_faults(snapshot), *(() if is_plan_unwritten else disk.plan_problems), *disk.export_problems):
-        raise UnusableError(*problems)
-    if problems := tuple(unmatched_step_paths(run, definition)):
+    snapshot = _look_at_project(run, definition)
+    plan_problems = () if is_plan_unwritten else disk.plan_problems
+    problems = [*_place_faults(snapshot), *plan_problems, *disk.export_problems]
+    if problems := problems or list(unmatched_step_paths(run, definition)):
         raise UnusableError(*problems)
     manifest = definition.manifest
     contents = f"{counted(len(manifest.checks), 'check')}, {counted(len(manifest.inputs), 'input')}"
@@ -43,7 +43,7 @@ def validate_command(options: Namespace) -> int:
         say(f"{definition.settings_path} is valid: {counted(len(definition.settings.workers), 'worker')}.")
     if is_plan_unwritten:
         say(f"{plan} is not written yet, which blocks build and validate.")
-    say(*script_notice(run, snapshot))
+    say(*_notifier_notice(run, definition), *_script_notice(run, snapshot))
     return 0
 
 
@@ -53,26 +53,29 @@ def approve_command(options: Namespace) -> int:
 
 
 def approve_files(run: Run, *, only_plan: bool = False, dry_run: bool = False) -> list[str]:
+    """Approve the files as they are, and return the lines that tell what that changed."""
     reviewed = review(run)
-    shown = actions.to_approve(reviewed, only_plan=only_plan)
-    problems = [f"Not included: {text}" for text in (*reviewed.disk.plan_problems, *reviewed.disk.export_problems)]
+    definition = actions.to_approve(reviewed, only_plan=only_plan)
+    notices = [f"Not included: {text}" for text in (*reviewed.disk.plan_problems, *reviewed.disk.export_problems)]
     if not only_plan:
-        snapshot = look_at_project(run, shown)
-        problems += [*(f"Will block: {fault}" for fault in place_faults(snapshot)), *script_notice(run, snapshot)]
-    if not (changed := changes(reviewed.approved, shown)):
-        return [*problems, "Already approved: nothing has changed."]
+        snapshot = _look_at_project(run, definition)
+        notices += [f"Will block: {fault}" for fault in _place_faults(snapshot)]
+        notices += [*_notifier_notice(run, definition), *_script_notice(run, snapshot)]
+    changed = changes(reviewed.approved, definition)
+    if not changed:
+        return [*notices, "Already approved: nothing has changed."]
     if dry_run:
-        return [*difference(changed), *problems, "Nothing was approved. To approve this, leave out --dry-run."]
-    actions.approve(run, shown)
-    return [*difference(changed), *problems, "Approved the plan." if only_plan else "Approved."]
+        return [*difference(changed), *notices, "Nothing was approved. To approve this, leave out --dry-run."]
+    actions.approve(run, definition)
+    return [*difference(changed), *notices, "Approved the plan." if only_plan else "Approved."]
 
 
-def look_at_project(run: Run, definition: Definition) -> Snapshot:
+def _look_at_project(run: Run, definition: Definition) -> Snapshot:
     return Snapshot(run.project, definition, load_identities(run.store), dict)
 
 
-def place_faults(snapshot: Snapshot) -> Iterator[str]:
-    """The faults in each check's `cwd` and `paths`. A folder that a set-up step is yet to make is not one."""
+def _place_faults(snapshot: Snapshot) -> Iterator[str]:
+    """The faults in each check's `cwd` and `paths`. A folder that a setup step is yet to make is not one."""
     root, definition = snapshot.project.root, snapshot.definition
     to_come = [step.creates for step in definition.settings.setup if step.creates and step.lacks_result(root)]
     for check in definition.manifest.checks:
@@ -81,7 +84,7 @@ def place_faults(snapshot: Snapshot) -> Iterator[str]:
             yield f"{definition.manifest_path}: checks[{check.id}]: {blocker.reason}. {blocker.recovery}"
 
 
-def notifier_notice(run: Run, definition: Definition) -> Iterator[str]:
+def _notifier_notice(run: Run, definition: Definition) -> Iterator[str]:
     """Nobody would learn of these faults until the night on which the notifier was needed."""
     if not definition.settings.notify:
         return
@@ -95,8 +98,8 @@ def notifier_notice(run: Run, definition: Definition) -> Iterator[str]:
             yield f"The notifier will not run: {shown(command.argv[0])} is not found. Install it, or correct `notify`."
 
 
-def script_notice(run: Run, snapshot: Snapshot) -> Iterator[str]:
-    yield from notifier_notice(run, snapshot.definition)
+def _script_notice(run: Run, snapshot: Snapshot) -> Iterator[str]:
+    """The scripts that a check runs and that are not pinned, with the command that would pin them."""
     if scripts := unpinned_scripts(snapshot):
         for name, ids in scripts.items():
             yield f"Not pinned: {shown(name)} (used by {listed(ids)}). An agent could edit it without your approval."

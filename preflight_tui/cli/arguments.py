@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line: every command with its flags. `--help` loads little else, so keep its imports light."""
 
 import argparse
 import math
@@ -14,6 +14,47 @@ from preflight_tui.manifest.settings import AGENTS
 NOT_LAUNCHED = 125
 
 
+def parse(arguments: list[str]) -> argparse.Namespace:
+    """The options, with the command's name as `name`. Bad usage ends the process."""
+    parsers = _parsers()
+    if "_ARGCOMPLETE" in os.environ:  # the script of `preflight completion` sets it
+        from preflight_tui.cli.completion import complete
+
+        complete(parsers[""])
+    ours, launch_command = _set_apart(arguments)
+    options, unknown = parsers[""].parse_known_args(ours)
+    parser = parsers[options.name or ""]
+    if stray := unknown or getattr(options, "command", None):
+        hint = ". Give a prompt with --arg, or a whole command after `--`." if options.name == "exec" else ""
+        parser.error(f"unrecognized arguments: {' '.join(stray)}{hint}")
+    if options.all and options.name not in (None, "watch", "status", "clean"):
+        parser.error("--all goes with watch, status, clean, or no command.")
+    if options.all and (options.directory or options.manifest):
+        parser.error("--all covers every project, so it takes neither -C nor --task-preflight.")
+    options.command = launch_command
+    options.arg = [value.removeprefix("=") for value in getattr(options, "arg", ())]
+    return options
+
+
+def _set_apart(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The words for argparse, and the command that follows `exec --`, which may look like our flags.
+
+    Each value of `--arg` gets a `=` in front, since argparse would drop one that is just `--`.
+    """
+    ours: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if word == "--" and "exec" in ours:
+            break
+        if word == "--arg" and (value := next(words, None)) is not None:
+            ours.append(f"--arg=={value}")
+        elif word.startswith("--arg="):
+            ours.append(word.replace("=", "==", 1))
+        else:
+            ours.append(word)
+    return ours, list(words)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.print_usage(sys.stderr)
@@ -21,39 +62,8 @@ class _Parser(argparse.ArgumentParser):
         self.exit(NOT_LAUNCHED if self.prog.endswith(" exec") else 2, f"{self.prog}: {message}\n")
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError("must be a whole number above 0")
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError("must be a number of seconds")
-
-
-def _positive_seconds(text: str) -> float:
-    if not (value := _seconds(text)):
-        raise argparse.ArgumentTypeError("must be a number of seconds above 0")
-    return value
-
-
-def _add_places(parser: argparse.ArgumentParser, default: object) -> None:
-    add = parser.add_argument_group("where").add_argument
-    add("-C", dest="directory", metavar="DIR", type=Path, default=default, help="the project")
-    add("--task-preflight", dest="manifest", metavar="FILE", type=Path, default=default, help="the manifest")
-    add("--state-dir", metavar="DIR", type=Path, default=default, help="where approvals, receipts and logs are kept")
-
-
-def _add_all(parser: argparse.ArgumentParser, text: str) -> None:
-    parser.add_argument("--all", action="store_true", default=argparse.SUPPRESS, help=text)
-
-
 def _parsers() -> dict[str, _Parser]:
+    """Each command's parser by its name, and the top one by an empty name."""
     top = _Parser(
         prog="preflight",
         description="Prove that a coding agent can work in its sandbox before you launch it. "
@@ -64,7 +74,8 @@ def _parsers() -> dict[str, _Parser]:
     top.add_argument("--version", action="version", version=f"preflight {__version__}")
     top.add_argument("--all", action="store_true", help="open the overview of every project and worktree")
     _add_places(top, None)
-    top.set_defaults(json=False, junit=None)
+    top.set_defaults(json=False, junit=None)  # any command may end with a report of an error
+    # With neither a command nor a terminal, it is `check`.
     top.set_defaults(phase=None, only=None, execution=None, force=False, jobs=None, approve=False)
     commands = top.add_subparsers(dest="name", metavar="COMMAND", parser_class=_Parser)
 
@@ -140,30 +151,33 @@ def _parsers() -> dict[str, _Parser]:
     return {"": top, **commands.choices}
 
 
-def parse(arguments: list[str]) -> argparse.Namespace:
-    """`exec` takes users' text, which may look like our flags, so that is set apart first."""
-    ours: list[str] = []
-    theirs: list[str] = []
-    words = iter(arguments)
-    for word in words:
-        if word == "--" and "exec" in ours:
-            theirs = list(words)
-        elif word == "--arg" and (value := next(words, None)) is not None:
-            ours.append(f"--arg=={value}")  # argparse would drop a value that is just `--`
-        else:
-            ours.append(word.replace("--arg=", "--arg==", 1) if word.startswith("--arg=") else word)
-    parsers = _parsers()
-    if "_ARGCOMPLETE" in os.environ:  # the script of `preflight completion` sets it
-        from preflight_tui.cli.completion import complete
+def _add_places(parser: argparse.ArgumentParser, default: object) -> None:
+    add = parser.add_argument_group("where").add_argument
+    add("-C", dest="directory", metavar="DIR", type=Path, default=default, help="the project")
+    add("--task-preflight", dest="manifest", metavar="FILE", type=Path, default=default, help="the manifest")
+    add("--state-dir", metavar="DIR", type=Path, default=default, help="where approvals, receipts and logs are kept")
 
-        complete(parsers[""])
-    options, unknown = parsers[""].parse_known_args(ours)
-    if unknown or getattr(options, "command", None):
-        hint = ". Give a prompt with --arg, or a whole command after `--`." if options.name == "exec" else ""
-        parsers[options.name or ""].error(f"unrecognized arguments: {' '.join(unknown or options.command)}{hint}")
-    if options.all and options.name not in (None, "watch", "status", "clean"):
-        parsers[options.name].error("--all goes with watch, status, clean, or no command.")
-    if options.all and (options.directory or options.manifest):
-        parsers[options.name or ""].error("--all covers every project, so it takes neither -C nor --task-preflight.")
-    options.command, options.arg = theirs, [value[1:] for value in getattr(options, "arg", ())]
-    return options
+
+def _add_all(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument("--all", action="store_true", default=argparse.SUPPRESS, help=text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number above 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("must be a number of seconds")
+
+
+def _positive_seconds(text: str) -> float:
+    if not (value := _seconds(text)):
+        raise argparse.ArgumentTypeError("must be a number of seconds above 0")
+    return value

@@ -1,4 +1,4 @@
-"""Answering a shell that asks how to complete a command line. It runs no check and writes nothing."""
+"""Completion in a shell: the script that sets it up, and the answers. It runs no check and writes nothing."""
 
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -10,6 +10,11 @@ from preflight_tui.cli.output import emit
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.manifest.definition import Definition, read_definition
 from preflight_tui.verdict.run import find_run
+
+
+def completion_command(options: Namespace) -> int:
+    emit(shellcode(["preflight"], shell=options.shell, use_defaults=False))
+    return 0
 
 
 def complete(parser: ArgumentParser) -> None:
@@ -46,8 +51,3 @@ def _definition(options: Namespace) -> Definition | None:
         return read_definition(run.root, path, *approved).definition if path else None
     except (UnusableError, OSError, RuntimeError):  # the last is for `~` with an unknown user
         return None
-
-
-def completion_command(options: Namespace) -> int:
-    emit(shellcode(["preflight"], shell=options.shell, use_defaults=False))
-    return 0

@@ -1,22 +1,31 @@
-"""`preflight status`."""
+"""The commands that only read: `status`, `report`, `watch` and `schema`. `logs` has a module of its own."""
 
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from preflight_tui.cli.output import as_json, conclude, emit, note, run_of, say
+from preflight_tui.cli.output import (
+    BLOCKED,
+    NO_VERDICT,
+    READY,
+    UNUSABLE,
+    as_json,
+    conclude,
+    emit,
+    has_terminal,
+    note,
+    run_of,
+    say,
+)
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import Status
 from preflight_tui.manifest.manifest import Manifest
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.reporting.overview import NO_PROJECTS, arranged, overview, summarise
-from preflight_tui.reporting.report import report as json_report
-from preflight_tui.reporting.report import report_of_all
+from preflight_tui.reporting.report import report, report_of_all
 from preflight_tui.reporting.text import held_elsewhere
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.projects import KnownProject, held_in_worktrees, known_projects, view_now
 from preflight_tui.verdict.run import find_state_dir
-from preflight_tui.verdict.view import RunView
 
 
 def status_command(options: Namespace) -> int:
@@ -29,7 +38,7 @@ def status_command(options: Namespace) -> int:
 
 
 def _status_of_all(options: Namespace) -> int:
-    """The exit code is 0 only if every project is READY. It is 1 if any is BLOCKED, and otherwise 3."""
+    """It is READY only if every project is, and BLOCKED if any is."""
     state_dir = find_state_dir(options.state_dir)
     views = {project: view_now(project) for project in known_projects(state_dir)}
     summaries = arranged(summarise(project, view, _branch(project)) for project, view in views.items())
@@ -38,7 +47,9 @@ def _status_of_all(options: Namespace) -> int:
     else:
         say(*overview(summaries) if summaries else [NO_PROJECTS.format(state_dir)])
     statuses = {view.status for view in views.values()}
-    return 0 if statuses == {Status.READY} else 1 if Status.BLOCKED in statuses else 3
+    if statuses == {Status.READY}:
+        return READY
+    return BLOCKED if Status.BLOCKED in statuses else NO_VERDICT
 
 
 def _branch(project: KnownProject) -> str:
@@ -48,20 +59,35 @@ def _branch(project: KnownProject) -> str:
 
 
 def report_command(options: Namespace) -> int:
-    from preflight_tui.reporting.documents import junit, markdown  # the XML library is slow to load
+    from preflight_tui.reporting.documents import junit, markdown  # it loads an XML library
 
     view = Observer(run_of(options)).view()
-    formats: dict[str, Callable[[RunView], str]] = {
-        "markdown": markdown,
-        "junit": junit,
-        "json": lambda v: as_json(json_report(v)),
-    }
-    emit(formats[options.format](view))
-    return 2 if view.errors else 0
+    if options.format == "json":
+        emit(as_json(report(view)))
+    else:
+        emit(junit(view) if options.format == "junit" else markdown(view))
+    return UNUSABLE if view.errors else 0
+
+
+def watch_command(options: Namespace) -> int:
+    if not has_terminal():
+        raise UnusableError("`preflight watch` needs a terminal. Use `preflight status` here.")
+
+    from preflight_tui.console.app import run_console  # it loads Textual
+    from preflight_tui.console.overview_screen import OverviewScreen
+    from preflight_tui.console.watch_screen import WatchScreen
+    from preflight_tui.live.watched_overview import WatchedOverview
+    from preflight_tui.live.watched_project import WatchedProject
+
+    if options.all:
+        with closing(WatchedOverview(find_state_dir(options.state_dir))) as projects:
+            return run_console(lambda: OverviewScreen(projects))
+    with closing(WatchedProject(run_of(options))) as project:
+        return run_console(lambda: WatchScreen(project))
 
 
 def schema_command(options: Namespace) -> int:
-    from preflight_tui.manifest.validation import json_schema
+    from preflight_tui.manifest.validation import json_schema  # it loads pydantic
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     emit(as_json(dialect | json_schema(Manifest if options.document == "manifest" else Settings)))

@@ -1,12 +1,9 @@
-"""`preflight init`."""
+"""The commands that write the project's files (`init`, `pin`, `split`) or act on its run (`pause`, `clean`)."""
 
 from argparse import Namespace
 from contextlib import chdir
 
 from preflight_tui import actions
-from preflight_tui.actions import forget_gone
-from preflight_tui.authoring.init import write_starter
-from preflight_tui.authoring.pin import pin as pin_inputs
 from preflight_tui.cli.output import note, run_of, say
 from preflight_tui.common.bundle import design_helper
 from preflight_tui.common.errors import UnusableError
@@ -15,20 +12,21 @@ from preflight_tui.verdict.run import find_state_dir
 
 
 def init_command(options: Namespace) -> int:
+    from preflight_tui.authoring.init import write_starter  # it loads PyYAML, which would delay a pause
+
     say(*write_starter(run_of(options), options.agent), "", "Read them, then run `preflight`.")
     return 0
 
 
 def pin_command(options: Namespace) -> int:
+    from preflight_tui.authoring.pin import pin  # it loads pydantic
+
     run = run_of(options)
-    base = run.root if options.directory else None
-    changes = pin_inputs(
-        run, [base / path if base else path.absolute() for path in options.paths], design=options.design
-    )
-    say(
-        *changes,
-        "This change is not approved yet: run `preflight approve`." if changes else "The inputs are up to date.",
-    )
+    paths = [run.root / path if options.directory else path.absolute() for path in options.paths]
+    if changes := pin(run, paths, design=options.design):
+        say(*changes, "This change is not approved yet: run `preflight approve`.")
+    else:
+        say("The inputs are up to date.")
     return 0
 
 
@@ -60,7 +58,7 @@ def clean_command(options: Namespace) -> int:
 
 
 def _forget_gone_projects(options: Namespace) -> int:
-    outcomes = list(forget_gone(find_state_dir(options.state_dir)))
+    outcomes = list(actions.forget_gone(find_state_dir(options.state_dir)))
     for root, why_kept in outcomes:
         name = shown(str(root))
         say(f"Kept {name}, which has gone, because {why_kept}." if why_kept else f"Forgot {name}, which has gone.")

@@ -1,4 +1,7 @@
-"""What every command shares: finding the run, and turning a view or an error into an exit code."""
+"""What every command shares: its exit code, its closing report, and writing to the standard streams.
+
+`say` and `emit` write a command's result to standard output. `note` writes all else to standard error.
+"""
 
 import json
 import os
@@ -14,11 +17,12 @@ from preflight_tui.common.files import naming
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import coloured, plain
 from preflight_tui.reporting.report import report, unusable_view
-from preflight_tui.reporting.text import Pen, summary
+from preflight_tui.reporting.text import RESET, summary
 from preflight_tui.verdict.run import Run, find_run
 from preflight_tui.verdict.view import RunView
 
-UNUSABLE = 2
+READY, BLOCKED, UNUSABLE, NO_VERDICT = range(4)
+"""The exit codes."""
 
 
 def run_of(options: Namespace) -> Run:
@@ -26,13 +30,16 @@ def run_of(options: Namespace) -> Run:
 
 
 def exit_code(view: RunView) -> int:
-    return UNUSABLE if view.errors else {Status.READY: 0, Status.BLOCKED: 1}.get(view.status, 3)
+    if view.errors:
+        return UNUSABLE
+    return {Status.READY: READY, Status.BLOCKED: BLOCKED}.get(view.status, NO_VERDICT)
 
 
 def conclude(view: RunView, options: Namespace, phases: Sequence[str] | None = None) -> int:
+    """Report the view in the forms that were asked for, and return its exit code."""
     note(*view.errors)
     if options.junit:
-        from preflight_tui.reporting.documents import junit
+        from preflight_tui.reporting.documents import junit  # it loads an XML library
 
         junit_path, options.junit = options.junit, None  # if this fails, the error is reported without it
         write_output(junit_path, junit(view))
@@ -44,24 +51,16 @@ def conclude(view: RunView, options: Namespace, phases: Sequence[str] | None = N
 
 
 def guarded(handler: Callable[[Namespace], int], options: Namespace) -> int:
+    """Run a command. An error that ends it is reported like a verdict, so that `--json` and `--junit` still hold."""
     try:
         return handler(options)
     except BrokenPipeError:
         raise
     except (UnusableError, OSError) as error:
         view = unusable_view(problems_of(error))
-    return guarded(lambda _: conclude(view, options), options) if options.junit else conclude(view, options)
-
-
-@contextmanager
-def _writing(stream: TextIO) -> Iterator[None]:
-    """Give up a stream that fails, or Python would try it again at exit and replace our status with 120."""
-    try:
-        yield
-    except OSError as error:
-        with open(os.devnull, "wb") as void:
-            os.dup2(void.fileno(), stream.fileno())
-        raise OSError(error.errno, error.strerror, stream.name) from error
+    if options.junit:  # writing that file may fail in its turn
+        return guarded(lambda _: conclude(view, options), options)
+    return conclude(view, options)
 
 
 def has_terminal() -> bool:
@@ -69,6 +68,7 @@ def has_terminal() -> bool:
 
 
 def emit(document: str) -> None:
+    """Write a document exactly as it is."""
     with _writing(sys.stdout):
         sys.stdout.write(document)
         sys.stdout.flush()
@@ -76,18 +76,18 @@ def emit(document: str) -> None:
 
 def say(*lines: str) -> None:
     with _writing(sys.stdout):
-        Pen(sys.stdout).write(*lines)
+        _write_lines(sys.stdout, lines)
 
 
 def say_part(text: str) -> None:
     """As `say`, for a line that will go on."""
     with _writing(sys.stdout):
-        sys.stdout.write(coloured(text) if Pen(sys.stdout).has_colour else plain(text))
+        sys.stdout.write(coloured(text) if _has_colour(sys.stdout) else plain(text))
 
 
 def note(*lines: str) -> None:
     with suppress(OSError), _writing(sys.stderr):  # a terminal that has gone must not prevent the clean-up
-        Pen(sys.stderr).write(*lines)
+        _write_lines(sys.stderr, lines)
 
 
 def as_json(data: object) -> str:
@@ -104,3 +104,28 @@ def write_output(path: Path, text: str) -> None:
     with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
+
+
+def _write_lines(stream: TextIO, lines: Sequence[str]) -> None:
+    """No escape sequence gets through but colour, and that only to a terminal."""
+    text = "".join(f"{line}\n" for line in lines)
+    if _has_colour(stream):
+        stream.write(coloured(text) + (RESET if "\x1b" in text else ""))
+    else:
+        stream.write(plain(text))
+    stream.flush()
+
+
+def _has_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+@contextmanager
+def _writing(stream: TextIO) -> Iterator[None]:
+    """Give up a stream that fails, or Python would try it again at exit and replace our status with 120."""
+    try:
+        yield
+    except OSError as error:
+        with open(os.devnull, "wb") as void:
+            os.dup2(void.fileno(), stream.fileno())
+        raise OSError(error.errno, error.strerror, stream.name) from error

@@ -17,6 +17,13 @@ from preflight_tui.console.driver import TerminalDriver
 from preflight_tui.console.styling import text
 
 
+def run_console(make_screen: Callable[[], BaseScreen]) -> int:
+    """Show a screen until the operator quits. The exit code is 0 unless a signal or an error ended it."""
+    app = Console(make_screen)
+    app.run()
+    return app.return_code or 0
+
+
 class Console(App[None]):
     CSS_PATH = "console.tcss"
     TITLE = "Preflight"

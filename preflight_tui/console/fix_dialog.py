@@ -112,7 +112,7 @@ class FixDialog(ModalScreen[bool], Follower):
     def _acceptance(self) -> str:
         """What `y` would do."""
         proof = self.fixing.proof
-        if not proof or all(finding.proven is None for finding in proof.findings):
+        if not proof or not proof.has_helped:
             return ""
         if not proof.grants:
             return "check again"
@@ -214,9 +214,8 @@ def _trial_lines(tried: Sequence[Trial], width: int) -> Iterator[Content]:
 def _changed_lines(proven: Proof, width: int) -> Iterator[Content]:
     """In a line that was edited, the words that are new stand out."""
     removed: list[str] = []
-    for line in proven.difference():
-        sign, rest = line[0], shown(line[1:]).lstrip(" ")
-        indent = len(line[1:]) - len(line[1:].lstrip(" "))
+    for sign, line in proven.difference():
+        rest, indent = shown(line).lstrip(" "), len(line) - len(line.lstrip(" "))
         style = {"+": "$text-success", "-": "$text-error"}.get(sign, MUTED)
         if sign == "+":
             body = _with_new_words(removed.pop(0) if removed else "", rest)

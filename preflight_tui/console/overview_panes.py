@@ -282,7 +282,7 @@ def _paragraphs(summary: Summary) -> Iterator[Content]:
 
 def _about_launch(summary: LaunchSummary) -> Iterator[Content]:
     condition, launch = summary.condition, summary.launch
-    words = text(f"{condition.symbol} {summary.result.removesuffix('.')}", f"bold {colour(condition.status)}")
+    words = text(f"{condition.symbol} {summary.result}", f"bold {colour(condition.status)}")
     yield words + text(f" · {summary.when}" if summary.when else "", MUTED)
     if changes := changes_sentence(launch):
         yield text(changes)

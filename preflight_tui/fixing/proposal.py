@@ -1,4 +1,7 @@
-"""The stages of a fix, as values: what could be tried, each trial, and what was proven."""
+"""A fix as values: what could be tried, each trial, and what was proven.
+
+Their wording follows them, since the console and the command line share it. Nothing here runs or writes anything.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from difflib import unified_diff
@@ -14,7 +17,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.difference import Change, changes
 from preflight_tui.manifest.settings import Settings
 
-NO_CANDIDATES = "No change to the settings is known that could help."
+_NO_CANDIDATES = "No change to the settings is known that could help."
 _NO_EVIDENCE = "Its output points to no change to the settings."
 
 
@@ -110,10 +113,15 @@ class Proof(Record):
     def grants(self) -> list[tuple[Target, Grant]]:
         return [(finding.target, grant) for finding in self.findings for grant in finding.proven or ()]
 
-    def difference(self) -> Iterator[str]:
-        """The changed lines and those next to them, each after a `+`, a `-` or a space."""
+    @property
+    def has_helped(self) -> bool:
+        """Whether any target now passes, with a change of its own or without."""
+        return any(finding.proven is not None for finding in self.findings)
+
+    def difference(self) -> list[tuple[str, str]]:
+        """The changed lines and those next to them, each with its sign: `+`, `-` or a space."""
         lines = list(unified_diff(self.proposal.text.splitlines(), (self.text or "").splitlines(), n=2, lineterm=""))
-        return (" …" if line.startswith("@@") else line for line in lines[3:])
+        return [(" ", "…") if line.startswith("@@") else (line[0], line[1:]) for line in lines[3:]]
 
 
 def outside_notice(proposal: Proposal) -> str:
@@ -134,7 +142,7 @@ def trial_title(trial: Trial) -> str:
 
 
 def without_candidates(target: Target) -> list[str]:
-    return [_NO_EVIDENCE if target.may_run_outside else NO_CANDIDATES, *target.advice]
+    return [_NO_EVIDENCE if target.may_run_outside else _NO_CANDIDATES, *target.advice]
 
 
 def granted(target: Target, grant: Grant) -> str:
@@ -156,7 +164,7 @@ def conclusion(finding: Finding) -> Iterator[str]:
     elif finding.trials:
         yield f"Nothing helped {target.label}."
     elif not finding.untried:
-        yield f"{target.label}: {NO_CANDIDATES}"
+        yield f"{target.label}: {_NO_CANDIDATES}"
     if finding.untried:
         names = listed([grant.name for grant in finding.untried], 8)
         yield f"Not tried for {target.label}, since only you can choose them, as with `preflight fix --allow`: {names}."

@@ -1,1 +1,1 @@
-"""A view as text, JSON, JUnit or Markdown, and hints for known failures."""
+"""A view as text, JSON, JUnit or Markdown, and the wording that these share with the console."""

@@ -10,7 +10,7 @@ from preflight_tui.reporting.launches import (
     changes_sentence,
     clock_time,
     duration,
-    launch_detail,
+    launch_remark,
     launch_word,
     own_edits_sentence,
     result_sentence,
@@ -28,9 +28,10 @@ from preflight_tui.reporting.wording import (
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView
 
+_COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
 
 def junit(view: RunView) -> str:
-    """Only READY passes. What has no verdict is skipped if it was not asked for, and is otherwise an error."""
     root = ElementTree.Element("testsuites", name="preflight")
     if view.errors:
         suite = ElementTree.SubElement(root, "testsuite", name="preflight")
@@ -38,33 +39,31 @@ def junit(view: RunView) -> str:
         ElementTree.SubElement(case, "error", message=plain(view.errors[0])).text = plain("\n".join(view.errors))
     for phase in view.phases:
         suite = ElementTree.SubElement(root, "testsuite", name=phase.phase)
-        for item in phase.items:
-            duration = f"{sum(probe.duration for _, probe in item.probes):.3f}"
-            case = ElementTree.SubElement(
-                suite, "testcase", classname=f"preflight.{phase.phase}", name=item.label, time=duration
-            )
-            if values := _properties(item):
-                properties = ElementTree.SubElement(case, "properties")
-                for name, value in values.items():
-                    ElementTree.SubElement(properties, "property", name=name, value=value)
-            if item.status is Status.BLOCKED:
-                advice = "\n".join([*item.recoveries, *map(str, item.hints)])
-                ElementTree.SubElement(case, "failure", message=plain(item.reason)).text = plain(advice)
-                ElementTree.SubElement(case, "system-out").text = _tail(item, view)
-            elif view.paused_in or item.status not in (Status.READY, Status.PENDING):
-                ElementTree.SubElement(case, "error", message=Status.PAUSED if view.paused_in else item.status)
-            elif item.status is Status.PENDING:
-                ElementTree.SubElement(case, "skipped", message="not run")
+        suite.extend(_test_case(item, view) for item in phase.items)
     for element in (root, *root):
-        for attribute, tag in {
-            "tests": "testcase",
-            "failures": "failure",
-            "errors": "error",
-            "skipped": "skipped",
-        }.items():
+        for attribute, tag in _COUNTED_TAGS.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _test_case(item: Item, view: RunView) -> ElementTree.Element:
+    """Only READY passes. What has no verdict is skipped if it was not asked for, and is otherwise an error."""
+    took = sum(probe.duration for _, probe in item.probes)
+    case = ElementTree.Element("testcase", classname=f"preflight.{item.phase}", name=item.label, time=f"{took:.3f}")
+    if values := _properties(item):
+        properties = ElementTree.SubElement(case, "properties")
+        for name, value in values.items():
+            ElementTree.SubElement(properties, "property", name=name, value=value)
+    if item.status is Status.BLOCKED:
+        advice = "\n".join([*item.recoveries, *map(str, item.hints)])
+        ElementTree.SubElement(case, "failure", message=plain(item.reason)).text = plain(advice)
+        ElementTree.SubElement(case, "system-out").text = _tail(item, view)
+    elif view.paused_in or item.status not in (Status.READY, Status.PENDING):
+        ElementTree.SubElement(case, "error", message=Status.PAUSED if view.paused_in else item.status)
+    elif item.status is Status.PENDING:
+        ElementTree.SubElement(case, "skipped", message="not run")
+    return case
 
 
 def _properties(item: Item) -> dict[str, str]:
@@ -103,16 +102,11 @@ def _markdown(view: RunView) -> Iterator[str]:
 
 def _launches(view: RunView) -> Iterator[str]:
     if view.launches:
-        yield from (
-            "",
-            "### Launches",
-            "",
-            "| id | phase | role | started | result | took | changes |",
-            "|---" * 7 + "|",
-        )
+        yield from ("", "### Launches", "")
+        yield from ("| id | phase | role | started | result | took | changes |", "|---|---|---|---|---|---|---|")
     for launch in view.launches:
         took = duration(launch)
-        why = "" if launch_detail(launch) == took else launch_detail(launch)
+        why = launch_remark(launch)
         result = " · ".join(filter(None, (f"{launch_symbol(launch)} {launch_word(launch)}", why)))
         cells = (launch.id, launch.worker.phase, launch.worker.role, clock_time(launch.started), result, took)
         yield f"| {' | '.join(map(_literal, (*cells, changes_sentence(launch))))} |"

@@ -11,15 +11,15 @@ def launch_word(launch: Launch) -> str:
     return launch.outcome if launch.outcome in ("succeeded", "failed", "timed out") else launch.state
 
 
-def launch_detail(launch: Launch) -> str:
-    """A few words to follow `launch_word`."""
+def launch_remark(launch: Launch) -> str:
+    """What `launch_word` leaves out, if anything, such as its exit status."""
     if launch.state == "running":
         return f"pid {launch.pid}"
     if launch.outcome in ("lost", "unknown"):
         return "status unknown"
     if launch.recording and launch.outcome == "failed":
         return launch.recording.signal or f"exit {launch.recording.exit_code}"
-    return launch.cause or duration(launch)
+    return launch.cause or ""
 
 
 def duration(launch: Launch) -> str:
@@ -33,20 +33,24 @@ def duration(launch: Launch) -> str:
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
-def result_sentence(launch: Launch, subject: str = "It") -> str:
-    """How a launch that has ended did so."""
+def result_sentence(launch: Launch) -> str:
+    return f"It {how_it_ended(launch)}."
+
+
+def how_it_ended(launch: Launch) -> str:
+    """For a launch that has ended, the words that follow its name in a sentence."""
     recording = launch.recording
     if not recording:
-        return f"{subject} has ended with an unknown status, as it was not recorded."
+        return "has ended with an unknown status, as it was not recorded"
     match launch.outcome:
         case "succeeded":
-            return f"{subject} exited 0 after {duration(launch)}."
+            return f"exited 0 after {duration(launch)}"
         case "timed out":
-            return f"{subject} timed out after {duration(launch)}, and was ended."
+            return f"timed out after {duration(launch)}, and was ended"
         case "failed":
             how = f"was killed by {recording.signal}" if recording.signal else f"exited {recording.exit_code}"
-            return f"{subject} {how} after {duration(launch)}."
-    return f"{subject} has ended with an unknown status: Preflight was killed, or could not store the result."
+            return f"{how} after {duration(launch)}"
+    return "has ended with an unknown status: Preflight was killed, or could not store the result"
 
 
 def changes_sentence(launch: Launch) -> str:
@@ -81,3 +85,11 @@ def own_edits_sentence(launch: Launch) -> str:
 
 def clock_time(moment: float | None) -> str:
     return "" if moment is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def roughly(seconds: float) -> str:
+    """A length of time in its largest unit, such as `3h`."""
+    for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f}{unit}"
+    return "<1m"

@@ -1,4 +1,7 @@
-"""How pressing a project or a launch is, and how the overview marks that."""
+"""The overview of every project: each in a few words, in the order in which the operator should see them.
+
+The console draws these summaries, and `status --all` prints them.
+"""
 
 import time
 from collections import Counter, defaultdict
@@ -9,7 +12,7 @@ from pathlib import Path
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Hint, Status
 from preflight_tui.common.text import plain, shown
-from preflight_tui.reporting.launches import damage_sentences, launch_word, result_sentence
+from preflight_tui.reporting.launches import damage_sentences, how_it_ended, launch_word, roughly
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.text import marked
 from preflight_tui.reporting.wording import blocked_items, how_to_resume
@@ -89,29 +92,26 @@ class LaunchSummary(Record):
 
     @property
     def label(self) -> str:
-        word = "cancelled" if self.launch.cause == "cancelled" else launch_word(self.launch)
-        return f"{shown(self.launch.worker.role)} {'lost' if self.launch.outcome == 'lost' else word}"
+        launch = self.launch
+        if launch.outcome == "lost":
+            word = "lost"
+        else:
+            word = "cancelled" if launch.cause == "cancelled" else launch_word(launch)
+        return f"{shown(launch.worker.role)} {word}"
 
     @property
     def when(self) -> str:
         """How long it has been as it is, if that is known."""
         launch = self.launch
         if launch.is_live:
-            return f"for {_roughly(time.time() - (launch.started or launch.at))}"
+            return f"for {roughly(time.time() - (launch.started or launch.at))}"
         ended = launch.recording and launch.recording.ended
-        return f"{_roughly(time.time() - ended)} ago" if ended else ""
+        return f"{roughly(time.time() - ended)} ago" if ended else ""
 
     @property
     def result(self) -> str:
         """How it ended, or how it stands if it has not."""
-        return result_sentence(self.launch, shown(self.launch.worker.role)) if self.launch.outcome else self.label
-
-
-def _roughly(seconds: float) -> str:
-    for unit, length in (("d", 86_400), ("h", 3_600), ("m", 60)):
-        if seconds >= length:
-            return f"{seconds // length:.0f}{unit}"
-    return "<1m"
+        return f"{shown(self.launch.worker.role)} {how_it_ended(self.launch)}" if self.launch.outcome else self.label
 
 
 class Concern(Record):

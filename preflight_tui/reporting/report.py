@@ -1,6 +1,6 @@
 """The JSON report. Programs read it: add fields freely, but never change or remove one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,7 @@ def report(view: RunView) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
         "status": view.status.value,
-        "errors": list(
-            dict.fromkeys([*view.errors, *(b.reason for gate in gates for b in gate.blockers), *_step_errors(steps)])
-        ),
+        "errors": list(dict.fromkeys([*view.errors, *_errors([*gates, *steps])])),
         "project": str(view.root),
         "attempt": view.attempt,
         "phases": {phase.phase: _phase(phase) for phase in view.phases},
@@ -31,24 +29,14 @@ def report(view: RunView) -> dict[str, Any]:
         "checks": [_item(item, view) for item in view.items if item.kind == "check"],
         "workers": _workers(view),
         "design": _design(view),
-        "launches": [
-            {
-                "id": launch.id,
-                "role": launch.worker.role,
-                "phase": launch.worker.phase,
-                "provider": launch.worker.provider,
-                "pid": launch.pid,
-                "status": launch.state,
-                "cause": launch.cause,
-                "errors": [blocker.reason for blocker in launch.blockers],
-                "warnings": list(launch.warnings),
-                "checks": [_item(i, view) for i in view.rows if i.launch == launch and i.kind != "launch"],
-                **_launch_result(launch, view),
-            }
-            for launch in view.launches
-        ],
+        "launches": [_launch(launch, view) for launch in view.launches],
         "damaged_launches": list(view.damaged_launches),
     }
+
+
+def launch_report(view: RunView, cause: str | None, *, is_held: bool = False) -> dict[str, Any]:
+    """`cause` says why nothing was launched."""
+    return report(view) | {"launched": not cause, "held": is_held, "cause": cause}
 
 
 def report_of_all(views: Iterable[RunView]) -> dict[str, Any]:
@@ -64,48 +52,20 @@ def unusable_view(problems: tuple[str, ...]) -> RunView:
     return RunView(here, Path(), Status.BLOCKED, errors=problems)
 
 
-def launch_report(view: RunView, cause: str | None, *, is_held: bool = False) -> dict[str, Any]:
-    """`cause` says why nothing was launched."""
-    return report(view) | {"launched": not cause, "held": is_held, "cause": cause}
-
-
-def _launch_result(launch: Launch, view: RunView) -> dict[str, Any]:
-    recording, log = launch.recording or Recording(launch.pid, launch.born), view.log_of(launch)
-    return {
-        "started": launch.started,
-        "ended": recording.ended,
-        "outcome": launch.outcome,
-        "exit_code": recording.exit_code,
-        "signal": recording.signal,
-        "timed_out": recording.timed_out,
-        "head_before": recording.head_before,
-        "head_after": recording.head_after,
-        "changed_files": None if recording.changed_files is None else list(recording.changed_files),
-        "changed_count": recording.changed_count,
-        "log": str(log) if log else None,
-        "notes": list(recording.notes),
-    }
-
-
-def _design(view: RunView) -> list[dict[str, Any]]:
-    cases = next((phase.design for phase in view.phases if phase.design), [])
-    return [case.data() for case in cases]
-
-
 def _phase(phase: PhaseView) -> dict[str, Any]:
     return {
         "status": phase.status.value,
-        "errors": [
-            *(blocker.reason for item in phase.items if item.kind == "gate" for blocker in item.blockers),
-            *_step_errors(phase.items),
-        ],
+        "errors": _errors(phase.items),
         "receipt": str(phase.receipt) if phase.receipt else None,
         "staled_by": phase.staled_by.id if phase.staled_by else None,
     }
 
 
-def _step_errors(items: Iterable[Item]) -> list[str]:
-    return [f"setup step {item.name}: {blocker.reason}" for item in items if item.step for blocker in item.blockers]
+def _errors(items: Sequence[Item]) -> list[str]:
+    """What blocks the gates among the items, and then the setup steps."""
+    of_gates = [blocker.reason for item in items if item.kind == "gate" for blocker in item.blockers]
+    of_steps = [f"setup step {item.name}: {blocker.reason}" for item in items if item.step for blocker in item.blockers]
+    return of_gates + of_steps
 
 
 def _item(item: Item, view: RunView) -> dict[str, Any]:
@@ -145,6 +105,35 @@ def _item(item: Item, view: RunView) -> dict[str, Any]:
     }
 
 
+def _launch(launch: Launch, view: RunView) -> dict[str, Any]:
+    recording, log = launch.recording or Recording(launch.pid, launch.born), view.log_of(launch)
+    own_items = [item for item in view.rows if item.launch == launch and item.kind != "launch"]
+    return {
+        "id": launch.id,
+        "role": launch.worker.role,
+        "phase": launch.worker.phase,
+        "provider": launch.worker.provider,
+        "pid": launch.pid,
+        "status": launch.state,
+        "cause": launch.cause,
+        "errors": [blocker.reason for blocker in launch.blockers],
+        "warnings": list(launch.warnings),
+        "checks": [_item(item, view) for item in own_items],
+        "started": launch.started,
+        "ended": recording.ended,
+        "outcome": launch.outcome,
+        "exit_code": recording.exit_code,
+        "signal": recording.signal,
+        "timed_out": recording.timed_out,
+        "head_before": recording.head_before,
+        "head_after": recording.head_after,
+        "changed_files": None if recording.changed_files is None else list(recording.changed_files),
+        "changed_count": recording.changed_count,
+        "log": str(log) if log else None,
+        "notes": list(recording.notes),
+    }
+
+
 def _workers(view: RunView) -> list[dict[str, Any]]:
     ran = [(result, probe) for item in view.rows for result, probe in item.probes if probe.has_run]
     # That an agent starts says nothing of its permissions.
@@ -172,3 +161,8 @@ def _is_attested(facts: Facts, probes: list[Probe]) -> bool:
     if facts.is_rehearsed:
         return {probe.was_sandboxed for probe in probes} - {None} == {True}
     return bool(probes) and facts.has_os_sandbox
+
+
+def _design(view: RunView) -> list[dict[str, Any]]:
+    cases = next((phase.design for phase in view.phases if phase.design), [])
+    return [case.data() for case in cases]

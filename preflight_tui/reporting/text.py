@@ -1,10 +1,10 @@
-"""The report for a person at a terminal or reading a CI log."""
+"""Lines for a person at a terminal or reading a CI log: a verdict, why it blocks, and an attempt's progress.
 
-import os
-import time
+They are always in colour. Whoever writes them takes that out where it is not wanted.
+"""
+
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
 
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import coloured, listed, plain, shown
@@ -20,6 +20,7 @@ from preflight_tui.reporting.wording import (
     how_to_resume,
     in_brief,
     reach,
+    running_time,
     state_word,
     symbol_of,
     tally,
@@ -31,45 +32,34 @@ from preflight_tui.state.results import Probe, Result
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import PhaseView, RunView
 
-_COLOURS = {Status.READY: "32", Status.BLOCKED: "1;31", Status.RUNNING: "36", Status.PENDING: "2"}
-_BOLD, DIM, _YELLOW = "1", "2", "33"
-
-
-class Pen:
-    """Writes to a stream, letting no escape sequence through but colour, and that only to a terminal."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self.has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-
-    def write(self, *lines: str) -> None:
-        text = "".join(f"{line}\n" for line in lines)
-        self._stream.write(coloured(text) + "\x1b[0m" * ("\x1b" in text) if self.has_colour else plain(text))
-        self._stream.flush()
+BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+RESET = "\x1b[0m"
+_COLOURS = {Status.READY: GREEN, Status.BLOCKED: f"{BOLD};{RED}", Status.RUNNING: CYAN, Status.PENDING: DIM}
 
 
 def styled(text: str, code: str) -> str:
-    return f"\x1b[{code}m{text}\x1b[0m"
+    return f"\x1b[{code}m{text}{RESET}"
 
 
 def marked(status: Status, text: str) -> str:
-    return styled(text, _COLOURS.get(status, _YELLOW))
+    return styled(text, _COLOURS.get(status, YELLOW))
 
 
 def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
-    for phase in view.phases:
-        if phases is None or phase.phase in phases:
-            yield from _phase(phase, view)
-    for warning in warnings_of(item for item in view.rows if phases is None or item.phase in phases):
-        yield ""
-        yield f"{styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {plain(warning)}"
-    if notice := helper_notice((item for item in view.rows if phases is None or item.phase in phases), view):
-        yield ""
-        yield styled(notice, DIM)
-    yield from _failed_launches(view, phases)
+    """The whole verdict, or that of some phases: each row, the warnings, what blocks, and a last line."""
+    asked = [phase for phase in view.phases if phases is None or phase.phase in phases]
+    rows = [item for phase in asked for item in (*phase.items, *phase.launches)]
+    for phase in asked:
+        yield from _phase(phase, view)
+    for warning in warnings_of(rows):
+        yield from _warning(plain(warning))
+    if notice := helper_notice(rows, view):
+        yield from ("", styled(notice, DIM))
+    for item in rows:
+        if item.has_failed and item.launch:
+            yield from _failed_launch(item, item.launch, view)
     for launch_id in view.damaged_launches:
-        yield ""
-        yield f"{styled(f'{WARNING_SYMBOL} Warning:', _YELLOW)} {' '.join(damage_sentences(launch_id))}"
+        yield from _warning(" ".join(damage_sentences(launch_id)))
     yield from explanations(view, phases)
     yield ""
     yield f"{marked(view.status, view.status)}  {tally(view, phases)}"
@@ -80,37 +70,43 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
 
 
 def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
-    workers = "".join(f"  {view.facts[w.id]}" for w in phase.workers if w.id in view.facts)
-    note = styled("  no checks" * (not phase.checks) + workers, DIM)
-    yield f"{styled(phase.phase.capitalize(), _BOLD)}  {marked(phase.status, phase.status)}{note}"
-    items = [
-        i for i in (*phase.items, *phase.launches) if (i.kind, i.name, i.status) != ("gate", "approval", Status.READY)
-    ]
+    notes = [] if phase.checks else ["no checks"]
+    notes += [str(view.facts[worker.id]) for worker in phase.workers if worker.id in view.facts]
+    heading = f"{styled(phase.phase.capitalize(), BOLD)}  {marked(phase.status, phase.status)}"
+    yield heading + styled("".join(f"  {note}" for note in notes), DIM)
+    rows = (*phase.items, *phase.launches)
+    items = [item for item in rows if (item.kind, item.name, item.status) != ("gate", "approval", Status.READY)]
     width = max((len(item.label) for item in items), default=0)
     state_width = max([8, *(len(state_word(item)) for item in items)])
     for item in items:
         indent = "    " if item.launch and item.kind != "launch" else "  "
-        words = "not run" * (item.status is Status.PENDING)
-        if item.kind == "launch" and item.launch:
-            words = f"launch {item.launch.id}" if item.launch.recording else "launch"
-        # Why a step ran, such as that its folder is missing, is no longer so once it is done.
-        is_outdated = item.status is Status.PENDING or (item.step and item.status is Status.READY)
-        why = item.changed or [in_brief(() if is_outdated else item.ran_because)]
-        notes = styled(" · ".join(filter(None, (words, detail(item), reach(item), *why))), DIM)
-        columns = f"{item.label:{width}}  {state_word(item):{state_width}} {notes}"
+        columns = f"{item.label:{width}}  {state_word(item):{state_width}} {styled(_row_notes(item), DIM)}"
         yield f"{indent}{marked(item.status, symbol_of(item))} {columns}"
     if phase.staled_by:
         yield f"  {own_edits_sentence(phase.staled_by)}"
 
 
-def _failed_launches(view: RunView, phases: Sequence[str] | None) -> Iterator[str]:
-    for item in view.rows:
-        if item.has_failed and item.launch and (phases is None or item.phase in phases):
-            yield ""
-            yield marked(item.status, f"{SYMBOLS[item.status]} launch {item.name}")
-            yield from (f"  {line}" for line in (result_sentence(item.launch), changes_sentence(item.launch)) if line)
-            if log := view.log_of(item.launch):
-                yield from _log_end(log)
+def _row_notes(item: Item) -> str:
+    if item.kind == "launch" and item.launch:
+        lead = f"launch {item.launch.id}" if item.launch.recording else "launch"
+    else:
+        lead = "not run" if item.status is Status.PENDING else ""
+    # Why a step ran, such as that its folder is missing, is no longer so once it is done.
+    is_outdated = item.status is Status.PENDING or (item.step and item.status is Status.READY)
+    why = item.changed or [in_brief(() if is_outdated else item.ran_because)]
+    return " · ".join(filter(None, (lead, detail(item), reach(item), *why)))
+
+
+def _warning(text: str) -> tuple[str, str]:
+    return "", f"{styled(f'{WARNING_SYMBOL} Warning:', YELLOW)} {text}"
+
+
+def _failed_launch(item: Item, launch: Launch, view: RunView) -> Iterator[str]:
+    yield ""
+    yield marked(item.status, f"{SYMBOLS[item.status]} launch {item.name}")
+    yield from (f"  {line}" for line in (result_sentence(launch), changes_sentence(launch)) if line)
+    if log := view.log_of(launch):
+        yield from _log_end(log)
 
 
 def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
@@ -121,28 +117,25 @@ def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator
         yield from (f"  {blocker.reason}" for blocker in item.blockers)
         if item.kind == "gate" and view.review and view.review.approved:
             yield from (f"  {line}" for line in difference(view.review.changes_behind(item.name)))
-        yield from _evidence(item, view)
+        if (found := item.most_relevant_probe) and found[1].status is Status.BLOCKED:
+            yield from _log_end(view.folder / found[1].log, item.key_line)
         yield from _labelled("RECOVERY", "\n".join(item.recoveries))
         for hint in item.hints:
             yield from _labelled("Likely", f"{hint.cause}\n{hint.fix}")
         yield from _labelled("Withheld", withheld_notice(item, view))
 
 
-def _evidence(item: Item, view: RunView) -> Iterator[str]:
-    if (found := item.most_relevant_probe) and found[1].status is Status.BLOCKED:
-        yield from _log_end(view.folder / found[1].log, item.key_line)
-
-
 def _log_end(path: Path, key_line: str = "") -> Iterator[str]:
     if tail := log_tail(path, 20):
-        yield from (f"  {styled('│', DIM)} {coloured(line)[:1000]}\x1b[0m" for line in tail.split("\n"))
+        yield from (f"  {styled('│', DIM)} {coloured(line)[:1000]}{RESET}" for line in tail.split("\n"))
     yield from _labelled("Log", str(path))
     yield from _labelled("Key line", "" if tail.endswith(key_line) else key_line)
 
 
 def _labelled(label: str, text: str) -> Iterator[str]:
-    for index, line in enumerate(plain(text).splitlines()):
-        yield f"  {styled(f'{label * (not index):9}', _BOLD)} {line}"
+    for line in plain(text).splitlines():
+        yield f"  {styled(label.ljust(9), BOLD)} {line}"
+        label = ""
 
 
 def difference(changes: Sequence[Change]) -> Iterator[str]:
@@ -150,7 +143,18 @@ def difference(changes: Sequence[Change]) -> Iterator[str]:
 
     for sign, line in diff_lines(changes):
         signed = shown(f"{sign} {line}" if sign else line)
-        yield signed if sign == " " else styled(signed, {"": _BOLD, "-": "31", "+": "32"}[sign])
+        yield signed if sign == " " else styled(signed, {"": BOLD, "-": RED, "+": GREEN}[sign])
+
+
+def held_elsewhere(heading: str, held: Sequence[tuple[Path, Launch]]) -> Iterator[str]:
+    """What a checkout says of the launches that are held in its worktrees."""
+    if held:
+        yield ""
+        yield marked(Status.PAUSED, heading)
+        for root, launch in held:
+            reason = f": {shown(launch.blockers[0].reason)}" if launch.blockers else ""
+            yield f"  {shown(launch.worker.role)} in {shown(str(root))}{reason}"
+        yield "Run `preflight status --all` to see every worktree."
 
 
 def progress_line(result: Result) -> str | None:
@@ -164,7 +168,7 @@ def progress_line(result: Result) -> str | None:
 
 def still_running_line(results: Collection[Result]) -> str:
     """The probes that are running. Between probes, as while an agent starts or the copy is made, what comes next."""
-    running = [f"{_name(result)} {_clock(probe)}" for result in results if (probe := _running_probe(result))]
+    running = [f"{_name(result)} {running_time(probe)}" for result in results if (probe := _running_probe(result))]
     if running:
         return styled(f"… still running: {listed(running)}", DIM)
     waiting = [_name(result) for result in results if result.status in (Status.PENDING, Status.RUNNING)]
@@ -178,18 +182,3 @@ def _running_probe(result: Result) -> Probe | None:
 def _name(result: Result) -> str:
     name = f"{result.name} ({result.role})" if result.role else result.name
     return f"setup {name}" if result.kind == "step" else name
-
-
-def _clock(probe: Probe) -> str:
-    elapsed = f"{max(time.time() - probe.started, 0):.0f}s"
-    return f"{elapsed}/{probe.timeout:g}s" if probe.timeout else elapsed
-
-
-def held_elsewhere(heading: str, held: Sequence[tuple[Path, Launch]]) -> Iterator[str]:
-    if held:
-        yield ""
-        yield marked(Status.PAUSED, heading)
-        for root, launch in held:
-            reason = f": {shown(launch.blockers[0].reason)}" if launch.blockers else ""
-            yield f"  {shown(launch.worker.role)} in {shown(str(root))}{reason}"
-        yield "Run `preflight status --all` to see every worktree."

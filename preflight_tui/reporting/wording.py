@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from preflight_tui.common.status import Status
-from preflight_tui.common.text import listed, seconds
-from preflight_tui.reporting.launches import launch_detail, launch_word
+from preflight_tui.common.text import counted, listed, seconds
+from preflight_tui.reporting.launches import duration, launch_remark, launch_word, roughly
 from preflight_tui.state.launches import Launch
+from preflight_tui.state.results import Probe
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView, launch_status
 from preflight_tui.workspace.environment import secrets_among
@@ -23,7 +24,6 @@ SYMBOLS = {
 }
 WARNING_SYMBOL = "▲"
 _LONGEST_REASON = 40
-_UNITS_OF_AGE = ((86400, "d"), (3600, "h"), (60, "m"))
 _LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
 
@@ -42,7 +42,7 @@ def state_word(item: Item) -> str:
 def detail(item: Item) -> str:
     """A few words to follow the item's name and state."""
     if item.kind == "launch" and item.launch:
-        return launch_detail(item.launch)
+        return launch_remark(item.launch) or duration(item.launch)
     if item.stopped_by and item.status is Status.PENDING:
         return f"see the {item.stopped_by} gate"
     if summary := next((result.summary for result in item.results if result.summary), ""):
@@ -52,21 +52,37 @@ def detail(item: Item) -> str:
     probes = [probe for _, probe in item.probes]
     for probe in probes:
         if probe.status is Status.RUNNING and probe.timeout:
-            return f"{max(time.time() - probe.started, 0):.0f}s/{probe.timeout:g}s"
+            return running_time(probe)
     if item.status is Status.RUNNING:
-        return "failing" if item.blockers else "" if item.is_workspace_only else "copy next"
+        if item.blockers:
+            return "failing"
+        return "" if item.is_workspace_only else "copy next"
     took = seconds(sum(probe.duration for probe in probes)) if probes and item.status is not Status.PENDING else ""
     return f"{took}, partly reused, {age(item)}" if age(item) else took
 
 
+def short_detail(item: Item) -> str:
+    """As `detail`, for a narrow row. It leaves out what the row's state already says, and any aside."""
+    launch = item.launch if item.kind == "launch" else None
+    if launch and launch.cause == "blocked" and launch.state not in ("running", "ended"):
+        return ""
+    if item.kind == "gate" and item.name in ("approval", "plan"):
+        return ""
+    if item.kind == "gate" and item.name == "design" and item.results and item.results[0].summary:
+        return counted(len(item.results[0].design), "case")
+    return detail(item)
+
+
+def running_time(probe: Probe) -> str:
+    """How long a probe has run, and how long it may."""
+    elapsed = f"{max(time.time() - probe.started, 0):.0f}s"
+    return f"{elapsed}/{probe.timeout:g}s" if probe.timeout else elapsed
+
+
 def age(item: Item) -> str:
     """How old its reused result is, if it has one."""
-    if (elapsed := item.age) is None:
-        return ""
-    for length, unit in _UNITS_OF_AGE:
-        if elapsed >= length:
-            return f"{elapsed // length}{unit} old"
-    return "<1m old"
+    elapsed = item.age
+    return "" if elapsed is None else f"{roughly(elapsed)} old"
 
 
 def reach(item: Item) -> str:
