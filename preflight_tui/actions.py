@@ -95,8 +95,8 @@ def clean(run: Run, on_wait: Callable[[str], object]) -> bool:
 def forget_gone(state_dir: Path) -> Iterator[tuple[Path, str | None]]:
     """Remove the stored state of projects that have gone. Yields each, with the reason if it had to be kept."""
     for store in filter(was_left_behind, stores_in(state_dir)):  # it has the logs from before its project moved
-        with attempt_lock(store, "preflight clean", lambda: True, lambda holder: None) as lock:
-            if lock is not None:
+        with attempt_lock(store, "preflight clean", lambda: True) as lock:
+            if lock.descriptor is not None:
                 retention.clear(store, None)
     projects = known_projects(state_dir)
     gone = [project for project in projects if project.has_gone()]
@@ -107,8 +107,8 @@ def forget_gone(state_dir: Path) -> Iterator[tuple[Path, str | None]]:
 
 
 def _forget(store: Store) -> str | None:
-    with attempt_lock(store, "preflight clean", lambda: True, lambda holder: None) as lock:
-        if lock is None:
+    with attempt_lock(store, "preflight clean", lambda: True) as lock:
+        if lock.descriptor is None:
             return "it is still being checked"
         if live := [launch for launch in read_launches(store) if launch.is_live]:
             return f"a launch is still {live[0].state} there, as process {live[0].pid}"

@@ -7,15 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PHASES, Phase
-from preflight_tui.launching.admitter import Admission
-from preflight_tui.launching.launch import launch as launch_worker
-from preflight_tui.launching.launch_request import LaunchRequest
-from preflight_tui.launching.open_input import open_input_notice
-from preflight_tui.launching.refusal import Refusal
+from preflight_tui.launching.admit import Admission, admit
+from preflight_tui.launching.command import open_input_notice
+from preflight_tui.launching.request import LaunchListener, LaunchRequest, Refusal
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.wording import blocked_items
 from preflight_tui.state.outputs import own_outputs, writing_to
@@ -72,23 +69,35 @@ def launch(
     if retry is not None and not retry > 0:
         raise ValueError("retry must be a number of seconds above 0")
     wait = wait or wait_timeout is not None or retry is not None
-    request = LaunchRequest(phase, role, tuple(command), tuple(args), wait, wait_timeout, retry=retry)
-    checking = AttemptRequest("launch", environment=dict(os.environ if env is None else env), on_note=_LOG.info)
-
-    def start(admission: Admission) -> "subprocess.Popen[Any]":
-        admitted = admission.command
-        if popen.get("stdin") is None and (notice := open_input_notice(admitted)):
-            _LOG.warning(notice)
-        return start_process(
-            admitted.argv, executable=admitted.executable, cwd=admitted.folder, env=admitted.environment, **popen
-        )
-
+    environment = dict(os.environ if env is None else env)
+    request = LaunchRequest("launch", phase, role, tuple(command), tuple(args), wait, wait_timeout, retry, environment)
     try:
         run = find_run(*(Path(path) if path else None for path in (project, manifest, state_dir)))
         with writing_to(run.store, own_outputs(), run.project):
-            outcome = launch_worker(run, request, checking, start)
+            admitted = admit(run, request, _Logging(), lambda: False)
+            outcome = _start(admitted, popen) if isinstance(admitted, Admission) else admitted
     except (UnusableError, OSError) as error:
         raise RefusedError("invalid", Refusal.of_error(error).view, phase) from error
     if isinstance(outcome, Refusal):
         raise RefusedError(outcome.cause, outcome.view, phase)
     return outcome
+
+
+class _Logging(LaunchListener):
+    def note(self, text: str) -> None:
+        _LOG.info(text)
+
+
+def _start(admission: Admission, popen: Mapping[str, Any]) -> "subprocess.Popen[Any] | Refusal":
+    command = admission.command
+    with admission.record.cancelled_on_error():
+        try:
+            if popen.get("stdin") is None and (notice := open_input_notice(command)):
+                _LOG.warning(notice)
+            process = start_process(
+                command.argv, executable=command.executable, cwd=command.folder, env=command.environment, **popen
+            )
+        except OSError as error:
+            return admission.withdraw(Refusal.of_error(error))
+    admission.started(process.pid)
+    return process

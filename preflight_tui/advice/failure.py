@@ -75,7 +75,6 @@ class Cache(Record):
 
 
 class Failure(Record):
-    reason: str
     project: Project
     blockers: tuple[Blocker, ...] = ()
     output: str = ""
@@ -113,7 +112,7 @@ class Failure(Record):
     @cached_property
     def text(self) -> str:
         """The words of other programs: what the blockers quote, and then the output. None of it is Preflight's."""
-        return "\n".join([*(each.quoted for each in self.blockers), self.reason, _searchable(self.output)])
+        return "\n".join([*(each.quoted for each in self.blockers), _searchable(self.output)])
 
     @cached_property
     def mentions(self) -> str:

@@ -19,7 +19,7 @@ class Grant(Record):
     pass_env: str | None = None
     link: str | None = None
     opens: tuple[Path, ...] = ()
-    """The files and folders that it opens to the agent or the copy. `fixing.limits` judges them."""
+    """The files and folders that it opens to the agent or the copy. `fixing.candidates` judges them."""
     needs_consent: bool = False
     """Whether the operator must choose it by name before it is even tried."""
     warning: str = ""

@@ -25,7 +25,7 @@ from preflight_tui.common.text import listed, shown
 from preflight_tui.workspace.environment import secrets_among
 
 
-class Rule(Record):
+class HintRule(Record):
     """It applies if the failure shows `sign`, and `when` agrees. The sign "" is in every failure.
 
     `when` gets the failure and what the sign is about, as `Failure.find` gives it. In `cause` and `fix`, `{0}` stands
@@ -49,7 +49,9 @@ class Rule(Record):
         return Hint(cause=self.cause.format(subject, **values), fix=self.fix.format(subject, **values))
 
 
-def hints_for(failure: Failure, agent_rules: Iterable[Rule], toolchain_rules: Iterable[Rule]) -> tuple[Hint, ...]:
+def hints_for(
+    failure: Failure, agent_rules: Iterable[HintRule], toolchain_rules: Iterable[HintRule]
+) -> tuple[Hint, ...]:
     """The hint of the first rule that applies, trying them from the most specific to the most general."""
     if hint := _denied_cache(failure):
         return (hint,)
@@ -122,27 +124,27 @@ def _withheld_name(failure: Failure, _: str) -> str | None:
 
 _CAUSED_BY_PREFLIGHT = (
     # The copy's path comes first, since a failure that it causes may also mention an ignored file, such as the socket.
-    Rule(
+    HintRule(
         _SOCKET_PATH_TOO_LONG,
         "The source copy's path is longer than the workspace's, and a socket's path there outgrows the system's limit "
         "(108 bytes on Linux).",
         f"Put the socket in a temporary folder, or {_SKIP_THE_COPY}.",
         fails_only_in_copy,
     ),
-    Rule(
+    HintRule(
         r"(direnv): error .*\.envrc is blocked",
         "{0} trusts a folder by its path, and the source copy has another.",
         f"Leave {{0}} out of the command, or {_SKIP_THE_COPY}.",
         fails_only_in_copy,
     ),
-    Rule(
+    HintRule(
         "",
         "It seems to need {0}, which Git ignores and a clean checkout lacks.",
         "If it is generated or only for this machine, add `link: [{0}]` to the settings. "
         "If it is source, run `git add -f {0}`.",
         _ignored_file,
     ),
-    Rule(
+    HintRule(
         "",
         "{0} is withheld from probes and workers, because it looks like a secret.",
         "If they may see it, add `pass_env: [{0}]` to the settings and approve.",
@@ -181,47 +183,47 @@ def _command_fails_only_in_copy(failure: Failure, _: str) -> bool:
 
 
 _GENERAL = (
-    Rule(
+    HintRule(
         r"Executable doesn't exist|Playwright has no browser|executable: .* is not (?:on PATH|an executable file)",
         "The browser is not installed.",
         "Install Chromium, and set `executable` in the browser config if it is not on PATH.",
     ),
-    Rule(
+    HintRule(
         PROGRAM_NOT_FOUND,
         "The script's first line names {0}, which does not exist.",
         "Correct that line, and save the script with LF line ends.",
         _missing_interpreter,
     ),
-    Rule(
+    HintRule(
         PROGRAM_NOT_FOUND,
         "{0} is not installed, or not on the probe's PATH.",
         "Install it, or give its full path in the check's argv.",
         lambda failure, name: not failure.is_only_in_copy and "/" not in name,
     ),
-    Rule(
+    HintRule(
         Sign(r"\d: (?:exec: )?(\S+): Permission denied", Kind.NOT_EXECUTABLE),
         "{0} is not executable.",
         "Run `chmod +x {0}`.",
         _lacks_mode,
     ),
-    Rule(
+    HintRule(
         r"Address already in use|EADDRINUSE",
         "Another process has the port, perhaps a check running beside this one.",
         "Stop that process, use port 0, or list this check under `exclusive` in the settings.",
     ),
-    Rule(
+    HintRule(
         Sign(kind=Kind.TIMED_OUT),
         "It printed nothing before its deadline, so it is probably waiting for a lock or the network.",
         "Try it in the console's shell (s). If it is only slow, raise timeout_seconds.",
         lambda failure, _: not failure.output.strip(),
     ),
-    Rule(
+    HintRule(
         "",
         "The error is about a credential, and Preflight withheld {0}.",
         "If it needs one and may see it, add the name to `pass_env` in the settings and approve.",
         _withheld_credentials,
     ),
-    Rule(
+    HintRule(
         "",
         "It passes in the workspace, so it probably needs an ignored file, which the source copy lacks, or the "
         "workspace's own path.",

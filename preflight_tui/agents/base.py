@@ -1,20 +1,24 @@
-"""What Preflight asks of every provider."""
+"""What Preflight asks of every agent, and of every place where a probe can run."""
 
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Generic, TypeVar
 
 from msgspec import field
 
+from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.grant import Grant
+from preflight_tui.advice.hints import HintRule
 from preflight_tui.agents.command_line import Parsed
 from preflight_tui.agents.credentials import Credentials
 from preflight_tui.agents.worker import Facts, Worker
-from preflight_tui.common.blockers import Blocker
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Hint
 from preflight_tui.manifest.settings import AGENTS
@@ -23,14 +27,6 @@ from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import Environment, Variables
 from preflight_tui.workspace.project import Project
-
-if TYPE_CHECKING:
-    from preflight_tui.advice.failure import Failure
-    from preflight_tui.advice.grant import Grant
-    from preflight_tui.advice.hints import Rule
-
-OnRead = Callable[[str, str | None], None]
-"""Takes a path, and what went wrong in reading it, if anything did."""
 
 
 class Job(Record):
@@ -80,55 +76,92 @@ class Invocation(Record):
         """The environment with its secrets still in it, for working out the agent's configuration."""
         return {**self.inherited, **self.role_env}
 
-    def scrubbed(self, credentials: Credentials | None = None) -> Environment:
+    def scrubbed(self, credentials: Credentials) -> Environment:
         """The launch's environment, which keeps the agent's own credentials."""
-        needs = credentials or Credentials()
-        return needs.environment_of_launch(self.inherited, self.passed, self.role_env)
+        return credentials.environment_of_launch(self.inherited, self.passed, self.role_env)
 
 
-class Prober(Protocol):
-    """Somewhere that a probe can run: the runner, or a worker's adapter."""
+class AgentConfig:
+    """An agent as one launch would find it configured. It is read from files and variables, and starts no process."""
+
+    start_up_edit = ""
+    """If it is known how the agent edits the project's files as it starts, a clause that tells the operator."""
+    configured_variables: Mapping[str, str] = {}
+    """What its own settings add to a command's environment. The secrets among them are masked."""
+    traits: Mapping[str, str] = {}
+    """What binds its results, but is only a part of a file."""
+
+    def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        """`environment` is the agent's own, from inside any wrapper, with its secrets still in it.
+
+        Raises `BlockedError` if the worker would not start in this project as it is configured.
+        """
+        self.invocation, self.environment = invocation, environment
+        self.worker, self.project, self.root = invocation.worker, invocation.project, invocation.project.root
+        self.user_home = Path(environment.get("HOME") or Path.home())
+        self.facts = Facts(role=self.worker.role, provider=self.worker.provider)
+
+    def files(self) -> list[str]:
+        """Its programs, configuration, rules, hooks and shell start-up files, also those that don't exist yet."""
+        return []
+
+    def setting_behind(self, name: str) -> Hint | None:
+        """The setting by which the agent's shell has another value for a variable than its launch, or has none."""
+        return None
+
+
+class Prober(ABC):
+    """Somewhere that a probe can run: the runner, or a worker."""
 
     environment: Environment
     facts: Facts
 
-    def probe(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
+    @abstractmethod
+    def probe(self, job: Job, supervisor: Supervisor, sink: Sink) -> Exit:
         """Run the job and pass its output to `sink`. Raises `BlockedError` if the job never got to run."""
 
     def by_hand(self, job: Job) -> Command:
         """The nearest that an operator can come to the probe from a terminal."""
+        return Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
 
     def turn(self) -> AbstractContextManager[object]:
         """Enter this around each probe. It waits, if this prober takes only one at a time."""
         return nullcontext()
 
 
-class WorkerProber(Prober, Protocol):
+class WorkerProber(Prober):
     """Probes one worker during one attempt, and then supplies its launch's environment.
 
-    Making an adapter starts no process, so an attempt that reuses every result never starts the agent.
+    Making one starts no process, so an attempt that reuses every result never starts the agent.
     """
 
-    worker: Worker
-    start_up_edit: str = ""
-    """If the agent edits the project's files as it starts, a clause that tells the operator so."""
     warnings: Sequence[str] = ()
     """What may still cut the agent's run short, but does not block. It is known once `started` has been entered."""
-    must_run_alone: bool = False
+    must_run_alone = False
     """Whether its probes disturb the project while they run. It is known once `started` has been entered."""
     hooks: Sequence[str] = ()
     """The agent's hooks that run during its probes, each by its event and command. The list grows as they run."""
-    traits: Mapping[str, str] = {}
-    """What binds its results, but is only a part of a file."""
+
+    def __init__(self, config: AgentConfig, environment: Environment) -> None:
+        """`environment` is the launch's, without the secrets that it may not have."""
+        self._bound_config, self.environment = config, environment
+        self.worker, self.traits, self.start_up_edit = config.worker, config.traits, config.start_up_edit
+        self.facts = config.facts.but(withheld=environment.withheld)
 
     def files(self) -> list[str]:
-        """The agent's programs and configuration files, also those that don't exist yet. They bind its results."""
+        """The files that bind its results."""
+        return self._bound_config.files()
 
-    def started(self, host: Supervisor) -> AbstractContextManager[object]:
+    @abstractmethod
+    def started(self, supervisor: Supervisor) -> AbstractContextManager[object]:
         """Enter this before the first probe, and leave it after the last.
 
         It holds whatever probes share, such as a process. Raises `BlockedError` if no probe can go through.
         """
+
+    @abstractmethod
+    def read(self, files: Mapping[str, Path], supervisor: Supervisor, jobs: int) -> Iterator[tuple[str, str | None]]:
+        """Have the worker read each file whole. Yields each name, with what went wrong if anything did."""
 
     def require_permitted(self, job: Job, sink: Sink) -> None:
         """Ask the agent for the job, and intercept it before it starts. Raises `BlockedError` if it refuses.
@@ -137,11 +170,8 @@ class WorkerProber(Prober, Protocol):
         """
         return
 
-    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> None:
-        """Have the worker read each file whole, and compare what it got."""
-
     def setting_behind(self, name: str) -> Hint | None:
-        """The setting by which the agent's shell has another value for a variable than its launch, or has none."""
+        """As `AgentConfig.setting_behind`. Only a rehearsal sees the variables of the agent's shell."""
         return None
 
     def launch_traits(self) -> dict[str, str]:
@@ -153,68 +183,91 @@ class WorkerProber(Prober, Protocol):
         return ()
 
 
-class Agent(Protocol):
-    """All that Preflight knows about one agent. Its package has one of these as `PROVIDER`."""
+def error_line(output: str, pattern: str = r"(?i)error\b") -> str:
+    """The first line that starts with the pattern, or else the last one."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    return next((line for line in lines if re.match(pattern, line)), lines[-1] if lines else "")
+
+
+Config = TypeVar("Config", bound=AgentConfig)
+
+
+class Agent(Record, Generic[Config], kw_only=True):
+    """All that Preflight knows about one agent. Its package makes one, as `AGENT`, from the parts in its files."""
 
     title: str
     package: str = ""
     """Its name on npm, by which it is recognised behind `npx`."""
     own_names: Sequence[str] = ()
     """The names of the files and folders that hold its configuration. `fix` never opens one."""
-    has_helper: bool = False
-    """Whether the helper method can probe it. If not, it is always rehearsed."""
-    starter_command: Sequence[str] = ()
-    """The plainest unattended launch."""
-    demo_env: Mapping[str, str] = {}
-    """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
-    starter_note: str = ""
-    """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
+
+    # Its command line
+    read_arguments: Callable[[Sequence[str]], Parsed]
+    """Picks out the arguments of a launch command that bear on what the agent may do."""
+    waits_for_end_of_input: Callable[[Sequence[str], bool], bool] = lambda arguments, has_data: False
+    """Whether it does no work until a pipe on its standard input is closed, given whether that pipe has data."""
+
+    # Its configuration and its login
+    configure: Callable[[Invocation, Mapping[str, str]], Config]
+    credentials: Callable[[Config], Credentials] = lambda config: Credentials()
+    missing_credential: Callable[[Config], Blocker | None] = lambda config: None
+    """Why the real launch would find no credential, as far as files and variables tell."""
+    saved_logins: Callable[[Config], Iterable[str]] = lambda config: ()
+    """Their names, where only the running agent can tell which one it needs. They bind the agent gate."""
+    without_login: Callable[[Path, str], Mapping[str, str | None]] = lambda home, url: {}
+    """Variables under which it finds no saved login and no address but the given one, whatever its arguments.
+
+    It gets an empty folder for its configuration. None unsets a variable.
+    """
+
+    # How it is probed
+    rehearsal: Callable[[Invocation], WorkerProber] | None = None
+    helper: Callable[[Invocation], WorkerProber] | None = None
+    """The prober for a worker that is not rehearsed."""
+
+    # Advice
+    start_failure: Callable[[str], str] = error_line
+    """Finds the line that says why the agent ended, in its standard output and error."""
+    hint_rules: Sequence[HintRule] = ()
+    grants: Callable[[Failure, Worker], Iterable[Grant]] = lambda failure, worker: ()
+    """The changes to the role that might clear a failure, from the narrowest to the widest.
+
+    None may be full access, or may skip permissions.
+    """
+    denials: Callable[[Facts], str | None] = lambda facts: None
+    """A sentence on what a worker's commands can't do, if more is known than whether it has a sandbox."""
     network_fix: str = ""
     """A sentence on how to allow sockets in its sandbox."""
 
-    def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
-        """The launch command that `init` writes for a role, which must be able to run the jobs in that project."""
-        return self.starter_command
+    # What `init` and `demo` write
+    starter_command: Sequence[str] = ()
+    """The plainest unattended launch."""
+    role_command: Callable[[Path, Sequence[Job], bool], Sequence[str]] | None = None
+    """A launch that may run these jobs in that project, and edit if told so. It is None if the plainest one may."""
+    starter_note: str = ""
+    """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
+    demo_env: Mapping[str, str] = {}
+    """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
 
-    def without_login(self, home: Path, url: str) -> Mapping[str, str | None]:
-        """Variables under which the agent finds no saved login and no address but `url`, whatever its arguments.
-
-        `home` is an empty folder for its configuration. None unsets a variable.
-        """
-        return {}
-
-    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
-        """Pick out the arguments of a launch command that bear on what the agent may do."""
-
-    def waits_for_end_of_input(self, arguments: Sequence[str], *, has_data: bool) -> bool:
-        """Whether it does no work until a pipe on its standard input is closed. `has_data` describes that pipe."""
-        return False
+    def command_for_role(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
+        return self.role_command(root, jobs, may_edit) if self.role_command else self.starter_command
 
     def prober(self, invocation: Invocation) -> WorkerProber:
         """Raises `BlockedError` if the worker would not start in this project as it is configured."""
-
-    def grants(self, failure: "Failure", worker: Worker) -> Iterable["Grant"]:
-        """The changes to the role that might clear the failure, from the narrowest to the widest.
-
-        None may be full access, or may skip permissions.
-        """
-        return ()
-
-    def hint_rules(self) -> Sequence["Rule"]:
-        """Advice for the failures that this agent causes."""
-        return ()
-
-    def denials(self, facts: Facts) -> str:
-        """A sentence on what this worker's commands can't do, for a failure that no rule explains."""
-        if facts.has_os_sandbox:
-            return f"{self.title}'s sandbox limits writes{'' if facts.has_network else ' and the network'}."
-        return f"This {self.title} worker has no OS sandbox, but its shell and environment may differ from yours."
+        if make := self.rehearsal if invocation.worker.rehearsed else self.helper:
+            return make(invocation)
+        raise BlockedError(
+            Kind.CANNOT_PROBE,
+            f"the {invocation.worker.role} worker has `probe: helper`, and {self.title} has no helper",
+            "Set `probe: rehearsal` on the role.",
+        )
 
 
 @cache
-def load_agent(name: str) -> "Agent":
-    provider: Agent = import_module(f"preflight_tui.agents.{name}").AGENT
-    return provider
+def load_agent(name: str) -> Agent[Any]:
+    """An agent's package is imported only when that agent is in use."""
+    agent: Agent[Any] = import_module(f"preflight_tui.agents.{name}").AGENT
+    return agent
 
 
 def agent_of_package(word: str) -> str | None:

@@ -1,48 +1,32 @@
 """Any other program. It can be launched, but nothing is known of its sandbox, so nothing can be probed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from preflight_tui.agents.base import Agent, Invocation, Job, OnRead, WorkerProber, agent_titles
+from preflight_tui.agents.base import Agent, AgentConfig, Invocation, Job, WorkerProber, agent_titles
 from preflight_tui.agents.command_line import Parsed
-from preflight_tui.agents.worker import Facts
+from preflight_tui.agents.credentials import Credentials
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import shown
-from preflight_tui.manifest.settings import COMMAND
 from preflight_tui.process.command import Sink
 from preflight_tui.process.supervisor import Supervisor
 
 
-class OtherCommand(Agent):
-    title = "A command"
-
-    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
-        return Parsed()
-
-    def prober(self, invocation: Invocation) -> WorkerProber:
-        return CommandProber(invocation)
-
-
 class CommandProber(WorkerProber):
     def __init__(self, invocation: Invocation) -> None:
-        self.worker = invocation.worker
-        self.environment = invocation.scrubbed()
-        self.facts = Facts(role=self.worker.role, provider=COMMAND, withheld=self.environment.withheld)
+        super().__init__(AgentConfig(invocation, invocation.unscrubbed), invocation.scrubbed(Credentials()))
 
-    def files(self) -> list[str]:
-        return []
-
-    def started(self, host: Supervisor) -> NoReturn:
+    def started(self, supervisor: Supervisor) -> NoReturn:
         self._refuse()
 
-    def probe(self, job: Job, host: Supervisor, sink: Sink) -> NoReturn:
+    def probe(self, job: Job, supervisor: Supervisor, sink: Sink) -> NoReturn:
         self._refuse()
 
     def by_hand(self, job: Job) -> NoReturn:
         self._refuse()
 
-    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> NoReturn:
+    def read(self, files: Mapping[str, Path], supervisor: Supervisor, jobs: int) -> NoReturn:
         self._refuse()
 
     def _refuse(self) -> NoReturn:
@@ -55,4 +39,4 @@ class CommandProber(WorkerProber):
         )
 
 
-AGENT = OtherCommand()
+AGENT = Agent(title="A command", read_arguments=lambda arguments: Parsed(), configure=AgentConfig, helper=CommandProber)

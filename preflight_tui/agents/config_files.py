@@ -1,9 +1,12 @@
 """Reading an agent's configuration files. Their shape is for the agent to check."""
 
+import io
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from dotenv.parser import parse_stream
 
 from preflight_tui.common.blockers import BlockedError, Kind
 
@@ -16,6 +19,11 @@ def parse_jsonc(text: str) -> Any:
         import json5
 
         return json5.loads(text)
+
+
+def dotenv_variables(text: str) -> dict[str, str]:
+    """The assignments of a `.env` file, with nothing expanded. The agents pass over any other line."""
+    return {each.key: each.value for each in parse_stream(io.StringIO(text)) if each.key and each.value is not None}
 
 
 def read_layer(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:

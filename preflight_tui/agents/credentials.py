@@ -6,7 +6,6 @@ next to any secret of the operator's.
 
 import os
 import re
-import shlex
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import Any
 
 from preflight_tui.common.nested import merged
 from preflight_tui.common.record import Record
+from preflight_tui.common.shell import words_in
 from preflight_tui.common.text import listed
 from preflight_tui.workspace.environment import Environment, resolve, scrub
 from preflight_tui.workspace.git import LOCATION_VARIABLES
@@ -152,8 +152,8 @@ def _names_in(texts: list[str]) -> list[str]:
 
 def _files_named(line: str, root: Path, variables: Mapping[str, str]) -> Iterator[Path]:
     home = variables.get("HOME") or str(Path.home())
-    with suppress(ValueError):  # a line with an open quote, or with a null character
-        for word in shlex.split(line):
+    with suppress(ValueError):  # a line with a null character
+        for word in words_in(line):
             name = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: home, word)
             yield from map(Path, filter(os.path.isfile, [resolve(name, root, variables) or str(root / name)]))
 

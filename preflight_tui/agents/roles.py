@@ -70,10 +70,6 @@ def with_arguments(worker: Worker, arguments: Sequence[str], *, ends_in_prompt: 
     return worker.but(options=tuple(parsed.options), refused=tuple(parsed.refused), rehearsed=rehearsed)
 
 
-def has_prompt(parsed: Parsed) -> bool:
-    return any(word not in parsed.kept for word in parsed.words)
-
-
 def _recognised(parts: Unwrapped) -> str:
     """The provider of a role that names none."""
     if len(parts.program) > 1:
@@ -88,7 +84,7 @@ def _swallowing(parsed: Parsed) -> str:
 
 def _prompt_fault(parsed: Parsed, added: Sequence[str]) -> str:
     is_swallowed = added and not any(word.startswith("-") for word in added)
-    if parsed.open_flag and (is_swallowed or not has_prompt(parsed)):
+    if parsed.open_flag and (is_swallowed or not parsed.has_prompt):
         return _swallowing(parsed)
     return parsed.prompt_fault
 

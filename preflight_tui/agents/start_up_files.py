@@ -6,6 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from preflight_tui.common.shell import tokens_by_command
+
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
+_GENERATED = re.compile(r"/\.?cache/|\.ssh/|ssh[-_.]?(?:agent|env)|\.keychain/|gpg-agent")
+_LONGEST_PATH = 4096
+_LARGEST = 32_000
+"""A larger file is a program, such as nvm.sh. It is bound, but is not searched at every launch."""
+
 
 def start_up_files(shell: str, environment: Mapping[str, str]) -> list[str]:
     home = environment.get("HOME") or str(Path.home())
@@ -20,18 +28,6 @@ def start_up_files(shell: str, environment: Mapping[str, str]) -> list[str]:
     return [shell, "/etc/profile", "/etc/profile.d", *names, *sourced_by(own_files, environment)]
 
 
-_WORD = r"""((?:"[^"\n]*"|'[^'\n]*'|[^\s"';&|()<>])+)"""
-_STATEMENT = re.compile(
-    r"(?:^|[;&|{]|\b(?:then|do|else)\b)[ \t]*"
-    rf"(?:(?:\\?\.|source)[ \t]+|(?:export[ \t]+)?(\w+)=|for[ \t]+(\w+)[ \t]+in[ \t]+){_WORD}"
-)
-_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
-_GENERATED = re.compile(r"/\.?cache/|\.ssh/|ssh[-_.]?(?:agent|env)|\.keychain/|gpg-agent")
-_LONGEST_PATH = 4096
-_LARGEST = 32_000
-"""A larger file is a program, such as nvm.sh. It is bound, but is not searched at every launch."""
-
-
 def sourced_by(files: Iterable[str], environment: Mapping[str, str]) -> list[str]:
     """Conditions are not weighed, and a name that only a command could work out is passed over."""
     variables = {"HOME": str(Path.home()), **environment}
@@ -44,11 +40,9 @@ def sourced_by(files: Iterable[str], environment: Mapping[str, str]) -> list[str
 
 def _named_in(text: str, variables: dict[str, str]) -> Iterator[str]:
     """Notes each assignment in `variables`. A file that the shell writes anew as it starts could never stay bound."""
-    lines = (line for line in text.splitlines() if not line.lstrip().startswith("#"))
-    for statement in (statement for line in lines for statement in _STATEMENT.finditer(line)):
-        assigned, looped, word = statement.groups()
+    for name, word in _assigned_or_sourced(text):
         value = _expanded(word, variables)
-        if name := assigned or looped:
+        if name:
             variables[name] = value[:_LONGEST_PATH]
             if name == "ZDOTDIR" and os.path.isdir(value):
                 yield from (f"{value}/{file}" for file in (".zprofile", ".zshrc", ".zlogin"))
@@ -56,6 +50,20 @@ def _named_in(text: str, variables: dict[str, str]) -> Iterator[str]:
             is_written = _GENERATED.search(value) or re.search(rf">[|>!]?[ \t]*{re.escape(word)}", text)
             paths = sorted(glob.glob(value)) if "*" in value else [value]
             yield from (os.path.normpath(path) for path in paths if not is_written and not os.path.isdir(path))
+
+
+def _assigned_or_sourced(text: str) -> Iterator[tuple[str | None, str]]:
+    """Each variable that gets a value, with the word that it gets. A file that is sourced comes with no name."""
+    for line in text.splitlines():
+        for tokens in tokens_by_command(line):
+            match [token.text for token in tokens]:
+                case ["." | "\\." | "source", word, *_]:
+                    yield None, word
+                case ["for", name, "in", word, *_]:
+                    yield name, word
+                case ["export", first, *_] | [first, *_]:
+                    if assignment := re.fullmatch(r"(\w+)=(.+)", first):
+                        yield assignment[1], assignment[2]
 
 
 def _expanded(word: str, variables: Mapping[str, str]) -> str:

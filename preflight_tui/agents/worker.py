@@ -54,6 +54,12 @@ class Worker(Record):
         return self.program or (self.executable,)
 
     @property
+    def rehearsal(self) -> Rehearsed:
+        """For code that only a rehearsed worker reaches."""
+        assert self.rehearsed
+        return self.rehearsed
+
+    @property
     def is_script(self) -> bool:
         """Whether its program has another name than the agent's, so that the arguments may be its own."""
         return len(self.agent_words) == 1 and os.path.basename(self.agent_words[0]) != self.provider

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from preflight_tui.attempt.fixtures import pin_command
+from preflight_tui.attempt.pins import pin_command
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.status import Hint, Phase, Row, Table
 from preflight_tui.common.text import counted, shown
@@ -37,7 +37,8 @@ def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
         faults = [(pin, blocker) for pin in manifest.inputs if (blocker := _input(pin, found[pin.path], root))]
         faults = faults[:_MOST_BLOCKERS]
         hints = tuple(hint for pin, _ in faults[:5] for hint in _near_misses(pin, found[pin.path], root))
-        blockers, summary = tuple(blocker for _, blocker in faults), counted(len(manifest.inputs), "file")
+        blockers = tuple(blocker.but(subjects=(pin.path,)) for pin, blocker in faults)
+        summary = counted(len(manifest.inputs), "file")
         yield from (gate("inputs", phase, blockers, summary).but(hints=hints) for phase in phases)
     if manifest.runtime_files:
         blockers = tuple(
@@ -45,6 +46,7 @@ def file_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result]:
                 Kind.RUNTIME_FILE_MISSING,
                 f"runtime file {shown(path)} {_not_a_file(identity)}",
                 "Install or restore it. If it has moved, correct runtime_files and approve.",
+                subjects=(path,),
             )
             for path, identity in snapshot.named("runtime files").entries.items()
             if not is_file(identity)
@@ -120,7 +122,7 @@ def design_gates(snapshot: Snapshot, phases: Sequence[Phase]) -> Iterator[Result
             blockers += unlike
         else:
             cases.append(outcome)
-        is_wrong = any(blocker.reason.startswith(f"case {frame.case.id}:") for blocker in blockers)
+        is_wrong = any(frame.case.id in blocker.subjects for blocker in blockers)
         cells = (frame.case.id, str(frame.exported.viewport), str(len(frame.case.context_parts)))
         if is_wrong:
             rows.append(Row(cells=(*cells, "faulty"), wrong=(3,)))

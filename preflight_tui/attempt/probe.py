@@ -1,128 +1,295 @@
-"""One probe, from its start to its verdict."""
+"""Probing an attempt's tasks: start the agents, probe everything in the workspace, and then in the source copy."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
 
-from msgspec import field
-
-from preflight_tui.agents.base import Job, Prober, WorkerProber
+from preflight_tui.agents.base import Job, WorkerProber
+from preflight_tui.agents.credentials import asked_warnings
+from preflight_tui.agents.roles import has_worker_probes
+from preflight_tui.attempt.agent_shell import AgentShell
+from preflight_tui.attempt.base import Attempt
+from preflight_tui.attempt.changes import ChangeDetector, hooks_of, with_reinstall_warnings
+from preflight_tui.attempt.copy import cwd_blockers_in_copy, make_copy
+from preflight_tui.attempt.explain import Explainer, hints_about_start
+from preflight_tui.attempt.plan import Planner
+from preflight_tui.attempt.probers import Probers
+from preflight_tui.attempt.tasks import AgentGateTask, CheckTask, FinishedProbe, Outcome, Site, Task
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import Row, Status, Table
-from preflight_tui.common.text import shown
-from preflight_tui.contracts.design import frames
-from preflight_tui.contracts.judge import judge
-from preflight_tui.manifest.definition import Definition
-from preflight_tui.manifest.manifest import Check
-from preflight_tui.process.command import Exit, StartError
+from preflight_tui.common.status import Context, Status
+from preflight_tui.common.text import listed
+from preflight_tui.process.command import StartError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.process.supervisor import Supervisor
-from preflight_tui.state.results import Probe
+from preflight_tui.state.journal import attempt_folder
+from preflight_tui.state.receipts import save_receipt, withdraw_receipt
+from preflight_tui.state.results import Probe, Result
+from preflight_tui.verdict.review import gate
+from preflight_tui.verdict.snapshot import Snapshot, describe_change
+from preflight_tui.verdict.verdict import AGENT_GATE, WORKER_GATE
+from preflight_tui.workspace.copy import Copy
 
-_MOST_FAULTS = 50
-_LONGEST_QUOTE = 2000
+
+def probe_all(tasks: Sequence[Task], planner: Planner, supervisor: Supervisor) -> None:
+    """Report a result for each task, and leave the attempt with a snapshot from after the last probe."""
+    attempt = planner.attempt
+    attempt.snapshot.named("source")  # as it was before any agent started
+    with ExitStack() as stack:
+        agents = _StartedAgents(supervisor, stack)
+        agents.start(tasks)
+        if edited := _after_start_up_edits(agents.running, attempt):
+            attempt.snapshot = edited
+            tasks = planner.plan()
+            agents.start(tasks)
+        for prober in agents.running:  # a script may have given its agent another sandbox or model
+            attempt.report_facts(prober.worker.id, prober.facts)
+
+        tasks = list(map(_with_warnings_of_worker, tasks))
+        for worker_id, blocker in agents.failures.items():
+            if stopped := [task for task in tasks if task.result.worker == worker_id]:
+                _report_failed_start(stopped, blocker, planner)
+        tasks = [task for task in tasks if task.result.worker not in agents.failures]
+
+        detector = ChangeDetector(attempt.snapshot, attempt.store, agents.running)
+        _Probing(attempt, planner.probers, supervisor, detector).probe(tasks)
+
+    if any(prober.facts.is_rehearsed for prober in agents.running):
+        detector.scan_workspace()  # an agent may edit files as it ends
+    asked = [check.paths for check in attempt.definition.manifest.checks if attempt.request.scope.selects(check)]
+    if change := detector.workspace_blocker([*asked, *(task.source_paths for task in tasks)]):
+        for phase in attempt.workers:
+            attempt.report(gate("source", phase, (change,)))
+    attempt.snapshot = detector.latest
 
 
-class Outcome(Record):
-    blockers: tuple[Blocker, ...] = ()
-    ending: Exit = field(default_factory=Exit)
-    table: Table | None = None
+# Starting the agents
 
-    def masked(self, redactor: Redactor) -> "Outcome":
-        """A structured result is read unmasked, so what quotes it must be masked here."""
 
-        def fit(text: str) -> str:
-            return redactor.text(text)[:_LONGEST_QUOTE]
+class _StartedAgents:
+    """Starts each worker's prober once. They last until the stack closes."""
 
-        blockers = tuple(blocker.masked(fit) for blocker in self.blockers)
-        rows = tuple(row.but(cells=tuple(map(fit, row.cells))) for row in self.table.rows) if self.table else ()
-        return self.but(blockers=blockers, table=self.table and self.table.but(rows=rows))
+    def __init__(self, supervisor: Supervisor, stack: ExitStack) -> None:
+        self._supervisor, self._stack = supervisor, stack
+        self.running: list[WorkerProber] = []
+        self.failures: dict[str, Blocker] = {}
+        """Why a prober could not start, by worker id."""
 
-    def applied_to(self, probe: Probe, duration: float) -> Probe:
-        """The probe's record, now that it has ended."""
-        return probe.but(
-            status=Status.BLOCKED if self.blockers else Status.READY,
-            exit_code=self.ending.code,
-            timed_out=self.ending.timed_out,
-            was_sandboxed=self.ending.was_sandboxed,
-            duration=round(duration, 3),
-            table=self.table,
+    def start(self, tasks: Sequence[Task]) -> None:
+        for prober in filter(None, (task.worker_prober for task in tasks)):
+            if prober in self.running or prober.worker.id in self.failures:
+                continue
+            try:
+                self._stack.enter_context(prober.started(self._supervisor))
+            except BlockedError as error:
+                self.failures[prober.worker.id] = error.blocker
+            except StartError as error:
+                not_found = error.blocker.but(kind=Kind.AGENT_NOT_FOUND, recovery="Install the agent again.")
+                self.failures[prober.worker.id] = not_found
+            else:
+                self.running.append(prober)
+
+
+def _after_start_up_edits(started: Sequence[WorkerProber], attempt: Attempt) -> Snapshot | None:
+    """A new snapshot, if an agent edited a bound file as it started. Probes must begin from what it left."""
+    if not (edits := {prober.start_up_edit for prober in started} - {""}):
+        return None
+    before, after = attempt.snapshot, attempt.snapshot.again()
+    if before.named("source").digest != after.named("source").digest:
+        change = describe_change("source", before.named("source"), after.named("source"), before.project)
+        hooks = hooks_of(started)
+        suspects = f" Hooks that ran: {listed(hooks)}." if hooks else ""
+        attempt.listener.note(f"{' and '.join(sorted(edits))}, so {change.text}.{suspects}")
+        return after
+    results = (result for result in attempt.results.values() if result.kind != "step")
+    return after if any(after.changes_since(result, attempt.store) for result in results) else None
+
+
+def _with_warnings_of_worker(task: Task) -> Task:
+    """They are put on the result, so that its receipt keeps them."""
+    if not (prober := task.worker_prober):
+        return task
+    warnings = map(Redactor(prober.environment.secrets).text, [*prober.warnings, *asked_warnings(prober.environment)])
+    return task.but(result=task.result.but(warnings=tuple(warnings)))
+
+
+def _report_failed_start(stopped: Sequence[Task], blocker: Blocker, planner: Planner) -> None:
+    """Say on one gate why a worker's agent did not start. `stopped` is all that it was to probe."""
+    attempt, prober = planner.attempt, stopped[0].worker_prober
+    assert prober
+    worker, blocker = prober.worker, blocker.masked(Redactor(prober.environment.secrets).text)
+    own_gate = gate(WORKER_GATE, worker.phase, ()).but(worker=worker.id, role=worker.role)
+    if worker.rehearsed:
+        planned_gate = planner.gate_task(AGENT_GATE, worker)
+        attempt.save_fingerprints(planned_gate.fingerprints)
+        own_gate = next((task for task in stopped if isinstance(task, AgentGateTask)), planned_gate).result
+    for result in (own_gate, *(task.result for task in stopped)):
+        withdraw_receipt(attempt.store, result)
+
+    has_edits = bool(worker.rehearsed and worker.rehearsed.edits)
+    if blocker.launch_may_work and not has_edits and not has_worker_probes(attempt.definition, worker.phase):
+        warning = f"The launch can't be rehearsed, so nothing shows that its agent will start: {blocker.reason}."
+        attempt.report(
+            own_gate.but(status=Status.READY, summary="not rehearsed", warnings=(*own_gate.warnings, warning))
         )
+        return
+    hints = hints_about_start(blocker, worker, attempt.run.project)
+    attempt.report(own_gate.but(status=Status.BLOCKED, blockers=(blocker,), hints=hints))
+    for result in (task.result for task in stopped if task.result.key != own_gate.key):
+        attempt.report(result.but(status=Status.BLOCKED, blockers=(blocker,), stopped_by=own_gate.name))
 
 
-def outcome_of(probe: Callable[[], Outcome]) -> Outcome:
-    """A probe that never got to run has an outcome too."""
-    try:
-        return probe()
-    except (StartError, BlockedError) as error:
-        return Outcome((error.blocker,))
+# Probing
 
 
-def probe_command(prober: Prober, job: Job, host: Supervisor, log: Log) -> Outcome:
-    """Run a command that is judged by its exit status alone."""
-    ending = prober.probe(job, host, log.write)
-    if ending.code is None:
-        return Outcome((Blocker(Kind.TIMED_OUT, f"timed out after {job.timeout:g}s"),), ending)
-    return Outcome((Blocker(Kind.COMMAND_FAILED, f"exit {ending.code}"),) if ending.code else (), ending)
+class _Probing(Record):
+    attempt: Attempt
+    probers: Probers
+    supervisor: Supervisor
+    detector: ChangeDetector
+
+    def probe(self, tasks: Sequence[Task]) -> None:
+        tasks = [task for task in tasks if not self._settle_by_asking(task)]
+        # A group is one check for all its workers. Those run one after another, since they may want the same port.
+        groups = [list(group) for _, group in groupby(tasks, lambda task: (task.result.phase, task.result.name))]
+        self._side_by_side(groups, self._in_workspace)
+
+        groups = [group for group in groups if self._needs_copy(group[0])]
+        if not groups:
+            return
+        with ExitStack() as stack:
+            try:
+                copy = make_copy(self.detector.latest, self.probers.toolchains, self.attempt.stop, stack)
+            except BlockedError as error:
+                for task in chain.from_iterable(groups):
+                    self.attempt.report(_with(self._latest(task), [error.blocker]).but(status=Status.BLOCKED))
+                return
+            self.detector.begin_copy()
+            self._side_by_side(groups, partial(self._in_copy, copy))
+
+    def _side_by_side(self, groups: Sequence[Sequence[Task]], work: Callable[[Task], None]) -> None:
+        """Groups start in order. After an error no more start, and it is raised once those that had have ended."""
+
+        def work_through(group: Sequence[Task]) -> None:
+            for task in group:
+                work(task)
+
+        jobs = self.attempt.request.jobs or self.attempt.definition.settings.jobs
+        with ThreadPoolExecutor(jobs, thread_name_prefix="probe") as pool:
+            for is_alone, neighbours in groupby(groups, self._runs_alone):
+                if is_alone:
+                    work_through(list(chain.from_iterable(neighbours)))
+                else:
+                    list(pool.map(work_through, neighbours))
+
+    def _runs_alone(self, group: Sequence[Task]) -> bool:
+        first = group[0]
+        if not isinstance(first, CheckTask):
+            return True
+        is_disturbing = any(task.worker_prober and task.worker_prober.must_run_alone for task in group)
+        return is_disturbing or first.check.is_browser or first.check.id in self.attempt.definition.settings.exclusive
+
+    def _needs_copy(self, task: Task) -> bool:
+        has_failed = any(probe.status is Status.BLOCKED for probe in self._latest(task).probes)
+        return task.needs_copy and not (self.attempt.request.is_retry and has_failed)
+
+    def _latest(self, task: Task) -> Result:
+        return self.attempt.results[task.result.key]
+
+    def _in_workspace(self, task: Task) -> None:
+        with task.prober.turn():
+            self.attempt.raise_if_stopped()
+            withdraw_receipt(self.attempt.store, task.result)
+            result = self._probe(task, task.result, None)
+        if not self._needs_copy(task):
+            self._conclude(task, result, None)
+        elif isinstance(task, CheckTask) and (changed := self.detector.source_blockers(task.source_paths, None)):
+            self.attempt.report(_with(result, changed))
+
+    def _in_copy(self, copy: Copy, task: Task) -> None:
+        result = self._latest(task)
+        if isinstance(task, CheckTask) and (missing := list(cwd_blockers_in_copy(task.check, self.probers.root(copy)))):
+            result = _with(result, missing)
+        else:
+            with task.prober.turn():
+                self.attempt.raise_if_stopped()
+                result = self._probe(task, result, copy)
+        self._conclude(task, result.but(room=(*result.room, copy.room)), copy)
+
+    def _probe(self, task: Task, result: Result, copy: Copy | None) -> Result:
+        """Run one probe, and report the result with all that it has shown."""
+        root = self.probers.root(copy)
+        job = self.probers.job(task.check, task.prober, copy) if isinstance(task, CheckTask) else None
+        site = Site(self.attempt, self.supervisor, "copy" if copy else "workspace", root, job)
+        with self.detector.running(result.name):
+            finished = task.probe(result, site)
+        shell = None
+        if not copy:
+            finished = finished.but(result=with_reinstall_warnings(task, finished.result, root))
+            if job and task.worker_prober and (variables := finished.outcome.ending.environment):
+                shell = AgentShell(task.worker_prober, job, variables)
+        if finished.outcome.blockers:
+            return self.attempt.report(self._explainer.explained(task, finished, root, shell))
+        # A check may pass in the agent with another release of a tool than the operator means.
+        warnings = map(str, shell.other_programs() if shell else ())
+        return self.attempt.report(finished.result.but(warnings=(*finished.result.warnings, *warnings)))
+
+    def _conclude(self, task: Task, result: Result, copy: Copy | None) -> None:
+        """Give a task its verdict, now that its last probe has ended."""
+        changed = self.detector.source_blockers(task.source_paths, copy)
+        result = _with(result, changed or self.detector.binding_blockers(result))
+        result = result.but(status=Status.BLOCKED if result.blockers else Status.READY)
+        if result.status is Status.READY:
+            if self.detector.is_reusable(result):
+                save_receipt(self.attempt.store, result)
+            result = result.but(warnings=(*result.warnings, *self.detector.warnings()))
+        self.attempt.report(result)
+
+    def _settle_by_asking(self, task: Task) -> bool:
+        """Reuse the task's receipt if the agent still agrees to each of its commands, or else block.
+
+        Returns False if it has none, or if that can't tell what the commands were, as when a secret in one was masked.
+        """
+        if not (isinstance(task, CheckTask) and task.receipt):
+            return False
+        job = self.probers.job(task.check, task.prober)
+        if task.receipt.probes[0].argv != tuple(job.argv):
+            return False
+        for probe in task.receipt.probes:
+            if refused := self._ask(task, probe.context, job.but(argv=probe.argv, folder=Path(probe.folder))):
+                withdraw_receipt(self.attempt.store, task.result)
+                result = self._explainer.explained(task, refused, self.attempt.run.root)
+                self.attempt.report(result.but(status=Status.BLOCKED))
+                return True
+        self.attempt.report(task.receipt)
+        return True
+
+    def _ask(self, task: Task, context: Context, job: Job) -> FinishedProbe | None:
+        """Only a refusal counts as a probe."""
+        self.attempt.raise_if_stopped()
+        prober, redactor = task.worker_prober, Redactor(task.prober.environment.secrets)
+        assert prober
+        log_name = f"{attempt_folder(self.attempt.number)}/{task.log_name(context)}"
+        probe = Probe(context, tuple(job.argv), log_name, time.time(), folder=str(job.folder))
+        log = Log(self.attempt.store.folder / log_name, redactor)
+        try:
+            with closing(log), prober.turn(), self.detector.running(task.result.name):
+                prober.require_permitted(job, log.write)
+        except BlockedError as error:
+            outcome = Outcome((error.blocker,)).masked(redactor)
+            probe = outcome.applied_to(probe, time.time() - probe.started)
+            return FinishedProbe(task.result.but(probes=(probe,)), outcome, log)
+        return None
+
+    @property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.attempt.snapshot, self.probers.toolchains)
 
 
-def probe_check(definition: Definition, check: Check, prober: Prober, job: Job, host: Supervisor, log: Log) -> Outcome:
-    outcome = probe_command(prober, job, host, log)
-    ending = outcome.ending
-    if ending.code is None:
-        return outcome
-    judgement = judge(definition, check, ending.code, log.results())
-    return Outcome(
-        judgement.blockers[:_MOST_FAULTS],
-        ending,
-        judgement.table,
-    )
-
-
-def try_launch(adapter: WorkerProber, log: Log) -> Outcome:
-    """The agent gate's probe."""
-    return Outcome(tuple(adapter.launch_faults(log.write)))
-
-
-def read_design(
-    definition: Definition,
-    adapter: WorkerProber,
-    folder: Path,
-    host: Supervisor,
-    jobs: int,
-    log: Log,
-    on_progress: Callable[[str, Table], object],
-) -> Outcome:
-    """Have the worker read every part, screenshot and asset."""
-    cases = frames(definition)
-    files = {path: folder / path for frame in cases for path in frame.readable}
-    faults: dict[str, str | None] = {}
-
-    def table() -> Table:
-        rows = []
-        for frame in cases:
-            read = sum(path in faults and not faults[path] for path in frame.readable)
-            is_wrong = any(faults.get(path) for path in frame.readable)
-            rows.append(Row(cells=(frame.case.id, f"{read} of {len(frame.readable)}"), wrong=(1,) if is_wrong else ()))
-        return Table(columns=("case", "files read"), rows=tuple(rows))
-
-    def on_read(path: str, fault: str | None) -> None:
-        faults[path] = fault
-        log.write(f"{'FAILED' if fault else 'read'} {shown(path)} {fault or ''}\n".encode(errors="replace"))
-        if len(faults) % (len(files) // 50 + 1) == 0 or len(faults) == len(files):
-            on_progress(f"{sum(not fault for fault in faults.values())} of {len(files)} files", table())
-
-    adapter.read(files, host, jobs, on_read)
-    blockers = [
-        frame.blocker(
-            name,
-            f"{adapter.worker.role} can't read {shown(path)}: {fault}",
-            "Let this worker read the design's files whole, then check again.",
-        )
-        for frame in cases
-        for name, paths in frame.to_read.items()
-        for path in paths
-        if (fault := faults.get(path, "it was not read"))
-    ]
-    return Outcome(tuple(blockers[:_MOST_FAULTS]), table=table())
+def _with(result: Result, blockers: Sequence[Blocker]) -> Result:
+    return result.but(blockers=tuple(dict.fromkeys([*result.blockers, *blockers])))

@@ -1,48 +1,58 @@
-"""Where probes can run: the runner and each worker's adapter, with the project's toolchains."""
+"""Where probes can run: the runner and each worker, with the project's toolchains."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.agents.base import Invocation, Job, Prober, WorkerProber, load_agent
-from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.agents.wrappers import secrets_in
-from preflight_tui.attempt.runner import Runner
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.text import filled
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.manifest.settings import Step
-from preflight_tui.process.command import Command
+from preflight_tui.manifest.settings import COMMAND, Step
+from preflight_tui.process.command import Command, Exit, Sink
+from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.toolchains.base import Call, load_toolchains
+from preflight_tui.verdict.run import Run
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
-from preflight_tui.workspace.environment import Variables, resolve, scrub
-from preflight_tui.workspace.project import Project
+from preflight_tui.workspace.environment import Environment, Variables, resolve, scrub
+
+
+class Runner(Prober):
+    """Probes outside any sandbox."""
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment.but(values={**environment.values, "CI": "1"})
+        self.facts = Facts(role="runner", provider=COMMAND, withheld=environment.withheld)
+
+    def probe(self, job: Job, supervisor: Supervisor, sink: Sink) -> Exit:
+        return supervisor.run(self.by_hand(job), sink)
 
 
 class Probers:
     def __init__(
-        self,
-        project: Project,
-        state_folder: Path,
-        definition: Definition,
-        inherited: Mapping[str, str],
-        launch_argv: Sequence[str] = (),
+        self, run: Run, definition: Definition, inherited: Mapping[str, str], launch_argv: Sequence[str] = ()
     ) -> None:
         """`launch_argv` is given if the only worker is that of a launch."""
-        self._project, self._state_folder, self._settings = project, state_folder, definition.settings
+        self._project, self._state_folder, self._settings = run.project, run.store.folder, definition.settings
         self._inherited, self._launch_argv = inherited, launch_argv
         environment = scrub(inherited, self._settings.pass_env)
-        self.toolchains = [toolchain(project, self._settings, environment.values) for toolchain in load_toolchains()]
+        self.step_runner = Runner(environment)
+        """No toolchain adds to a step's variables. In a new worktree it would point at the main one's packages."""
+        self.toolchains = [
+            toolchain(run.project, self._settings, environment.values) for toolchain in load_toolchains()
+        ]
         for toolchain in self.toolchains:
             environment = environment.but(values=toolchain.runner_environment(environment.values))
         self.runner = Runner(environment)
-        self.adapters: dict[str, WorkerProber] = {}
+        self.of_workers: dict[str, WorkerProber] = {}
         """By worker id."""
 
-    def prober(self, worker: Worker) -> WorkerProber:
+    def of_worker(self, worker: Worker) -> WorkerProber:
         """Raises `BlockedError` if the worker would not start in this project as it is configured."""
-        if worker.id not in self.adapters:
+        if worker.id not in self.of_workers:
             role = self._settings.workers.get(worker.role)
             command = self._launch_argv or (role.command if role and role.phase == worker.phase else worker.words)
             invocation = Invocation(
@@ -54,11 +64,11 @@ class Probers:
                 self._settings.pass_env,
                 is_launch=bool(self._launch_argv),
             )
-            adapter = load_agent(worker.provider).prober(invocation)
+            prober = load_agent(worker.provider).prober(invocation)
             assigned = secrets_in(command, (), self._settings.pass_env)
-            adapter.environment = adapter.environment.but(secrets=adapter.environment.secrets | assigned)
-            self.adapters[worker.id] = adapter
-        return self.adapters[worker.id]
+            prober.environment = prober.environment.but(secrets=prober.environment.secrets | assigned)
+            self.of_workers[worker.id] = prober
+        return self.of_workers[worker.id]
 
     def call(self, check: Check, prober: Prober) -> Call:
         """The check's command as the prober would start it in the workspace."""
@@ -68,7 +78,7 @@ class Probers:
 
     def job(self, check: Check, prober: Prober, copy: Copy | None = None) -> Job:
         """The check's probe in the source copy or, without one, in the workspace."""
-        call, root = self.call(check, prober), self._root(copy)
+        call, root = self.call(check, prober), self.root(copy)
         # The toolchains come last, so that no `env` undoes what keeps the copy apart from the workspace.
         own = Variables(self._env(check, copy))
         variables = Variables.combined([own, *(each.probe_variables(call, root, copy) for each in self.toolchains)])
@@ -88,13 +98,18 @@ class Probers:
         placeholders, folder = self._placeholders(None), self._project.root / (step.cwd or "")
         return Job([filled(word, placeholders) for word in step.argv], folder, step.timeout_seconds, Variables())
 
-    def by_hand(self, check: Check, worker: Worker | None, *, shell: bool) -> Command:
-        """The check's command, or a shell, where and as its probe runs in the workspace."""
-        prober = self.prober(worker) if worker else self.runner
-        job = self.job(check, prober)
+    def by_hand(self, command: Check | Step, worker: Worker | None, *, shell: bool) -> Command:
+        """A check's or a step's command, or a shell, where and as it runs in the workspace."""
+        if isinstance(command, Step):
+            prober: Prober = self.step_runner
+            job = self.step_job(command)
+        else:
+            prober = self.of_worker(worker) if worker else self.runner
+            job = self.job(command, prober)
         return prober.by_hand(job.but(argv=[self._inherited.get("SHELL", "/bin/sh")]) if shell else job)
 
-    def _root(self, copy: Copy | None) -> Path:
+    def root(self, copy: Copy | None) -> Path:
+        """The project's folder in the source copy or, without one, in the workspace."""
         return copy.top / self._project.prefix if copy else self._project.root
 
     def _argv(self, check: Check, copy: Copy | None) -> list[str]:
@@ -106,7 +121,7 @@ class Probers:
         return {name: filled(value, placeholders) for name, value in check.env.items()}
 
     def _placeholders(self, copy: Copy | None) -> dict[str, str]:
-        values = {"runtime": str(RUNTIME), "workspace": str(self._root(copy))}
+        values = {"runtime": str(RUNTIME), "workspace": str(self.root(copy))}
         for toolchain in self.toolchains:
             values |= toolchain.placeholders(copy)
         return values

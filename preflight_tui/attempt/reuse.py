@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from preflight_tui.attempt.planned_check import PlannedCheck
+from preflight_tui.attempt.tasks import CheckTask, Task
 from preflight_tui.common.status import Status
 from preflight_tui.state.journal import RunState
 from preflight_tui.state.receipts import Fingerprint, find_receipt, load_fingerprint, withdraw_receipt
@@ -14,7 +14,7 @@ from preflight_tui.workspace.room import Room
 
 
 class Reuse:
-    def __init__(self, run: Run, before: RunState, *, force: bool, is_mending: bool = False) -> None:
+    def __init__(self, run: Run, before: RunState, *, force: bool, is_mending: bool) -> None:
         self._run, self._store, self._force, self._is_mending = run, run.store, force, is_mending
         self._by_key = before.results
         by_age = sorted(before.results.values(), key=lambda result: result.attempt)
@@ -24,45 +24,45 @@ class Reuse:
         self._is_free = cache(Room.is_free)
         self._changes: dict[tuple[str, str | None, str], str] = {}
 
-    def take_or_withdraw(self, planned: PlannedCheck) -> Result | None:
+    def take_or_withdraw(self, task: Task) -> Result | None:
         """The check's receipt, if it may be reused. One that a later failure has outdated is deleted."""
-        if (last := self._by_key.get(planned.result.key)) and last.status is Status.BLOCKED:
+        if (last := self._by_key.get(task.result.key)) and last.status is Status.BLOCKED:
             # It may have failed on something unbound, such as a service, which an older READY knows nothing of.
-            withdraw_receipt(self._store, planned.result)
+            withdraw_receipt(self._store, task.result)
             return None
-        if planned.result.blockers or not self._is_allowed(planned):
+        if task.result.blockers or not self._is_allowed(task):
             return None
-        found = find_receipt(self._store, planned.result)
+        found = find_receipt(self._store, task.result)
         if not found or not all(map(self._is_free, found.room)):
             return None
         return found.but(reused_from=found.attempt, ran_because=())
 
-    def must_ask(self, planned: PlannedCheck) -> bool:
+    def must_ask(self, task: Task) -> bool:
         """Whether the agent must still agree to a command whose run is saved. No binding covers all that it goes by."""
-        return planned.prober.facts.is_rehearsed and not self._is_mending
+        return task.prober.facts.is_rehearsed and not self._is_mending
 
-    def why_not(self, planned: PlannedCheck) -> tuple[str, ...]:
-        otherwise = "its receipt is missing or altered" if self._is_allowed(planned) else "fresh proof"
-        return tuple(dict.fromkeys(self._reasons(planned))) or (otherwise,)
+    def why_not(self, task: Task) -> tuple[str, ...]:
+        otherwise = "its receipt is missing or altered" if self._is_allowed(task) else "fresh proof"
+        return tuple(dict.fromkeys(self._reasons(task))) or (otherwise,)
 
-    def _is_allowed(self, planned: PlannedCheck) -> bool:
+    def _is_allowed(self, task: Task) -> bool:
         """A gate that needs a worker is like a check that does not set `reuse`."""
-        setting = planned.check.reuse if planned.check else None
+        setting = task.check.reuse if isinstance(task, CheckTask) else None
         return not self._force and (self._is_mending if setting is None else setting)
 
-    def _reasons(self, planned: PlannedCheck) -> Iterator[str]:
+    def _reasons(self, task: Task) -> Iterator[str]:
         if self._force:
             yield "forced"
-        if planned.check and planned.check.reuse is False:
+        if isinstance(task, CheckTask) and task.check.reuse is False:
             yield "reuse is off"
-        last = self._last(planned.result)
+        last = self._last(task.result)
         if not last:
             yield "first run"
             return
         if last.status is not Status.READY:
             yield f"{last.status.lower()} last time"
         yield from (room.shortage for room in last.room if not self._is_free(room))
-        for name, fingerprint in planned.fingerprints.items():
+        for name, fingerprint in task.fingerprints.items():
             if name in GIT_BINDINGS and name not in last.bindings:
                 continue  # the check had `paths` then
             if last.bindings and last.bindings.get(name) != fingerprint.digest:

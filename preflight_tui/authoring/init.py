@@ -242,7 +242,7 @@ def _manifest_text(drafts: _Drafts, suggestions: Sequence[_Suggestion], name: st
 
 
 def _settings_text(drafts: _Drafts, agent: str | None, root: Path, placeholders: Mapping[str, str]) -> str:
-    role_command = load_agent(agent or AGENTS[0]).role_command
+    role_command = load_agent(agent or AGENTS[0]).command_for_role
     roles: dict[str, _Draft] = {}
     for role, phase in _ROLES.items():
         jobs = [

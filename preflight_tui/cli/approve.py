@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from preflight_tui import actions
-from preflight_tui.attempt.check_places import cwd_blockers, paths_blockers
-from preflight_tui.attempt.fixtures import pin_command
-from preflight_tui.attempt.scripts import unpinned_scripts
+from preflight_tui.attempt.pins import pin_command, unpinned_scripts
+from preflight_tui.attempt.plan import cwd_blockers, paths_blockers
 from preflight_tui.cli.output import run_of, say
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import counted, listed, shown
-from preflight_tui.launching.notify_command import NotifyCommand
+from preflight_tui.launching.notify import NotifyCommand
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.difference import changes
 from preflight_tui.reporting.text import difference

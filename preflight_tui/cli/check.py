@@ -3,11 +3,11 @@
 from argparse import Namespace
 
 from preflight_tui.actions import lift_pause
-from preflight_tui.attempt.attempt import attempt, require_known_ids
-from preflight_tui.attempt.request import AttemptRequest
+from preflight_tui.attempt.attempt import require_known_ids, run_attempt
+from preflight_tui.attempt.base import AttemptRequest
 from preflight_tui.cli.approve import approve_files
 from preflight_tui.cli.output import conclude, guarded, note, run_of, say
-from preflight_tui.cli.progress import with_progress
+from preflight_tui.cli.progress import Progress
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import PHASES
 from preflight_tui.launching.resume import check_again
@@ -35,7 +35,7 @@ def check_command(options: Namespace) -> int:
         if options.approve:
             require_known_ids(review(run), request.scope)  # bad usage must approve nothing
             note(*approve_files(run))
-        return conclude(view_of(attempt(run, with_progress(request), signals).verdict), options, phases)
+        return conclude(view_of(run_attempt(run, request, Progress(), signals).verdict), options, phases)
 
     with writing_to(run.store, own_outputs(also=options.junit), run.project):
         # It is guarded here, since a hang-up that sent a signal also makes the report fail.
@@ -48,7 +48,7 @@ def resume_command(options: Namespace) -> int:
     with writing_to(run.store, own_outputs(), run.project):
         woken = held_in_worktrees(run)
         lift_pause(run)
-        verdict = check_again(run, with_progress(AttemptRequest("resume", by_operator=True)), signals)
+        verdict = check_again(run, AttemptRequest("resume", by_operator=True), Progress(), signals)
         code = guarded(lambda _: conclude(view_of(verdict), options), options)
         (note if options.json else say)(*held_elsewhere("Held in its worktrees, and now woken to check again:", woken))
         return signals.or_else(code)

@@ -10,10 +10,10 @@ import termios
 from argparse import Namespace
 from collections.abc import Iterator
 
-from preflight_tui.attempt.attempt import attempt
-from preflight_tui.attempt.request import AttemptRequest
+from preflight_tui.attempt.attempt import run_attempt
+from preflight_tui.attempt.base import AttemptRequest
 from preflight_tui.cli.output import as_json, conclude, emit, exit_code, note, run_of, say
-from preflight_tui.cli.progress import with_progress
+from preflight_tui.cli.progress import Progress
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import shown
@@ -31,7 +31,7 @@ from preflight_tui.fixing.proposal import (
     trial_title,
     without_candidates,
 )
-from preflight_tui.fixing.trials import TrialRequest, prove
+from preflight_tui.fixing.trials import TrialListener, TrialRequest, prove
 from preflight_tui.launching.resume import check_again
 from preflight_tui.reporting.report import report
 from preflight_tui.reporting.text import BOLD, DIM, GREEN, RED, YELLOW, difference, marked, styled
@@ -60,7 +60,7 @@ def _fix(run: Run, options: Namespace) -> int:
 
     if not proposal.targets and any(item.status is not Status.READY for item in view.items):
         signals = Signals()  # a check that has no result yet may turn out to be blocked
-        view = view_of(attempt(run, with_progress(AttemptRequest("fix")), signals).verdict)
+        view = view_of(run_attempt(run, AttemptRequest("fix"), Progress(), signals).verdict)
         if signals():
             return signals.or_else(0)
         signals.stop_catching()
@@ -78,8 +78,8 @@ def _fix(run: Run, options: Namespace) -> int:
         return _end_unchanged(run, options, proposal)
 
     signals = Signals()
-    request = TrialRequest(proposal, allowed, dict(os.environ), lambda trial: note(_trial_line(trial)), note)
-    proof = prove(run, request, signals)
+    request = TrialRequest(proposal, allowed, dict(os.environ))
+    proof = prove(run, request, _TrialProgress(), signals)
     if not proof or signals():
         operator.tell("Stopped. The settings are as they were.")
         return signals.or_else(_end_unchanged(run, options, proposal))
@@ -96,7 +96,7 @@ def _fix(run: Run, options: Namespace) -> int:
     if proof.grants:
         apply(run, proof)
         operator.tell(f"Wrote {proposal.definition.settings_path}, and approved the change.", "")
-    view = view_of(check_again(run, with_progress(AttemptRequest("fix")), signals))
+    view = view_of(check_again(run, AttemptRequest("fix"), Progress(), signals))
     return signals.or_else(_end_with_verdict(view, options, proposal, proof))
 
 
@@ -112,6 +112,14 @@ def _end_with_verdict(view: RunView, options: Namespace, proposal: Proposal, pro
         return conclude(view, options)
     emit(as_json(report(view) | {"fixes": fixes_report(proposal, proof, is_applied=True)}))
     return exit_code(view)
+
+
+class _TrialProgress(TrialListener):
+    def note(self, text: str) -> None:
+        note(text)
+
+    def trial_changed(self, trial: Trial) -> None:
+        note(_trial_line(trial))
 
 
 class _Operator:

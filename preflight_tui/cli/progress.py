@@ -1,10 +1,8 @@
 """What a command without the console says on standard error while its attempt runs."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from preflight_tui.attempt.request import AttemptRequest
+from preflight_tui.attempt.base import Listener
 from preflight_tui.cli.output import note
 from preflight_tui.reporting.text import progress_line, still_running_line
 from preflight_tui.state.results import Result
@@ -12,34 +10,27 @@ from preflight_tui.state.results import Result
 _SECONDS_BETWEEN_REMINDERS = 5
 
 
-def with_progress(request: AttemptRequest) -> AttemptRequest:
-    progress = _Progress()
-    return request.but(on_note=note, on_result=progress.show, meanwhile=progress.reminding)
+class Progress(Listener):
+    """It also says every few seconds what is still running, so that a slow check is not taken for a hang."""
 
+    def note(self, text: str) -> None:
+        note(text)
 
-class _Progress:
-    def __init__(self) -> None:
+    def attempt_began(self, number: int) -> None:
         self._results: dict[str, Result] = {}
+        self._has_ended = threading.Event()
+        self._reminder = threading.Thread(target=self._remind)
+        self._reminder.start()
 
-    def show(self, result: Result) -> None:
+    def result_changed(self, result: Result) -> None:
         self._results[result.key] = result
         if line := progress_line(result):
             note(line)
 
-    @contextmanager
-    def reminding(self) -> Iterator[None]:
-        """Say every few seconds what is still running, so that a slow check is not taken for a hang."""
-        self._results.clear()  # a held launch makes one attempt after another
-        ended = threading.Event()
+    def attempt_ended(self) -> None:
+        self._has_ended.set()
+        self._reminder.join()
 
-        def remind() -> None:
-            while not ended.wait(_SECONDS_BETWEEN_REMINDERS):
-                note(still_running_line(self._results.copy().values()))
-
-        thread = threading.Thread(target=remind)
-        thread.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            thread.join()
+    def _remind(self) -> None:
+        while not self._has_ended.wait(_SECONDS_BETWEEN_REMINDERS):
+            note(still_running_line(self._results.copy().values()))

@@ -14,9 +14,9 @@ class Kind(StrEnum):
     BAD_PLAN = "bad-plan"
     BAD_DESIGN = "bad-design"  # the case, if it is about one
     BAD_PATH = "bad-path"
-    INPUT_CHANGED = "input-changed"
+    INPUT_CHANGED = "input-changed"  # the file
     NOT_PINNED = "not-pinned"  # the case, if it is about one
-    RUNTIME_FILE_MISSING = "runtime-file-missing"
+    RUNTIME_FILE_MISSING = "runtime-file-missing"  # the file
     NO_WORKER = "no-worker"
 
     # A check's or a setup step's command
@@ -44,13 +44,13 @@ class Kind(StrEnum):
     AGENT_FAILED = "agent-failed"
     BAD_LAUNCH_COMMAND = "bad-launch-command"
     BAD_AGENT_CONFIG = "bad-agent-config"
-    NO_CREDENTIAL = "no-credential"
+    NO_CREDENTIAL = "no-credential"  # the variables that are lacking, if they are known
     UNKNOWN_MODEL = "unknown-model"
     CANNOT_REHEARSE = "cannot-rehearse"
     CANNOT_PROBE = "cannot-probe"
     HOOK_NOT_ACCEPTED = "hook-not-accepted"  # the hooks, as the role's `accept` would list them
 
-    # What the agent does when it is asked for something
+    # What the agent does when it is asked for something. Any subjects are names that its rules go by.
     COMMAND_REFUSED = "command-refused"
     EDIT_REFUSED = "edit-refused"
     READ_REFUSED = "read-refused"

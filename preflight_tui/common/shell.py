@@ -33,7 +33,7 @@ class Token(NamedTuple):
     kind: Literal["word", "separator", "redirection"]
     """A separator ends a command, as `&&`, `|`, a parenthesis and a newline do. A redirection is such as `2>&`."""
     text: str
-    """As it was typed, with its quotes. A word includes any `$(...)` in it."""
+    """As it was typed, with its quotes."""
     start: int
 
     @property
@@ -41,22 +41,28 @@ class Token(NamedTuple):
         return self.start + len(self.text)
 
 
-def tokens_in(text: str) -> list[Token]:
-    """The words and operators, without the comments."""
-    return list(_scan(_TOKEN, text))
+def tokens_in(text: str, *, splits_substitutions: bool = False) -> list[Token]:
+    """The words and operators, without the comments. An unquoted `$(...)` is part of a word, unless it is split."""
+    return list(_scan(_TOKEN_WITHIN_SUBSTITUTIONS if splits_substitutions else _TOKEN, text))
 
 
 def words_in(text: str) -> list[str]:
     """The words without their quotes, and the operators between them. An unquoted `$(...)` is split up too."""
-    return [unquoted(token.text) for token in _scan(_TOKEN_WITHIN_SUBSTITUTIONS, text)]
+    return [unquoted(token.text) for token in tokens_in(text, splits_substitutions=True)]
+
+
+def tokens_by_command(text: str) -> Iterator[list[Token]]:
+    """The tokens of each command of a list or a pipeline, without the keywords before it."""
+    for is_separator, tokens in groupby(tokens_in(text), lambda token: token.kind == "separator"):
+        if not is_separator and (own := list(dropwhile(lambda token: token.text in _KEYWORDS, tokens))):
+            yield own
 
 
 def commands_in(text: str) -> list[str]:
     """Each command of a list or a pipeline as it was typed, followed by those that it substitutes."""
     commands = []
-    for is_separator, tokens in groupby(tokens_in(text), lambda token: token.kind == "separator"):
-        own = list(dropwhile(lambda token: token.text in _KEYWORDS, tokens))
-        if is_separator or not own or own[0].text == "for":
+    for own in tokens_by_command(text):
+        if own[0].text == "for":
             continue
         command = text[own[0].start : own[-1].end]
         commands.append(command)

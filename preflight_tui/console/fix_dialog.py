@@ -133,7 +133,7 @@ class FixDialog(ModalScreen[bool], Follower):
             body = _proof_page(fixing.proof, fixing.trials, width)
             offered += [("y", self._acceptance())] if self._acceptance() else []
         else:
-            title, body = "Trials", _trials_page(fixing.trials, fixing.note, width)
+            title, body = "Trials", _trials_page(fixing.trials, fixing.message, width)
         self._page.border_title = text(f"Fix · {title}", "bold")
         self._page.border_subtitle = keys(*offered, ("esc", "cancel" if stage == "trying" else "go back"))
         self._lines = body

@@ -127,7 +127,7 @@ def _entries(item: Item, view: RunView) -> Iterator[Entry]:
     if (launch := view.phase(item.phase).staled_by) and (item.status is Status.STALE or item.launch == launch):
         yield Entry(None, text(f"The phase is {own_edits_sentence(launch)}", MUTED))
     if item.changed:
-        changes = "; ".join(change.removeprefix("source changed: ") for change in item.changed)
+        changes = "; ".join((each.binding == "source" and each.names) or each.text for each in item.changes)
         yield Entry(None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes)))
     for warning in item.warnings:
         yield Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(warning))

@@ -11,18 +11,18 @@ from preflight_tui.advice.grant import Grant, setting_variables
 from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.roles import configured_workers
 from preflight_tui.agents.worker import Worker
-from preflight_tui.attempt.explaining import failure_of, last_resort_of
-from preflight_tui.attempt.planned_check import PlannedCheck
+from preflight_tui.attempt.explain import Explainer, last_resort_of
 from preflight_tui.attempt.probers import Probers
+from preflight_tui.attempt.tasks import CheckTask, Task
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.files import real_path
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed
-from preflight_tui.fixing.limits import is_within_limits
 from preflight_tui.fixing.proposal import Proposal, Target
 from preflight_tui.manifest.parsing import read_text
-from preflight_tui.manifest.settings import Role, Settings
+from preflight_tui.manifest.settings import AGENTS, Role, Settings
 from preflight_tui.manifest.validation import validate
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.state.results import Result
@@ -56,7 +56,7 @@ def propose(run: Run, name: str | None, environment: Mapping[str, str]) -> Propo
     known = [*(check.id for check in definition.manifest.checks), AGENT_GATE, DESIGN_READS_GATE]
     if name and name not in known:
         raise UnusableError(f"No check has the id {name!r}. There are: {listed(known[:-2], 20)}.")
-    probers = Probers(run.project, run.store.folder, definition, environment)
+    probers = Probers(run, definition, environment)
     examiner = Examiner(run, run.store.folder, snapshot, probers, environment)
     blocked = {
         result.key: (item, result)
@@ -64,6 +64,7 @@ def propose(run: Run, name: str | None, environment: Mapping[str, str]) -> Propo
         if item.can_be_fixed and name in (None, item.name)
         for result in item.results
         if result.status is Status.BLOCKED and (name or result.stopped_by != AGENT_GATE)  # the gate stands for those
+        if not any(each.kind is Kind.UNKNOWN for each in result.blockers)  # only a new attempt can tell its kind
     }
     targets = [
         examiner.target(result, next((each for each in item.workers if each.id == result.worker), None))
@@ -89,20 +90,20 @@ class Examiner(Record):
         advice = [f"Blocked: {each.reason}. {each.recovery}" for each in result.blockers if each.recovery]
         check = next((each for each in definition.manifest.checks if each.id == result.name), None)
         try:
-            adapter = self.probers.prober(worker) if worker else None
+            prober = self.probers.of_worker(worker) if worker else self.probers.runner
         except BlockedError:  # the worker can't start in this project at all
             return target.but(advice=tuple(advice))
-        planned = PlannedCheck(result, check, adapter or self.probers.runner, adapter)
-        failure = self._failure(planned)
+        task = CheckTask(result, prober, check=check) if check else Task(result, prober)
+        failure = self._failure(task)
         grants = list(_acceptances(result)) or list(_grants(failure, worker))  # a hook stops it before all else
-        advice += (str(hint) for hint in result.hints if hint not in last_resort_of(planned))
+        advice += (str(hint) for hint in result.hints if hint not in last_resort_of(task))
         if worker and not is_configured and any(grant.change_role and not grant.is_guess for grant in grants):
             path = definition.settings_path
             advice.append(f"This launch gave its own command, which a fix can't change. Make it a role in {path}.")
         usable = (
             grant
             for grant in grants
-            if is_within_limits(grant, self.run, self.environment)
+            if _is_within_limits(grant, self.run, self.environment)
             and target.with_grants(definition.settings, [grant]) != definition.settings
         )
         first = result.probes[0] if result.probes else None
@@ -114,19 +115,17 @@ class Examiner(Record):
             refused_write=failure.refused_write if failure.sandbox else None,
         )
 
-    def _failure(self, planned: PlannedCheck) -> Failure:
-        result, check, probers = planned.result, planned.check, self.probers
+    def _failure(self, task: Task) -> Failure:
+        result, probers = task.result, self.probers
         logs = (self.log_folder / probe.log for probe in result.probes if probe.status is Status.BLOCKED)
         output = "\n".join(log_tail(path, 400) for path in logs)
-        failure = failure_of(planned, result.blockers, output, None, self.snapshot, probers.toolchains)
-        argv = probers.call(check, planned.prober).argv if check else ()
-        return failure.but(
-            name=result.name,
-            argv=failure.argv or argv,
-            workspace_argv=argv,
-            copy_argv=probers.expected_in_copy(check) if check and planned.needs_copy else (),
-            environment=self.environment,
-        )
+        failure = Explainer(self.snapshot, probers.toolchains).failure(task, result, result.blockers, output, None)
+        failure = failure.but(name=result.name, environment=self.environment)
+        if not isinstance(task, CheckTask):
+            return failure
+        argv = probers.call(task.check, task.prober).argv
+        copy_argv = probers.expected_in_copy(task.check) if task.needs_copy else ()
+        return failure.but(argv=failure.argv or argv, workspace_argv=argv, copy_argv=copy_argv)
 
 
 def _acceptances(result: Result) -> Iterator[Grant]:
@@ -184,8 +183,35 @@ def _can_be_linked(path: str, root: Path) -> bool:
 def _secrets(failure: Failure) -> Iterator[Grant]:
     """The evidence for one is its name in the output or the command or, failing that, an error about a credential."""
     withheld = secrets_among(failure.withheld)
-    named = secrets_named(failure, f"{failure.text} {' '.join(failure.argv)}")
+    named = secrets_named(failure, f"{failure.mentions} {' '.join(failure.argv)}")
     evident = named or (withheld if is_about_a_credential(failure) else [])
     for name in withheld:
         effect = f"See the secret {name}. Every check and every worker would get it."
         yield Grant(name, effect, pass_env=name, needs_consent=True, is_guess=name not in evident)
+
+
+# What a fix never opens, whoever suggests it
+
+
+_CREDENTIALS = frozenset(
+    {".ssh", ".gnupg", ".aws", ".azure", ".gcloud", ".kube", ".docker", ".netrc", ".git-credentials", ".password-store"}
+)
+
+
+def _is_within_limits(grant: Grant, run: Run, environment: Mapping[str, str]) -> bool:
+    return all(_may_open(path, run, environment) for path in grant.opens)
+
+
+def _may_open(path: Path, run: Run, environment: Mapping[str, str]) -> bool:
+    real, state = real_path(path), run.state_dir
+    home = real_path(Path(environment.get("HOME") or Path.home()))
+    if home.is_relative_to(real) or state.is_relative_to(real) or real.is_relative_to(state):
+        return False
+    repository = run.project.repository
+    if real in (repository.git_dir, repository.common_dir):
+        return True
+    # Through a symlink, a path in the project could lead to anything, such as a tool's real home.
+    if not real.is_relative_to(repository.top):
+        return False
+    barred = {*_CREDENTIALS, *(name for agent in AGENTS for name in load_agent(agent).own_names)}
+    return barred.isdisjoint([path.name, *real.relative_to(repository.top).parts])

@@ -3,31 +3,28 @@
 So it leaves no receipt and no result, and nothing that it finds can release a launch.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 
 from preflight_tui.advice.grant import Grant
 from preflight_tui.agents.roles import worker_in
-from preflight_tui.attempt.planning import Planner
+from preflight_tui.attempt.base import Attempt, AttemptRequest, Listener, Stop
+from preflight_tui.attempt.plan import Planner
+from preflight_tui.attempt.probe import probe_all
 from preflight_tui.attempt.probers import Probers
-from preflight_tui.attempt.probing import probe_all
-from preflight_tui.attempt.recorder import Recorder
-from preflight_tui.attempt.request import AttemptRequest, Stop
-from preflight_tui.attempt.reuse import Reuse
 from preflight_tui.authoring.splicing import with_settings
 from preflight_tui.common.files import token
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
 from preflight_tui.fixing.candidates import Examiner, require_nothing_waiting
 from preflight_tui.fixing.proposal import Finding, Proof, Proposal, Target, Trial, is_chosen
-from preflight_tui.fixing.search import Grants, smallest
 from preflight_tui.manifest.definition import Definition, OnDisk
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.process.command import StoppedError
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.caches import load_identities
-from preflight_tui.state.journal import RunState
+from preflight_tui.state.journal import Journal, RunState
 from preflight_tui.state.outputs import read_outputs
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store, attempt_lock
@@ -37,29 +34,31 @@ from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.verdict.verdict import Scope
 from preflight_tui.workspace import scratch
 
+Grants = tuple[Grant, ...]
+
 
 class TrialRequest(Record):
     proposal: Proposal
     allowed: Collection[str]
     """The names of the candidates that the operator has consented to."""
     environment: Mapping[str, str]
-    on_trial: Callable[[Trial], object]
-    """It is called as each trial starts, and again as it ends."""
-    on_note: Callable[[str], object]
 
 
-def prove(run: Run, request: TrialRequest, cancelled: Callable[[], bool]) -> Proof | None:
+class TrialListener(Listener):
+    def trial_changed(self, trial: Trial) -> None:
+        """It is called as each trial starts, and again as it ends."""
+
+
+def prove(run: Run, request: TrialRequest, listener: TrialListener, cancelled: Callable[[], bool]) -> Proof | None:
     """Find the smallest change for each target. Returns None after a cancellation or a pause."""
     stop = Stop(run, cancelled)
-    with attempt_lock(
-        run.store, "preflight fix", stop, lambda holder: request.on_note(f"Waiting for {holder}.")
-    ) as lock:
-        if lock is None:
+    with attempt_lock(run.store, "preflight fix", stop, lambda holder: listener.note(f"Waiting for {holder}.")) as lock:
+        if lock.descriptor is None:
             return None
         require_nothing_waiting(review(run))
         try:
-            with closing(Supervisor(lock, stop)) as host:
-                return _Trials(run, request, host, stop).carry_out()
+            with closing(Supervisor(lock.descriptor, stop)) as supervisor:
+                return _Trials(run, request, listener, supervisor, stop).carry_out()
         except StoppedError:
             return None
 
@@ -68,8 +67,16 @@ class _Trials:
     _remaining: Target
     """The current target, as it failed in the fullest trial so far."""
 
-    def __init__(self, run: Run, request: TrialRequest, host: Supervisor, stop: Stop) -> None:
-        self._run, self._request, self._host, self._stop = run, request, host, stop
+    def __init__(
+        self, run: Run, request: TrialRequest, listener: TrialListener, supervisor: Supervisor, stop: Stop
+    ) -> None:
+        self._run, self._request, self._listener, self._supervisor, self._stop = (
+            run,
+            request,
+            listener,
+            supervisor,
+            stop,
+        )
         self._definition = request.proposal.definition
         self._identities = load_identities(run.store)
         self._count = 0
@@ -139,12 +146,12 @@ class _Trials:
         if self._stop():
             raise StoppedError
         self._count += 1
-        self._request.on_trial(trial)
+        self._listener.trial_changed(trial)
         return trial
 
     def _end(self, trial: Trial, results: list[Result], passed: bool) -> bool:
         reasons = (blocker.reason for result in results for blocker in result.blockers)
-        self._request.on_trial(trial.but(passed=passed, reason="" if passed else next(reasons, "")))
+        self._listener.trial_changed(trial.but(passed=passed, reason="" if passed else next(reasons, "")))
         return passed
 
     def _probe(self, target: Target, definition: Definition) -> tuple[list[Result], Target | None]:
@@ -152,28 +159,55 @@ class _Trials:
         run, worker = self._run, target.worker
         if target.role:
             worker = worker_in(definition, target.role, definition.settings.workers[target.role])
-        results: dict[str, Result] = {}
+        environment = self._request.environment
+        scope = Scope((target.phase,), (target.name,), runner_only=not worker)
+        snapshot = Snapshot(run.project, definition, self._identities, partial(read_outputs, run.store))
         store = Store(run.store.folder / f"trial-{token()}.tmp")
-        self._host.remove_at_end(store.folder)
-        recorder = Recorder(store, RunState(attempt=1), lambda result: results.update({result.key: result}))
+        self._supervisor.remove_at_end(store.folder)
+        attempt = Attempt(
+            run,
+            AttemptRequest("fix", scope, environment, force=True),
+            Listener(),
+            self._stop,
+            review=Review(OnDisk(definition), definition),
+            snapshot=snapshot,
+            workers={target.phase: [worker] if worker else []},
+            before=RunState(),
+            journal=Journal(store, RunState(attempt=1)),
+        )
         try:
-            scope = Scope((target.phase,), (target.name,), runner_only=not worker)
-            probers = Probers(run.project, run.store.folder, definition, self._request.environment)
-            snapshot = Snapshot(run.project, definition, self._identities, partial(read_outputs, run.store))
-            planner = Planner(
-                review=Review(OnDisk(definition), definition),
-                scope=scope,
-                workers={target.phase: [worker] if worker else []},
-                probers=probers,
-                reuse=Reuse(run, RunState(), force=True),
-                recorder=recorder,
-                is_set_up=True,
-            )
-            if to_probe := planner.plan(snapshot):
-                probe_all(to_probe, planner, snapshot, AttemptRequest("fix", scope), self._stop, self._host)
-            examiner = Examiner(run, store.folder, snapshot, probers, self._request.environment)
-            own = (result for result in results.values() if result.name == target.name and result.blockers)
-            return list(results.values()), next((examiner.target(result, worker) for result in own), None)
+            probers = Probers(run, definition, environment)
+            planner = Planner(attempt, probers, is_set_up=True, is_mending=False)
+            if tasks := planner.plan():
+                probe_all(tasks, planner, self._supervisor)
+            results = list(attempt.results.values())
+            examiner = Examiner(run, store.folder, snapshot, probers, environment)
+            own = (result for result in results if result.name == target.name and result.blockers)
+            return results, next((examiner.target(result, worker) for result in own), None)
         finally:
-            recorder.journal.close()
+            attempt.close()
             scratch.remove(store.folder)
+
+
+def smallest(candidates: Sequence[Grant], passes: Callable[[Grants], bool]) -> Grants | None:
+    """A passing set from which nothing can be dropped, or None. That takes two more trials than grants, at most."""
+    everything = tuple(candidates)
+    if passes(everything):
+        return _reduced(everything, passes)
+    # One that takes something away may have spoiled the trial. So the others are tried without them, and then each
+    # of them alone.
+    harmless = tuple(grant for grant in everything if not grant.may_harm)
+    if harmless == everything:
+        return None
+    if passes(harmless):
+        return _reduced(harmless, passes)
+    alone = ((grant,) for grant in everything if grant.may_harm and len(everything) > 1)
+    return next(filter(passes, alone), None)
+
+
+def _reduced(passing: Grants, passes: Callable[[Grants], bool]) -> Grants:
+    for grant in reversed(passing):
+        fewer = tuple(other for other in passing if other is not grant)
+        if passes(fewer):
+            passing = fewer
+    return passing

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable
 
 from preflight_tui.actions import lift_pause
-from preflight_tui.attempt.attempt import attempt
-from preflight_tui.attempt.request import AttemptRequest
+from preflight_tui.attempt.attempt import run_attempt
+from preflight_tui.attempt.base import AttemptRequest, Listener
 from preflight_tui.common.status import PHASES, Status
+from preflight_tui.common.waiting import wait_for
 from preflight_tui.state.journal import JournalReader
 from preflight_tui.state.launches import Launch, read_launches
 from preflight_tui.state.pause import read_pause
@@ -14,16 +15,15 @@ from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.verdict import Scope, Verdict
 
-_POLL_SECONDS = 0.05
 _SECONDS_TO_WAKE = 3.0
 """A held launch that takes longer is stopped. It still counts as held."""
 
 
-def check_again(run: Run, request: AttemptRequest, interrupted: Callable[[], bool]) -> Verdict:
+def check_again(run: Run, request: AttemptRequest, listener: Listener, interrupted: Callable[[], bool]) -> Verdict:
     """Attempt the phases that were attempted before, or all if none was, and judge the whole run as `status` does."""
     attempted = JournalReader(run.store).latest().phases
     scope = Scope(tuple(phase for phase in PHASES if phase in attempted) or PHASES)
-    outcome = attempt(run, request.but(scope=scope, is_mending=True), interrupted)
+    outcome = run_attempt(run, request.but(scope=scope, is_mending=True), listener, interrupted)
     own = outcome.verdict
     if own.status in (Status.PAUSED, Status.INTERRUPTED):
         return own
@@ -35,7 +35,7 @@ def check_again(run: Run, request: AttemptRequest, interrupted: Callable[[], boo
         own.evidence.but(launches=launches, paused_in=run.paused_in()), Status.INTERRUPTED if is_undecided else None
     )
     if verdict.status is Status.READY and launches and launches[-1].state == "refused":
-        request.on_note("The launch that was refused is not waiting. Start it again.")
+        listener.note("The launch that was refused is not waiting. Start it again.")
     return verdict
 
 
@@ -47,8 +47,11 @@ def _once_settled(run: Run, interrupted: Callable[[], bool]) -> list[Launch]:
         is_asleep = launch.state == "held" and launch.resume_seen != resumed_at
         return launch.state == "checking" or (is_asleep and time.monotonic() < deadline)
 
-    while True:
-        launches = read_launches(run.store)
-        if interrupted() or not any(map(is_unsettled, launches)):
-            return launches
-        time.sleep(_POLL_SECONDS)
+    launches: list[Launch] = []
+
+    def is_settled() -> bool:
+        launches[:] = read_launches(run.store)
+        return interrupted() or not any(map(is_unsettled, launches))
+
+    wait_for(is_settled)
+    return launches

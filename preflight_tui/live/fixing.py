@@ -7,13 +7,13 @@ from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.fixing.applying import apply
 from preflight_tui.fixing.candidates import propose
 from preflight_tui.fixing.proposal import Proof, Trial
-from preflight_tui.fixing.trials import TrialRequest, prove
+from preflight_tui.fixing.trials import TrialListener, TrialRequest, prove
 from preflight_tui.live.queue import AttemptQueue
 from preflight_tui.live.watched_project import Follower
 from preflight_tui.verdict.run import Run
 
 
-class Fixing:
+class Fixing(TrialListener):
     """It goes from choosing to trying to proven. It may stop on the way."""
 
     def __init__(self, run: Run, name: str | None, attempts: AttemptQueue) -> None:
@@ -24,13 +24,13 @@ class Fixing:
         self.stage: Literal["choosing", "trying", "proven", "stopped"] = "choosing"
         self.trials: list[Trial] = []
         self.proof: Proof | None = None
-        self.note = ""
+        self.message = ""
         """What it is waiting for, or why it stopped."""
 
     def try_candidates(self, allowed: Collection[str], follower: Follower) -> None:
         """`allowed` has the names of the candidates that needed the operator's consent, and got it."""
         self.stage, self._follower = "trying", follower
-        request = TrialRequest(self.proposal, allowed, self._attempts.environment, self._take_trial, self._take_note)
+        request = TrialRequest(self.proposal, allowed, self._attempts.environment)
         self._attempts.run_alone(lambda interrupted: self._prove(request, interrupted))
 
     def cancel(self) -> None:
@@ -46,16 +46,16 @@ class Fixing:
     def _prove(self, request: TrialRequest, interrupted: Callable[[], bool]) -> None:
         why = "The run was paused."
         try:
-            self.proof = prove(self._run, request, lambda: self._is_cancelled or interrupted())
+            self.proof = prove(self._run, request, self, lambda: self._is_cancelled or interrupted())
         except (UnusableError, OSError) as error:
             why = problems_of(error)[0]
         self.stage = "proven" if self.proof else "stopped"
-        self._take_note("" if self.proof else f"{why} The settings are as they were.")
+        self.note("" if self.proof else f"{why} The settings are as they were.")
 
-    def _take_trial(self, trial: Trial) -> None:
+    def trial_changed(self, trial: Trial) -> None:
         self.trials = [*(each for each in self.trials if each.passed is not None), trial]
-        self._take_note("")
+        self.note("")
 
-    def _take_note(self, note: str) -> None:
-        self.note = note
+    def note(self, text: str) -> None:
+        self.message = text
         self._follower.changed()

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from preflight_tui import actions
 from preflight_tui.attempt.probers import Probers
-from preflight_tui.attempt.step_run import step_by_hand
 from preflight_tui.live.queue import AttemptQueue
 from preflight_tui.live.watched_overview import WatchedOverview
 from preflight_tui.live.watched_project import Follower, WatchedProject
@@ -108,16 +107,12 @@ class OpenProject(WatchedProject):
 
     def probe_command(self, definition: Definition, item: Item, *, shell: bool) -> Command | None:
         """How to run a check or a step, or a shell in its place, as it runs in the workspace."""
-        if item.step:
-            return step_by_hand(item.step, self.run, definition, self._attempts.environment, shell=shell)
-        if not item.check:
+        if not item.command:
             return None
         # Of several workers, take the one whose probe failed or is running.
         wanted = item.most_relevant_probe[0].worker if item.most_relevant_probe else None
         worker = next((worker for worker in item.workers if worker.id == wanted), next(iter(item.workers), None))
-        return Probers(self.run.project, self.run.store.folder, definition, self._attempts.environment).by_hand(
-            item.check, worker, shell=shell
-        )
+        return Probers(self.run, definition, self._attempts.environment).by_hand(item.command, worker, shell=shell)
 
     def close(self) -> None:
         """End its own attempt, and return once the probes are gone."""

@@ -4,26 +4,24 @@ import os
 import threading
 from collections.abc import Callable
 
-from preflight_tui.attempt.attempt import attempt
-from preflight_tui.attempt.request import AttemptRequest
+from preflight_tui.attempt.attempt import run_attempt
+from preflight_tui.attempt.base import AttemptRequest, Listener
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.launching.resume import check_again
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.verdict import Scope
 
-_Work = Callable[[Run, AttemptRequest, Callable[[], bool]], object]
+_Work = Callable[[Run, AttemptRequest, Listener, Callable[[], bool]], object]
 
 
-class AttemptQueue:
+class AttemptQueue(Listener):
     """Runs attempts one at a time in a thread. Their results are read from the journal, like any other's."""
 
     def __init__(self, run: Run, on_note: Callable[[str, bool], object]) -> None:
         """`on_note` is called from that thread with a message, and whether it is an error."""
         self.environment = dict(os.environ)
         self._run, self._on_note = run, on_note
-        self._request = AttemptRequest(
-            "console", environment=self.environment, on_note=lambda message: on_note(message, False)
-        )
+        self._request = AttemptRequest("console", environment=self.environment)
         self._lock = threading.Lock()
         self._waiting: list[tuple[_Work, AttemptRequest]] = []
         self._thread: threading.Thread | None = None
@@ -33,23 +31,26 @@ class AttemptQueue:
     def is_busy(self) -> bool:
         return self._thread is not None
 
+    def note(self, text: str) -> None:
+        self._on_note(text, False)
+
     def check_first(self) -> None:
         """As `preflight check` does."""
-        self._enqueue(attempt, self._request.but(may_approve_first_use=True))
+        self._enqueue(run_attempt, self._request.but(may_approve_first_use=True))
 
     def check_changes(self) -> None:
         """Run only what has changed or has not passed."""
-        self._enqueue(attempt, self._request.but(is_mending=True))
+        self._enqueue(run_attempt, self._request.but(is_mending=True))
 
     def rerun(self, scope: Scope) -> None:
-        self._enqueue(attempt, self._request.but(scope=scope, force=True, by_operator=True))
+        self._enqueue(run_attempt, self._request.but(scope=scope, force=True, by_operator=True))
 
     def check_again(self, *, by_operator: bool) -> None:
         self._enqueue(check_again, self._request.but(trigger="resume", by_operator=by_operator))
 
     def run_alone(self, work: Callable[[Callable[[], bool]], object]) -> None:
         """Queue other work that needs the attempt lock. It is given a way to learn that it must stop."""
-        self._enqueue(lambda run, request, interrupted: work(interrupted), self._request)
+        self._enqueue(lambda run, request, listener, interrupted: work(interrupted), self._request)
 
     def drop_waiting(self) -> None:
         """Forget the attempts that have not started."""
@@ -75,7 +76,7 @@ class AttemptQueue:
             while queued := self._next():
                 work, request = queued
                 try:
-                    work(self._run, request, lambda: self._is_closing)
+                    work(self._run, request, self, lambda: self._is_closing)
                 except (UnusableError, OSError) as error:
                     self._on_note(problems_of(error)[0], True)
         except BaseException:

@@ -74,6 +74,7 @@ class Journal:
     """The writer's end. It keeps the file locked, which is how readers know that it lives."""
 
     def __init__(self, store: Store, opening: RunState) -> None:
+        self.store, self.attempt = store, opening.attempt
         self._path = _journal_path(store, opening.attempt)
         self._guard = threading.Lock()
         self._events: list[Event] = []

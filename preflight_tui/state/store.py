@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 from preflight_tui.common.descriptors import close_private, open_private, try_lock
 from preflight_tui.common.files import digest, naming, write_atomically
 from preflight_tui.common.record import Record
+from preflight_tui.common.waiting import wait_for
 
 FORMAT = 1
 
@@ -71,26 +71,37 @@ def unseal(line: bytes) -> Any:
     raise ValueError("not an intact record of this format")
 
 
+class Lock(Record):
+    descriptor: int | None
+    """It is None if the caller gave up first."""
+    waited_for: str | None
+    """The last executor that held the lock while the caller wanted it."""
+
+
 @contextmanager
 def attempt_lock(
-    store: Store, purpose: str, stopped: Callable[[], bool], on_wait: Callable[[str], object]
-) -> Iterator[int | None]:
-    """Yields the lock's descriptor, or None if stopped while waiting for it."""
+    store: Store, purpose: str, gives_up: Callable[[], bool], on_wait: Callable[[str], object] = len
+) -> Iterator[Lock]:
+    """`on_wait` is told of each executor that has to be waited for."""
     store.create()
     path = store.folder / "lock"
     descriptor = open_private(path, os.O_RDWR | os.O_CREAT)
+    is_taken, waited_for = False, None
+
+    def is_decided() -> bool:
+        nonlocal is_taken, waited_for
+        if is_taken := try_lock(descriptor):
+            return True
+        holder = os.pread(descriptor, 200, 0).decode(errors="replace").strip() or "another executor"
+        if holder != waited_for:
+            on_wait(waited_for := holder)
+        return gives_up()
+
     try:
-        announced = None
-        while not try_lock(descriptor):
-            holder = os.pread(descriptor, 200, 0).decode(errors="replace").strip() or "another executor"
-            if holder != announced:
-                on_wait(announced := holder)
-            if stopped():
-                yield None
-                return
-            time.sleep(0.02)
-        with naming(path):
-            os.pwrite(descriptor, f"{purpose} (process {os.getpid()})".ljust(200).encode(), 0)
-        yield descriptor
+        wait_for(is_decided, interval=0.02)
+        if is_taken:
+            with naming(path):
+                os.pwrite(descriptor, f"{purpose} (process {os.getpid()})".ljust(200).encode(), 0)
+        yield Lock(descriptor if is_taken else None, waited_for)
     finally:
         close_private(descriptor)

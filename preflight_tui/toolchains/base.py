@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from preflight_tui.advice.failure import Cache
-from preflight_tui.advice.hints import Rule
+from preflight_tui.advice.hints import HintRule
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed
@@ -186,7 +186,7 @@ class Toolchain(Protocol):
         """The folders outside the project that its tools write to, if the project uses those tools."""
         return ()
 
-    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
+    def hint_rules(self, layout: Layout) -> Sequence[HintRule]:
         """Advice for this toolchain's errors."""
         return ()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from preflight_tui.advice.failure import Cache
-from preflight_tui.advice.hints import Rule, fails_in_workspace, fails_only_in_copy
+from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -35,36 +35,36 @@ _SOURCE_ENDINGS = ".c", ".cc", ".cpp", ".cxx"
 _MARKERS = ("CMakeLists.txt", *_MAKEFILES)
 _NO_HEADER = r"fatal error: '?([\w./+-]+\.h\w*)(?:: No such file or directory|' file not found)"
 _RULES = (
-    Rule(
+    HintRule(
         _NO_HEADER,
         "A clean build can't find the header {0}. The workspace has either an ignored copy of it or old build outputs.",
         "Have the build generate it, add it to Git, or install the development package that has it.",
         fails_only_in_copy,
     ),
-    Rule(
+    HintRule(
         _NO_HEADER,
         "The compiler can't find the header {0}.",
         "Install the development package that has it, or correct the `#include` or the include path.",
     ),
-    Rule(
+    HintRule(
         r"cannot find -l([\w.+-]+)|library not found for -l([\w.+-]+)",
         "The linker can't find the library {0}.",
         "Install its development package, or give its folder with `-L` in LDFLAGS.",
         fails_in_workspace,
     ),
-    Rule(
+    HintRule(
         r"No CMAKE_(C|CXX)_COMPILER could be found",
         "CMake found no {0} compiler.",
         "Install one, or name it in the variable CC or CXX.",
     ),
-    Rule(
+    HintRule(
         r'CMake Error at .*\n\s+(?:Could NOT find (\w+)|By not providing "Find([\w-]+)\.cmake"'
         r'|Could not find a package configuration file provided by\s+"([\w-]+)")',
         "CMake can't find the package {0}.",
         "Install its development package, or add its folder to CMAKE_PREFIX_PATH.",
         fails_in_workspace,
     ),
-    Rule(
+    HintRule(
         r"current CMakeCache\.txt directory \S+ is different|does not match the source .* used to generate cache",
         "The build folder was configured for another place.",
         "Remove the build folder, and keep it out of Git and out of `link`. Give it in the check as a relative path.",
@@ -106,7 +106,7 @@ class C(Toolchain):
         folder = environment.get("CCACHE_DIR") or str(user_cache_path("ccache"))
         yield Cache("ccache's folder", "CCACHE_DIR", folder, r"ccache: error: .*Read-only file system")
 
-    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
+    def hint_rules(self, layout: Layout) -> Sequence[HintRule]:
         return _RULES
 
     def error_patterns(self) -> Sequence[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_cache_path, user_config_path
 
 from preflight_tui.advice.failure import Cache
-from preflight_tui.advice.hints import Rule, fails_in_workspace
+from preflight_tui.advice.hints import HintRule, fails_in_workspace
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -30,32 +30,32 @@ from preflight_tui.workspace.environment import Variables, resolve
 from preflight_tui.workspace.source import Source
 
 _RULES = (
-    Rule(
+    HintRule(
         r"is not in (?:GOROOT|std) \((/.+)\)",
         "That package is there. Go reports it as missing when the sandbox won't let it write to its build cache.",
         'Give the role its own in the settings: `env: {{"GOCACHE": "{{cache}}/gocache"}}`.',
         lambda failure, folder: bool(failure.sandbox) and os.path.isdir(folder),
     ),
-    Rule(
+    HintRule(
         r"no required module provides package ([\w./~-]+)",
         "No module in go.mod provides {0}.",
         "Correct the import, or run `go get {0}`.",
         fails_in_workspace,
     ),
-    Rule(
+    HintRule(
         r"missing go\.sum entry|updates to go\.mod needed",
         "go.mod or go.sum is out of date.",
         "Run `go mod tidy`.",
         fails_in_workspace,
     ),
-    Rule(
+    HintRule(
         r"replacement directory (\S+) does not exist|\(replaced by (\S+)\): reading .*no such file",
         "go.mod replaces a module with {0}, which is not there.",
         "Check it out there (for a submodule, `git submodule update --init`), or correct the path.",
         fails_in_workspace,
     ),
-    Rule(r"inconsistent vendoring", "The vendor folder does not match go.mod.", "Run `go mod vendor`."),
-    Rule(
+    HintRule(r"inconsistent vendoring", "The vendor folder does not match go.mod.", "Run `go mod vendor`."),
+    HintRule(
         r'module lookup disabled by GOPROXY=off|@v\S+: Get "',
         "A module has not been downloaded, and Go can't get it from here.",
         "Run `go mod download` where the module proxy can be reached.",
@@ -115,7 +115,7 @@ class Go(Toolchain):
         signs = "could not create module cache"
         yield Cache("Go's module cache", "GOMODCACHE", str(_module_cache(environment)), signs, needs_network=True)
 
-    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
+    def hint_rules(self, layout: Layout) -> Sequence[HintRule]:
         return _RULES
 
     def error_patterns(self) -> Sequence[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
-from preflight_tui.advice.hints import Rule, fails_in_workspace
+from preflight_tui.advice.hints import HintRule, fails_in_workspace
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -37,34 +37,34 @@ _GRADLE_CANNOT_START = (
     r"|Could not create parent directory for lock file"
 )
 _RULES = (
-    Rule(
+    HintRule(
         r"Could not determine a usable (?:local|wildcard) IP",
         "Gradle needs sockets, even with no daemon and nothing to download, and the sandbox denies them.",
         "{0}",
         lambda failure, _: failure.network_fix,
     ),
-    Rule(
+    HintRule(
         r"the artifact ([\w.:-]+) has not been downloaded|Could not (?:find|transfer) artifact ([\w.:-]+)",
         "Maven does not have {0}, and can't download it from here.",
         "Correct it in pom.xml, or run `mvn test-compile` where its repository can be reached.",
     ),
-    Rule(
+    HintRule(
         r"> (?:Could not (?:find|resolve)|Cannot resolve external dependency) ([\w.-]+:[\w.:+-]*\w)",
         "Gradle does not have {0}, and can't download it from here.",
         "Correct it in the build script, or run the build once where its repository can be reached.",
     ),
-    Rule(
+    HintRule(
         r"package ([\w.]+) does not exist",
         "No dependency provides the Java package {0}.",
         "Correct the import, or add the dependency to the build file.",
         fails_in_workspace,
     ),
-    Rule(
+    HintRule(
         r"(?:invalid (?:source|target) release:|release version) (\d+)",
         "The project needs Java {0}, and the JDK in use is older.",
         "Install that JDK, and point JAVA_HOME at it.",
     ),
-    Rule(
+    HintRule(
         r"JAVA_HOME (?:environment variable is not defined correctly|is not set|is set to an invalid)",
         "No JDK was found.",
         "Install one, and point JAVA_HOME at it.",
@@ -118,7 +118,7 @@ class Jvm(Toolchain):
         signs, value = "Could not create local repository", "-Dmaven.repo.local={folder}"
         yield Cache("Maven's local repository", "MAVEN_OPTS", repository, signs, value, needs_network=True)
 
-    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
+    def hint_rules(self, layout: Layout) -> Sequence[HintRule]:
         return _RULES
 
     def error_patterns(self) -> Sequence[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
-from preflight_tui.advice.hints import Rule, fails_in_workspace, fails_only_in_copy
+from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
 from preflight_tui.common.nested import dig
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
@@ -37,30 +37,30 @@ _BUILD_FOLDERS = {
 }
 """The keys under `[build]` that say where outputs go, with the variables that override them, the strongest first."""
 _RULES = (
-    Rule(
+    HintRule(
         r"current package believes it's in a workspace when it's not",
         "The source copy is inside the project, so the real Cargo.toml above it claims the copy of an excluded crate.",
         'Add ".preflight" to that workspace\'s `exclude`, or give the check `copy: false`.',
         fails_only_in_copy,
     ),
-    Rule(
+    HintRule(
         r"failed to load (?:source|manifest) for dependency `([\w-]+)`(?s:.*)failed to read `.*Cargo\.toml`",
         "The crate {0} is not at the `path` that Cargo.toml gives for it.",
         "Check it out there (for a submodule, `git submodule update --init`), or correct the path.",
         fails_in_workspace,
     ),
-    Rule(
+    HintRule(
         r"failed to download|failed to get `[\w-]+` as a dependency|no matching package named(?s:.*)offline mode",
         "A crate has not been downloaded, and Cargo can't get it from here.",
         "Run `cargo fetch` where the registry can be reached.",
     ),
-    Rule(
+    HintRule(
         r"(?:undeclared crate or module|unlinked crate|maybe a missing crate|can't find crate for) `(\w+)`",
         "{0} is not among the crate's dependencies, or its name is misspelled.",
         "Correct the name, or run `cargo add {0}`.",
         lambda failure, name: not failure.is_only_in_copy and name not in ("std", "core"),
     ),
-    Rule(
+    HintRule(
         r"rustup could not choose a version of|toolchain '\S+' is not installed",
         "rustup does not have the Rust toolchain that the project needs.",
         "Run `rustup toolchain install` in the project, or `rustup default stable`.",
@@ -104,7 +104,7 @@ class Rust(Toolchain):
         if target := environment.get("CARGO_TARGET_DIR"):
             yield Cache("Cargo's target folder", "CARGO_TARGET_DIR", target)
 
-    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
+    def hint_rules(self, layout: Layout) -> Sequence[HintRule]:
         return _RULES
 
     def error_patterns(self) -> Sequence[str]:

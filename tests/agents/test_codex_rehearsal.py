@@ -7,7 +7,7 @@ import pytest
 
 from preflight_tui.agents.base import Invocation, Job
 from preflight_tui.agents.codex import AGENT
-from preflight_tui.agents.codex.script import CodexScript
+from preflight_tui.agents.codex.script import CodexWire
 from preflight_tui.agents.roles import read_worker
 from preflight_tui.manifest.settings import Role
 from preflight_tui.verdict.run import find_run
@@ -36,7 +36,7 @@ def test_no_credential_or_prompt_is_sent_and_an_expired_login_is_not_refreshed(a
     (login,) = saved_login(expiry=1).values()
     saved = agents.write(agents.codex_home / "auth.json", login)
     seen = []
-    monkeypatch.setattr(CodexScript, "is_background_request", lambda _, request: seen.append(request))
+    monkeypatch.setattr(CodexWire, "is_background_request", lambda _, request: seen.append(request))
     command = shlex.split("codex exec -s workspace-write 'my own prompt'")
     worker = read_worker("builder", Role(phase="build", command=command, probe="rehearsal"))
     run = find_run(agents.root, None, agents.state)

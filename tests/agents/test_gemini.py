@@ -152,7 +152,7 @@ def test_a_design_file_that_the_copy_lacks_is_not_read(gemini):
     gemini.write("part.txt", "text")
     worker, found = adapter(gemini, FREE, provider="gemini"), {}
     with host(gemini) as supervisor, worker.started(supervisor):
-        worker.read({"part.txt": gemini.root / ".preflight/0/shop/part.txt"}, supervisor, 1, found.__setitem__)
+        found.update(worker.read({"part.txt": gemini.root / ".preflight/0/shop/part.txt"}, supervisor, 1))
     assert found == {"part.txt": "the source copy lacks it, or has other content"}
 
 

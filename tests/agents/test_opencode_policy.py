@@ -5,7 +5,7 @@ import json
 import pytest
 
 from preflight_tui.agents.config_files import parse_jsonc
-from preflight_tui.agents.opencode.policy import Policy, Rule, matches
+from preflight_tui.agents.opencode.rules import Policy, Rule, matches
 from preflight_tui.common.blockers import BlockedError
 from tests.support.workers import adapter
 

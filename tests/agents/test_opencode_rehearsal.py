@@ -143,7 +143,7 @@ def test_files_are_read_whole_with_the_shell_denied(agents, sees_images):
     files = {name: agents.write(name, content) for name, content in contents.items()}
     worker, found = rehearsal(agents), {}
     with host(agents) as supervisor, worker.started(supervisor):
-        worker.read(files | {"gone.txt": agents.root / "gone.txt"}, supervisor, 1, found.__setitem__)
+        found.update(worker.read(files | {"gone.txt": agents.root / "gone.txt"}, supervisor, 1))
     faults = {name: fault for name, fault in found.items() if fault}
     assert found.keys() == {*files, "gone.txt"}
     assert "File not found" in faults.pop("gone.txt")

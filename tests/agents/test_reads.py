@@ -28,7 +28,7 @@ def faults(agents, line, **fields):
     files = {name: agents.write(name, content) for name, content in FILES.items()}
     worker, found = adapter(agents, line, **fields), {}
     with host(agents) as supervisor, worker.started(supervisor):
-        worker.read({"gone.txt": agents.root / "gone.txt"} | files, supervisor, 2, found.__setitem__)
+        found.update(worker.read({"gone.txt": agents.root / "gone.txt"} | files, supervisor, 2))
     assert found.keys() == {"gone.txt", *FILES}
     assert re.search("No such file|does not exist|File not found", found.pop("gone.txt"))
     return {name: fault for name, fault in found.items() if fault}

@@ -29,8 +29,8 @@ UNCONFINED = "codex exec --sandbox danger-full-access"
 IMPATIENT = """\
 import sys
 from preflight_tui.cli import main
-from preflight_tui.agents.rehearsal import launch_scripts as starting
-starting.PATIENCE_SECONDS = 3
+from preflight_tui.agents.rehearsal import program
+program.PATIENCE_SECONDS = 3
 sys.exit(main())
 """
 
@@ -201,7 +201,7 @@ def test_where_the_sandbox_forbids_the_pipe_the_output_comes_with_the_answer(age
     )
     worker, found = adapter(agents, LAUNCHES[agent]), {}
     with host(agents) as supervisor, worker.started(supervisor):
-        worker.read({"design.txt": design}, supervisor, 1, found.__setitem__)
+        found.update(worker.read({"design.txt": design}, supervisor, 1))
         for line, code, end in (
             ("echo short", 0, b"short\n"),
             ("seq 12000", 0, b"\n12000\n"),

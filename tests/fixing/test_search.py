@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from preflight_tui.advice.grant import Grant
-from preflight_tui.fixing.search import smallest
+from preflight_tui.fixing.trials import smallest
 
 
 @given(st.lists(st.sampled_from(["needed", "idle", "idle but risky", "harmful"]), max_size=8), st.booleans())

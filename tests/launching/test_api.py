@@ -7,9 +7,8 @@ import pytest
 
 import preflight_tui
 from preflight_tui import RefusedError
-from preflight_tui.attempt.request import AttemptRequest
-from preflight_tui.launching.launch import launch as launch_worker
-from preflight_tui.launching.launch_request import LaunchRequest
+from preflight_tui.launching.admit import admit
+from preflight_tui.launching.request import LaunchListener, LaunchRequest
 from preflight_tui.verdict.run import find_run
 from tests.support.projects import wait_for
 
@@ -60,15 +59,14 @@ def test_an_order_that_cannot_be_carried_out_is_a_refusal(agents, codex):
 
 
 def test_a_pause_after_the_last_probe_still_stops_it(agents, codex):
-    def pause_on_the_last_note(text):
-        assert "Withheld" in text
-        agents.run("pause")
+    class PausingOnTheLastNote(LaunchListener):
+        def note(self, text):
+            assert "Withheld" in text
+            agents.run("pause")
 
-    request = AttemptRequest(
-        "launch", environment=agents.env | {"DEPLOY_TOKEN": "c81d35"}, on_note=pause_on_the_last_note
-    )
+    request = LaunchRequest("launch", "build", environment=agents.env | {"DEPLOY_TOKEN": "c81d35"})
     run = find_run(agents.root, None, agents.state)
-    assert launch_worker(run, LaunchRequest("build"), request, start=pytest.fail).cause == "paused"
+    assert admit(run, request, PausingOnTheLastNote(), lambda: False).cause == "paused"
     assert len(codex.calls) == 3
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from preflight_tui.launching import hold
+from preflight_tui.attempt.base import Deadline
 from tests.support import setup_steps
 from tests.support.agents import install_as_agent
 from tests.support.night import LAUNCH, Night
@@ -103,8 +103,8 @@ def test_without_retry_there_is_a_last_attempt_and_no_other(night):
 
 def test_waiting_for_the_lock_and_being_held_share_one_deadline(monkeypatch):
     now = 0
-    monkeypatch.setattr(hold.time, "monotonic", lambda: now)
-    deadline = hold.Deadline(10)
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    deadline = Deadline(10)
     for now in (100, 109):  # noqa: B007  (the wait for the lock, and then the hold)
         deadline.start()
         assert not deadline.has_passed

@@ -1,18 +1,19 @@
-"""The variables and settings that hold Claude Code to the endpoint."""
+"""What holds Claude Code to the endpoint, keeps its late hooks from running, and hands its shell to the relay."""
 
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.claude import ONLY_THE_HOSTS_PROVIDER
-from preflight_tui.agents.claude.credentials import CLOUDS
-from preflight_tui.agents.claude.settings import is_on, variables_in
+from preflight_tui.agents.claude.config import is_on, variables_in
+from preflight_tui.agents.claude.login import CLOUDS, ONLY_THE_HOSTS_PROVIDER
 from preflight_tui.agents.credentials import Layer
 from preflight_tui.agents.rehearsal.hooks import Hook
+from preflight_tui.agents.rehearsal.program import without_proxy_for_loopback
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig, merged
@@ -32,22 +33,22 @@ _MODEL = re.compile(r"ANTHROPIC_(?:\w+_)?MODEL\w*")
 _NETWORK = re.compile(r"(?i:(?:https?|all)_proxy)|NODE_EXTRA_CA_CERTS|SSL_CERT_(?:FILE|DIR)|\w+_CA_BUNDLE")
 _DROPPED_BY_HOST = re.compile(r"(?:ANTHROPIC|AWS|GOOGLE|GCLOUD|CLOUD_ML|VERTEX)_\w+")
 _IGNORED_IN_SETTINGS = re.compile(r"(?ai)[a-z]\w*_(?:CERT|CA_?(?:INFO|FILE|PATH)|SSL|TLS|PROXY|MODEL)\w*")
-"""The pin also has Claude Code ignore what its settings say about other programs' certificates and proxies."""
+"""The redirect also has Claude Code ignore what its settings say about other programs' certificates and proxies."""
 _A_DAY_IN_MS = "86400000"
 
 
-class Pin:
-    """Settings outrank variables, and managed settings outrank `--settings`. So the pin is made three times.
+class Redirect:
+    """Settings outrank variables, and managed settings outrank `--settings`. So the redirect is set three times.
 
     It is in the variables and in `--settings`, and a further variable tells Claude Code that its host chooses the
     provider. That one also has it ignore the settings' models, proxies and cloud variables, which `carry` makes good.
     """
 
-    def __init__(self, stage: Session, own: Layer, prefix: Path) -> None:
-        self._path, self._own = stage.folder / "settings.json", _anchored(*own)
-        routing = (name for name in stage.environment if _ROUTING.fullmatch(name) and not _MODEL.fullmatch(name))
+    def __init__(self, session: Session, own: Layer, prefix: Path) -> None:
+        self._path, self._own = session.folder / "settings.json", _anchored(*own)
+        routing = (name for name in session.environment if _ROUTING.fullmatch(name) and not _MODEL.fullmatch(name))
         self.variables = dict.fromkeys([*_ALWAYS_CLEARED, *routing], "") | {
-            "ANTHROPIC_BASE_URL": stage.url,
+            "ANTHROPIC_BASE_URL": session.endpoint.url,
             "ANTHROPIC_API_KEY": f"preflight-{token()}",
             **ONLY_THE_HOSTS_PROVIDER,
             # This cancels a SessionEnd hook that the shell prefix can't skip, should Claude Code get that far.
@@ -69,12 +70,10 @@ class Pin:
     def carry(self, real: Mapping[str, str]) -> None:
         """Keep the model and the network. `real` has the real launch's variables, with those of its settings."""
         self.variables |= {name: real[name] for name in real if _MODEL.fullmatch(name) or _NETWORK.fullmatch(name)}
-        listed = real.get("no_proxy") or real.get("NO_PROXY")
-        direct = "*" if listed == "*" else ",".join(filter(None, [listed, "127.0.0.1"]))
-        self.variables |= {"NO_PROXY": direct, "no_proxy": direct}
+        self.variables |= without_proxy_for_loopback(real)
 
     def originals(self, real: Mapping[str, str], settings: Mapping[str, Any]) -> dict[str, str]:
-        """What the real launch would give a command, and the pin would take from it."""
+        """What the real launch would give a command, and the redirect would take from it."""
         names = {name for name in real if name in self.variables or _DROPPED_BY_HOST.fullmatch(name)}
         hidden_by_sandbox = dig(settings, dict, "sandbox", "credentials")
         if hidden_by_sandbox or is_on(real.get("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB")):
@@ -107,6 +106,9 @@ def _anchored(path: Path | None, settings: dict[str, Any]) -> dict[str, Any]:
         if places := dig(settings, list, "sandbox", "filesystem", key):
             layers.append({"sandbox": {"filesystem": {key: list(map(place, places))}}})
     return merged(layers)
+
+
+# What Claude Code reports when it is asked, with no prompt
 
 
 _REQUESTS = ("initialize", "get_settings", "get_status", "get_hooks_listing", "reload_plugins")
@@ -146,6 +148,9 @@ class Report:
         self.base_url = in_use or dig(self.effective, str, "env", "ANTHROPIC_BASE_URL")
 
 
+# Hooks
+
+
 DECIDING = ("SessionStart", "Setup", "UserPromptSubmit", "UserPromptExpansion", "PreToolUse", "PermissionRequest")
 AFTER_A_CALL = ("PostToolUse", "PostToolUseFailure", "PostToolBatch", "PermissionDenied")
 CLOSING = ("Stop", "StopFailure", "SessionEnd", "MessageDisplay", "Notification")
@@ -179,3 +184,63 @@ def _shell_commands(content: object) -> Iterator[str]:
     if isinstance(content, list):
         for item in content:
             yield from _shell_commands(item)
+
+
+# The shell
+
+
+_PREFIX = """\
+#!/bin/sh
+case $1 in
+*" && pwd -P >| "*)
+    preflight_shell=${{SHELL:-/bin/bash}}
+    for preflight_call in {calls}; do
+        case $1 in
+        *"$preflight_call"*)
+            exec /bin/sh {relay} {run} "${{1%"$preflight_call"*}}"{replacement}"${{1##*"$preflight_call"}}"
+            ;;
+        esac
+    done
+    preflight_other=${{1##*" && eval "}}
+    {refusing}
+    ;;
+*)
+    preflight_shell=/bin/sh
+    if [ -n "${{CLAUDE_PID-}}" ]; then exec {hook_filter} "$1" {run} "$1"; fi
+    ;;
+esac
+exec {run} "$1"
+"""
+
+
+class ShellPrefix:
+    def __init__(self, session: Session) -> None:
+        self.path, self._relay = session.folder / "prefix", session.relay
+        self._hook_filter = session.hook_filter.letting_through(DECIDING)
+        self.chain_to("")
+
+    def chain_to(self, own: str) -> None:
+        """Have everything go on through the operator's own prefix, which is a program and maybe some flags."""
+        program, dash, flags = own.rpartition(" -") if " -" in own else (own, "", "")
+        self._run = f"{shlex.quote(program)}{dash}{flags}" if own else '"$preflight_shell" -c'
+        self._write([], "")
+
+    def expect(self, line: str, root: Path) -> None:
+        """Only this very line is taken for the probe."""
+        # Claude Code leaves out a `cd` to where it already is, and quotes all but a single word.
+        commands = (line, line.removeprefix(f"cd {root} && "))
+        spellings = {spelling for command in commands for spelling in (command, shlex.quote(command), f"'{command}'")}
+        calls = [f" && eval {spelling}{stdin} && pwd -P" for spelling in spellings for stdin in ("", " < /dev/null")]
+        # In a subshell, the probe's folder does not become that of the next call.
+        self._write(calls, f" && ( {self._relay.entering}eval {shlex.quote(line)} ) && pwd -P")
+
+    def _write(self, calls: list[str], replacement: str) -> None:
+        script = _PREFIX.format(
+            calls=shlex.join(calls),
+            relay=shlex.quote(str(self._relay.program)),
+            run=self._run,
+            replacement=shlex.quote(replacement),
+            refusing=self._relay.refusing('"${preflight_other% && pwd -P*}"'),
+            hook_filter=self._hook_filter,
+        )
+        write_atomically(self.path, os.fsencode(script), mode=0o700)

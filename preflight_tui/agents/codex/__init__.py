@@ -1,18 +1,16 @@
 """Codex."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import partial
 
-from preflight_tui.agents.base import Agent, Invocation, WorkerProber
+from preflight_tui.agents.base import Agent
+from preflight_tui.agents.codex.advice import HINT_RULES, NETWORK_FIX, denials, grants
+from preflight_tui.agents.codex.config import MAY_BE_REJECTED, THREAD_COMMANDS, CodexConfig
+from preflight_tui.agents.codex.helper import CodexHelper
+from preflight_tui.agents.codex.login import credentials, missing_credential, without_login
+from preflight_tui.agents.codex.script import CodexScript
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
-from preflight_tui.agents.worker import Facts
-
-if TYPE_CHECKING:
-    from preflight_tui.advice.failure import Failure
-    from preflight_tui.advice.grant import Grant
-    from preflight_tui.advice.hints import Rule
-    from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.rehearsal.prober import Rehearsal
 
 _GRAMMAR = Grammar(
     permission_flags="""
@@ -30,87 +28,25 @@ _GRAMMAR = Grammar(
     checked_flags="--output-last-message",
     unattended_subcommands="exec e",
 )
-THREAD_COMMANDS = ("resume", "fork", "review")
-"""Subcommands of `exec` that start no fresh thread from a prompt."""
-MAY_BE_REJECTED = "exec"
-"""An option that marks a launch whose flags `codex exec` takes in some releases or places only, or not together."""
 _NOT_ALWAYS_TAKEN = """
     --full-auto --approve-for-me --ask-for-approval -a --search --no-alt-screen --no-daemon --strict-config
     --dangerously-bypass-hook-trust --thread-source --cyber-access-program --last --all --uncommitted --base --commit
     --title
 """
-_WITHOUT_LOGIN = """\
-model_provider = "preflight"
-model_providers.preflight = {{ name = "Preflight", base_url = "{url}" }}
-features.plugins = false
-analytics.enabled = false
-"""
-OLDEST_RELEASE = (0, 135)
-"""Before this one, `codex sandbox` and the overrides of `codex exec` took other forms."""
 _REPEATABLE = ("--config", "--enable", "--disable", "--add-dir")
 
 
-NETWORK_FIX = (
-    "Add `-c sandbox_workspace_write.network_access=true` to the worker's command, with `--sandbox workspace-write`."
-)
-
-
-class Codex(Agent):
-    title = "Codex"
-    package = "@openai/codex"
-    has_helper = True
-    demo_env = {"CODEX_API_KEY": "made-up-for-the-demo"}
-    own_names = (".codex",)
-    starter_command = ("codex", "exec", "--sandbox", "workspace-write")
-    network_fix = NETWORK_FIX
-
-    def without_login(self, home: Path, url: str) -> dict[str, str | None]:
-        from preflight_tui.agents.codex.credentials import WORKLOAD_IDENTITY
-
-        (home / "config.toml").write_text(_WITHOUT_LOGIN.format(url=url))
-        return {"CODEX_HOME": str(home), **dict.fromkeys(["CODEX_ACCESS_TOKEN", *WORKLOAD_IDENTITY])}
-
-    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
-        parsed = parse(_GRAMMAR, arguments)
-        subcommand = parsed.words[1:2] if parsed.words[:1] in (["exec"], ["e"]) else parsed.words[:1]
-        parsed.options += [(word, "") for word in subcommand if word in ("resume", "fork")]
-        if subcommand and subcommand[0] in THREAD_COMMANDS:
-            parsed.kept += subcommand
-        elif len(parsed.words[1:]) + len(parsed.literal) > 1:
-            parsed.prompt_fault = "Codex takes one prompt, and this command has several. Quote them as one argument."
-        if _may_be_rejected(parsed):
-            parsed.options.insert(0, (MAY_BE_REJECTED, ""))
-        return parsed
-
-    def waits_for_end_of_input(self, arguments: Sequence[str], *, has_data: bool) -> bool:
-        return True
-
-    def prober(self, invocation: Invocation) -> WorkerProber:
-        if invocation.worker.rehearsed:
-            from preflight_tui.agents.codex.agent import CodexConfig
-            from preflight_tui.agents.rehearsal.prober import Rehearsal
-
-            return Rehearsal(invocation, CodexConfig)
-        from preflight_tui.agents.codex.helper import CodexHelper
-
-        return CodexHelper(invocation)
-
-    def grants(self, failure: "Failure", worker: "Worker") -> Iterable["Grant"]:
-        from preflight_tui.agents.codex.grants import grants
-
-        return grants(failure)
-
-    def hint_rules(self) -> Sequence["Rule"]:
-        from preflight_tui.agents.codex.hints import RULES
-
-        return RULES
-
-    def denials(self, facts: Facts) -> str:
-        from preflight_tui.agents.codex.hints import DENIED_WRITES
-
-        if not facts.has_os_sandbox or facts.sandbox not in DENIED_WRITES:
-            return super().denials(facts)
-        return f"Codex's sandbox denies {'' if facts.has_network else 'sockets and '}{DENIED_WRITES[facts.sandbox]}."
+def _read_arguments(arguments: Sequence[str]) -> Parsed:
+    parsed = parse(_GRAMMAR, arguments)
+    subcommand = parsed.words[1:2] if parsed.words[:1] in (["exec"], ["e"]) else parsed.words[:1]
+    parsed.options += [(word, "") for word in subcommand if word in ("resume", "fork")]
+    if subcommand and subcommand[0] in THREAD_COMMANDS:
+        parsed.kept += subcommand
+    elif len(parsed.words[1:]) + len(parsed.literal) > 1:
+        parsed.prompt_fault = "Codex takes one prompt, and this command has several. Quote them as one argument."
+    if _may_be_rejected(parsed):
+        parsed.options.insert(0, (MAY_BE_REJECTED, ""))
+    return parsed
 
 
 def _may_be_rejected(parsed: Parsed) -> bool:
@@ -121,4 +57,22 @@ def _may_be_rejected(parsed: Parsed) -> bool:
     return len(set(single)) < len(single) or not spellings.isdisjoint(_NOT_ALWAYS_TAKEN.split())
 
 
-AGENT = Codex()
+AGENT = Agent(
+    title="Codex",
+    package="@openai/codex",
+    own_names=(".codex",),
+    read_arguments=_read_arguments,
+    waits_for_end_of_input=lambda arguments, has_data: True,
+    configure=CodexConfig,
+    credentials=credentials,
+    missing_credential=missing_credential,
+    without_login=without_login,
+    rehearsal=partial(Rehearsal, CodexScript),
+    helper=CodexHelper,
+    hint_rules=HINT_RULES,
+    grants=grants,
+    denials=denials,
+    network_fix=NETWORK_FIX,
+    starter_command=("codex", "exec", "--sandbox", "workspace-write"),
+    demo_env={"CODEX_API_KEY": "made-up-for-the-demo"},
+)

@@ -1,19 +1,16 @@
 """GitHub Copilot CLI. It has no helper, so it is always rehearsed."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import partial
 
-from preflight_tui.agents.base import Agent, Invocation, Job, WorkerProber
+from preflight_tui.agents.base import Agent
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
-from preflight_tui.common.blockers import BlockedError, Kind
-
-if TYPE_CHECKING:
-    from preflight_tui.advice.failure import Failure
-    from preflight_tui.advice.grant import Grant
-    from preflight_tui.agents.worker import Worker
-
-PROMPT_FLAG = "--prompt"
+from preflight_tui.agents.copilot.advice import grants, start_failure
+from preflight_tui.agents.copilot.config import PROMPT_FLAG, CopilotConfig
+from preflight_tui.agents.copilot.login import credentials, missing_credential, without_login
+from preflight_tui.agents.copilot.rules import role_command
+from preflight_tui.agents.copilot.script import CopilotScript
+from preflight_tui.agents.rehearsal.prober import Rehearsal
 
 _GRAMMAR = Grammar(
     permission_flags="""
@@ -43,58 +40,32 @@ _GRAMMAR = Grammar(
 )
 
 
-class Copilot(Agent):
-    title = "Copilot CLI"
-    package = "@github/copilot"
-    own_names = (".copilot", ".github", ".mcp.json")
-    starter_command = ("copilot", "-p")
-    starter_note = (
+def _read_arguments(arguments: Sequence[str]) -> Parsed:
+    """The prompt is the value of `-p`, so a command that ends in that flag is as it should be."""
+    parsed = parse(_GRAMMAR, arguments)
+    if parsed.words or "--" in arguments:
+        parsed.prompt_fault = "Copilot CLI takes its prompt as the value of `-p`. End the role's command with `-p`."
+    parsed.drop_values(PROMPT_FLAG)
+    parsed.open_flag = ""
+    return parsed
+
+
+AGENT = Agent(
+    title="Copilot CLI",
+    package="@github/copilot",
+    own_names=(".copilot", ".github", ".mcp.json"),
+    read_arguments=_read_arguments,
+    configure=CopilotConfig,
+    credentials=credentials,
+    missing_credential=missing_credential,
+    without_login=without_login,
+    rehearsal=partial(Rehearsal, CopilotScript),
+    start_failure=start_failure,
+    grants=grants,
+    starter_command=("copilot", "-p"),
+    role_command=role_command,
+    starter_note=(
         "Copilot CLI's rules allow a program with any arguments. "
         "Any `--add-dir` in the settings names a folder of this machine."
-    )
-
-    def role_command(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
-        from preflight_tui.agents.copilot.rules import WRITE, flags_for
-
-        flags = [*([WRITE] if may_edit else []), *(flag for job in jobs for flag in flags_for(job, root))]
-        return ["copilot", *(word for flag in dict.fromkeys(flags) for word in flag), "-p"]
-
-    def without_login(self, home: Path, url: str) -> dict[str, str | None]:
-        return {
-            "COPILOT_HOME": str(home),
-            "COPILOT_OFFLINE": "true",
-            "COPILOT_PROVIDER_BASE_URL": url,
-            "COPILOT_PROVIDERS_CONFIG": None,
-        }
-
-    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
-        """The prompt is the value of `-p`, so a command that ends in that flag is as it should be."""
-        parsed = parse(_GRAMMAR, arguments)
-        has_prompt_flag = any(name == PROMPT_FLAG for name, _ in parsed.options)
-        if parsed.words or "--" in arguments:
-            parsed.prompt_fault = "Copilot CLI takes its prompt as the value of `-p`. End the role's command with `-p`."
-        parsed.options = [option for option in parsed.options if option[0] != PROMPT_FLAG]
-        if has_prompt_flag:
-            parsed.options.append((PROMPT_FLAG, ""))
-        parsed.open_flag = ""
-        return parsed
-
-    def prober(self, invocation: Invocation) -> WorkerProber:
-        from preflight_tui.agents.copilot.agent import CopilotConfig
-        from preflight_tui.agents.rehearsal.prober import Rehearsal
-
-        if not invocation.worker.rehearsed:
-            raise BlockedError(
-                Kind.CANNOT_PROBE,
-                f"the {invocation.worker.role} worker has `probe: helper`, and Copilot CLI has no helper",
-                "Set `probe: rehearsal` on the role.",
-            )
-        return Rehearsal(invocation, CopilotConfig)
-
-    def grants(self, failure: "Failure", worker: "Worker") -> Iterable["Grant"]:
-        from preflight_tui.agents.copilot.grants import grants
-
-        return grants(failure, worker)
-
-
-AGENT = Copilot()
+    ),
+)

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
@@ -17,13 +18,16 @@ from preflight_tui.agents.command_line import Option
 from preflight_tui.agents.grants import command_line
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.files import real_path
-from preflight_tui.common.shell import commands_in
+from preflight_tui.common.shell import commands_in, tokens_in
 
 WRITE = ("--allow-tool", "write")
 
 _WITH_SUBCOMMANDS = "bundle cargo composer conda dotnet gh git glab go gradle mvn npm npx pip pnpm poetry swift yarn"
-_WORD = r"(?:'[^']*'|\S)+"
-_ASSIGNMENTS = rf"^(?:\w+=(?:{_WORD})?\s+)+"
+
+
+def role_command(root: Path, jobs: Sequence[Job], may_edit: bool) -> list[str]:
+    flags = [*([WRITE] if may_edit else []), *(flag for job in jobs for flag in _flags_for(job, root))]
+    return ["copilot", *(word for flag in dict.fromkeys(flags) for word in flag), "-p"]
 
 
 def typed(job: Job, root: Path) -> str:
@@ -46,12 +50,13 @@ def fits_in_rule(name: str) -> bool:
     return not re.search(r"[(),*\n]", name)
 
 
-def flags_for(job: Job, root: Path) -> Iterator[Option]:
+def _flags_for(job: Job, root: Path) -> Iterator[Option]:
     """What `init` writes for a job, without asking Copilot CLI."""
     is_line = len(job.argv) == 3 and list(job.argv[:2]) == ["sh", "-c"]
     line = command_line(job, root)
     for command in commands_in(line) if is_line else [line]:
-        program, subcommand, *_ = [*re.findall(_WORD, re.sub(_ASSIGNMENTS, "", command)), "", ""]
+        words = (token.text for token in tokens_in(command))
+        program, subcommand, *_ = [*dropwhile(lambda word: re.match(r"\w+=", word), words), "", ""]
         name = program
         if program in _WITH_SUBCOMMANDS.split():
             name += f" {subcommand}" if subcommand[:1].isalpha() else ":*"

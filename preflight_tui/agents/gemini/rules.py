@@ -10,14 +10,19 @@ from pathlib import Path
 
 from preflight_tui.agents.base import Job
 from preflight_tui.agents.grants import command_line, leading_words
+from preflight_tui.common.shell import commands_in, expandable, tokens_in
 
 SHELL_TOOL = "run_shell_command"
 
-_SINGLE_QUOTED, _DOUBLE_QUOTED = r"'[^']*'", r'"(?:\\.|[^"\\])*"'
-_COMMAND = rf"(?:{_SINGLE_QUOTED}|{_DOUBLE_QUOTED}|\\.|[<>]&|[^;&|()\n])+"
-_KEYWORDS = r"^(?:(?:if|then|elif|else|fi|while|until|do|done|!|\{|\})(?:\s+|$))+"
-_REDIRECTIONS = r"(?:\s+\d*[<>]+&?\s*[^\s'\"<>]+)+$"
 _WRAPPED = r"(?:[^\s'\"]*/)?(?:sh|bash|zsh)\s+-c\s+(?:'([^']*)'|\"([^\"\\]*)\"|([^'\"].*))"
+
+
+def role_command(root: Path, jobs: Sequence[Job], may_edit: bool) -> list[str]:
+    """Its rules allow each job's program and subcommand with any flags."""
+    mode = ["--approval-mode", "auto_edit"] if may_edit else []
+    lines = (leading_words(job, root) or command_line(job, root) for job in jobs)
+    rules = dict.fromkeys(rule for line in lines for rule in flag_rules(line))
+    return ["gemini", *mode, *(word for rule in rules for word in ("--allowed-tools", rule)), "-p"]
 
 
 def unwrappings(line: str) -> list[str]:
@@ -33,12 +38,17 @@ def prefixes(line: str) -> list[str]:
 
 
 def _prefixes(line: str) -> list[str]:
-    substituted = re.findall(r"\$\(([^()]*)\)", re.sub(_SINGLE_QUOTED, "", line))
-    parts = (part.strip() for text in (line, *substituted) for part in re.findall(_COMMAND, text, re.DOTALL))
-    commands = [re.sub(f"{_KEYWORDS}|{_REDIRECTIONS}", "", part) for part in parts]
-    commands = [command for command in commands if command and not command.startswith("for ")]
+    commands = list(filter(None, map(_without_redirections, commands_in(line))))
     is_covered = commands and f"{line} ".startswith(f"{commands[0]} ")
     return commands if is_covered else [line, *commands]
+
+
+def _without_redirections(command: str) -> str:
+    """Only those at its end are taken off."""
+    tokens = tokens_in(command)
+    while len(tokens) > 1 and tokens[-2].kind == "redirection":
+        del tokens[-2:]
+    return command[: tokens[-1].end] if tokens else ""
 
 
 def flag_rules(line: str) -> list[str]:
@@ -46,11 +56,6 @@ def flag_rules(line: str) -> list[str]:
     if "," in line or "\n" in line.strip() or _extras(line):
         return []
     return [f"{SHELL_TOOL}({prefix})" for prefix in prefixes(line)]
-
-
-def rules_for_kind(job: Job, root: Path) -> Sequence[str]:
-    """They allow the job's program and subcommand with any flags."""
-    return flag_rules(leading_words(job, root) or command_line(job, root))
 
 
 def policy_rule(line: str) -> str:
@@ -63,9 +68,8 @@ def policy_rule(line: str) -> str:
 def _extras(line: str) -> dict[str, bool]:
     """What a rule must allow beyond the commands."""
     line = unwrappings(line)[-1]
-    expanded = re.sub(rf"({_DOUBLE_QUOTED})|{_SINGLE_QUOTED}|\\.", lambda found: found[1] or "", line)
     needs = {
-        "allowRedirection": re.search("[<>]", re.sub(_DOUBLE_QUOTED, "", expanded)),
-        "allowCommandSubstitution": re.search(r"[$<>]\(|`", expanded),
+        "allowRedirection": any(token.kind == "redirection" for token in tokens_in(line, splits_substitutions=True)),
+        "allowCommandSubstitution": re.search(r"[$<>]\(|`", expandable(line)),
     }
     return {name: True for name, is_needed in needs.items() if is_needed}

@@ -1,4 +1,4 @@
-"""What an OpenCode launch takes from its configuration: the agent, the model and the model's key."""
+"""OpenCode's configuration, for what must be known without starting it."""
 
 import json
 import os
@@ -7,15 +7,20 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from preflight_tui.agents.base import AgentConfig, Invocation
+from preflight_tui.agents.binary import binaries
 from preflight_tui.agents.config_files import parse_jsonc, read_layer
 from preflight_tui.agents.credentials import Layer
-from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.start_up_files import sourced_by, start_up_files
+from preflight_tui.agents.worker import require_started_in
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig, merged
-from preflight_tui.workspace.project import Project
+from preflight_tui.workspace.environment import resolve
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
-START_UP_EDIT = "OpenCode adds $schema to the configuration that it loads"
+PERMISSION = "OPENCODE_PERMISSION"
+NATIVE = ("opencode-*/bin/opencode", "node_modules/opencode-*/bin/opencode", ".opencode")
+"""Where its npm package keeps the binary."""
 _NAMES = ("opencode.json", "opencode.jsonc")
 _FOLDERS = ("agent", "agents", "mode", "modes", "plugin", "plugins", "tool", "tools")
 _MANAGED = (Path("/etc/opencode"), Path("/Library/Application Support/opencode"))
@@ -34,9 +39,13 @@ def servers_in(config: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(name for name, server in servers.items() if dig(server, bool, "enabled") is not False)
 
 
-class Configuration:
-    def __init__(self, worker: Worker, project: Project, environment: Mapping[str, str]) -> None:
-        home = Path(environment.get("HOME", Path.home()))
+class OpenCodeConfig(AgentConfig):
+    start_up_edit = "OpenCode adds $schema to the configuration that it loads"
+
+    def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
+        super().__init__(invocation, environment)
+        worker, project, home = self.worker, self.project, self.user_home
+        require_started_in(self.root, worker, "--dir")
         personal = Path(environment.get("XDG_CONFIG_HOME") or home / ".config") / "opencode"
         extra_file, extra_folder = (
             [project.root / environment[name]] if environment.get(name) else []
@@ -59,24 +68,29 @@ class Configuration:
                 Kind.BAD_AGENT_CONFIG, f"{INLINE} is not JSON: {error}", "Mend or unset the variable."
             ) from None
         self._config = self._read()
-        self._home = home
 
         def setting(*keys: str) -> str:
             return re.sub(VARIABLE, lambda match: environment.get(match[1], ""), dig(self._config, str, *keys) or "")
 
         self.agent = worker.last("--agent") or setting("default_agent") or "build"
         self.shell = setting("shell") or environment.get("SHELL")
-        self.model = (
+        model = (
             worker.last("--model")
             or self._markdown_model()
             or setting("agent", self.agent, "model")
             or setting("model")
-            or None
         )
+        self.facts = self.facts.but(model=model or None)
 
-    @property
-    def files(self) -> list[Path]:
-        return [*self._layers, *self._trees, *self._included()]
+    def files(self) -> list[str]:
+        root, environment = self.root, self.environment
+        shell = resolve(self.shell or "bash", root, environment) or "/bin/sh"
+        # OpenCode starts no login shell, so the only files that count are those that every shell reads.
+        read = [name for name in start_up_files(shell, environment) if name.endswith("zshenv")]
+        read += filter(os.path.isabs, [environment.get("BASH_ENV", "")])
+        read += sourced_by(read, environment)
+        configured = map(str, [*self._layers, *self._trees, *self._included()])
+        return [*binaries(self.worker, root, environment, NATIVE), *configured, shell, *read]
 
     @property
     def agent_folders(self) -> list[Path]:
@@ -116,7 +130,7 @@ class Configuration:
         for path in self._layers:
             text = path.read_text("utf-8", "replace") if path.is_file() else ""
             for name in re.findall(r"\{file:([^}\n\0]+)\}", text):
-                yield self._home / name[2:] if name.startswith("~/") else path.parent / name
+                yield self.user_home / name[2:] if name.startswith("~/") else path.parent / name
 
     def _markdown_model(self) -> str | None:
         for path in (tree / f"{self.agent}.md" for tree in reversed(self._trees)):

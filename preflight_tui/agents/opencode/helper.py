@@ -12,14 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.base import Invocation, Job, OnRead, WorkerProber
-from preflight_tui.agents.binary import binaries
-from preflight_tui.agents.opencode.catalogue import NATIVE
-from preflight_tui.agents.opencode.config import INLINE, START_UP_EDIT, Configuration
-from preflight_tui.agents.opencode.credentials import credentials
-from preflight_tui.agents.opencode.policy import Policy, require_named_agent
-from preflight_tui.agents.opencode.reading import BINARY_FAULT, IS_BINARY, text_fault
-from preflight_tui.agents.worker import Facts, require_started_in
+from preflight_tui.agents.base import Invocation, Job, WorkerProber
+from preflight_tui.agents.opencode.advice import BINARY_FAULT, IS_BINARY, text_fault
+from preflight_tui.agents.opencode.config import INLINE, OpenCodeConfig
+from preflight_tui.agents.opencode.login import credentials
+from preflight_tui.agents.opencode.rules import Policy, require_named_agent
+from preflight_tui.agents.rehearsal.program import helper_program
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import plain
@@ -32,47 +30,39 @@ _START_SECONDS = 90
 
 
 class OpenCodeHelper(WorkerProber):
-    start_up_edit = START_UP_EDIT
     _policy: Policy
     _program: Sequence[str]
     _variables: Mapping[str, str]
 
     def __init__(self, invocation: Invocation) -> None:
-        self.worker = worker = invocation.worker
-        self._project = invocation.project
-        require_started_in(self._project.root, worker, "--dir")
-        self._invocation, self._config = invocation, Configuration(worker, self._project, invocation.unscrubbed)
-        self._needs = credentials(invocation, self._config, invocation.unscrubbed)
-        self.environment = invocation.scrubbed(self._needs)
-        self.facts = Facts(
-            role=worker.role, provider="opencode", model=self._config.model, withheld=self.environment.withheld
-        )
+        self._invocation, self._project = invocation, invocation.project
+        self._config = OpenCodeConfig(invocation, invocation.unscrubbed)
+        self._credentials = credentials(self._config)
+        super().__init__(self._config, invocation.scrubbed(self._credentials))
         # A database in memory keeps probes out of the operator's history, and out of each other's way.
         self._overrides = {"OPENCODE_DB": ":memory:"}
-        if model := worker.last("--model"):
+        if model := self.worker.last("--model"):
             self._overrides[INLINE] = self._config.inline_with_model(model)
 
-    def files(self) -> list[str]:
-        programs = binaries(self.worker, self._project.root, self.environment.values, NATIVE)
-        return [*programs, *map(str, self._config.files)]
-
     @contextmanager
-    def started(self, host: Supervisor) -> Iterator[None]:
-        from preflight_tui.agents.rehearsal.launch_scripts import helper_program
-
+    def started(self, supervisor: Supervisor) -> Iterator[None]:
         require_named_agent(self.worker)
         # OpenCode reads an organisation's configuration with the login, so its own program is given the real one.
         asking = ["debug", "agent", self._config.agent]
-        with helper_program(self._invocation, asking, self.environment.values, self._needs, host) as opencode:
-            self._program, self._variables = opencode.program, opencode.environment
+        with helper_program(
+            self._invocation, asking, self.environment.values, self._credentials, supervisor
+        ) as opencode:
+            self._program, self._variables = opencode.words, opencode.environment
         # To give a misspelled agent a model would be to define it, while the launch falls back to another.
         model = self.worker.last("--model")
         overrides = {INLINE: self._config.inline_with_model(model, for_agent=False)} if model else {}
         try:
-            self._policy = Policy.from_data(self._call(host, [], overrides=overrides)).but(servers=self._config.servers)
+            self._policy = Policy.from_data(self._call(supervisor, [], overrides=overrides)).but(
+                servers=self._config.servers
+            )
         except ValueError:
             raise BlockedError(
-                Kind.BAD_AGENT_CONFIG, "OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later."
+                Kind.AGENT_TOO_OLD, "OpenCode's permissions can't be read", "Upgrade OpenCode to 1.19 or later."
             ) from None
         if self._policy.mode == "subagent":
             raise BlockedError(
@@ -85,10 +75,7 @@ class OpenCodeHelper(WorkerProber):
             self.warnings = self._policy.warnings()
         yield
 
-    def by_hand(self, job: Job) -> Command:
-        return Command(job.argv, job.folder, job.variables.applied_to(self.environment.values), job.timeout)
-
-    def probe(self, job: Job, host: Supervisor, sink: Sink) -> Exit:
+    def probe(self, job: Job, supervisor: Supervisor, sink: Sink) -> Exit:
         line = job.quoted
         self._require("bash", line)
         # The job's variables are set in the shell. Given to OpenCode itself, they could change its configuration.
@@ -103,30 +90,31 @@ class OpenCodeHelper(WorkerProber):
                 "workdir": str(job.folder),
                 "timeout": math.ceil(min(job.timeout, 2e6) * 1000),
             }
-            answer = self._call(host, _tool("bash", parameters), job, sink, fifo)
+            answer = self._call(supervisor, _tool("bash", parameters), job, sink, fifo)
         code = dig(answer, int, "result", "metadata", "exit")
         return Exit(code, timed_out=code is None)
 
-    def read(self, files: Mapping[str, Path], host: Supervisor, jobs: int, on_read: OnRead) -> None:
-        def attempt(path: Path) -> str | None:
+    def read(self, files: Mapping[str, Path], supervisor: Supervisor, jobs: int) -> Iterator[tuple[str, str | None]]:
+        def fault_of(path: Path) -> str | None:
             try:
                 self._require("read", os.path.relpath(path, self._project.repository.top))
-                return self._read_whole(path, host)
+                return self._read_whole(path, supervisor)
             except BlockedError as error:
-                if IS_BINARY in error.blocker.reason:
+                if IS_BINARY in error.blocker.quoted:
                     return BINARY_FAULT
                 return str(error.blocker)
             except OSError as error:
                 return error.strerror or str(error)
 
         with ThreadPoolExecutor(jobs) as pool:
-            for name, fault in zip(files, pool.map(attempt, files.values()), strict=True):
-                on_read(name, fault)
+            yield from zip(files, pool.map(fault_of, files.values()), strict=True)
 
-    def _read_whole(self, path: Path, host: Supervisor) -> str | None:
+    def _read_whole(self, path: Path, supervisor: Supervisor) -> str | None:
         content, pages, offset = path.read_bytes(), [], 1
         while True:
-            result = dig(self._call(host, _tool("read", {"filePath": str(path), "offset": offset})), dict, "result")
+            result = dig(
+                self._call(supervisor, _tool("read", {"filePath": str(path), "offset": offset})), dict, "result"
+            )
             for attachment in dig(result, list, "attachments") or ():
                 received = base64.b64decode((dig(attachment, str, "url") or "").partition(",")[2])
                 return None if received == content else "it got another image"
@@ -154,7 +142,7 @@ class OpenCodeHelper(WorkerProber):
 
     def _call(
         self,
-        host: Supervisor,
+        supervisor: Supervisor,
         arguments: Sequence[str],
         job: Job | None = None,
         sink: Sink = lambda _: None,
@@ -171,7 +159,7 @@ class OpenCodeHelper(WorkerProber):
             if self.worker.has("--pure"):
                 argv.append("--pure")
             timeout = _START_SECONDS + (job.timeout if job else 0)
-            ending = host.run(Command(argv, root, environment, timeout, answer, complaint, fifo), sink)
+            ending = supervisor.run(Command(argv, root, environment, timeout, answer, complaint, fifo), sink)
             answer.seek(0)
             complaint.seek(0)
             text, reason = answer.read(), plain(complaint.read().decode(errors="replace"))
@@ -185,6 +173,7 @@ class OpenCodeHelper(WorkerProber):
             Kind.COMMAND_REFUSED,
             f"OpenCode did not run the probe: {cause}",
             f"Make `opencode debug agent {shlex.quote(self._config.agent)}` work in the project, and allow the tool.",
+            quoted=cause,
         )
 
 

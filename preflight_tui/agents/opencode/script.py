@@ -1,49 +1,57 @@
 """Rehearsing `opencode run`."""
 
+import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
-from preflight_tui.agents.opencode.agent import OpenCodeConfig
-from preflight_tui.agents.opencode.logins import Logins
-from preflight_tui.agents.opencode.policy import require_named_agent
-from preflight_tui.agents.opencode.reading import BINARY_FAULT, IS_BINARY, numbered_lines, text_fault
-from preflight_tui.agents.opencode.redirect import USE_HELPER, Plugins, Redirect, Survey, serving, survey
-from preflight_tui.agents.rehearsal.script import Script, Start
+from preflight_tui.agents.opencode.advice import BINARY_FAULT, BY_RULE, IS_BINARY, refused, text_fault
+from preflight_tui.agents.opencode.config import OpenCodeConfig, servers_in
+from preflight_tui.agents.opencode.login import Logins
+from preflight_tui.agents.opencode.redirect import USE_HELPER, Plugins, Redirect, Server, serving
+from preflight_tui.agents.opencode.rules import Policy, require_named_agent
+from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.program import Start
+from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.agents.rehearsal.session import Session
-from preflight_tui.agents.rehearsal.wires import Answer, Call, Chat, Request
+from preflight_tui.agents.rehearsal.wires import Answer, Chat, Request, ToolCall
+from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
+from preflight_tui.common.nested import dig
+from preflight_tui.common.record import Record
 from preflight_tui.common.shell import commands_in
-from preflight_tui.common.text import quoted, shown
+from preflight_tui.common.text import listed, quoted, shown
+from preflight_tui.workspace.environment import resolve
 
 _READS_AT_ONCE = 25
 _LONGEST_SECONDS = 2e6
 """A timer in JavaScript holds no more."""
 _OTHER_LANGUAGES = ("pwsh", "powershell", "csh", "tcsh", "xonsh", "elvish")
-_BY_RULE = r"The user has specified a rule|The user rejected permission|Model tried to call unavailable tool"
 
 
 class OpenCodeScript(Script):
     wire = Chat()
     harmless_line = "# preflight"
     """It has no command in it, so no rule applies."""
-    _survey: Survey
+    _survey: "Survey"
     _tools: Sequence[str]
-    _created: Path
 
-    def __init__(self, stage: Session, agent: OpenCodeConfig) -> None:
-        worker, config, project = agent.invocation.worker, agent.configuration, agent.invocation.project
-        assert worker.rehearsed
-        self._stage, self._worker, self._config, self._project = stage, worker, config, project
-        self._arguments = worker.rehearsed.arguments
+    def __init__(self, session: Session, config: OpenCodeConfig) -> None:
+        super().__init__(session)
+        worker = config.worker
+        self._worker, self._config, self._project = worker, config, config.project
+        self._arguments = worker.rehearsal.arguments
         self._asks_allowed = worker.has("--auto")
-        self._is_pure = worker.has("--pure") or stage.environment.get("OPENCODE_PURE", "").lower() in ("1", "true")
-        self._shown_once = worker.rehearsed.left_out_arguments
+        self._is_pure = worker.has("--pure") or session.environment.get("OPENCODE_PURE", "").lower() in ("1", "true")
+        self._shown_once = worker.rehearsal.left_out_arguments
 
     def start(self) -> Start:
-        stage, logins = self._stage, Logins(self._stage.environment)
+        session, logins = self.session, Logins(self.session.environment)
         if "run" not in self._arguments:
             raise BlockedError(
                 Kind.CANNOT_REHEARSE,
@@ -52,24 +60,27 @@ class OpenCodeScript(Script):
             )
         require_named_agent(self._worker)
         logins.require_no_remote_configuration()
-        plugins = Plugins(stage.folder, self._config, is_pure=self._is_pure)
-        hidden, redirect = logins.hide(stage.folder / "data"), Redirect(stage, plugins.added_to(self._config.inline))
-        with serving(stage, hidden | redirect.dormant(), is_pure=self._worker.has("--pure")) as server:
-            self.version = shown(server.get("/global/health")["version"])
-            self._survey = survey(server, self._worker, self._project.root, stage.environment, logins.kinds())
+        plugins = Plugins(session.folder, self._config, is_pure=self._is_pure)
+        hidden, redirect = (
+            logins.hide(session.folder / "data"),
+            Redirect(session, plugins.added_to(self._config.inline)),
+        )
+        with serving(session, hidden | redirect.dormant(), is_pure=self._worker.has("--pure")) as server:
+            self.session.version = shown(server.get("/global/health")["version"])
+            self._survey = _survey(server, self._worker, self._project.root, session.environment, logins.kinds())
             self._require_workable_policy()
             self.hooks, unfiltered = plugins.judge(server.get("/config"))
-            stage.require_accepted(unfiltered)
-            redirect.require_pin(server)
+            session.require_accepted(unfiltered)
+            redirect.require_in_force(server)
         model = self._survey.model.id
         # With a title, OpenCode asks no model for one.
-        ours = [f"--model={redirect.provider}/{model}", "--title=Preflight", "--", stage.prompt]
+        ours = [f"--model={redirect.provider}/{model}", "--title=Preflight", "--", PROMPT]
         return Start([*self._arguments, *self._shown_once, *ours], hidden | redirect.active(model, self._survey.shell))
 
     def begin(self, request: Request) -> None:
         self._tools = self.wire.tools(request)
 
-    def run(self, line: str, seconds: float) -> Answer:
+    def run_line(self, line: str, seconds: float) -> Answer:
         """Each call has a turn of its own, and OpenCode looks for a `doom_loop` only within one turn."""
         if not self._asks_allowed and "bash" in self._tools:
             self._survey.policy.require_no_question_about_folders()
@@ -81,7 +92,7 @@ class OpenCodeScript(Script):
                 "opencode.json",
             )
         timeout = math.ceil(min(seconds, _LONGEST_SECONDS) * 1000)
-        (answer,) = self._stage.ask(Call("bash", {"command": line, "timeout": timeout}))
+        (answer,) = self.ask(ToolCall("bash", {"command": line, "timeout": timeout}))
         return answer
 
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
@@ -91,35 +102,30 @@ class OpenCodeScript(Script):
             yield from (faults[path] for path in batch)
 
     def create(self, path: Path, content: str) -> Answer:
-        self._created = path
-        call = Call("write", {"filePath": str(path), "content": content})
+        call = ToolCall("write", {"filePath": str(path), "content": content})
         if "apply_patch" in self._tools:
-            call = Call("apply_patch", {"patchText": f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch"})
-        (answer,) = self._stage.ask(call)
+            call = ToolCall(
+                "apply_patch", {"patchText": f"*** Begin Patch\n*** Add File: {path}\n+{content}*** End Patch"}
+            )
+        (answer,) = self.ask(call)
         return answer
 
-    def refusal(self, answer: Answer, line: str | None) -> Blocker:
-        if line is None:
-            return self._refusal_of_file(answer, "edit", self._created)
-        blocker = self._refusal(answer, "bash", commands_in(line))
+    def refused_edit(self, answer: Answer, path: Path) -> Blocker:
+        return self._refusal_of_file(answer, "edit", path)
+
+    def refused_command(self, answer: Answer, line: str) -> Blocker:
+        blocker = refused(answer, self._survey.policy, "bash", commands_in(line), asks_allowed=self._asks_allowed)
         return blocker.but(reason=f"OpenCode did not run it: {blocker.reason}")
 
     def launch_faults(self) -> Sequence[Blocker]:
         session = self._worker.last("--session")
-        if not session or Logins(self._stage.environment).has_session(session):
+        if not session or Logins(self.session.environment).has_session(session):
             return self._survey.faults
         recovery = "Give `--session` one that `opencode session list` shows."
         return [
             *self._survey.faults,
             Blocker(Kind.BAD_LAUNCH_COMMAND, f"OpenCode has no session {shown(session)}", recovery),
         ]
-
-    def start_failure(self, output: str) -> str:
-        """OpenCode gives no usable reason for a fault in its arguments, so one is added in brackets."""
-        if re.search(r"^Options:", output, re.MULTILINE):
-            return "[only its usage, as when it refuses a flag or a flag's value]"
-        error = re.search(r"^Error: .*", output, re.MULTILINE | re.DOTALL)
-        return error[0] if error else Script.start_failure(self, output)
 
     def _require_workable_policy(self) -> None:
         policy = self._survey.policy
@@ -135,9 +141,9 @@ class OpenCodeScript(Script):
         lines: dict[Path, list[str]] = {path: [] for path in offsets}
         while offsets:
             asked, offsets = offsets, {}
-            calls = [Call("read", {"filePath": str(path), "offset": offset}) for path, offset in asked.items()]
-            for path, answer in zip(asked, self._stage.ask(*calls), strict=True):
-                if not (page := numbered_lines(answer.text)):
+            calls = [ToolCall("read", {"filePath": str(path), "offset": offset}) for path, offset in asked.items()]
+            for path, answer in zip(asked, self.ask(*calls), strict=True):
+                if not (page := _numbered_lines(answer.text)):
                     yield path, self._fault_without_text(path, answer)
                     continue
                 lines[path] += page[0]
@@ -156,34 +162,161 @@ class OpenCodeScript(Script):
             )
         if IS_BINARY in answer.text:
             return BINARY_FAULT
-        if not re.search(_BY_RULE, answer.text):
+        if not re.search(BY_RULE, answer.text):
             return f"OpenCode said {quoted(answer.text)}"
         blocker = self._refusal_of_file(answer, "read", path)
         return str(blocker)
 
     def _refusal_of_file(self, answer: Answer, permission: str, path: Path) -> Blocker:
-        return self._refusal(answer, permission, [os.path.relpath(path, self._project.repository.top)])
-
-    def _refusal(self, answer: Answer, permission: str, subjects: Iterable[str]) -> Blocker:
-        if not re.search(_BY_RULE, answer.text):
-            return Blocker(
-                Kind.EDIT_REFUSED,
-                f"it said {quoted(answer.text)}",
-                "Look for an OpenCode plugin that guards this tool, under `plugin` in opencode.json "
-                "or in a `plugins` folder.",
-            )
-        words = re.sub(r" (?:Here are some of the relevant rules|Available tools).*", "", answer.text, flags=re.DOTALL)
-        policy, said = self._survey.policy, f"it said {quoted(words)}"
-        for subject in subjects:
-            if error := policy.refusal(permission, subject, asks_allowed=self._asks_allowed):
-                return error.blocker.but(reason=f"{error.blocker.reason}, and {said}")
-        return Blocker(
-            Kind.COMMAND_REFUSED,
-            said,
-            f"Look at permission.{permission} in opencode.json and, for a path outside the project, "
-            "at permission.external_directory.",
-            file="opencode.json",
-        )
+        name = os.path.relpath(path, self._project.repository.top)
+        return refused(answer, self._survey.policy, permission, [name], asks_allowed=self._asks_allowed)
 
 
-SCRIPT = OpenCodeScript
+def _numbered_lines(answer: str) -> tuple[list[str], int | None] | None:
+    """The lines in the tool's answer, and the offset of the next page if there is one. None if it has no text."""
+    page = re.search(r"^<content>\n((?:\d+: .*\n)*)\n+\((.*)\)\n</content>", answer, re.MULTILINE)
+    if not page:
+        return None
+    following = re.search(r"offset=(\d+)", page[2])
+    return re.findall(r"\d+: (.*)\n", page[1]), int(following[1]) if following else None
+
+
+# What OpenCode's server reports about the real launch
+
+
+_WITH_AMBIENT_CREDENTIALS = ("amazon-bedrock", "google-vertex", "google-vertex-anthropic")
+"""Their cloud's library also looks in its own files, and asks the machine that it runs on."""
+
+
+class Model(Record):
+    provider: str
+    id: str
+    cannot_see: tuple[str, ...] = ()
+    """The kinds of attachment that OpenCode would withhold from it, such as `image`."""
+    fault: Blocker | None = None
+
+
+class Survey(Record):
+    policy: Policy
+    model: Model
+    shell: str
+    faults: Sequence[Blocker]
+    """What is wrong with the real launch, although a rehearsal can go on."""
+
+
+def _survey(
+    server: Server, worker: Worker, root: Path, environment: Mapping[str, str], logins: Mapping[str, str | None]
+) -> Survey:
+    config = server.get("/config")
+    agent, agent_fault = _agent(server.get("/agent"), worker.last("--agent"))
+    own_model = agent.get("model") and f"{agent['model']['providerID']}/{agent['model']['modelID']}"
+    model = _find_model(server, config, worker.last("--model") or own_model or config.get("model"), environment, logins)
+    listing = server.get("/experimental/tool", provider=model.provider, model=model.id)
+    tools = {tool["id"]: tool["description"] for tool in listing}
+    policy = Policy.from_data({"name": agent["name"], "permission": agent["permission"], "tools": {}})
+    return Survey(
+        policy=policy.with_tools(tools).but(servers=servers_in(config)),
+        model=model,
+        shell=_shell(tools.get("bash", ""), dig(config, str, "shell"), root, environment),
+        faults=[fault for fault in (agent_fault, model.fault) if fault],
+    )
+
+
+def _agent(agents: Sequence[Mapping[str, Any]], name: str | None) -> tuple[Mapping[str, Any], Blocker | None]:
+    """OpenCode lists its default agent first, and falls back to that one."""
+    primary = [agent for agent in agents if agent["mode"] != "subagent"]
+    if named := [agent for agent in primary if agent["name"] == name]:
+        return named[0], None
+    default, *_ = (agent for agent in primary if not agent.get("hidden"))
+    if not name:
+        return default, None
+    return default, Blocker(
+        Kind.BAD_LAUNCH_COMMAND,
+        f"OpenCode has no primary agent {shown(name)}, so it would launch {shown(default['name'])} instead",
+        "Give `--agent` a primary agent that `opencode agent list` shows.",
+    )
+
+
+def _shell(description: str, setting: str | None, root: Path, environment: Mapping[str, str]) -> str:
+    """The shell tool's description names the shell that OpenCode chose. It passes over some, such as fish."""
+    asked = resolve(setting or environment.get("SHELL") or "bash", root, environment)
+    chosen = re.search(r"\bShell: (.+)", description)
+    if asked and (not chosen or os.path.basename(asked).lower() == chosen[1]):
+        return asked
+    return resolve(chosen[1] if chosen else "bash", root, environment) or "/bin/sh"
+
+
+def _find_model(
+    server: Server,
+    config: Mapping[str, Any],
+    name: str | None,
+    environment: Mapping[str, str],
+    logins: Mapping[str, str | None],
+) -> Model:
+    """`name` is the model that the launch, its agent or the configuration names."""
+    listing = server.get("/config/providers")
+    usable = {provider["id"]: provider for provider in listing["providers"]}
+    name = name or next(_defaults(server, config, usable, listing["default"]), None)
+    if not name:
+        fault = Blocker(Kind.UNKNOWN_MODEL, "OpenCode would find no model", "Launch with `--model PROVIDER/MODEL`.")
+        return Model("none", "none", fault=fault)
+    provider_id, _, model_id = name.partition("/")
+    model = Model(provider_id, model_id or "none")
+    if not (provider := usable.get(provider_id)):
+        known = next((each for each in server.get("/provider")["all"] if each["id"] == provider_id), None)
+        return model.but(fault=_no_credential(known) if known and known["env"] else _unknown(name))
+    if not (entry := provider["models"].get(model_id)):
+        return model.but(fault=_unknown(name))
+    # Only a plugin can turn an OAuth login into a key.
+    has_login = provider_id in logins and (
+        logins[provider_id] != "oauth" or provider_id in server.get("/provider/auth")
+    )
+    has_key = has_login or any(environment.get(variable) for variable in provider["env"])
+    if not has_key and _needs_key(provider, entry, dig(config, dict, "provider", provider_id) or {}):
+        model = model.but(fault=_no_credential(provider))
+    return model.but(cannot_see=tuple(kind for kind, is_on in entry["capabilities"]["input"].items() if not is_on))
+
+
+def _defaults(
+    server: Server, config: Mapping[str, Any], usable: Mapping[str, Any], best: Mapping[str, str]
+) -> Iterator[str]:
+    """OpenCode takes the model that was last chosen in its terminal interface, or else its first provider's best."""
+    recent: list[Any] = []
+    with suppress(OSError, ValueError):
+        recent = dig(json.loads(Path(server.get("/path")["state"], "model.json").read_bytes()), list, "recent") or []
+    for each in recent:
+        provider, model = dig(each, str, "providerID") or "", dig(each, str, "modelID") or ""
+        if dig(usable, dict, provider, "models", model):
+            yield f"{provider}/{model}"
+    configured = config.get("provider") or usable
+    yield from (f"{provider}/{best[provider]}" for provider in usable if provider in configured)
+
+
+def _needs_key(provider: Mapping[str, Any], model: Mapping[str, Any], configured: Mapping[str, Any]) -> bool:
+    """OpenCode lists each provider that the configuration mentions, with or without a key."""
+    key = dig(provider, str, "options", "apiKey")
+    if key or provider["id"] in _WITH_AMBIENT_CREDENTIALS:
+        return False
+    if key == "" or configured.get("env"):  # An `{env:NAME}` that is not set leaves an empty key.
+        return True
+    is_local = urlsplit(dig(model, str, "api", "url") or "").hostname in ("localhost", "127.0.0.1")
+    return bool(provider["env"]) and not is_local
+
+
+def _no_credential(provider: Mapping[str, Any]) -> Blocker:
+    name = shown(provider["id"])
+    variables = listed(provider["env"]) if provider["env"] else f"the variable in provider.{name}.options.apiKey"
+    return Blocker(
+        Kind.NO_CREDENTIAL,
+        f"OpenCode would find no credential for its provider {name}",
+        f"Run `opencode auth login`, or export {variables} where you run Preflight.",
+    )
+
+
+def _unknown(name: str) -> Blocker:
+    return Blocker(
+        Kind.UNKNOWN_MODEL,
+        f"OpenCode does not know the model {shown(name)}, or its provider is turned off",
+        "Choose one that `opencode models` lists. If only your login makes it known, "
+        "name it under provider.PROVIDER.models in opencode.json too.",
+    )

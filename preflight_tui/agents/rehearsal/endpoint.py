@@ -1,4 +1,4 @@
-"""The stand-in for the model: a server on loopback that forwards nothing, and answers only whoever knows its token."""
+"""The endpoint, which takes the model's place: a server on loopback that forwards nothing."""
 
 import json
 import secrets
@@ -12,12 +12,17 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from preflight_tui.agents.rehearsal.script import Script
-from preflight_tui.agents.rehearsal.wires import Answer, Call, Reply, Request
+from preflight_tui.agents.rehearsal.wires import Answer, Reply, Request, ToolCall, Wire
 from preflight_tui.common.files import token
 
 PROMPT = "This is a rehearsal by Preflight, with no model."
+"""A rehearsed agent is started with this, and never with the operator's prompt."""
 _KEEP_ALIVE_SECONDS = 5
+_MOST_SENDINGS = 3
+
+
+class BrokenError(Exception):
+    """The agent can take no more calls. The message says what it did, as in "ended early"."""
 
 
 class Conversation:
@@ -26,7 +31,7 @@ class Conversation:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._first: Request | None = None
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, ToolCall] = {}
         self._sendings = 0
         self._answers: list[Answer] | None = None
         self._is_over = False
@@ -38,7 +43,7 @@ class Conversation:
             assert self._first
             return self._first
 
-    def ask(self, calls: Sequence[Call], seconds: float) -> list[Answer]:
+    def ask(self, calls: Sequence[ToolCall], seconds: float) -> list[Answer]:
         with self._changed:
             self._calls = {f"call_{token()}": call for call in calls}
             self._sendings, self._answers = 0, None
@@ -95,11 +100,14 @@ class Conversation:
 
 
 class Endpoint(socketserver.ThreadingTCPServer):
-    """It listens from the moment that it is made. Call `serve` to have it answer, and `close` in any case."""
+    """It listens from the moment that it is made. Call `serve` to have it answer, and `close` in any case.
+
+    It answers only whoever knows its token.
+    """
 
     daemon_threads = True
     timeout = 1
-    script: Script
+    wire: Wire
 
     def __init__(self, conversation: Conversation) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -111,8 +119,8 @@ class Endpoint(socketserver.ThreadingTCPServer):
         self._is_closing = False
         self._thread = threading.Thread(target=self._accept, name="endpoint", daemon=True)
 
-    def serve(self, script: Script) -> None:
-        self.script = script
+    def serve(self, wire: Wire) -> None:
+        self.wire = wire
         self._thread.start()
 
     def close(self) -> None:
@@ -137,25 +145,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         _, token, path = f"{self.path.partition('?')[0]}//".split("/", 2)
-        path, script = f"/{path.rstrip('/')}", self.server.script
+        path, wire = f"/{path.rstrip('/')}", self.server.wire
         if not secrets.compare_digest(token.encode(), self.server.token.encode()):
             return self.send_error(HTTPStatus.FORBIDDEN)
         content = self.rfile.read(int(self.headers.get("Content-Length") or 0))
-        if not script.wire.serves(path):
+        if not wire.serves(path):
             return self.send_error(HTTPStatus.NOT_FOUND)
         try:
             request = Request(path, {name.lower(): value for name, value in self.headers.items()}, json.loads(content))
             is_background_request = (
-                PROMPT.encode() not in content
-                or not script.wire.tools(request)
-                or script.is_background_request(request)
+                PROMPT.encode() not in content or not wire.tools(request) or wire.is_background_request(request)
             )
-            answers = script.wire.answers(request)
+            answers = wire.answers(request)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.server.conversation.break_off("spoke a format that Preflight does not know")
             return self.send_error(HTTPStatus.BAD_REQUEST)
         if is_background_request:
-            return self._answer_aside(request)
+            return self._answer_background_request(request)
         self.server.conversation.take(request, answers)
         return self._converse(request)
 
@@ -165,18 +171,18 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def _answer_aside(self, request: Request) -> None:
-        text = self.server.script.answer_background_request(request)
+    def _answer_background_request(self, request: Request) -> None:
+        text = self.server.wire.answer_background_request(request)
         if text is None:
             self.server.questions += 1
             self.send_error(HTTPStatus.BAD_REQUEST, "A rehearsal has no model")
         else:
             self._begin_events()
-            self.wfile.write(self.server.script.wire.events(Reply(text=text), request).encode())
+            self.wfile.write(self.server.wire.events(Reply(text=text), request).encode())
 
     def _converse(self, request: Request) -> None:
         """The next call may be minutes away, while other checks run, so the agent is kept from giving up."""
-        wire = self.server.script.wire
+        wire = self.server.wire
         self._begin_events()
         while not (reply := self.server.conversation.next_reply(_KEEP_ALIVE_SECONDS)):
             if select.select([self.connection], [], [], 0)[0]:
@@ -189,10 +195,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Connection", "close")
         self.end_headers()
-
-
-_MOST_SENDINGS = 3
-
-
-class BrokenError(Exception):
-    """The agent can take no more calls. The message says what it did, as in "ended early"."""

@@ -142,6 +142,11 @@ class Relay:
         )
 
 
+def ran_without_sandbox(answer: str) -> bool:
+    """Whether a tool's answer shows that the probe found itself in no sandbox."""
+    return bool(re.search(r"preflight-\w+ entered open", answer))
+
+
 def restoring(overrides: Mapping[str, str | None], launch: Mapping[str, str]) -> str:
     """Shell that undoes the rehearsal's own variables, where the agent has passed them on as they were set."""
     lines = []

@@ -1,54 +1,54 @@
-"""What the rehearsal engine asks of each agent."""
+"""How a rehearsed agent is asked for each kind of work. Each agent's package fills in what is particular to it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
 
 from preflight_tui.agents.base import Job
-from preflight_tui.common.blockers import Blocker
-from preflight_tui.common.record import Record
+from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, Start
+from preflight_tui.agents.rehearsal.relay import Watch
+from preflight_tui.agents.rehearsal.session import Session
+from preflight_tui.agents.rehearsal.wires import Answer, Request, ToolCall, Wire
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
+from preflight_tui.common.files import token
+from preflight_tui.common.text import excerpt, quoted
+from preflight_tui.process.command import Exit, Sink
 
-if TYPE_CHECKING:
-    from preflight_tui.agents.rehearsal.wires import Answer, Call, Request, Wire
-
-
-class Start(Record):
-    """How to start the agent so that it talks to the endpoint alone."""
-
-    arguments: Sequence[str]
-    """All that follows the agent's program."""
-    variables: Mapping[str, str | None] = {}
-    """They are set inside any wrapper, and None unsets one. A probe gets the launch's own values back."""
-    input: bytes = b""
-    originals: Mapping[str, str] = {}
-    """Variables that a probe gets back although the agent drops them, or whose values come from its settings."""
-    hidden: Sequence[str] = ()
-    """Those of `variables` that the agent keeps from its commands in any case. A probe does not get them back."""
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_RUN_IT = "Take `reuse: true` off the check, so that it is run and not only asked for."
 
 
-class Script(Protocol):
-    """How to start one agent, and how to ask it for each kind of work."""
-
-    wire: "Wire"
-    version: str = ""
-    """The agent's release, once it is known."""
+class Script(ABC):
+    wire: Wire
     warnings: Sequence[str] = ()
-    must_run_alone: bool = False
+    must_run_alone = False
     """Whether the agent disturbs the project while a command runs, so that nothing else may be probed meanwhile."""
-    must_be_killed: bool = False
+    must_be_killed = False
     """Whether it has a hook for the end of a turn or a session that can't be skipped, so that it must not get there."""
     hooks: Sequence[str] = ()
-    """The hooks that will run. Those that go through `stage.hook_filter` need not be listed."""
-    harmless_line: str = "echo preflight"
+    """The hooks that will run. Those that go through the session's hook filter need not be listed."""
+    harmless_line = "echo preflight"
     """A line that the agent runs without a rule of the operator's."""
-    reads_ignored_files: bool = True
+    reads_ignored_files = True
     """Whether its reading tool takes a file that Git ignores, as Git does all of the source copy."""
 
-    def start(self) -> Start:
-        """Raises `BlockedError` unless the redirect is shown to hold. It may use `stage.consult` once for that."""
+    def __init__(self, session: Session) -> None:
+        self.session, self._title = session, session.agent.title
+        self._has_intercepted = False
 
-    def begin(self, request: "Request") -> None:
+    # What each agent supplies
+
+    @abstractmethod
+    def start(self) -> Start:
+        """Raises `BlockedError` unless the redirect is shown to hold. It may use `session.consult` once for that."""
+
+    @abstractmethod
+    def begin(self, request: Request) -> None:
         """Look at the agent's first request. Raises `BlockedError` if no probe can go through this agent."""
+
+    @abstractmethod
+    def launch_faults(self) -> Sequence[Blocker]:
+        """What the running agent has shown to be wrong with the real launch, such as an unknown model."""
 
     def typed(self, job: Job) -> str:
         """The line by which the agent is asked for the job."""
@@ -58,41 +58,121 @@ class Script(Protocol):
         """Make this line the probe, for an agent whose shell can't compare its command with the relay's."""
         return
 
-    def run(self, line: str, seconds: float) -> "Answer":
+    @abstractmethod
+    def run_line(self, line: str, seconds: float) -> Answer:
         """Have the shell tool run exactly this line, allowing it that long, and wait until it has ended.
 
-        The agent's shell must start the line through `stage.relay`, which alone judges how it ended. While a line is
-        expected, the shell must give any other to `stage.relay.refusing`.
+        The agent's shell must start the line through the session's relay, which alone judges how it ended. While a
+        line is expected, the shell must give any other to `Relay.refusing`.
         """
 
-    def hooks_after(self, call: "Call") -> Sequence[str]:
+    @abstractmethod
+    def refused_command(self, answer: Answer, line: str) -> Blocker:
+        """Why the line was not run. It quotes the agent."""
+
+    @abstractmethod
+    def create(self, path: Path, content: str) -> Answer:
+        """Have the editing tool create a file."""
+
+    @abstractmethod
+    def refused_edit(self, answer: Answer, path: Path) -> Blocker:
+        """Why the file was not created. It quotes the agent."""
+
+    def reading_fault(self, path: Path) -> str | None:
+        """Have the reading tool read the file whole, and say what went wrong. An agent may replace `read` instead."""
+        raise NotImplementedError
+
+    def hooks_after(self, call: ToolCall) -> Sequence[str]:
         """The hooks that this call would set off once it is done, and that can't be skipped."""
         return ()
 
+    # What is the same for every agent
+
+    def ask(self, *calls: ToolCall) -> list[Answer]:
+        """Have the agent make the calls, unless one would set off a hook that the role does not accept."""
+        self.session.require_accepted([name for call in calls for name in self.hooks_after(call)])
+        return self.session.ask(*calls)
+
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
-        """Have the reading tool read each file whole. Yields, for each in turn, what went wrong."""
+        """Yields, for each file in turn, what went wrong in reading it."""
+        for path in paths:
+            try:
+                yield self.reading_fault(path)
+            except BlockedError as error:
+                yield str(error.blocker)
 
-    def create(self, path: Path, content: str) -> "Answer":
-        """Have the editing tool create a file."""
+    def probe(self, job: Job, sink: Sink) -> Exit:
+        """Have the agent's shell tool run the job. Raises `BlockedError` without evidence of how it ended."""
+        line = self.typed(job)
+        watch, answer = self._send(line, line, job, sink, is_run=True)
+        return self._ending(line, watch, answer, sink).but(environment=self.session.relay.environment)
 
-    def refusal(self, answer: "Answer", line: str | None) -> Blocker:
-        """Why a line was not run or, without one, why a file was not created. It quotes the agent."""
+    def require_permitted(self, job: Job, sink: Sink) -> None:
+        """Ask for the job as `probe` does, but have the shell end before the command begins."""
+        self._require_interception(job)
+        line = self.typed(job)
+        watch, answer = self._send(line, line, job, len, is_run=False)
+        if self._ending(line, watch, answer, sink).code != 0:
+            raise BlockedError(Kind.SHELL_FAILED, f"{self._title}'s shell failed before the command began", _RUN_IT)
 
-    def launch_faults(self) -> Sequence[Blocker]:
-        """What the running agent has shown to be wrong with the real launch, such as an unknown model."""
-        return ()
+    def try_edit(self, folder: Path) -> Blocker | None:
+        """Have the agent's editing tool create a file in the folder, and remove it again."""
+        path, content = folder / f"preflight-{token()}.txt", "Preflight tried whether the agent can edit here.\n"
+        self.session.supervisor.remove_at_end(path)
+        try:
+            answer = self.create(path, content)
+            return None if path.is_file() else self.refused_edit(answer, path)
+        finally:
+            path.unlink(missing_ok=True)
 
-    def start_failure(self, output: str) -> str:
-        """The line that says why the agent ended, from its standard output and error."""
-        return next((line for line in reversed(output.splitlines()) if line.strip()), "")
+    def _require_interception(self, job: Job) -> None:
+        """A harmless line is sent while another is expected, as when a hook has rewritten it. It must not run."""
+        if self._has_intercepted:
+            return
+        watch, answer = self._send(self.harmless_line, token(), job, len, is_run=False)
+        if watch.other_line(answer.text) is None:
+            raise BlockedError(
+                Kind.CANNOT_PROBE,
+                f"nothing shows that Preflight could stop a line before {self._title}'s shell runs it, so it "
+                f"did not ask for this one. For `{self.harmless_line}`, the agent said {quoted(answer.text)}",
+                _RUN_IT,
+            )
+        self._has_intercepted = True
 
-    def is_background_request(self, request: "Request") -> bool:
-        """Whether a request that has the prompt and tools is nevertheless no part of the main conversation."""
-        return False
+    def _send(self, line: str, expected: str, job: Job, sink: Sink, *, is_run: bool) -> tuple[Watch, Answer]:
+        with (
+            self.session.allowing(job.timeout + PATIENCE_SECONDS),
+            self.session.relay.watching(expected, job, self.session.restore, sink, is_run=is_run) as watch,
+        ):
+            self.expect(expected)
+            answer = self.run_line(line, job.timeout + PATIENCE_SECONDS / 2)
+        return watch, answer.but(text=watch.whole(answer.text))
 
-    def answer_background_request(self, request: "Request") -> str | None:
-        """The text for a request that decides nothing, such as one for a title.
-
-        None means that the agent has left a decision to a model, which blocks the probe.
-        """
-        return None
+    def _ending(self, line: str, watch: Watch, answer: Answer, sink: Sink) -> Exit:
+        if other := watch.other_line(answer.text):
+            raise BlockedError(
+                Kind.COMMAND_REWRITTEN,
+                f"{self._title} did not run this very command: its shell was given {quoted(other)}",
+                "If a hook or a plugin rewrites commands, write the check as it would, "
+                "or have it leave them alone while PREFLIGHT_REHEARSAL is set.",
+            )
+        if watch.began_elsewhere(answer.text):
+            raise BlockedError(
+                Kind.SHELL_FAILED,
+                f"{self._title}'s shell leaves the project's folder before it runs a command",
+                "Look for `cd` in the shell's start-up files, such as ~/.profile or ~/.zshenv, "
+                "and keep it to interactive shells.",
+            )
+        if ending := watch.ending(answer.text):
+            return ending
+        answer = answer.but(text=watch.without_marks(answer.text))
+        if watch.has_begun:
+            raise BlockedError(
+                Kind.AGENT_FAILED,
+                f"{self._title} did not see the command to its end: {quoted(answer.text)}",
+                "Check again. If the agent limits how long a command may take, raise that limit or shorten the check.",
+                quoted=excerpt(answer.text),
+            )
+        blocker = self.refused_command(answer, line)
+        sink(f"{answer.text}\n".encode(errors="replace"))
+        raise BlockedError.of(blocker)

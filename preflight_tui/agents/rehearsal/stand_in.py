@@ -59,8 +59,8 @@ class StandIn:
 
     _run: Future[Exit]
 
-    def __init__(self, folder: Path, host: Supervisor) -> None:
-        self._folder, self._host = folder, host
+    def __init__(self, folder: Path, supervisor: Supervisor) -> None:
+        self._folder, self._supervisor = folder, supervisor
         self.program = folder / "stand-in"
         """It takes the command that it stands for as its arguments."""
         write_atomically(self.program, os.fsencode(_PROGRAM.format(folder=shlex.quote(str(folder)))), mode=0o700)
@@ -82,7 +82,7 @@ class StandIn:
             ThreadPoolExecutor(1) as pool,
         ):
             command = Command(argv, root, environment, math.inf, self._printed, self._printed, stdin=stdin)
-            self._run = pool.submit(self._host.run, command.but(is_unwanted=lambda: is_over), len)
+            self._run = pool.submit(self._supervisor.run, command.but(is_unwanted=lambda: is_over), len)
             self._run.add_done_callback(lambda _: os.write(self._replies.writer, b"\n"))
             try:
                 yield
@@ -195,7 +195,7 @@ class StandIn:
                         caller.suspend()
 
     def _dismiss(self) -> None:
-        """A script must not run its traps. Whatever else is left is the host's to end."""
+        """A script must not run its traps. Whatever else is left is the supervisor's to end."""
         if self._has_script:
             _kill(self.processes())
         elif self._first:

@@ -8,7 +8,7 @@ from preflight_tui.common.files import token
 from preflight_tui.common.record import Record
 
 
-class Call(Record):
+class ToolCall(Record):
     tool: str
     arguments: Mapping[str, Any] | str
     """It is text for a tool that takes free-form input."""
@@ -34,14 +34,14 @@ class Request(Record):
 
 
 class Reply(Record):
-    """What the stand-in for the model says: some calls by their ids, or else a text that ends the run."""
+    """What the endpoint says: some calls by their ids, or else a text that ends the run."""
 
-    calls: Mapping[str, Call] = {}
+    calls: Mapping[str, ToolCall] = {}
     text: str = ""
 
 
 class Wire(Protocol):
-    """One model API's format. Replies are always server-sent events."""
+    """One model API's format, as one agent uses it. Replies are always server-sent events."""
 
     keep_alive: str = ": waiting\n\n"
     """An event that means nothing, for while the next call is not yet known."""
@@ -56,6 +56,17 @@ class Wire(Protocol):
         """Every tool's answer in the request, by its call's id."""
 
     def events(self, reply: Reply, request: Request) -> str: ...
+
+    def is_background_request(self, request: Request) -> bool:
+        """Whether a request that has the prompt and tools is nevertheless no part of the main conversation."""
+        return False
+
+    def answer_background_request(self, request: Request) -> str | None:
+        """The text for a request that decides nothing, such as one for a title.
+
+        None means that the agent has left a decision to a model, which blocks the probe.
+        """
+        return None
 
 
 class Chat(Wire):
@@ -160,7 +171,7 @@ class Responses(Wire):
         return "".join(f"data: {json.dumps(event)}\n\n" for event in events)
 
 
-def _item(call_id: str, call: Call) -> dict[str, Any]:
+def _item(call_id: str, call: ToolCall) -> dict[str, Any]:
     if isinstance(call.arguments, str):
         return {"type": "custom_tool_call", "call_id": call_id, "name": call.tool, "input": call.arguments}
     return {"type": "function_call", "call_id": call_id, "name": call.tool, "arguments": json.dumps(call.arguments)}

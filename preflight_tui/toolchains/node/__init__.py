@@ -7,7 +7,7 @@ from pathlib import Path
 from preflight_tui.advice.failure import PROGRAM_NOT_FOUND as PROGRAM_NOT_FOUND
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.failure import Failure as Failure
-from preflight_tui.advice.hints import Rule
+from preflight_tui.advice.hints import HintRule
 from preflight_tui.advice.hints import fails_in_workspace as fails_in_workspace
 from preflight_tui.advice.hints import fails_only_in_copy as fails_only_in_copy
 from preflight_tui.common.files import write_atomically as write_atomically
@@ -82,7 +82,7 @@ class Node(Toolchain):
     def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable[Cache]:
         return caches(environment) if layout.source.named("package.json") else ()
 
-    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
+    def hint_rules(self, layout: Layout) -> Sequence[HintRule]:
         return RULES
 
     def error_patterns(self) -> Sequence[str]:

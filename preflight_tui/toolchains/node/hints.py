@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from preflight_tui.advice.failure import PROGRAM_NOT_FOUND, Cache, Failure
-from preflight_tui.advice.hints import Rule, fails_in_workspace, fails_only_in_copy
+from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
 from preflight_tui.toolchains.node.project import (
     NPM,
     Package,
@@ -54,48 +54,48 @@ def _is_declared(failure: Failure, name: str) -> bool:
 
 
 RULES = (
-    Rule(
+    HintRule(
         r"Cannot find module '(playwright[\w-]*)'|(playwright[\w-]*) is not among the packages",
         "Playwright is not among the project's packages.",
         "Run `{add} {0}`{where}.",
         fails_in_workspace,
         values=_commands,
     ),
-    Rule(
+    HintRule(
         r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)[/']|tried to access (\S+), but it isn't declared",
         "The Node package {0} is not installed, or the import is misspelled.",
         "Run `{install}`{where}. If no package.json declares it, add it there first.",
         fails_in_workspace,
         values=_commands,
     ),
-    Rule(
+    HintRule(
         _NOT_AS_DECLARED,
         "The installed Node packages are not those that the project declares.",
         "Run `{install}`{where}.",
         fails_in_workspace,
         values=_commands,
     ),
-    Rule(
+    HintRule(
         _LOCK_FILE_DIFFERS,
         "The lock file does not match package.json.",
         "Run `{install}`{where}, and commit the lock file.",
         values=_commands,
     ),
-    Rule(
+    HintRule(
         PROGRAM_NOT_FOUND,
         "{0} is among the project's Node packages, which are not on PATH.",
         "Start it with `{run} {0}`.",
         _is_installed_program,
         values=_commands,
     ),
-    Rule(
+    HintRule(
         PROGRAM_NOT_FOUND,
         "The Node package {0} is not installed.",
         "Run `{install}`{where}.",
         _is_declared,
         values=_commands,
     ),
-    Rule(
+    HintRule(
         r"(?:is not defined by \"exports\"|No \"exports\" main defined) in "
         r".*/\.preflight/[^/]+/node_modules/(\S+)/package"
         r"|/node_modules/(\S+)/ignored-by-git\.d\.ts' is not a module",

@@ -9,7 +9,7 @@ from pathlib import Path
 from preflight_tui.advice.failure import PROGRAM_NOT_FOUND as PROGRAM_NOT_FOUND
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.failure import Failure as Failure
-from preflight_tui.advice.hints import Rule
+from preflight_tui.advice.hints import HintRule
 from preflight_tui.advice.hints import fails_in_workspace as fails_in_workspace
 from preflight_tui.advice.hints import fails_only_in_copy as fails_only_in_copy
 from preflight_tui.common.blockers import BlockedError as BlockedError
@@ -163,7 +163,7 @@ class Python(Toolchain):
     def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable[Cache]:
         return caches(python_folders(layout.source), environment)
 
-    def hint_rules(self, layout: Layout) -> Sequence[Rule]:
+    def hint_rules(self, layout: Layout) -> Sequence[HintRule]:
         return rules(self._python, self.project.root, python_folders(layout.source))
 
     def error_patterns(self) -> Sequence[str]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from preflight_tui.advice.failure import PROGRAM_NOT_FOUND, Cache, Failure
-from preflight_tui.advice.hints import Rule, fails_only_in_copy
+from preflight_tui.advice.hints import HintRule, fails_only_in_copy
 from preflight_tui.toolchains.python.project import (
     Manager,
     Poetry,
@@ -42,30 +42,30 @@ def caches(folders: Sequence[Path], environment: Mapping[str, str]) -> Iterator[
             yield Cache("Poetry's cache", "POETRY_CACHE_DIR", str(poetry.cache))
 
 
-def rules(python: str, root: Path, folders: Sequence[Path]) -> tuple[Rule, ...]:
+def rules(python: str, root: Path, folders: Sequence[Path]) -> tuple[HintRule, ...]:
     """`folders` are those of the repository's Python projects."""
 
     def values(_: Failure) -> dict[str, str]:
         return {"python": shlex.quote(python.removeprefix(f"{root}/"))}
 
     return (
-        Rule(
+        HintRule(
             r"Could not find an activated virtualenv",
             "In the source copy pip needs a virtual environment, or it would change the machine's own Python.",
             "Install into a .venv in a `setup` step, or give the check `copy: false`.",
             fails_only_in_copy,
         ),
-        Rule(
+        HintRule(
             r"lockfile at `uv.lock` needs to be updated|Unable to find lockfile at `uv.lock`",
             "uv.lock is missing, or does not match pyproject.toml.",
             "Run `uv lock`.",
         ),
-        Rule(
+        HintRule(
             r"pyproject.toml changed significantly since poetry.lock",
             "poetry.lock does not match pyproject.toml.",
             "Run `poetry lock`.",
         ),
-        Rule(
+        HintRule(
             PROGRAM_NOT_FOUND.but(pattern=f"{PROGRAM_NOT_FOUND.pattern}|{_NO_MODULE}"),
             "{0} is in the project's virtual environment, which a worker does not activate.",
             "Start the check's argv with `{{python}}`, as in `{{python}} -m pytest`, or put that environment on the "
@@ -73,7 +73,7 @@ def rules(python: str, root: Path, folders: Sequence[Path]) -> tuple[Rule, ...]:
             partial(_is_in_venv, python),
         ),
         *(
-            Rule(
+            HintRule(
                 f"{_NO_MODULE}|{_NO_PROGRAM}",
                 "{0} is not installed in the project's environment, or its name is misspelled.",
                 fix,
@@ -81,20 +81,20 @@ def rules(python: str, root: Path, folders: Sequence[Path]) -> tuple[Rule, ...]:
             )
             for manager, fix in _ADVICE.items()
         ),
-        Rule(
+        HintRule(
             _NO_MODULE,
             "{0} is not installed for {python}, or its name is misspelled.",
             "Correct the import, or install the package that provides it: `{python} -m pip install …`.",
             partial(_is_installable, python),
             values,
         ),
-        Rule(
+        HintRule(
             _NO_MODULE,
             "{0} is not installed in the environment that the check names, or its name is misspelled.",
             "Correct the import, or install the package that provides it with that Python's `-m pip install …`.",
             lambda failure, name: _names_own_venv(failure) and _is_missing(failure, name, folders),
         ),
-        Rule(
+        HintRule(
             r"No module named '(\w+)'",
             "{0} is in src/, where a worker's Python does not look unless the project is installed.",
             "Run `{python} -m pip install -e .`, or give the role `env: {{PYTHONPATH: src}}` in the settings.",
