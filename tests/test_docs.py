@@ -1,10 +1,11 @@
-"""The manual's links lead somewhere, and its examples are valid."""
+"""The manual's links lead somewhere, its examples are valid, and it lists every kind of block."""
 
 import re
 from pathlib import Path
 
 import pytest
 
+from preflight_tui.common.blockers import Kind
 from preflight_tui.manifest.parsing import parse_manifest, parse_settings
 
 ROOT = Path(__file__).parent.parent
@@ -40,6 +41,11 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_every_page_is_linked_from_another():
     linked = {target for page in PAGES for target, _ in links(page) if target != page}
     assert {page.name for page in PAGES if page not in linked} <= {"README.md"}
+
+
+def test_the_table_of_kinds_has_each_kind_once():
+    section = prose(ROOT / "docs/report.md").partition("\n## Kinds\n")[2].partition("\n## ")[0]
+    assert sorted(re.findall(r"^\| `(.+?)` \|", section, re.MULTILINE)) == sorted(kind.value for kind in Kind)
 
 
 @pytest.mark.parametrize(
