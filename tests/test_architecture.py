@@ -1,9 +1,12 @@
-"""import-linter holds who may import an agent or a toolchain. This holds who may name one."""
+"""The rules of docs/architecture.md that import-linter can't hold."""
 
+import ast
 import re
+import tomllib
 
 import pytest
 
+from preflight_tui.common.blockers import Kind
 from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.toolchains.base import TOOLCHAINS
 from tests.support.projects import ROOT
@@ -39,3 +42,28 @@ def test_only_the_toolchains_name_their_tools():
         *MAY_NAME_A_TOOL,
         "toolchains/base.py",
     }
+
+
+def test_the_import_contracts_cover_every_agent_and_toolchain():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    agents = {f"preflight_tui.agents.{name}" for name in AGENTS}
+    toolchains = {f"preflight_tui.toolchains.{name}" for name in TOOLCHAINS}
+    assert agents in [set(contract.get("containers", ())) for contract in contracts]
+    assert agents | toolchains in [set(contract.get("protected_modules", ())) for contract in contracts]
+
+
+def test_every_blocker_is_given_a_kind():
+    """The field has a default only so that a record from before 0.4.0 opens."""
+    calls = [
+        (path.name, node)
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Blocker"
+    ]
+    assert calls
+    assert [(name, call.lineno) for name, call in calls if not call.args] == []
+
+
+@pytest.mark.parametrize("kind", sorted(set(Kind) - {Kind.UNKNOWN}))
+def test_every_kind_is_in_use(kind):
+    assert files_with(rf"\bKind\.{kind.name}\b") - {"common/blockers.py"}

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from preflight_tui import __version__
+from preflight_tui.common.release import __version__
 from preflight_tui.common.status import PHASES
 from preflight_tui.manifest.settings import AGENTS
 

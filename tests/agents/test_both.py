@@ -39,7 +39,7 @@ def test_output_is_live_and_a_pause_leaves_no_process(agents, line):
     agents.manifest(in_worker("slow", script))
     agents.settings(workers={"builder": role(line, probe="helper")})
     checking = agents.start("check", "--json")
-    wait_for(lambda: any("early" in log.read_text() for log in agents.state.rglob("*.log")))
+    wait_for(lambda: any("early" in log.read_text() for log in agents.state.glob("*/attempts/*/*.log")))
     assert processes_with(word)
     assert agents.run("pause").code == 0
     outcome = agents.finish(checking)

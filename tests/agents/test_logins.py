@@ -83,7 +83,8 @@ def gate(project, line, **env):
 
 def fault(project, line, **env):
     """The gate's finding on the credential, as one text. Making it starts no agent."""
-    missing = adapter(project, line, env=env)._agent.missing_credential()
+    worker = adapter(project, line, env=env)
+    missing = worker._agent.missing_credential(worker._config)
     return f"{missing.reason}. {missing.recovery}" if missing else ""
 
 
@@ -155,7 +156,7 @@ def test_a_login_that_cannot_work_is_no_credential(agents):
         "renewable": {"type": "oauth", "access": "a", "refresh": "r", "expires": 1000},
     }
     opencode = adapter(agents, "opencode run", env={"OPENCODE_AUTH_CONTENT": json.dumps(logins)})
-    assert opencode._agent.logins() == ["renewable"]
+    assert list(opencode._agent.saved_logins(opencode._config)) == ["renewable"]
 
 
 def test_codex_is_not_launched_with_a_key_that_its_settings_forbid(agents):
@@ -218,7 +219,7 @@ def test_the_keys_that_are_ignored_in_a_project_are_those_that_codex_names(agent
     agents.write(".codex/config.toml", "".join(f"{key} = {value}\n" for key, value in values.items()))
     said = by_hand(agents, f"{CODEX} go", CODEX_API_KEY="key")
     ignored = re.search(r"project-local config keys in \S+: (.*?)\. If", said)[1].split(", ")
-    assert adapter(agents, "codex exec")._agent._policy.layers[2].keys() == values.keys() - set(ignored)
+    assert adapter(agents, "codex exec")._config.layers[2].keys() == values.keys() - set(ignored)
 
 
 def test_the_files_that_codexs_configuration_names_are_bound(agents):

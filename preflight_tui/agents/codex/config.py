@@ -71,7 +71,7 @@ class CodexConfig(AgentConfig):
         self.managed = _read(SYSTEM / "managed_config.toml")
         self.requirements = _read(SYSTEM / "requirements.toml")
         layers += [overrides, self.managed]
-        self.effective = merged(layers)
+        self.layers, self.effective = layers, merged(layers)
         sourced = list(zip([*personal, *trusted, None, SYSTEM / "managed_config.toml"], layers, strict=True))
         self.outside = outside_repository(project, sourced)
         """The configuration without the repository's part."""
