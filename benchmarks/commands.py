@@ -44,7 +44,7 @@ def trivial():
             timed(project, PREFLIGHT, "check", "--force"),
             timed(project, PREFLIGHT, "exec", "--phase", "build", "--", "true"),
         )
-        yield "10 checks of `true`, against 20 pre-commit hooks", ratio(fresh, hooks), "1.5×"
+        yield "10 checks of `true`, against 20 pre-commit hooks", ratio(fresh, hooks), "1.3×"
         yield "The same, all reused, through `exec`", ratio(launch, hooks), "1.0×"
 
 
@@ -66,7 +66,7 @@ def large():
             return elapsed
 
         fresh = timed(project, PREFLIGHT, "check", "--force")
-        yield "One check in 20,000 files, against `cp -a`", ratio(fresh, copy), "2.5×"
+        yield "One check in 20,000 files, against `cp -a`", ratio(fresh, copy), "2.0×"
         floor = timed(project, "sh", "-c", 'cp -a src "$0" && rm -r "$0"', str(project.outside / "copy"))
         yield "Floor: `cp -a`, then `rm -r`", ratio(floor, copy), ""
 

@@ -79,17 +79,18 @@ def run_attempt(
 
         worker_probers: Mapping[str, WorkerProber] = {}
         problems: tuple[str, ...] = ()
-        with suppress(StoppedError):
-            is_set_up = set_up(attempt, lock.descriptor)
+        # The supervisor's own process starts while the rest is planned.
+        with closing(Supervisor(lock.descriptor, stop)) as supervisor, suppress(StoppedError):
+            is_set_up = set_up(attempt, supervisor)
             # Toolchains choose their programs when they are made, so this comes after the setup steps.
             probers = Probers(run, attempt.definition, request.environment, request.launch_argv)
             worker_probers = probers.of_workers
 
             planner = Planner(attempt, probers, is_set_up=is_set_up, is_mending=request.is_mending)
-            has_probed = _plan_and_probe(planner, lock.descriptor)
+            has_probed = probe_all(planner, supervisor)
             if _would_launch_on_reuse(attempt):
                 planner = Planner(attempt, probers, is_set_up=is_set_up, is_mending=False)
-                has_probed |= _plan_and_probe(planner, lock.descriptor)
+                has_probed |= probe_all(planner, supervisor)
             if has_probed or attempt.has_run_a_step:
                 problems = _review_again(attempt)
 
@@ -189,14 +190,6 @@ def _sweep(run: Run) -> None:
     scratch.sweep(run.root)
     for left in run.store.folder.glob("*.tmp"):
         scratch.remove(left)
-
-
-def _plan_and_probe(planner: Planner, lock: int) -> bool:
-    """Returns whether anything was left to probe."""
-    if tasks := planner.plan():
-        with closing(Supervisor(lock, planner.attempt.stop)) as supervisor:
-            probe_all(tasks, planner, supervisor)
-    return bool(tasks)
 
 
 def _would_launch_on_reuse(attempt: Attempt) -> bool:

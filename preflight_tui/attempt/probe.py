@@ -36,9 +36,11 @@ from preflight_tui.verdict.verdict import AGENT_GATE, WORKER_GATE
 from preflight_tui.workspace.copy import Copy
 
 
-def probe_all(tasks: Sequence[Task], planner: Planner, supervisor: Supervisor) -> None:
-    """Report a result for each task, and leave the attempt with a snapshot from after the last probe."""
-    attempt = planner.attempt
+def probe_all(planner: Planner, supervisor: Supervisor) -> bool:
+    """Plan, and probe what is left. Returns whether anything was. The attempt then has a snapshot from after that."""
+    attempt, tasks = planner.attempt, planner.plan()
+    if not tasks:
+        return False
     attempt.snapshot.named("source")  # as it was before any agent started
     with ExitStack() as stack:
         agents = _StartedAgents(supervisor, stack)
@@ -66,6 +68,7 @@ def probe_all(tasks: Sequence[Task], planner: Planner, supervisor: Supervisor) -
         for phase in attempt.workers:
             attempt.report(gate("source", phase, (change,)))
     attempt.snapshot = detector.latest
+    return True
 
 
 # Starting the agents

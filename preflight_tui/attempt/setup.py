@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 
 from preflight_tui.attempt.base import Attempt
 from preflight_tui.attempt.explain import Explainer
@@ -26,7 +25,7 @@ from preflight_tui.workspace.project import kept_files
 _MUST_NOT_CHANGE = ("source", "HEAD")
 
 
-def set_up(attempt: Attempt, lock: int) -> bool:
+def set_up(attempt: Attempt, supervisor: Supervisor) -> bool:
     """Run the steps that are due. Returns whether all of them are done."""
     steps = attempt.definition.settings.setup
     if not steps:
@@ -45,7 +44,9 @@ def set_up(attempt: Attempt, lock: int) -> bool:
     # A step may run a pinned script. Runtime files are left until later, since a step may install them.
     if any(gate.name == "inputs" and gate.blockers for gate in file_gates(attempt.snapshot, [phase])):
         return False
-    return all(_bring_up_to_date(attempt, step, steps[index + 1 :], phase, lock) for index, step in enumerate(steps))
+    return all(
+        _bring_up_to_date(attempt, step, steps[index + 1 :], phase, supervisor) for index, step in enumerate(steps)
+    )
 
 
 def announce_launch(run: Run, definition: Definition) -> None:
@@ -93,7 +94,9 @@ def _settled(attempt: Attempt, status: StepStatus, phase: Phase) -> Result:
     return result
 
 
-def _bring_up_to_date(attempt: Attempt, step: Step, later: Sequence[Step], phase: Phase, lock: int) -> bool:
+def _bring_up_to_date(
+    attempt: Attempt, step: Step, later: Sequence[Step], phase: Phase, supervisor: Supervisor
+) -> bool:
     """Run the step if it is due now. An earlier one may have removed what it made. Returns whether it is done."""
     status = _status(attempt, step)
     if not status.due_because:
@@ -106,7 +109,7 @@ def _bring_up_to_date(attempt: Attempt, step: Step, later: Sequence[Step], phase
     if refusals:
         attempt.report(_blocked(result, refusals))
         return False
-    result = _run(attempt, step, result, lock)
+    result = _run(attempt, step, result, supervisor)
     if not result.blockers:
         attempt.run.step_store.update({step.id: status.now.but(is_done=True)})
     attempt.report(result.but(bindings={"step": _status(attempt, step).mark}))
@@ -126,18 +129,17 @@ def _record_start(attempt: Attempt, status: StepStatus, later: Sequence[Step]) -
     attempt.run.step_store.update(records)
 
 
-def _run(attempt: Attempt, step: Step, result: Result, lock: int) -> Result:
+def _run(attempt: Attempt, step: Step, result: Result, supervisor: Supervisor) -> Result:
     """Returns the step's verdict, for the caller to report once it is stored."""
     before = attempt.snapshot
     attempt.has_run_a_step = True
     attempt.snapshot = after = before.again()  # nothing is read into it until the step has ended
-    with closing(Supervisor(lock, attempt.stop)) as supervisor:
-        for name in _MUST_NOT_CHANGE:
-            before.named(name)
-        probers = Probers(attempt.run, attempt.definition, attempt.request.environment)
-        task, job = StepTask(result, probers.step_runner), probers.step_job(step)
-        attempt.report_facts("", task.prober.facts)
-        finished = task.probe(result, Site(attempt, supervisor, "workspace", attempt.run.root, job))
+    for name in _MUST_NOT_CHANGE:
+        before.named(name)
+    probers = Probers(attempt.run, attempt.definition, attempt.request.environment)
+    task, job = StepTask(result, probers.step_runner), probers.step_job(step)
+    attempt.report_facts("", task.prober.facts)
+    finished = task.probe(result, Site(attempt, supervisor, "workspace", attempt.run.root, job))
 
     has_failed = bool(finished.outcome.blockers)
     faults = tuple(_faults_in_workspace(step, before, after, has_failed=has_failed))

@@ -177,9 +177,7 @@ class _Trials:
         )
         try:
             probers = Probers(run, definition, environment)
-            planner = Planner(attempt, probers, is_set_up=True, is_mending=False)
-            if tasks := planner.plan():
-                probe_all(tasks, planner, self._supervisor)
+            probe_all(Planner(attempt, probers, is_set_up=True, is_mending=False), self._supervisor)
             results = list(attempt.results.values())
             examiner = Examiner(run, store.folder, snapshot, probers, environment)
             own = (result for result in results if result.name == target.name and result.blockers)

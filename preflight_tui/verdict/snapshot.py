@@ -25,7 +25,7 @@ from preflight_tui.workspace.identity import MISSING, Identities, is_file
 from preflight_tui.workspace.neighbours import outside, source_files
 from preflight_tui.workspace.project import Project
 from preflight_tui.workspace.room import Room
-from preflight_tui.workspace.source import Listing, Source, differing, is_below, matching, scan, staged, within
+from preflight_tui.workspace.source import Listing, Scanner, Source, differing, is_below, matching, staged, within
 
 IGNORED = "ignored "
 BEHIND_SYMLINK = "behind a symlink"
@@ -76,6 +76,8 @@ class Snapshot:
         self.project, self.definition = project, definition
         self.identities, self._read_outputs = identities, outputs
         self._checks = {check.id: check for check in definition.manifest.checks}
+        self._scanner = Scanner(identities)
+        self._latest_source: Fingerprint | None = None
         self._listing = cache(lambda: Listing(project.repository))
         self._list_env_files = cache(_list_env_files)
         self._is_free = cache(Room.is_free)
@@ -85,7 +87,10 @@ class Snapshot:
         return cls(run.project, definition, load_identities(run.store), partial(read_outputs, run.store))
 
     def again(self) -> "Snapshot":
-        return Snapshot(self.project, self.definition, self.identities, self._read_outputs)
+        """A later snapshot. It spares the work on a large source, if that has not changed."""
+        later = Snapshot(self.project, self.definition, self.identities, self._read_outputs)
+        later._scanner, later._latest_source = self._scanner, self._latest_source
+        return later
 
     def start_listing(self) -> None:
         """Call this early, so that Git lists the files while the caller does something else."""
@@ -94,7 +99,7 @@ class Snapshot:
 
     @cached_property
     def source(self) -> Source:
-        return scan(self._listing(), self.identities, self._outputs)
+        return self._scanner.scan(self._listing(), self._outputs)
 
     @cached_property
     def _outputs(self) -> dict[str, str]:
@@ -256,7 +261,9 @@ class Snapshot:
         for path, earlier in self._outputs.items():
             if earlier:
                 files.setdefault(os.path.relpath(path, top), earlier)
-        return Fingerprint(files)
+        if not self._latest_source or self._latest_source.entries != files:
+            self._latest_source = Fingerprint(files)
+        return self._latest_source
 
     def _git_index(self) -> Fingerprint:
         heads = self.source.heads

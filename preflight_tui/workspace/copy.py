@@ -17,7 +17,7 @@ from preflight_tui.workspace.neighbours import branches, common_parent
 from preflight_tui.workspace.packages import PackageTrees
 from preflight_tui.workspace.project import Repository
 from preflight_tui.workspace.room import BLOCK, Room
-from preflight_tui.workspace.source import Listing, Source, differing, is_below, scan
+from preflight_tui.workspace.source import Listing, Scanner, Source, differing, is_below
 
 _EXCLUDING_LINES = b"\n# Preflight removes these two lines when its check ends.\n.preflight/\n"
 
@@ -39,6 +39,7 @@ class Copy:
         self._copier = FileCopier()
         self._trees = PackageTrees(source.heads[""].repository, self.top, slot)
         self._identities = Identities()
+        self._scanner = Scanner(self._identities, source.files)
         self._expected: dict[str, str] = {}
         self._guards: dict[str, str] = {}
         self._size = 0
@@ -78,7 +79,7 @@ class Copy:
 
     def changes(self) -> list[str]:
         """The source paths that are no longer as they were copied."""
-        now = scan(Listing(Repository(self.top, self.top / ".git", self.top / ".git")), self._identities)
+        now = self._scanner.scan(Listing(Repository(self.top, self.top / ".git", self.top / ".git")))
         return differing(self._expected | self.source.commits, self._without_packages(now.files) | now.commits)
 
     def _without_packages(self, files: dict[str, str]) -> dict[str, str]:

@@ -134,5 +134,5 @@ def resolve(program: str, folder: Path, environment: Mapping[str, str]) -> str |
     """The file that `program` would start from `folder`. Symlinks stay unresolved."""
     if "/" in program:
         return str(folder / program) if os.path.exists(folder / program) else None
-    search = (str(folder / entry) for entry in os.get_exec_path(environment))
+    search = (entry if entry.startswith("/") else str(folder / entry) for entry in os.get_exec_path(environment))
     return shutil.which(program, path=os.pathsep.join(search))

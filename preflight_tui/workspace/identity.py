@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 
 MISSING = "missing"
@@ -42,18 +43,13 @@ class Identities:
         except OSError:
             return UNREADABLE
 
-    def of_each(self, folder: Path, paths: Sequence[str]) -> dict[str, str]:
-        """As `of`, for many paths in a folder. It is quicker with the system calls apart from the look-ups."""
-        stamps, descriptor = [], os.open(folder, os.O_RDONLY)
-        for path in paths:
-            try:
-                stamps.append(_stamp(os.lstat(path, dir_fd=descriptor)))
-            except OSError:
-                stamps.append(b"")
-        os.close(descriptor)
+    def of_each(self, folder: Path, paths: Sequence[str], stamps: Sequence[bytes]) -> tuple[dict[str, str], list[str]]:
+        """As `of`, for many paths in a folder, given `stamps_of` them. Also returns those that had to be looked at."""
         self._used.update(stamps)
-        known = map(self._remembered.get, stamps)
-        return {path: identity or self.of(f"{folder}/{path}") for path, identity in zip(paths, known, strict=True)}
+        found = dict(zip(paths, map(self._remembered.get, stamps, repeat("")), strict=True))
+        unknown = [path for path, identity in found.items() if not identity]
+        found.update((path, self.of(f"{folder}/{path}")) for path in unknown)
+        return found, unknown
 
     def of_trees(self, paths: Iterable[str]) -> dict[str, str]:
         """The named files, and all that is in the named folders but bytecode."""
@@ -116,6 +112,18 @@ class Identities:
 
 def is_file(identity: str) -> bool:
     return identity[0].isdigit()
+
+
+def stamps_of(folder: Path, paths: Iterable[str]) -> list[bytes]:
+    """For each path, a value that changes whenever its file does. It is empty if there is no such file."""
+    stamps, descriptor = [], os.open(folder, os.O_RDONLY)
+    for path in paths:
+        try:
+            stamps.append(_stamp(os.lstat(path, dir_fd=descriptor)))
+        except OSError:
+            stamps.append(b"")
+    os.close(descriptor)
+    return stamps
 
 
 def _stamp(s: os.stat_result) -> bytes:

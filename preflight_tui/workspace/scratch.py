@@ -13,6 +13,11 @@ from preflight_tui.common.files import token, write_atomically
 
 NAME = ".preflight"
 
+# Only folders are unlocked, as a file may be a hard link to one elsewhere.
+_REMOVE = r'rm -rf "$0" || { find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"; }'
+# A large copy goes in half the time if several processes take its inner folders. `find` follows no symlink.
+_REMOVE_SIDE_BY_SIDE = 'find "$0" -mindepth 3 -maxdepth 3 -type d -print0 | xargs -0 -n 32 -P 4 rm -rf --; '
+
 
 def prepare(root: Path) -> Path:
     folder = root / NAME
@@ -81,7 +86,7 @@ def _holding(slot: Path) -> Iterator[Path | None]:
             # What another user's process left, as a container may, can't be removed.
             yield None if any(slot.iterdir()) else slot
         finally:
-            remove(slot)
+            _run_on(slot, _REMOVE_SIDE_BY_SIDE + _REMOVE)
     finally:
         close_private(descriptor)
 
@@ -139,8 +144,10 @@ def remove_if_there(folder: Path) -> None:
 
 def remove(folder: Path) -> None:
     """`rm` is quicker than `shutil.rmtree`, and takes any depth. A probe may leave folders that can't be written."""
-    # Only folders are unlocked, as a file may be a hard link to one elsewhere.
-    script = r'rm -rf "$0" || { find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"; }'
+    _run_on(folder, _REMOVE)
+
+
+def _run_on(folder: Path, script: str) -> None:
     start_process(
         ["/bin/sh", "-c", script, folder],
         env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},

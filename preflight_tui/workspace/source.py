@@ -10,7 +10,7 @@ from pathlib import Path
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
 from preflight_tui.workspace.git import GitCall
-from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file
+from preflight_tui.workspace.identity import FOLDER, LINK, MISSING, Identities, is_file, stamps_of
 from preflight_tui.workspace.project import Repository
 
 _VENDOR = "vendor"
@@ -102,14 +102,61 @@ class Listing:
         self.head = GitCall(repository.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
 
 
-def scan(listing: Listing, identities: Identities, outputs: Collection[str] = ()) -> Source:
-    """`outputs` are the absolute paths of our own output, which is source only where it is tracked."""
-    repository = listing.repository
-    commit, _, ref = listing.head.output(may_fail=True).strip().partition("\n")
+class Scanner:
+    """Scans one repository again and again. If nothing has changed, it returns the same `Source` as before.
+
+    Every file is examined each time. Git's record would be quicker, but `assume-unchanged` can hide an edit from it.
+    """
+
+    def __init__(self, identities: Identities, expected: Iterable[str] = ()) -> None:
+        """The `expected` paths, or those of the last scan, are examined while Git is still listing."""
+        self.identities, self._paths = identities, list(expected)
+        self._last: _Scan | None = None
+
+    def scan(self, listing: Listing, outputs: Collection[str] = ()) -> Source:
+        """`outputs` are the absolute paths of our own output, which is source only where it is tracked."""
+        top, last = listing.repository.top, self._last
+        stamps = stamps_of(top, self._paths)
+        head, listed = listing.head.output(may_fail=True), listing.files.output()
+        seen = (head, listed, set(outputs), stamps)
+        if (
+            last
+            and last.seen == seen
+            and all(self.identities.of(f"{top}/{path}") == was for path, was in last.unstamped.items())
+        ):
+            return last.source
+        if (paths := _source_paths(listed, f"{top}/", outputs)) != self._paths:
+            self._paths, stamps[:] = paths, stamps_of(top, paths)
+        files, unknown = self.identities.of_each(top, self._paths, stamps)
+        unstamped = {path: files[path] for path in unknown}
+        source = _source_of(listing.repository, head, files, unstamped, self.identities, outputs)
+        has_nested = FOLDER in unstamped.values()  # what happens in another repository shows in no stamp here
+        self._last = None if has_nested else _Scan(seen, unstamped, source)
+        return source
+
+
+class _Scan(Record):
+    """All that a `Source` followed from."""
+
+    seen: tuple[object, ...]
+    """What Git said, our own outputs, and each file's stamp."""
+    unstamped: dict[str, str]
+    """The identities that a stamp did not stand for, such as a symlink's, or that of a file that was just written."""
+    source: Source
+
+
+def _source_of(
+    repository: Repository,
+    head: str,
+    files: dict[str, str],
+    unstamped: Mapping[str, str],
+    identities: Identities,
+    outputs: Collection[str],
+) -> Source:
+    commit, _, ref = head.strip().partition("\n")
     heads = {"": Head(repository, commit, ref)}
-    files = identities.of_each(repository.top, _source_paths(listing.files.output(), f"{repository.top}/", outputs))
     # The index still lists what was deleted, and what was in a folder that has since become a symlink.
-    others = {path: identity for path, identity in files.items() if not is_file(identity)}
+    others = {path: identity for path, identity in unstamped.items() if not is_file(identity)}
     links = {path for path, identity in others.items() if identity.startswith(LINK)}
     if links or MISSING in others.values():
         files = {path: each for path, each in files.items() if each != MISSING and not is_below(path, links)}
@@ -118,7 +165,7 @@ def scan(listing: Listing, identities: Identities, outputs: Collection[str] = ()
         if nested.common_dir == repository.common_dir:
             del files[path]  # another worktree, with workers of its own
         else:
-            inner = scan(Listing(nested), identities, outputs)
+            inner = Scanner(identities).scan(Listing(nested), outputs)
             files |= {f"{path}/{name}": identity for name, identity in inner.files.items()}
             heads |= {f"{path}/{prefix}": head for prefix, head in inner.heads.items()}
     return Source(files, heads)

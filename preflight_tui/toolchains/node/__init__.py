@@ -4,17 +4,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from preflight_tui.advice.failure import PROGRAM_NOT_FOUND as PROGRAM_NOT_FOUND
 from preflight_tui.advice.failure import Cache
-from preflight_tui.advice.failure import Failure as Failure
 from preflight_tui.advice.hints import HintRule
-from preflight_tui.advice.hints import fails_in_workspace as fails_in_workspace
-from preflight_tui.advice.hints import fails_only_in_copy as fails_only_in_copy
-from preflight_tui.common.files import write_atomically as write_atomically
-from preflight_tui.common.record import Record as Record
-from preflight_tui.common.status import Hint as Hint
-from preflight_tui.common.text import listed as listed
-from preflight_tui.toolchains.base import BUILD_SECONDS as BUILD_SECONDS
 from preflight_tui.toolchains.base import (
     Binding,
     Call,
@@ -22,17 +13,6 @@ from preflight_tui.toolchains.base import (
     Layout,
     Toolchain,
 )
-from preflight_tui.toolchains.base import StarterCheck as StarterCheck
-from preflight_tui.toolchains.base import StarterStep as StarterStep
-from preflight_tui.toolchains.base import files_in as files_in
-from preflight_tui.toolchains.base import home_of as home_of
-from preflight_tui.toolchains.base import is_ignored as is_ignored
-from preflight_tui.toolchains.base import project_folders as project_folders
-from preflight_tui.toolchains.base import reached_from as reached_from
-from preflight_tui.toolchains.base import text_of as text_of
-from preflight_tui.toolchains.base import texts_in as texts_in
-from preflight_tui.toolchains.base import toml_of as toml_of
-from preflight_tui.toolchains.base import unignored_outputs as unignored_outputs
 from preflight_tui.toolchains.node.copying import copy_variables, separate
 from preflight_tui.toolchains.node.detecting import detect
 from preflight_tui.toolchains.node.hints import ERROR_PATTERNS, RULES, caches
@@ -40,11 +20,7 @@ from preflight_tui.toolchains.node.installed import PNP_FILES, PNP_LOADER, read_
 from preflight_tui.toolchains.node.project import neighbours
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
-from preflight_tui.workspace.git import GitCall as GitCall
-from preflight_tui.workspace.identity import FOLDER as FOLDER
-from preflight_tui.workspace.identity import MISSING as MISSING
 from preflight_tui.workspace.identity import Identities
-from preflight_tui.workspace.project import Project as Project
 from preflight_tui.workspace.source import Source
 
 

@@ -6,26 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from preflight_tui.advice.failure import PROGRAM_NOT_FOUND as PROGRAM_NOT_FOUND
 from preflight_tui.advice.failure import Cache
-from preflight_tui.advice.failure import Failure as Failure
 from preflight_tui.advice.hints import HintRule
-from preflight_tui.advice.hints import fails_in_workspace as fails_in_workspace
-from preflight_tui.advice.hints import fails_only_in_copy as fails_only_in_copy
-from preflight_tui.common.blockers import BlockedError as BlockedError
 from preflight_tui.common.blockers import Blocker
-from preflight_tui.common.blockers import Kind as Kind
-from preflight_tui.common.bundle import RUNTIME as RUNTIME
-from preflight_tui.common.descriptors import start_process as start_process
 from preflight_tui.common.files import digest
-from preflight_tui.common.files import real_path as real_path
-from preflight_tui.common.files import write_atomically as write_atomically
-from preflight_tui.common.nested import dig as dig
-from preflight_tui.common.nested import merged as merged
-from preflight_tui.common.record import Record as Record
-from preflight_tui.common.text import shown as shown
-from preflight_tui.manifest.settings import Settings as Settings
-from preflight_tui.toolchains.base import BUILD_SECONDS as BUILD_SECONDS
 from preflight_tui.toolchains.base import (
     Binding,
     Call,
@@ -33,17 +17,6 @@ from preflight_tui.toolchains.base import (
     Layout,
     Toolchain,
 )
-from preflight_tui.toolchains.base import StarterCheck as StarterCheck
-from preflight_tui.toolchains.base import StarterStep as StarterStep
-from preflight_tui.toolchains.base import files_in as files_in
-from preflight_tui.toolchains.base import home_of as home_of
-from preflight_tui.toolchains.base import is_ignored as is_ignored
-from preflight_tui.toolchains.base import project_folders as project_folders
-from preflight_tui.toolchains.base import reached_from as reached_from
-from preflight_tui.toolchains.base import text_of as text_of
-from preflight_tui.toolchains.base import texts_in as texts_in
-from preflight_tui.toolchains.base import toml_of as toml_of
-from preflight_tui.toolchains.base import unignored_outputs as unignored_outputs
 from preflight_tui.toolchains.python.borrowing import borrowing_blockers
 from preflight_tui.toolchains.python.copying import CopyEnvironments, environments_inside, write_guard
 from preflight_tui.toolchains.python.detecting import detect
@@ -58,23 +31,14 @@ from preflight_tui.toolchains.python.installed import (
     read_packages,
     site_folders,
 )
-from preflight_tui.toolchains.python.installed import is_venv as is_venv
-from preflight_tui.toolchains.python.project import MARKERS as MARKERS
-from preflight_tui.toolchains.python.project import Manager as Manager
-from preflight_tui.toolchains.python.project import Poetry as Poetry
 from preflight_tui.toolchains.python.project import (
     cached_environment,
     neighbours,
     python_folders,
 )
-from preflight_tui.toolchains.python.project import manager_of as manager_of
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
-from preflight_tui.workspace.environment import resolve as resolve
-from preflight_tui.workspace.git import GitCall as GitCall
-from preflight_tui.workspace.identity import FOLDER as FOLDER
 from preflight_tui.workspace.identity import Identities
-from preflight_tui.workspace.project import Project as Project
 from preflight_tui.workspace.source import Source
 
 _EVERY_PROBE = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
