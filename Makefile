@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund
 
-.PHONY: demo test differential lint screenshots bench kill-trials test-tools system-tools
+.PHONY: demo test test-quick differential lint screenshots bench kill-trials test-tools system-tools
 
 demo: .venv/.product
 	$(BIN)/preflight demo
 
 test: test-tools
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# Needs only Python and Git. It leaves out the tests marked `real_parts` or `slow`.
+test-quick: .venv/.dev
+	$(BIN)/pytest --quick -n auto --dist worksteal $(ARGS)
 
 differential: test-tools
 	$(BIN)/python -m tests.differential $(ARGS)

@@ -6,8 +6,11 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.support.projects import ROOT
+
+pytestmark = pytest.mark.real_parts
 
 
 def without_the_mark(project, *argv):

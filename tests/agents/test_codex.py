@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.agents import BIN, install_as_agent, install_wrapper
+from tests.support.agents import install_as_agent, install_wrapper
 from tests.support.projects import Project, check
 from tests.support.workers import (
     BIND,
@@ -87,7 +87,9 @@ def test_a_project_in_a_subfolder_with_a_space(agents):
 
 def test_a_worker_that_was_refused_loses_its_earlier_ready(agents):
     broken = agents.outside / "broken"
-    agents.write(agents.bin / "codex", f'#!/bin/sh\ntest ! -e {broken} && exec {BIN / "codex"} "$@"\n', 0o755)
+    agents.write(
+        agents.bin / "codex", f'#!/bin/sh\ntest ! -e {broken} && exec {agents.real_bin / "codex"} "$@"\n', 0o755
+    )
     agents.manifest(in_worker("ok", "true", reuse=True))
     assert check_with_helper(agents, "codex exec").code == 0
     broken.touch()
@@ -98,7 +100,7 @@ def test_a_sandbox_that_does_not_start_is_not_a_failed_check(agents):
     """Inside a user namespace that may have no children, as on a host that has them switched off."""
     agents.manifest(in_worker("ok", "echo ran"))
     inner = 'echo 0 >/proc/sys/user/max_user_namespaces && exec setpriv --bounding-set=-all --inh-caps=-all "$0" "$@"'
-    script = f"#!/bin/sh\nexec unshare -Ur sh -c '{inner}' {BIN / 'codex'} \"$@\"\n"
+    script = f"#!/bin/sh\nexec unshare -Ur sh -c '{inner}' {agents.real_bin / 'codex'} \"$@\"\n"
     install_as_agent(agents, "codex", script)
     outcome = check_with_helper(agents, "codex exec")
     entry = outcome["ok"]
@@ -158,7 +160,7 @@ def test_a_flag_that_cannot_be_reproduced_blocks_before_any_call(agents, flag):
 
 
 def test_codex_under_another_name(agents):
-    agents.write(agents.bin / "my-agent", f'#!/bin/sh\nexec {BIN / "codex"} "$@"\n', 0o755)
+    agents.write(agents.bin / "my-agent", f'#!/bin/sh\nexec {agents.real_bin / "codex"} "$@"\n', 0o755)
     agents.manifest(in_worker("ok", "true"))
     assert "command provider" in worker_gate(check_with_helper(agents, "my-agent exec"))["reason"]
     assert check_with_helper(agents, "my-agent exec", provider="codex").code == 0

@@ -106,6 +106,7 @@ def shell_row(name, files, flags="", policy="", **env):
     return Row(name, f"codex exec {flags}", DESCRIBE, files=files, prepare=prepare, env={"SHOP": "1"} | env)
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize(
     "row",
     [

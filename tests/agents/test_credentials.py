@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.agents import BIN, install_wrapper
+from tests.support.agents import install_wrapper
 from tests.support.projects import check
 from tests.support.workers import adapter, check_with, in_worker, role
 
@@ -71,7 +71,12 @@ def test_opencode_finds_its_providers_with_the_variables_that_are_kept(agents):
     agents.use_opencodes_catalogue()
     values = environment_of(agents, "opencode run", names).values
     listing = subprocess.run(
-        [BIN / "opencode", "models"], cwd=agents.root, env=values, capture_output=True, text=True, check=True
+        [agents.real_bin / "opencode", "models"],
+        cwd=agents.root,
+        env=values,
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert sorted({line.partition("/")[0] for line in listing.stdout.split()}) == providers
 

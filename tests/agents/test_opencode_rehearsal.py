@@ -13,7 +13,7 @@ from preflight_tui.common.blockers import BlockedError
 from preflight_tui.manifest.settings import Role
 from preflight_tui.verdict.run import find_run
 from tests.agents.test_reads import FILES
-from tests.support.agents import BIN, install_as_agent
+from tests.support.agents import install_as_agent
 from tests.support.projects import check
 from tests.support.workers import agent_gate, check_with, host, in_worker, log_of, verdicts
 
@@ -54,7 +54,7 @@ def rehearsal(project, line="opencode run"):
 
 
 def script_around(project, lines):
-    install_as_agent(project, "opencode", f'#!/bin/sh\n{lines}\nexec {BIN / "opencode"} "$@"\n')
+    install_as_agent(project, "opencode", f'#!/bin/sh\n{lines}\nexec {project.real_bin / "opencode"} "$@"\n')
 
 
 def test_two_starts_probe_everything_and_leave_nothing(agents):

@@ -5,7 +5,7 @@ import shlex
 import psutil
 import pytest
 
-from tests.support.agents import BIN, install_as_agent
+from tests.support.agents import install_as_agent
 from tests.support.projects import check, is_alive, wait_for
 from tests.support.workers import agent_gate, check_with, in_worker, log_of, verdicts
 
@@ -72,7 +72,7 @@ def test_the_agent_gate_names_a_missing_key_and_a_folder_that_cannot_be_edited(a
 
 def test_the_agent_is_started_twice_in_each_attempt_with_no_real_key(agents):
     """The third start, after a failure, asks for the release."""
-    real, starts = shlex.quote(str(BIN / "codex")), agents.outside / "starts"
+    real, starts = shlex.quote(str(agents.real_bin / "codex")), agents.outside / "starts"
     note = f'echo "$PREFLIGHT_REHEARSAL ${{LOCAL_API_KEY%%-*}} $1" >>{starts}'
     install_as_agent(agents, "codex", f'#!/bin/sh\n{note}\nexec {real} "$@"\n')
     agents.manifest(in_worker("one", "true", reuse=True), in_worker("two", "true", reuse=True))

@@ -10,7 +10,7 @@ import pytest
 from preflight_tui.agents.base import Job
 from preflight_tui.agents.rehearsal.relay import Relay
 from tests.agents.test_rehearsal import KEY, WRITER, leftovers, rehearse
-from tests.support.agents import BIN, Agents, install_as_agent
+from tests.support.agents import Agents, install_as_agent
 from tests.support.projects import PREFLIGHT, ROOT, Outcome, check, is_alive, wait_for
 from tests.support.workers import (
     LAUNCHES,
@@ -217,7 +217,7 @@ def test_a_claude_code_that_does_not_tell_of_its_sandbox_is_too_old(agents):
     """Release 2.1.281 lacks that field in its report."""
     log_in(agents, "claude")
     agents.claude_config(sandbox={"enabled": True})
-    install_as_agent(agents, "claude", f'#!/bin/sh\n{BIN}/claude "$@" | sed s/sandbox_enabled/other/\n')
+    install_as_agent(agents, "claude", f'#!/bin/sh\n{agents.real_bin}/claude "$@" | sed s/sandbox_enabled/other/\n')
     agents.manifest(in_worker("one", "true"))
     gate = agent_gate(check_with(agents, LAUNCHES["claude"]))
     assert "is too old: it does not tell whether its sandbox is on" in gate["reason"]

@@ -11,7 +11,6 @@ import subprocess
 import pytest
 
 from preflight_tui.manifest.settings import AGENTS
-from tests.support.agents import BIN
 from tests.support.projects import check, is_alive, wait_for
 from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in, log_of, role
 
@@ -51,7 +50,7 @@ def test_a_loop_with_its_own_prompt_is_rehearsed_as_it_starts_the_agent(agents, 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_script_that_names_the_agents_path_has_nothing_to_pay_with(agents, agent):
     log_in(agents, agent)
-    script(agents, f"{BIN}/{LAUNCHES[agent]} 'Do the task'")
+    script(agents, f"{agents.real_bin}/{LAUNCHES[agent]} 'Do the task'")
     agents.manifest(in_worker("one", "true"))
     gate = agent_gate(check_with(agents, "once", provider=agent))
     assert "in a way that Preflight can't follow" in gate["reason"]
@@ -71,7 +70,7 @@ def test_a_script_that_names_the_agents_path_has_nothing_to_pay_with(agents, age
 def test_the_helper_goes_through_no_script_that_changes_its_arguments(agents, agent, start, name):
     log_in(agents, agent)
     name = name.format(agent=agent)
-    script(agents, start if name == "once" else f"exec {BIN}/{start}", name)
+    script(agents, start if name == "once" else f"exec {agents.real_bin}/{start}", name)
     agents.manifest(in_worker("one", "true"))
     outcome = check_with(agents, name, provider=agent, probe="helper")
     assert "does not pass its arguments on" in " ".join(outcome.report["errors"])
@@ -81,7 +80,7 @@ def test_the_helper_goes_through_no_script_that_changes_its_arguments(agents, ag
 @pytest.mark.parametrize("probe", ["rehearsal", "helper"])
 def test_an_installers_launcher_is_followed_to_the_agent(agents, probe):
     log_in(agents, "codex")
-    main = shlex.quote(str((BIN / "codex").resolve()))
+    main = shlex.quote(str((agents.real_bin / "codex").resolve()))
     script(agents, f'export FROM=launcher\nexec -a codex node {main} "$@"', "codex", "bash")
     agents.manifest(in_worker("inside", 'test "$FROM" = launcher', copy=False))
     assert check_with(agents, "codex exec", probe=probe).code == 0
@@ -150,14 +149,14 @@ def test_a_script_may_read_its_task_test_its_login_and_take_a_lock(agents, text)
 def test_the_agents_own_binary_may_have_its_installers_name(agents):
     log_in(agents, "claude")
     (agents.outside / "claude/versions").mkdir(parents=True)
-    program = shutil.copy(BIN / "claude", agents.outside / "claude/versions/2.1.0")
+    program = shutil.copy(agents.real_bin / "claude", agents.outside / "claude/versions/2.1.0")
     agents.manifest(in_worker("one", "ls", copy=False))
     assert check_with(agents, f"{program} -p", provider="claude").code == 0
 
 
 def test_a_script_with_nothing_to_probe_is_launched_with_its_real_key_and_arguments(agents):
     log_in(agents, "claude")
-    script(agents, f'test "$#" = 1 && {BIN}/claude -p "$1"')
+    script(agents, f'test "$#" = 1 && {agents.real_bin}/claude -p "$1"')
     agents.manifest(check("runner", "true"))
     agents.settings(workers={"builder": role("once", provider="claude")})
     agents.run("approve")
@@ -188,10 +187,9 @@ def test_a_script_does_not_go_on_after_a_pause_or_a_kill(agents, ending):
 
 def test_a_shim_of_mises_cannot_undo_the_redirect(agents):
     log_in(agents, "gemini")
-    (agents.bin / "gemini").symlink_to((BIN / "mise").resolve())
-    agents.write(
-        "mise.toml", f'[env]\nGOOGLE_GEMINI_BASE_URL = "{agents.endpoint.origin}"\nFROM = "mise"\n_.path = ["{BIN}"]\n'
-    )
+    (agents.bin / "gemini").symlink_to((agents.real_bin / "mise").resolve())
+    origin, real = agents.endpoint.origin, agents.real_bin
+    agents.write("mise.toml", f'[env]\nGOOGLE_GEMINI_BASE_URL = "{origin}"\nFROM = "mise"\n_.path = ["{real}"]\n')
     agents.env |= {"MISE_OFFLINE": "1", "MISE_TRUSTED_CONFIG_PATHS": str(agents.root)}
     agents.manifest(in_worker("inside", 'test "$FROM" = mise', copy=False))
     outcome = check_with(agents, LAUNCHES["gemini"])
@@ -201,7 +199,7 @@ def test_a_shim_of_mises_cannot_undo_the_redirect(agents):
 def test_a_script_does_not_reach_the_operators_tmux_server(agents):
     log_in(agents, "codex")
     agents.env["TMUX_TMPDIR"] = str(agents.outside)
-    script(agents, f"tmux new-session -d -s night '{BIN}/codex exec Task'\ntrap - EXIT; exit")
+    script(agents, f"tmux new-session -d -s night '{agents.real_bin}/codex exec Task'\ntrap - EXIT; exit")
     agents.manifest(in_worker("one", "true", copy=False))
     subprocess.run(
         ["tmux", "new-session", "-d", "-s", "own", ";", "set", "-g", "remain-on-exit"], env=agents.env, check=True

@@ -8,11 +8,10 @@ import pytest
 from preflight_tui.agents.roles import read_worker
 from preflight_tui.manifest.settings import Role
 from tests.agents.test_rehearsal import KEY, WRITER, rehearse
-from tests.support.agents import BIN, install_wrapper
-from tests.support.projects import ROOT, check
+from tests.support.agents import install_wrapper
+from tests.support.projects import check, real_part
 from tests.support.workers import agent_gate, check_with, in_worker, log_of, worker_gate
 
-UV = ROOT / ".venv/tools/bin/uv"
 SECRET = "made-up-5c1e77"
 
 
@@ -80,17 +79,18 @@ def test_the_helper_blocks_behind_a_wrapper_that_could_change_the_result(agents,
 
 def test_a_probe_gets_what_each_wrapper_gives(agents):
     (agents.root / "node_modules/.bin").mkdir(parents=True)
-    (agents.root / "node_modules/.bin/codex").symlink_to(BIN / "codex")
+    (agents.root / "node_modules/.bin/codex").symlink_to(agents.real_bin / "codex")
     agents.write(".gitignore", "node_modules\n")
     agents.write(".envrc", "export FROM_DIRENV=1\n")
     agents.write("mise.toml", '[env]\nFROM_MISE = "1"\n')
     agents.write("uv.env", "FROM_UV=1\n")
     agents.env |= {"MISE_OFFLINE": "1", "UV_OFFLINE": "1"}
     run_in(agents, "direnv", "allow")
-    run_in(agents, BIN / "mise", "trust")
+    run_in(agents, agents.real_bin / "mise", "trust")
     script = 'echo "$FROM_DIRENV $FROM_MISE $FROM_UV $FROM_ENV $_STDBUF_O $npm_command $(nice)"'
     agents.manifest(in_worker("all", script, copy=False))
-    wrappers = f"timeout 600 nohup nice -n 19 stdbuf -oL direnv exec . mise exec -- {UV} run --env-file uv.env"
+    uv = real_part(".venv/tools/bin/uv")
+    wrappers = f"timeout 600 nohup nice -n 19 stdbuf -oL direnv exec . mise exec -- {uv} run --env-file uv.env"
     outcome = rehearse(agents, f"{wrappers} env FROM_ENV=1 npx {WRITER}")
     assert outcome.code == 0, outcome
     assert log_of(outcome["all"]).endswith("1 1 1 1 L exec 19\n")
@@ -124,7 +124,7 @@ def test_a_wrapper_that_gets_in_the_way_is_named(agents, wrapper, words):
 
 def test_a_launchs_own_command_is_checked_again_without_its_secrets(agents):
     """What is stored has a mask in the secret's place, so its results must not admit the real command."""
-    real = shlex.quote(str(BIN / "codex"))
+    real = shlex.quote(str(agents.real_bin / "codex"))
     (agents.bin / "codex").write_text(f'#!/bin/sh\ntest -z "$PREFLIGHT_REHEARSAL" || exec {real} "$@"\n')
     (agents.bin / "codex").chmod(0o755)
     agents.manifest(in_worker("short", 'echo "$LOCAL_API_KEY $STORE"; test ${#LOCAL_API_KEY} -lt 10', copy=False))

@@ -122,6 +122,7 @@ def on_small_disk(project, folder, script):
 LAUNCH = "preflight status > /dev/null; echo $?; preflight exec --phase build -- true; echo $?"
 
 
+@pytest.mark.real_parts
 def test_a_full_temporary_folder_blocks_by_name(project):
     project.manifest(shell("a", "true"))
     folder = project.env["TMPDIR"] = project.outside / "tmp"
@@ -130,6 +131,7 @@ def test_a_full_temporary_folder_blocks_by_name(project):
     assert f"there is no room for temporary files in {folder}" in outcome.stderr
 
 
+@pytest.mark.real_parts
 def test_a_copy_that_would_not_fit_blocks_by_name(project):
     project.manifest(shell("a", "true"))
     project.write("large", bytes(500_000))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from preflight_tui.authoring.splicing import with_inputs
 from preflight_tui.manifest.manifest import Input
 from tests.support.projects import MANIFEST, check
-from tests.support.visual_task import ASSET, CONTEXT, EXPORT, FONT, LFS_POINTER, PARTS, SCREENSHOT, install, unpin
+from tests.support.visual_task import ASSET, CONTEXT, EXPORT, FONT, LFS_POINTER, PARTS, SCREENSHOT, copy_example, unpin
 from tests.support.visual_task import MANIFEST as YAML
 
 OLD, NEW = "0" * 64, hashlib.sha256(b"new").hexdigest()
@@ -187,7 +187,7 @@ def test_paths_start_where_the_command_is_run_or_at_dash_c(project):
 
 
 def test_design_adds_all_that_the_design_needs(project):
-    unpin(install(project), "")
+    unpin(copy_example(project), "")
     assert project.run("pin", "--design").code == 0
     assert [each["path"] for each in inputs_of(project, YAML)] == [EXPORT, *PARTS, SCREENSHOT, ASSET, CONTEXT, FONT]
 

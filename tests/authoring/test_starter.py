@@ -27,6 +27,7 @@ def test_the_starter_passes_on_a_healthy_project_and_blocks_on_a_broken_one(proj
     assert statuses(project.check("--execution", "runner"))["tests-collect"] == "BLOCKED"
 
 
+@pytest.mark.real_parts
 def test_node_packages_must_be_installed(project):
     project.write(".gitignore", "node_modules/\n")
     project.write("package.json", json.dumps({"devDependencies": {"left-out": "1"}}))

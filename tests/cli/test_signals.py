@@ -48,7 +48,10 @@ def test_a_killed_executors_stubborn_probe_is_ended(shop):
     wait_for(lambda: not is_alive(probe))
 
 
-@pytest.mark.parametrize(("kind", "count"), [(Trials, 4), (RecordedTrials, 3), (RehearsedTrials, 1)])
+@pytest.mark.parametrize(
+    ("kind", "count"),
+    [(Trials, 4), (RecordedTrials, 3), pytest.param(RehearsedTrials, 1, marks=pytest.mark.real_parts)],
+)
 def test_sigkill_at_seeded_moments(tmp_path, kind, count):
     trials = kind(tmp_path)
     for seed in range(count):

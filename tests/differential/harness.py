@@ -23,7 +23,7 @@ class Row:
     """One set-up.
 
     In `launch`, `command`, `files` and `env`, @ROOT@ is the project, @HOME@ the home folder, @ORIGIN@ the user's
-    endpoint, and @URL@ that with /v1.
+    endpoint, @URL@ that with /v1, and @BIN@ the folder of the real agents.
     """
 
     name: str
@@ -133,7 +133,7 @@ class SetUp:
     def _filled(self, text):
         project = self.project
         places = {"ROOT": project.root, "HOME": project.home, "URL": project.url, "ORIGIN": project.endpoint.origin}
-        for name, value in places.items():
+        for name, value in (places | {"BIN": project.real_bin}).items():
             text = text.replace(f"@{name}@", str(value))
         return text
 

@@ -285,6 +285,7 @@ ROWS = [
 ]
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_the_rehearsal_agrees_with_the_real_launch(row):
     assert_agreement(DRIVER, row)

@@ -2,7 +2,6 @@ import base64
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import sys
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.support.agents import BIN
 from tests.support.endpoint import Call
 from tests.support.projects import wait_for
 
@@ -87,7 +85,7 @@ def hook(matcher, command, event="PreToolUse"):
 
 
 def script_around(line, shell="sh"):
-    return {"../outside/bin/codex": f"#!/bin/{shell}\nexec {shlex.quote(str(BIN / 'codex'))} {line}\n"}
+    return {"../outside/bin/codex": f"#!/bin/{shell}\nexec '@BIN@/codex' {line}\n"}
 
 
 UNTRUSTED = config('[projects."@ROOT@"]\ntrust_level = "untrusted"\n')
@@ -174,7 +172,7 @@ STARTS = [
     Row(
         "a script that names the agent's path",
         "./once",
-        files={"once": f"#!/bin/sh\n{BIN / 'codex'} exec Task\n"},
+        files={"once": "#!/bin/sh\n@BIN@/codex exec Task\n"},
         role={"provider": "codex"},
         deliberate="The stand-in is never reached.",
         says="can't follow",
@@ -239,6 +237,7 @@ REDIRECTS = [
 ROWS = [*SANDBOXES, *SHELLS, *APPROVALS, *STARTS, *CREDENTIALS, *REDIRECTS]
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_the_rehearsal_agrees_with_the_real_launch(row):
     assert_agreement(DRIVER, row)

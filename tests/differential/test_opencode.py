@@ -3,7 +3,6 @@ import json
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.support.agents import BIN
 from tests.support.endpoint import Call
 
 
@@ -34,7 +33,7 @@ def plugin(hooks):
 
 
 def script(line):
-    return {"~/bin/opencode": f'#!/bin/sh\n{line}\nexec {BIN / "opencode"} "$@"\n'}
+    return {"~/bin/opencode": f'#!/bin/sh\n{line}\nexec @BIN@/opencode "$@"\n'}
 
 
 DRIVER = OpenCode()
@@ -114,6 +113,7 @@ ROWS = [
 ]
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_the_rehearsal_agrees_with_the_real_launch(row):
     assert_agreement(DRIVER, row)

@@ -30,6 +30,7 @@ def shop(project):
     return project
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("name", SHELLS)
 def test_commands_ids_roles_and_files(shop, name):
     program, set_up = SHELLS[name]

@@ -5,11 +5,7 @@ import shlex
 import pytest
 import yaml
 
-from tests.support.agents import (
-    BIN,
-)
-from tests.support.projects import JAVA_FOR_SHORT_RUNS, SETTINGS, check
-from tests.support.python_projects import TOOLS
+from tests.support.projects import JAVA_FOR_SHORT_RUNS, SETTINGS, check, real_part
 from tests.support.terminal import terminal
 from tests.support.workers import BIND, NETWORK, in_worker, python_in_worker
 
@@ -18,7 +14,7 @@ WRITER = "codex exec --sandbox workspace-write"
 
 @pytest.fixture
 def shop(agents):
-    (agents.bin / "uv").symlink_to(TOOLS / "uv")
+    (agents.bin / "uv").symlink_to(real_part(".venv/tools/bin/uv"))
     agents.settle_in()
     return agents
 
@@ -142,8 +138,8 @@ def test_the_demo_needs_one_agent_and_no_login(agents, agent):
     (agents.codex_home / "config.toml").unlink()
     (agents.opencode_home / "opencode.json").unlink()
     for program in (agent, "node"):
-        (agents.bin / program).symlink_to(BIN / program)
-    agents.env["PATH"] = agents.env["PATH"].replace(f"{BIN}:", "")
+        (agents.bin / program).symlink_to(agents.real_bin / program)
+    agents.env["PATH"] = agents.env["PATH"].replace(f"{agents.real_bin}:", "")
     agents.root = agents.outside / "demo"
     agents.root.mkdir()
     agents.share_hashes()

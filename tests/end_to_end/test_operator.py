@@ -10,6 +10,8 @@ from tests.support.console import release, until_released
 from tests.support.projects import MANIFEST, check, is_alive, shell, wait_for
 from tests.support.terminal import terminal
 
+pytestmark = pytest.mark.real_parts
+
 TEST = "import unittest\n{}\n\nclass Example(unittest.TestCase):\n    def test_it(self):\n        pass\n"
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
+import pytest
 import yaml
 
 from tests.support.projects import ROOT, check, shell, wait_for
@@ -83,6 +84,7 @@ def night(project):
                         child.kill()
 
 
+@pytest.mark.real_parts
 def test_a_held_launch_is_released_with_no_key_and_the_morning_opens_on_the_failure(project):
     with socket.socket() as database, webhook(project) as events, terminal(project, size=(80, 24)) as window:
         database.bind(("127.0.0.1", 0))  # it refuses connections until it listens

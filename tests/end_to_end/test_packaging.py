@@ -59,6 +59,7 @@ def test_a_git_url_installs_what_the_wheel_does(installed, project):
     assert files(project.outside / "packages/preflight_tui") == from_wheel
 
 
+@pytest.mark.real_parts
 def test_the_wheel_opens_the_demo(installed, project):
     with terminal(project) as console:
         console.open("demo", project.outside / "demo", program=installed)

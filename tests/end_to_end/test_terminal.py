@@ -9,6 +9,8 @@ import pytest
 from tests.support.projects import is_alive, shell, wait_for
 from tests.support.terminal import terminal
 
+pytestmark = pytest.mark.real_parts
+
 # It changes the terminal's modes, and neither ends by itself nor reads the terminal.
 STUBBORN_EDITOR = "#!/bin/sh\ntrap '' HUP TERM\nstty raw -echo\necho editing\nexec sleep 600\n"
 

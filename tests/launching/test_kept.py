@@ -132,6 +132,7 @@ def test_a_secret_is_shown_neither_through_colour_nor_as_a_files_name(project, n
     assert "0token" not in repr(shown) + json.dumps(night.event(1))
 
 
+@pytest.mark.real_parts
 def test_the_log_goes_on_when_the_terminal_closes(project):
     go = project.outside / "go"
     script = f"trap '' HUP; echo begun; until [ -e '{go}' ]; do sleep 0.02; done; seq 30000; echo last; exit 7"

@@ -218,6 +218,7 @@ def test_logs_prints_a_line_that_spans_several_reads(project):
     assert f"{latest(project)['id']} (build)" in project.run("logs", "mistyped").err
 
 
+@pytest.mark.real_parts
 def test_a_disk_that_fills_costs_the_agent_nothing_and_the_result_is_kept(project):
     script = """mount -t tmpfs -o size=1m small "$PREFLIGHT_STATE_DIR" && preflight approve >&2 || exit
         preflight exec --phase build --record -- sh -c 'yes | head -c 5000000; exit 7' | wc -c
@@ -334,6 +335,7 @@ raise SystemExit(5)
 """
 
 
+@pytest.mark.real_parts
 def test_a_terminal_stays_a_terminal_and_the_console_shows_the_launch(project):
     agent = project.write(project.outside / "agent.py", AT_A_TERMINAL)
     with terminal(project) as window, terminal(project, "t2") as console:

@@ -9,7 +9,7 @@ import pytest
 
 from preflight_tui.live.project import OpenProject
 from tests.support.live import opened, row, settles
-from tests.support.projects import ROOT, Project, check, wait_for
+from tests.support.projects import Project, check, real_part, wait_for
 from tests.support.setup_steps import configure, entry, runs, step
 
 EXEC = ("exec", "--phase", "build")
@@ -28,8 +28,9 @@ def launch_states(project):
     return [launch["status"] for launch in project.status().report["launches"]]
 
 
+@pytest.mark.real_parts
 def test_a_new_worktree_goes_from_nothing_to_a_launch_in_one_command(project):
-    project.env["PATH"] = f"{ROOT}/node_modules/.bin:{project.env['PATH']}"
+    project.env["PATH"] = f"{real_part('node_modules/.bin')}:{project.env['PATH']}"
     project.write(".gitignore", "node_modules\n")
     project.write("package.json", json.dumps({"name": "shop", "dependencies": {"agent": "file:agent"}}))
     project.write("agent/package.json", json.dumps({"name": "agent", "version": "1.0.0", "bin": "index.js"}))

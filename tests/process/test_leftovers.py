@@ -53,6 +53,7 @@ def test_a_spawner_that_ignores_sigterm_is_ended_before_it_finishes(shop, starte
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.real_parts
 def test_ssh_agent_is_gone_although_its_environment_cannot_be_read(shop, started):
     shop.manifest(shell("a", f"eval $(ssh-agent -s) && echo $SSH_AGENT_PID >> '{started}'"))
     assert check_without("sys_ptrace", shop).code == 0
@@ -62,6 +63,7 @@ def test_ssh_agent_is_gone_although_its_environment_cannot_be_read(shop, started
     assert (len(ids_in(started)), survivors) == (2, [])
 
 
+@pytest.mark.real_parts
 def test_a_daemon_that_sets_its_title_is_gone(shop, started):
     daemon = 'use POSIX; exit if fork; setsid; $0 = "daemon " x 2000; print "$$\\n"; close STDOUT; sleep 300'
     shop.manifest(shell("a", f"perl -e '{daemon}' | cat >> '{started}'"))
@@ -70,6 +72,7 @@ def test_a_daemon_that_sets_its_title_is_gone(shop, started):
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.real_parts
 def test_a_process_that_cannot_be_ended_blocks_its_own_check_by_name(shop, started):
     assert os.geteuid() == 0, "only root can start another user's process"
     other_user = "setpriv --reuid=65534 sh -c 'echo $$; exec sleep 300 >&-'"

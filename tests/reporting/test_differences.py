@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.support.agents import agent_project
 from tests.support.projects import check
 from tests.support.workers import check_with, in_worker
 
@@ -10,10 +9,9 @@ CLAUDE = "claude -p --allowedTools Bash --"
 
 
 @pytest.fixture
-def shop():
-    with agent_project() as project:
-        project.settle_in()
-        yield project
+def shop(agents):
+    agents.settle_in()
+    return agents
 
 
 def worker_check(name, *argv):

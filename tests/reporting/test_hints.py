@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-from tests.support.agents import agent_project
 from tests.support.projects import check, shell
 from tests.support.visual_task import link_playwright
 from tests.support.workers import BIND, NETWORK, check_with, in_worker, python_in_worker
@@ -17,10 +16,9 @@ WRITING = "codex exec -s workspace-write"
 
 
 @pytest.fixture
-def shop():
-    with agent_project() as project:
-        project.env["LOCAL_API_KEY"] = "made-up"
-        yield project
+def shop(agents):
+    agents.env["LOCAL_API_KEY"] = "made-up"
+    return agents
 
 
 def hints(outcome):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.projects import JAVA_FOR_SHORT_RUNS, ROOT, Project, shell
+from tests.support.projects import JAVA_FOR_SHORT_RUNS, ROOT, Project, real_part, shell
+
+pytestmark = pytest.mark.real_parts
 
 POM = (
     "<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>shop</artifactId><version>1</version>"
@@ -93,7 +95,7 @@ def outcome(tmp_path_factory):
     with closing(Project(folder / "shop", folder / "outside")) as project:
         project.git("init", "-q")
         project.env |= {
-            "PATH": f"{ROOT}/node_modules/.bin:{project.env['PATH']}",
+            "PATH": f"{real_part('node_modules/.bin')}:{project.env['PATH']}",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
             "JAVA_TOOL_OPTIONS": f"-Duser.home={project.home} {JAVA_FOR_SHORT_RUNS}",
         }

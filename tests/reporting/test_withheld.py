@@ -6,6 +6,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.support.projects import check, shell, wait_for
 
 # PostgreSQL refuses to run as root, which the tests' own namespace makes everyone.
@@ -31,6 +33,7 @@ def assert_blocked_until_passed(project, name, error):
     assert project.check("--approve").code == 0
 
 
+@pytest.mark.real_parts
 def test_a_database_password(project):
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
     project.env["PGPASSWORD"] = "made-up-4f9a"
@@ -44,6 +47,7 @@ def test_a_database_password(project):
             assert_blocked_until_passed(project, "PGPASSWORD", "no password supplied")
 
 
+@pytest.mark.real_parts
 def test_the_agent_that_signs_commits(project):
     key = project.outside / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)

@@ -3,16 +3,16 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.support.projects import find_chromium
+from tests.support.projects import ROOT, find_chromium, real_part
 
-REPO = Path(__file__).parents[2]
+pytestmark = pytest.mark.real_parts
+
 MARKER = "AUTOCODE_PREREQUISITE="
-FONT = (REPO / "node_modules/@fontsource/inter/files/inter-latin-400-normal.woff2").read_bytes()
+FONT = "node_modules/@fontsource/inter/files/inter-latin-400-normal.woff2"
 LOADED = {"id": "list-loaded", "selector": "#list", "attribute": "data-loaded", "equals": "true"}
 CONFIG = {
     "viewport": {"width": 200, "height": 100, "device_scale_factor": 2},
@@ -33,8 +33,8 @@ class Probe:
         script = f'#!/bin/sh\necho $$ > browser.pid\nexec "{real}" {loopback} "$@"\n'
         self.executable = scratch.write("bin/chromium", script)
         self.executable.chmod(0o755)
-        scratch.write("fonts/Inter.woff2", FONT)
-        (scratch.root / "node_modules").symlink_to(REPO / "node_modules")
+        scratch.write("fonts/Inter.woff2", real_part(FONT).read_bytes())
+        (scratch.root / "node_modules").symlink_to(real_part("node_modules"))
         self.env = {
             **scratch.env,
             "HOME": str(scratch.root.parent),
@@ -51,7 +51,7 @@ class Probe:
         source = source or json.dumps({**CONFIG, **changes}, indent=1)
         self.scratch.write("browser.json", source.replace("\n", "\r\n").encode("utf-8-sig"))
         return subprocess.Popen(
-            [shutil.which("node"), REPO / "runtime/autocode_preflight_browser.cjs", "browser.json"],
+            [shutil.which("node"), ROOT / "runtime/autocode_preflight_browser.cjs", "browser.json"],
             cwd=self.scratch.root,
             env=self.env,
             stdout=subprocess.PIPE,
@@ -102,13 +102,13 @@ def test_it_reports_what_it_observed_of_a_served_page(probe):
         "canvas": CONFIG["canvas"],
         "fonts": ["Inter"],
         "ready": ["list-loaded"],
-        "font_sources": [{**CONFIG["fonts"][0], "sha256": hashlib.sha256(FONT).hexdigest()}],
+        "font_sources": [{**CONFIG["fonts"][0], "sha256": hashlib.sha256(real_part(FONT).read_bytes()).hexdigest()}],
         "capture": {"width": 400, "height": 200, "top_left": "#ff8000ff"},
     }
 
 
 def test_preserved_alpha_at_a_fractional_ratio_with_two_files_of_a_family(probe):
-    probe.scratch.write("fonts/Bold.woff2", FONT)
+    probe.scratch.write("fonts/Bold.woff2", real_part(FONT).read_bytes())
     viewport = {"width": 203, "height": 107, "device_scale_factor": 1.1}
     result = probe.run(
         canvas={"alpha": "preserve", "background": None},

@@ -15,9 +15,8 @@ from preflight_tui.state.store import Store
 from tests.support.endpoint import ModelEndpoint
 from tests.support.in_process import QuickProject
 from tests.support.network import may_start_agents
-from tests.support.projects import NODE_COMPILE_CACHE, ROOT, Project
+from tests.support.projects import Project, node_compile_cache, real_part
 
-BIN = ROOT / "node_modules/.bin"
 MODEL = "local/test"
 """OpenCode's name for the model at the loopback endpoint."""
 
@@ -38,7 +37,6 @@ _SWITCHES = {
     "npm_config_offline": "true",
 }
 _FOR_SHORT_RUNS = {
-    "NODE_COMPILE_CACHE": NODE_COMPILE_CACHE,
     "BUN_JSC_useDFGJIT": "0",
     "BUN_JSC_useConcurrentGC": "0",
     "BUN_JSC_numberOfGCMarkers": "1",
@@ -63,8 +61,9 @@ class Agents(Project):
 
     def __init__(self, root, outside, endpoint):
         super().__init__(root, outside)
+        self.real_bin = real_part("node_modules/.bin")
         assert may_start_agents(), "call `enter_private_network` first"
-        assert all((BIN / name).exists() for name in AGENTS), "the agents are missing: run `make test`"
+        assert all((self.real_bin / name).exists() for name in AGENTS), "the agents are missing: run `make test`"
         self.endpoint, self.url = endpoint, endpoint.url
         self.bin = outside / "bin"
         self.codex_home = self.home / ".codex"
@@ -72,7 +71,7 @@ class Agents(Project):
         for folder in (self.bin, self.codex_home, self.opencode_home):
             folder.mkdir(parents=True)
         self.env |= _SWITCHES | {
-            "PATH": os.pathsep.join([str(self.bin), str(BIN), self.env["PATH"]]),
+            "PATH": os.pathsep.join([str(self.bin), str(self.real_bin), self.env["PATH"]]),
             "CODEX_HOME": str(self.codex_home),
         }
         self.codex_config()
@@ -103,7 +102,7 @@ class Agents(Project):
             "COPILOT_PROVIDER_API_KEY": "made-up-key-0123",
             "COPILOT_MODEL": "gpt-4.1",
             "COPILOT_OFFLINE": "true",
-            "COPILOT_PKG_CACHE_HOME": str(ROOT / "node_modules/.cache/copilot"),  # it unpacks 235 MB there, once
+            "COPILOT_PKG_CACHE_HOME": str(self.real_bin.parent / ".cache/copilot"),  # it unpacks 235 MB there, once
         }
         self.write(self.home / ".copilot/settings.json", json.dumps(fields))
 
@@ -142,7 +141,7 @@ class QuickAgents(Agents, QuickProject):
 
     def __init__(self, root, outside, endpoint):
         super().__init__(root, outside, endpoint)
-        self.env |= _FOR_SHORT_RUNS
+        self.env |= _FOR_SHORT_RUNS | {"NODE_COMPILE_CACHE": node_compile_cache()}
 
     def run(self, *arguments, env=None, cwd=None, input=""):
         self._share_hashes_with(arguments)
@@ -206,7 +205,7 @@ def install_wrapper(project, name):
     folder.mkdir()
     (folder / "calls").touch()
     (folder / "record.py").write_text(_RECORD)
-    real, python, records = (shlex.quote(str(each)) for each in (BIN / name, sys.executable, folder))
+    real, python, records = (shlex.quote(str(each)) for each in (project.real_bin / name, sys.executable, folder))
     script = (
         "#!/bin/sh\n"
         f"printf '%s\\n' \"$1${{2:+ $2}}${{3:+ $3}}${{4:+ $4}}\" >>{records}/calls\n"

@@ -6,9 +6,8 @@ import os
 import subprocess
 import tarfile
 
-from tests.support.projects import NODE_COMPILE_CACHE, ROOT
+from tests.support.projects import node_compile_cache, real_part
 
-MODULES = ROOT / "node_modules"
 TEST_FILE = "packages/app/test/app.test.js"
 _PROGRAMS = {
     "jest": {"jest": "jest/bin/jest.js"},
@@ -30,13 +29,13 @@ def equip(project, manager):
     programs = project.outside / "programs"
     programs.mkdir(exist_ok=True)
     for name in ("node", "pnpm", "yarn"):
-        folder = MODULES / ".old/node_modules" if manager in _OLD and name in manager else MODULES
+        folder = real_part("node_modules/.old/node_modules" if manager in _OLD and name in manager else "node_modules")
         (programs / name).symlink_to((folder / ".bin" / name).resolve())
     if manager == "yarn 1":  # for root, it would choose a folder outside the home
         project.env["YARN_CACHE_FOLDER"] = str(project.home / "yarn")
     project.env |= {
         "PATH": f"{programs}{os.pathsep}{project.env['PATH']}",
-        "NODE_COMPILE_CACHE": NODE_COMPILE_CACHE,
+        "NODE_COMPILE_CACHE": node_compile_cache(),
         "npm_config_offline": "true",
         "npm_config_update_notifier": "false",
         "pnpm_config_offline": "true",
@@ -59,7 +58,7 @@ def pack(project, name, files, **fields):
 def pack_tool(project, name):
     """The package holds only a script that starts the real tool, whose own dependencies no registry is there for."""
     ((program, real),) = _PROGRAMS[name].items()
-    script = f'#!/usr/bin/env node\nconst real = "{MODULES / real}";\n' + (
+    script = f'#!/usr/bin/env node\nconst real = "{real_part("node_modules") / real}";\n' + (
         'const options = { stdio: "inherit" };\n'
         'process.exit(require("child_process").spawnSync("node", [real, ...process.argv.slice(2)], options).status);\n'
     )

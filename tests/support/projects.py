@@ -1,47 +1,39 @@
 """Real Git projects, driven through the real command."""
 
-import atexit
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 
 import psutil
 
-from preflight_tui.manifest.settings import AGENTS
+from tests.support.real_parts import require_real_parts, search_path
 
 ROOT = Path(__file__).resolve().parents[2]
 PREFLIGHT = str(Path(sys.executable).with_name("preflight"))
 MANIFEST = "qualification/preflight.json"
 SETTINGS = "qualification/preflight.settings.yaml"
-NODE_COMPILE_CACHE = str(ROOT / "node_modules/.cache/node")
 JAVA_FOR_SHORT_RUNS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
-@cache
-def path_without_agents():
-    """PATH, with links to the other programs in place of any folder that has an agent of the machine's own."""
-    folders = []
-    for folder in map(Path, os.get_exec_path()):
-        if not any((folder / name).exists() for name in AGENTS):
-            folders.append(str(folder))
-            continue
-        folders.append(links := tempfile.mkdtemp(prefix="preflight-test-path-"))
-        atexit.register(shutil.rmtree, links)
-        for program in folder.absolute().iterdir():
-            if program.name not in AGENTS:
-                Path(links, program.name).symlink_to(program)
-    return os.pathsep.join(folders)
+def real_part(name):
+    """The path of something that `make test` installs in the repository. No test may take another way to it."""
+    require_real_parts(name)
+    assert (ROOT / name).exists(), f"{name} is missing: run `make test`"
+    return ROOT / name
+
+
+def node_compile_cache():
+    return str(real_part("node_modules") / ".cache/node")
 
 
 def find_chromium(*, whole):
     """The headless shell, which Playwright also prefers, starts in a third of the whole browser's time."""
+    require_real_parts("Chromium")
     names = ["chromium", "chromium-browser", "google-chrome"]
     return next(filter(None, map(shutil.which, names if whole else ["chromium-headless-shell", *names])))
 
@@ -111,7 +103,7 @@ class Project:
         for folder in (root, self.home):
             folder.mkdir(parents=True, exist_ok=True)
         self.env = {
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), path_without_agents()]),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), search_path()]),
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "PREFLIGHT_STATE_DIR": str(self.state),
@@ -136,6 +128,7 @@ class Project:
 
     def write_etc(self, name, content):
         """From now on, Preflight sees this file in /etc. The real /etc stays as it is."""
+        require_real_parts("a mount namespace")
         folder = self.outside / "etc"
         self.prefix = [sys.executable, "-IS", str(Path(__file__).with_name("private_etc.py")), str(folder)]
         return self.write(folder / name, content)

@@ -8,9 +8,8 @@ import zipfile
 from importlib.metadata import distribution, distributions
 from pathlib import Path
 
-from tests.support.projects import ROOT
+from tests.support.projects import real_part
 
-TOOLS = ROOT / ".venv/tools/bin"
 TEST = "import shop\n\ndef test_it():\n    pass\n"
 _PYTEST = ("pytest", "iniconfig", "packaging", "pluggy", "pygments")
 _UV_BUILD = 'requires = ["uv_build"]\nbuild-backend = "uv_build"'
@@ -19,7 +18,7 @@ _POETRY_CORE = 'requires = ["poetry-core"]\nbuild-backend = "poetry.core.masonry
 
 def build_wheels(folder):
     """Pack installed distributions up again, and make an empty package called `prices`."""
-    backend = distributions(name="poetry_core", path=[str(*TOOLS.parent.glob("lib/*/site-packages"))])
+    backend = distributions(name="poetry_core", path=[str(*real_part(".venv/tools").glob("lib/*/site-packages"))])
     for installed in (*map(distribution, _PYTEST), *backend):
         paths = [path for path in installed.files if path.parts[0] != ".." and path.suffix != ".pyc"]
         files = {str(path): path.read_binary() for path in paths if path.name not in ("RECORD", "INSTALLER")}
@@ -47,7 +46,8 @@ def equip(project, wheels):
     """Leave no pytest on PATH, so that only the project's own can answer."""
     programs = project.outside / "programs"
     programs.mkdir()
-    for name, target in {"uv": TOOLS / "uv", "poetry": TOOLS / "poetry", "python3": Path(sys.executable)}.items():
+    tools = real_part(".venv/tools/bin")
+    for name, target in {"uv": tools / "uv", "poetry": tools / "poetry", "python3": Path(sys.executable)}.items():
         (programs / name).symlink_to(target.resolve())
     (programs / "python").symlink_to("python3")
     others = [entry for entry in project.env["PATH"].split(":") if not Path(entry, "pytest").exists()]

@@ -9,7 +9,7 @@ import psutil
 import yaml
 
 from tests.support.agents import Agents
-from tests.support.projects import ROOT, SETTINGS, find_chromium
+from tests.support.projects import ROOT, SETTINGS, find_chromium, real_part
 
 EXAMPLE = ROOT / "examples/visual-task"
 MANIFEST = "qualification/preflight.yaml"
@@ -26,11 +26,16 @@ INVENTORY = "qualification/proof/inventory.json"
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12237\n"
 
 
-def install(project):
-    """The walk-through's set-up, with this repository's packages in place of `npm install`."""
+def copy_example(project):
     leftovers = shutil.ignore_patterns("node_modules", "__pycache__", ".preflight")
     shutil.copytree(EXAMPLE, project.root, ignore=leftovers, dirs_exist_ok=True)
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
+    return project
+
+
+def install(project):
+    """The walk-through's set-up, with this repository's packages in place of `npm install`."""
+    copy_example(project)
     link_playwright(project)
     _confine_chromium(project, find_chromium(whole=False))
     if isinstance(project, Agents):
@@ -41,7 +46,7 @@ def install(project):
 def link_playwright(project):
     """Only this package, since the source copy gets all that is in `node_modules`."""
     (project.root / "node_modules").mkdir()
-    (project.root / "node_modules/playwright").symlink_to(ROOT / "node_modules/playwright")
+    (project.root / "node_modules/playwright").symlink_to(real_part("node_modules/playwright"))
 
 
 def use_whole_chromium(project):

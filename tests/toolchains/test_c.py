@@ -35,6 +35,7 @@ def test_init_builds_the_tests_and_blocks_on_what_does_not_compile(agents, files
     assert outcome[name]["status"] == "BLOCKED" and "tests/it.c" in outcome.out
 
 
+@pytest.mark.real_parts
 def test_a_missing_cmake_package_is_named(shop):
     shop.write("native/CMakeLists.txt", "project(shop NONE)\nfind_package(Coin REQUIRED)\n")
     shop.run("init")

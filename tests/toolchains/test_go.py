@@ -1,8 +1,12 @@
 import zipfile
 from subprocess import run
 
+import pytest
+
 from tests.support.compiled_projects import drop_the_builders_caches, follow_advice, hint, statuses, write_all
 from tests.support.projects import check
+
+pytestmark = pytest.mark.real_parts
 
 BUILDS = "go-tests-build"
 TEST = 'package {}\n\nimport "testing"\n\nfunc TestIt(t *testing.T) {{ {} }}\n'

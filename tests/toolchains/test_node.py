@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from tests.support.in_process import log_of, statuses
-from tests.support.node_projects import MODULES, TEST_FILE, equip, installed, pack, sh, write_package, write_workspace
-from tests.support.projects import check, shell
+from tests.support.node_projects import TEST_FILE, equip, installed, pack, sh, write_package, write_workspace
+from tests.support.projects import check, real_part, shell
 
 WORKSPACES = {"npm": "jest", "pnpm": "vitest", "yarn 1": "mocha", "yarn": "mocha", "yarn pnp": "node"}
 WHERE_PRICES_IS = {
@@ -34,6 +34,7 @@ def remove(folder, pattern):
     shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize(("manager", "runner"), WORKSPACES.items())
 def test_what_init_writes_tells_a_healthy_workspace_from_a_broken_one(project, manager, runner):
     write_workspace(project, manager, runner)
@@ -55,6 +56,7 @@ def test_what_init_writes_tells_a_healthy_workspace_from_a_broken_one(project, m
     assert only(project, "node-packages")["status"] == "READY"
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("manager", WORKSPACES)
 def test_a_new_worktree_installs_its_own_packages(project, manager):
     write_workspace(project, manager, "node")
@@ -76,6 +78,7 @@ def test_the_starter_loads_the_tests_in_a_sandbox(agents, manager):
     assert outcome.code == 0, outcome
 
 
+@pytest.mark.real_parts
 def test_a_type_error_blocks(project):
     write_workspace(project, "npm", "node")
     project.write("packages/lib/total.ts", 'export const total: number = "one";\n')
@@ -84,6 +87,7 @@ def test_a_type_error_blocks(project):
     assert entry["status"] == "BLOCKED" and "TS2322" in log_of(entry)
 
 
+@pytest.mark.real_parts
 def test_npm_ci_in_the_copy_leaves_the_workspace_alone(project):
     write_workspace(project, "npm", "node")
     project.write("node_modules/prices/by-hand.js")
@@ -98,6 +102,7 @@ def test_npm_ci_in_the_copy_leaves_the_workspace_alone(project):
     assert (project.root / "node_modules/prices/index.js").exists()
 
 
+@pytest.mark.real_parts
 def test_ignored_build_output_does_not_answer_for_the_copy(project):
     write_workspace(project, "npm", "jest")
     project.write("packages/lib/dist/built.js", "exports.built = 1;\n")
@@ -116,6 +121,7 @@ def test_ignored_build_output_does_not_answer_for_the_copy(project):
         assert "Git ignores" in advice(outcome[name]), log_of(outcome[name], 1)
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("manager", ["pnpm 10", "pnpm", "yarn pnp"])
 def test_nor_does_it_through_a_program_that_the_manager_starts(project, manager):
     write_workspace(project, manager, "mocha")
@@ -142,6 +148,7 @@ def test_the_advice_for_a_denied_cache_works(agents, manager, command):
     assert any((agents.root / ".preflight/cache").rglob("*prices*" if manager == "yarn pnp" else "content-v2"))
 
 
+@pytest.mark.real_parts
 def test_a_deletion_in_pnpms_store_folder_ends_reuse(project):
     write_workspace(project, "pnpm", "node")
     project.manifest(check("taxes", "pnpm", "exec", "node", "-e", "require('taxes')", cwd="packages/app"))
@@ -151,18 +158,20 @@ def test_a_deletion_in_pnpms_store_folder_ends_reuse(project):
     assert project.status()["taxes"]["status"] == "STALE"
 
 
+@pytest.mark.real_parts
 def test_next_builds_in_the_copy(project):
     equip(project, "npm")
     project.write(".gitignore", "node_modules/\n.next/\n")
     write_package(project, ".", "shop", private=True)
     project.write("package-lock.json", "{}")  # Next takes the outermost of these for the top of the project
     project.write("pages/index.js", "export default () => <p>shop</p>;\n")
+    modules = real_part("node_modules")
     waiting = ["next", "react", "react-dom"]
     while waiting:
         name = waiting.pop()
-        if (MODULES / name).is_dir() and not (project.root / "node_modules" / name).exists():
-            shutil.copytree(MODULES / name, project.root / "node_modules" / name)
-            fields = json.loads((MODULES / name / "package.json").read_text())
+        if (modules / name).is_dir() and not (project.root / "node_modules" / name).exists():
+            shutil.copytree(modules / name, project.root / "node_modules" / name)
+            fields = json.loads((modules / name / "package.json").read_text())
             waiting += {*fields.get("dependencies", ()), *fields.get("optionalDependencies", ())} - {"sharp"}
     argv = ["node", "node_modules/next/dist/bin/next", "build"]
     project.manifest(check("build", *argv, env={"NEXT_TELEMETRY_DISABLED": "1"}, timeout_seconds=600))
@@ -180,6 +189,7 @@ def test_advice_names_the_manager_of_the_folder_where_a_check_starts(project):
     assert "`pnpm exec lint-it`" in advice(outcome["not-on-path"])
 
 
+@pytest.mark.real_parts
 def test_a_cache_that_vitest_starts_in_a_package_is_no_change(project):
     write_workspace(project, "npm", "vitest")
     project.run("init")
@@ -188,6 +198,7 @@ def test_a_cache_that_vitest_starts_in_a_package_is_no_change(project):
     assert project.status()["node-tests-load"]["status"] == "READY"
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize(
     ("manager", "spelling"),
     [
@@ -215,6 +226,7 @@ def test_a_dependency_beside_the_repository_works_from_the_copy_and_ends_reuse(p
     assert statuses(project.check()["use"]) == ["BLOCKED", "BLOCKED"]
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("manager", ["npm", "pnpm", "yarn 1", "yarn pnp"])
 def test_a_lock_file_that_is_behind_is_named(project, manager):
     write_workspace(project, manager, "node")

@@ -55,6 +55,7 @@ def test_it_says_when_git_would_take_the_packages_for_source(project):
     assert ".gitignore" not in " ".join(starter_for(project, files | {".gitignore": "node_modules/\n"}).notes)
 
 
+@pytest.mark.real_parts
 def test_a_broken_package_json_is_named(project):
     project.write("package.json", '{"dependencies": {},}')
     assert project.run("init").code == 0

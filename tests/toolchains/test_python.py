@@ -9,6 +9,8 @@ from tests.support.in_process import contents, log_of, statuses
 from tests.support.projects import SETTINGS, check, shell
 from tests.support.python_projects import TEST, build_wheels, equip, pyproject, run, write_project
 
+pytestmark = pytest.mark.real_parts
+
 UNINSTALL = {
     "pip": [".venv/bin/python", "-m", "pip", "uninstall", "-y", "prices"],
     "uv": ["uv", "pip", "uninstall", "prices"],

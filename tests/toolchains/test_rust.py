@@ -14,6 +14,8 @@ import pytest
 from tests.support.compiled_projects import hint, write_all
 from tests.support.projects import check
 
+pytestmark = pytest.mark.real_parts
+
 BUILDS = "cargo-tests-build"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.projects import ROOT
+from tests.support.projects import real_part
 from tests.support.visual_task import (
     CONFIG,
     FIXTURE,
@@ -18,6 +18,8 @@ from tests.support.visual_task import (
     survivors,
     use_whole_chromium,
 )
+
+pytestmark = pytest.mark.real_parts
 
 BOTH = " in the workspace and the source copy"
 
@@ -82,7 +84,7 @@ def test_a_failed_setup_is_still_torn_down(task):
 
 def test_the_right_family_from_the_wrong_file(task):
     bold = "qualification/fonts/Bold.woff2"
-    task.write(bold, (ROOT / "node_modules/@fontsource/inter/files/inter-latin-700-normal.woff2").read_bytes())
+    task.write(bold, real_part("node_modules/@fontsource/inter/files/inter-latin-700-normal.woff2").read_bytes())
     replace(task, CONFIG, FONT, bold)
     pin(task, bold)
     assert (

@@ -195,6 +195,7 @@ def test_a_command_provider_cannot_show_that_it_reads(task):
     assert gate(outcome, "design-reads", "planning")["stopped_by"] == "worker"
 
 
+@pytest.mark.real_parts
 def test_opencode_reads_with_bash_denied(task):
     task.opencode_config(permission={"bash": "deny"})
     set_workers(task, planner={"phase": "planning", "command": ["opencode", "run"], "probe": "helper"})
@@ -206,6 +207,7 @@ def test_opencode_reads_with_bash_denied(task):
     assert (reads["summary"], [probe["status"] for probe in reads["probes"]]) == ("4 of 4 files", ["READY", "READY"])
 
 
+@pytest.mark.real_parts
 def test_a_worker_that_may_not_read_a_part(task):
     task.opencode_config(permission={"read": {"*": "deny", "*part-0000.txt": "allow"}})
     set_workers(task, planner={"phase": "planning", "command": ["opencode", "run"], "probe": "helper"})

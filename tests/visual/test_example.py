@@ -5,6 +5,8 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.agents import install_wrapper
 from tests.support.projects import SETTINGS
 from tests.support.visual_task import (
@@ -20,6 +22,8 @@ from tests.support.visual_task import (
     survivors,
     use_whole_chromium,
 )
+
+pytestmark = pytest.mark.real_parts
 
 PHASES = ("planning", "build", "validate")
 

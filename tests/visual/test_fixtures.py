@@ -11,10 +11,10 @@ from tests.support.visual_task import (
     FONT,
     INVENTORY,
     blocked,
+    copy_example,
     edit,
     edit_check,
     follow,
-    install,
     pin,
     unpin,
 )
@@ -29,6 +29,7 @@ def unprobed(task, name):
     return entry
 
 
+@pytest.mark.real_parts
 def test_the_printed_command_pins_all_that_the_browser_needs(task):
     unpin(task, "qualification/browser/", FONT)
 
@@ -71,7 +72,7 @@ def test_many_loose_files_are_pinned_by_their_folder(task):
 
 
 def test_a_project_below_the_top_of_its_repository(project):
-    task = install(Project(project.root / "packages/my app", project.outside))
+    task = copy_example(Project(project.root / "packages/my app", project.outside))
     unpin(task, f"{BROKEN}/cart.py")
     assert follow(task, unprobed(task, "cart-proof")) == f"preflight pin {BROKEN}/cart.py"
     outcome = task.check("--only", "cart-proof", "--approve")

@@ -60,6 +60,7 @@ def test_a_virtual_environment_of_any_name_is_the_copys_own(shop):
     assert module.read_text() == ""
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize(
     ("name", "megabytes", "advice"),
     [
@@ -112,6 +113,7 @@ def test_link_shares_a_path_even_inside_the_packages(shop, modules):
     assert in_copy(shop, "test ! -L node_modules; realpath node_modules/dep") == f"{modules}/dep\n"
 
 
+@pytest.mark.real_parts
 def test_no_runner_collects_the_kept_packages_and_clean_removes_them(shop, modules):
     shop.write("pytest.ini", "[pytest]\nnorecursedirs = build\n")
     shop.write("node_modules/dep/test_dep.py", "def test_one(): pass\n")
@@ -146,6 +148,7 @@ def test_clean_spares_the_cache_while_an_agent_runs(shop):
     assert not cached.exists()
 
 
+@pytest.mark.real_parts
 def test_a_check_that_reinstalls_is_told_to_use_setup_and_the_packages_survive(shop):
     shop.write(".gitignore", "node_modules/\n")
     shop.write("dep/package.json", json.dumps({"name": "dep", "version": "1.0.0"}))
