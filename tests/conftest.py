@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.agents import agent_project
-from tests.support.in_process import Shop
+from tests.support.in_process import InProcessProject
 from tests.support.network import NoPrivateNetworkError, enter_private_network
 from tests.support.projects import Project
 from tests.support.real_parts import ADVICE, allow_real_parts, only_base_programs, real_parts_allowed, refused_programs
@@ -72,7 +72,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def shop(tmp_path):
-    with Shop.new_repository(tmp_path) as shop:
+    with InProcessProject.new_repository(tmp_path) as shop:
         yield shop
 
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.real_parts
 
 def without_the_mark(project, *argv):
     """As from a developer's shell, where nothing says that the network is already private."""
-    return subprocess.run(argv, cwd=ROOT, env=project.env, capture_output=True, text=True, check=False)
+    return project.call(*argv, cwd=ROOT)
 
 
 def test_only_loopback_exists():
@@ -32,8 +32,8 @@ def test_a_server_on_the_outer_loopback_is_out_of_reach(project):
         enter = "import tests.support.network as n; n.enter_private_network()"
         script = f"import socket; {connect}; print('reached'); {enter}; {connect}"
         outcome = without_the_mark(project, sys.executable, "-c", script)
-    assert outcome.stdout == "reached\n"
-    assert "ConnectionRefusedError" in outcome.stderr
+    assert outcome.out == "reached\n"
+    assert "ConnectionRefusedError" in outcome.err
 
 
 def test_no_test_runs_where_no_namespace_can_be_made(project):
@@ -42,8 +42,8 @@ def test_no_test_runs_where_no_namespace_can_be_made(project):
     outcome = without_the_mark(
         project, *forbid, sys.executable, "-m", "pytest", f"{__file__}::test_only_loopback_exists"
     )
-    assert (outcome.returncode, outcome.stdout) == (4, "")
-    assert "private network namespace, and none could be made" in outcome.stderr
+    assert (outcome.code, outcome.out) == (4, "")
+    assert "private network namespace, and none could be made" in outcome.err
 
 
 def test_a_child_with_threads_stays_in_its_parents_namespace():

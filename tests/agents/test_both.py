@@ -1,9 +1,9 @@
 """What must hold with either provider."""
 
 import json
-import subprocess
 import sys
 import uuid
+import venv
 
 import psutil
 import pytest
@@ -97,7 +97,7 @@ def test_a_launch_gets_the_environment_that_was_probed(agents, line, added):
 
 @pytest.mark.parametrize("line", [CODEX, OPENCODE])
 def test_an_editable_install_does_not_answer_for_the_copy(agents, line):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", agents.root / ".venv"], check=True)
+    venv.create(agents.root / ".venv", symlinks=True)
     [packages] = agents.root.glob(".venv/lib/*/site-packages")
     (packages / "shop.pth").write_text(f"{agents.root}/src\n")
     agents.write(".gitignore", ".venv\nlocal.py\n")

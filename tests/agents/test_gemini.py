@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from preflight_tui.agents.base import load_agent
-from tests.support.projects import SETTINGS, check
+from tests.support.projects import SETTINGS, check, contents
 from tests.support.python_projects import write_pip_project
 from tests.support.visual_task import install
 from tests.support.workers import (
@@ -35,10 +35,6 @@ def gemini(agents):
 
 def before_tool(command):
     return {"BeforeTool": [{"hooks": [{"type": "command", "command": command}]}]}
-
-
-def contents(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(gemini):

@@ -4,7 +4,6 @@ import base64
 import json
 import re
 import shlex
-import subprocess
 import time
 
 import pytest
@@ -172,12 +171,9 @@ def test_bare_claude_code_takes_only_the_helper_of_its_own_flag(agents):
 
 
 def by_hand(project, line, **env):
-    env = project.env | through_endpoint(project) | env
     with project.endpoint.playing(iter(())):
-        ended = subprocess.run(
-            shlex.split(line), cwd=project.root, env=env, input="", capture_output=True, text=True, check=False
-        )
-    return ended.stdout + ended.stderr
+        ended = project.call(*shlex.split(line), env=through_endpoint(project) | env)
+    return ended.out + ended.err
 
 
 def test_copilot_takes_neither_a_classic_token_nor_a_switch_for_a_login(agents):

@@ -1,7 +1,6 @@
 """What the rehearsal engine does when its agent, a probe or the machine goes wrong."""
 
 import shlex
-import subprocess
 import sys
 from contextlib import closing
 
@@ -11,7 +10,7 @@ from preflight_tui.agents.base import Job
 from preflight_tui.agents.rehearsal.relay import Relay
 from tests.agents.test_rehearsal import KEY, WRITER, leftovers, rehearse
 from tests.support.agents import Agents, install_as_agent
-from tests.support.projects import PREFLIGHT, ROOT, Outcome, check, is_alive, wait_for
+from tests.support.projects import PREFLIGHT, ROOT, check, is_alive, wait_for
 from tests.support.workers import (
     LAUNCHES,
     adapter,
@@ -44,11 +43,7 @@ def install_faulty_agent(project, fault, **fields):
 
 
 def check_through(project, program, env):
-    command = [*program, "check", "--json"]
-    ran = subprocess.run(
-        command, cwd=project.root, env=project.env | env, capture_output=True, text=True, timeout=80, check=False
-    )
-    return Outcome(ran)
+    return project.call(*program, "check", "--json", env=env, timeout=80)
 
 
 def has_live_agent(project):

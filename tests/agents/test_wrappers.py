@@ -1,7 +1,6 @@
 """Agents behind programs such as `timeout`, and what is recognised as an agent at all."""
 
 import shlex
-import subprocess
 
 import pytest
 
@@ -18,10 +17,6 @@ SECRET = "made-up-5c1e77"
 def worker(line, *, added=(), **fields):
     command = [*shlex.split(line), *added]
     return read_worker("builder", Role(phase="build", command=command, **fields), added=added)
-
-
-def run_in(project, *command):
-    subprocess.run(command, cwd=project.root, env=project.env, check=True, capture_output=True)
 
 
 @pytest.mark.parametrize(
@@ -85,8 +80,8 @@ def test_a_probe_gets_what_each_wrapper_gives(agents):
     agents.write("mise.toml", '[env]\nFROM_MISE = "1"\n')
     agents.write("uv.env", "FROM_UV=1\n")
     agents.env |= {"MISE_OFFLINE": "1", "UV_OFFLINE": "1"}
-    run_in(agents, "direnv", "allow")
-    run_in(agents, agents.real_bin / "mise", "trust")
+    agents.output("direnv", "allow")
+    agents.output(agents.real_bin / "mise", "trust")
     script = 'echo "$FROM_DIRENV $FROM_MISE $FROM_UV $FROM_ENV $_STDBUF_O $npm_command $(nice)"'
     agents.manifest(in_worker("all", script, copy=False))
     uv = real_part(".venv/tools/bin/uv")
@@ -98,12 +93,12 @@ def test_a_probe_gets_what_each_wrapper_gives(agents):
 
 def test_a_result_ends_with_the_wrappers_permission(agents):
     agents.write(".envrc", f"export LOCAL_API_KEY={SECRET}\n")
-    run_in(agents, "direnv", "allow")
+    agents.output("direnv", "allow")
     agents.manifest(in_worker("key", 'echo "$LOCAL_API_KEY"', copy=False))
     outcome = rehearse(agents, f"direnv exec . {WRITER}", env={})
     assert outcome.code == 0, outcome
     assert log_of(outcome["key"]).endswith("[secret]\n")
-    run_in(agents, "direnv", "deny")
+    agents.output("direnv", "deny")
     assert agents.check().code == 1
 
 

@@ -73,7 +73,7 @@ def test_a_hook_that_changed_during_a_hold_keeps_the_launch_held(project):
 
     def errors():
         assert process.poll() is None, project.finish(process)
-        return "".join(error for launch in project.status().report["launches"] for error in launch["errors"])
+        return "".join(error for launch in project.launches() for error in launch["errors"])
 
     wait_for(errors)
     guard.write_text("if grep -q 'echo tests'; then echo 'no tests today' >&2; exit 2; fi\n")

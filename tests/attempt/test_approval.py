@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from tests.support.console import console
-from tests.support.in_process import contents
-from tests.support.projects import MANIFEST, SETTINGS, check, shell
+from tests.support.projects import MANIFEST, SETTINGS, check, contents, release, shell
 
 PLAN = "acceptance_criteria:\n- {id: C1, verification_method: look}\n"
 
@@ -169,8 +168,7 @@ def test_a_damaged_approval_is_no_first_use(approved, damage):
 
 
 def test_a_worktree_starts_from_the_main_checkouts_approval_and_obeys_its_pause(approved):
-    approved.git("worktree", "add", "-q", "../tree")
-    tree = approved.at(approved.root.parent / "tree")
+    tree = approved.worktree("tree")
     tree.manifest(check("a", "true"))
     assert tree.check().code == 1
     assert tree.check("--approve").code == 0
@@ -186,8 +184,7 @@ def test_a_worktree_starts_from_the_main_checkouts_approval_and_obeys_its_pause(
 
 
 def test_a_new_worktree_does_not_inherit_from_a_removed_one_at_its_path(approved):
-    approved.git("worktree", "add", "-q", "../tree")
-    tree = approved.at(approved.root.parent / "tree")
+    tree = approved.worktree("tree")
     tree.manifest(check("loosened", "true"))
     tree.run("approve")
     approved.git("worktree", "remove", "--force", "../tree")
@@ -250,7 +247,7 @@ def test_a_manifest_edited_while_probes_run_is_not_ready(shop, text, code):
     running = shop.start("check")
     shop.pid_of("a")
     shop.write(MANIFEST, text)
-    shop.release()
+    release(shop)
     assert shop.finish(running).code == code
 
 

@@ -1,7 +1,7 @@
 import json
 
 from tests.support.in_process import log_of, statuses
-from tests.support.projects import MANIFEST, check, shell
+from tests.support.projects import MANIFEST, check, release, shell
 
 
 def test_every_blocker_is_reported(shop):
@@ -91,7 +91,7 @@ def test_checks_run_side_by_side_up_to_jobs(shop):
     shop.pid_of("a"), shop.pid_of("b")
     assert [entry["status"] for entry in shop.status().report["checks"]] == ["RUNNING", "RUNNING", "PENDING"]
     assert shop.copies() == []
-    shop.release()
+    release(shop)
     assert shop.finish(running).code == 0
 
 
@@ -107,7 +107,7 @@ def test_an_exclusive_check_runs_alone(shop):
     running = shop.start("check")
     shop.pid_of("alone")
     assert [statuses(entry) for entry in shop.status().report["checks"]] == [["READY"], ["RUNNING"], []]
-    shop.release()
+    release(shop)
     assert shop.finish(running).code == 0
 
 
@@ -117,7 +117,7 @@ def test_a_second_executor_says_who_it_waits_for_then_reuses(shop):
     shop.pid_of("a")
     second = shop.start("check", "--json")
     assert second.stderr.readline() == f"Waiting for preflight check (process {first.pid}).\n"
-    shop.release()
+    release(shop)
     assert shop.finish(first).code == 0
     assert shop.finish(second)["a"]["reused"]
     assert shop.probes() == ["a", "a"]

@@ -1,8 +1,6 @@
-import subprocess
-
 import pytest
 
-from tests.support.projects import PREFLIGHT, check, shell
+from tests.support.projects import PREFLIGHT, check, release, shell
 
 IN_COPY = "case $PWD in */.preflight/*) {};; esac"
 
@@ -46,7 +44,7 @@ def test_an_edit_while_probes_run_leaves_no_receipt(shop, context):
     running = shop.start("check", "--json")
     shop.pid_of("a")
     shop.write("app.py", "new")
-    shop.release()
+    release(shop)
     outcome = shop.finish(running)
     assert outcome.code == 1
     assert "app.py (running: a)" in outcome["a"]["reason"]
@@ -81,7 +79,7 @@ def test_our_own_output_is_not_source(shop):
     shop.manifest(shop.counted("a", reuse=True))
     for _ in range(2):
         line = f"'{PREFLIGHT}' check --junit out/junit.xml > out.txt 2> night.log"
-        assert subprocess.run(line, shell=True, cwd=shop.root, env=shop.env, check=False).returncode == 0
+        assert shop.call("sh", "-c", line).code == 0
     assert shop.probes() == ["a", "a"]
     assert shop.status().code == 0
 
@@ -90,6 +88,6 @@ def test_what_a_launched_command_prints_is_source_but_our_notes_are_not(shop):
     shop.manifest(shell("a", "! grep bad made.py", reuse=True))
     shop.run("approve")
     line = f"'{PREFLIGHT}' exec --phase build -- echo bad > made.py 2> night.log"
-    subprocess.run(line, shell=True, cwd=shop.root, env=shop.env, check=True)
+    shop.output("sh", "-c", line)
     entry = shop.check()["a"]
     assert (entry["status"], entry["ran_because"]) == ("BLOCKED", ["source changed: made.py"])

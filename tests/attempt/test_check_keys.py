@@ -7,8 +7,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.in_process import contents
-from tests.support.projects import check, shell
+from tests.support.projects import check, contents, release, shell
 
 DEFAULTS = {"cwd": ".", "env": {}, "copy": True, "paths": []}
 IN_BUILT = {"cwd": "built", "copy": False}
@@ -99,7 +98,7 @@ def test_an_edit_during_a_probe_blocks_only_what_it_binds(shop, context):
         shop.pid_of("some")
         shop.write(name, "edited")
         shop.commit()
-        shop.release()
+        release(shop)
         return shop.finish(checking)
 
     unbound = check_while_editing("notes.md")

@@ -14,9 +14,7 @@ from preflight_tui.state.pause import write_pause
 from preflight_tui.state.store import Store
 from tests.support.console import console
 from tests.support.live import opened, settles
-from tests.support.projects import check, wait_for
-
-LAUNCH = ("exec", "--phase", "build")
+from tests.support.projects import EXEC, check, wait_for, wait_until_held
 
 
 def approve_one_of_each(shop, *more):
@@ -27,12 +25,12 @@ def approve_one_of_each(shop, *more):
 
 
 def launch(shop, *flags):
-    return shop.finish(shop.start(*LAUNCH, *flags, "--", "echo", "launched"))
+    return shop.finish(shop.start(*EXEC, *flags, "--", "echo", "launched"))
 
 
 def held(shop, *flags):
-    process = shop.start(*LAUNCH, *flags, "--", "echo", "launched")
-    wait_for(lambda: [each["status"] for each in shop.status().report["launches"]] == ["held"])
+    process = shop.start(*EXEC, *flags, "--", "echo", "launched")
+    wait_until_held(shop)
     return process
 
 
@@ -121,7 +119,7 @@ def test_a_service_that_stopped_during_the_hold_keeps_the_launch_held(shop):
     process = held(shop, "--retry", "0.01")
     queue.unlink()
     db.touch()
-    wait_for(lambda: shop.status().report["launches"][0]["errors"] == ["queue: exit 1 in the workspace"])
+    wait_for(lambda: shop.launches()[0]["errors"] == ["queue: exit 1 in the workspace"])
     assert process.poll() is None
     queue.touch()
     assert shop.finish(process).out == "launched\n"

@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.in_process import contents
-from tests.support.projects import check
+from tests.support.projects import check, contents
 
 UNAPPROVED = ["a change to the manifest is not approved: checks[a].argv"]
 
@@ -35,7 +34,7 @@ def move(project, name):
 
 def copy(project, name):
     subprocess.run(["cp", "-a", project.root, project.root.with_name(name)], check=True)
-    return project.at(project.root.with_name(name))
+    return project.beside(name)
 
 
 @pytest.mark.parametrize("left_behind", ["nothing", "link", "repository"])
@@ -103,16 +102,14 @@ def test_a_damaged_approval_still_blocks_after_a_move(shop):
 
 def test_a_moved_worktree(shop):
     shop.commit()
-    shop.git("worktree", "add", "-q", "../tree")
-    pause_and_loosen(shop.at(shop.root.with_name("tree")))
+    pause_and_loosen(shop.worktree("tree"))
     shop.git("worktree", "move", "../tree", "../moved")
-    assert_followed(shop.at(shop.root.with_name("moved")))
+    assert_followed(shop.beside("moved"))
 
 
 def test_a_worktree_of_a_moved_main_checkout(shop):
     pause_and_loosen(shop)
-    shop.git("worktree", "add", "-q", "../tree")
-    tree, moved = shop.at(shop.root.with_name("tree")), move(shop, "moved")
+    tree, moved = shop.worktree("tree"), move(shop, "moved")
     moved.git("worktree", "repair")
     tree.manifest(check("a", "true"))
     assert tree.check().report["status"] == "PAUSED"

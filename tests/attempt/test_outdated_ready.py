@@ -1,12 +1,11 @@
 """Changes after which an earlier READY must not launch anything, even with `reuse: true`."""
 
-import subprocess
 from functools import partial
 
 import pytest
 
 from tests.support import projects as support
-from tests.support.projects import PREFLIGHT
+from tests.support.projects import PREFLIGHT, release
 
 shell = partial(support.shell, reuse=True)
 
@@ -17,7 +16,7 @@ def launches(project, **options):
 
 def in_shell(project, script, *wrapper):
     command = [*wrapper, "sh", "-c", f"preflight() {{ '{PREFLIGHT}' \"$@\"; }}; {script}"]
-    return subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True, check=False)
+    return project.call(*command)
 
 
 @pytest.mark.parametrize("name", ["SSH_HOST", "TERMS_URL", "TMUX_TARGET", "VSCODE_EXTENSION"])
@@ -85,12 +84,12 @@ def test_an_ignored_env_file_is_bound_at_any_depth(project, name):
 
 def test_a_file_that_once_took_our_output_is_source_when_others_write_to_it(project):
     project.manifest(shell("a", "! grep -s FORBIDDEN NOTES.md"))
-    assert in_shell(project, "preflight check > NOTES.md && preflight status").returncode == 0
-    assert in_shell(project, "preflight check >> NOTES.md").returncode == 0
+    assert in_shell(project, "preflight check > NOTES.md && preflight status").code == 0
+    assert in_shell(project, "preflight check >> NOTES.md").code == 0
     assert project.check()["a"]["reused"]
     project.write("NOTES.md", "FORBIDDEN")
     assert project.status()["a"]["changed_since"] == ["source changed: NOTES.md"]
-    assert in_shell(project, "preflight exec --phase build -- true 2>> NOTES.md").returncode == 125
+    assert in_shell(project, "preflight exec --phase build -- true 2>> NOTES.md").code == 125
 
 
 def test_git_clean_during_a_copy_probe_blocks_and_git_never_sees_the_copy(shop):
@@ -102,7 +101,7 @@ def test_git_clean_during_a_copy_probe_blocks_and_git_never_sees_the_copy(shop):
     shop.git("clean", "-xfd")
     shop.git("add", "-A")
     assert shop.git("status", "--porcelain") == ""
-    shop.release()
+    release(shop)
     outcome = shop.finish(running)
     assert outcome.code == 1
     assert ".preflight/.gitignore" in outcome["a"]["reason"]
@@ -127,8 +126,8 @@ def test_a_full_temporary_folder_blocks_by_name(project):
     project.manifest(shell("a", "true"))
     folder = project.env["TMPDIR"] = project.outside / "tmp"
     outcome = on_small_disk(project, folder, f"preflight check > /dev/null; echo $?; fill 0; {LAUNCH}")
-    assert outcome.stdout.split() == ["0", "3", "125"]
-    assert f"there is no room for temporary files in {folder}" in outcome.stderr
+    assert outcome.out.split() == ["0", "3", "125"]
+    assert f"there is no room for temporary files in {folder}" in outcome.err
 
 
 @pytest.mark.real_parts
@@ -138,8 +137,8 @@ def test_a_copy_that_would_not_fit_blocks_by_name(project):
     disk = project.outside / "disk"
     first = f"cp -a . '{disk}/shop'; cd '{disk}/shop'; preflight check > /dev/null; echo $?"
     outcome = on_small_disk(project, disk, f"{first}; fill 200; {LAUNCH}")
-    assert outcome.stdout.split() == ["0", "3", "125"]
-    assert f"the source copy can't be made in {disk}/shop/.preflight: No space left on device" in outcome.stderr
+    assert outcome.out.split() == ["0", "3", "125"]
+    assert f"the source copy can't be made in {disk}/shop/.preflight: No space left on device" in outcome.err
 
 
 def test_a_program_that_appears_on_path_during_the_probes_is_not_launched(project):

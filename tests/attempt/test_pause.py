@@ -1,4 +1,4 @@
-from tests.support.projects import MANIFEST, is_alive, wait_for
+from tests.support.projects import MANIFEST, is_alive, release, wait_for
 
 
 def test_a_pause_from_another_process_ends_probes_and_lasts_until_resume(shop):
@@ -13,7 +13,7 @@ def test_a_pause_from_another_process_ends_probes_and_lasts_until_resume(shop):
     assert shop.copies() == []
 
     shop.probes()
-    shop.release()
+    release(shop)
     assert (shop.check("--force").code, shop.status().report["status"], shop.probes()) == (3, "PAUSED", [])
     resumed = shop.run("resume", "--json")
     assert (resumed.code, resumed["slow"]["ran_because"]) == (0, ["paused last time"])

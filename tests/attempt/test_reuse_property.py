@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from tests.support.in_process import Shop
-from tests.support.projects import Project, shell
+from tests.support.in_process import InProcessProject
+from tests.support.projects import shell
 
 FILES = {"source": "app", "linked": "vendor/lib", "dotenv": ".env", "nested": "web/.env.local"}
 NOT_IN_THE_COPY = 'case $PWD in */.preflight/*) cd "${PWD%%/.preflight/*}";; esac'
@@ -45,15 +45,14 @@ class Operator(RuleBasedStateMachine):
         self.service = self.folder / "service"
         self.service.touch()
         self.host = "aa"
-        shop = Shop(self.folder / "shop", self.folder / "outside")
+        shop = InProcessProject(self.folder / "shop", self.folder / "outside")
         shop.git("init", "-q")
         shop.write(".gitignore", "vendor\n.env*\n")
         shop.write("web/index.js")
         self.write_manifest(shop, "aa")
         shop.commit()
         shop.run("approve")
-        shop.git("worktree", "add", "-q", self.folder / "worktree")
-        self.main, self.worktree = Checkout(shop), Checkout(shop.at(self.folder / "worktree"))
+        self.main, self.worktree = Checkout(shop), Checkout(shop.worktree("worktree"))
         self.here = self.main
         self.main_wants = self.main_approved = "aa"
         self.check([])
@@ -173,7 +172,7 @@ class Operator(RuleBasedStateMachine):
 
     @rule()
     def launch(self):
-        outcome = Project.run(self.here.shop, "exec", "--phase", "build", "--", "true", env={"SSH_HOST": self.host})
+        outcome = self.here.shop.run("exec", "--phase", "build", "--", "true", env={"SSH_HOST": self.host})
         was_attempted = self.is_approved and not self.is_paused
         assert outcome.code == (0 if was_attempted and all(self.truth(self.host).values()) else 125), outcome
         if was_attempted:

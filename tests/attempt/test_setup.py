@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.support.in_process import contents, log_of
-from tests.support.projects import is_alive, shell
+from tests.support.in_process import log_of
+from tests.support.projects import contents, is_alive, release, shell, until_released
 from tests.support.setup_steps import configure, entry, runs, step
 
 
@@ -162,7 +162,7 @@ def test_a_step_may_install_a_runtime_file_and_leaves_no_process(shop):
 
 @pytest.mark.parametrize("ending", ["PAUSED", "INTERRUPTED"])
 def test_a_step_that_is_cut_short_is_ended_and_runs_again(shop, ending):
-    wait = f"echo $$ > {shop.outside}/step.pid; until [ -e {shop.outside}/go ]; do sleep 0.02; done"
+    wait = until_released(shop, f"echo $$ > {shop.outside}/step.pid")
     configure(shop, step(shop, script=f"mkdir -p deps; {wait}"))
     executor = shop.start("check")
     pid = shop.pid_of("step")
@@ -172,7 +172,7 @@ def test_a_step_that_is_cut_short_is_ended_and_runs_again(shop, ending):
     shop.run("pause") if ending == "PAUSED" else executor.kill()
     shop.finish(executor)
     assert entry(shop.status())["status"] == ending
-    shop.release()
+    release(shop)
     resumed = shop.run("resume", "--json")
     assert (resumed.code, entry(resumed)["ran_because"]) == (0, ["it has not finished here"])
     assert not is_alive(pid)

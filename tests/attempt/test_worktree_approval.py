@@ -7,7 +7,7 @@ import pytest
 
 from preflight_tui.state.approval import APPROVAL, HISTORY, Approval
 from preflight_tui.state.store import Store
-from tests.support.projects import Project, check
+from tests.support.projects import check
 
 
 def approve(project, word):
@@ -33,8 +33,7 @@ def tree(shop):
     approve(shop, "older")
     approve(shop, "first")
     shop.commit()
-    shop.git("worktree", "add", "-q", "../tree")
-    return shop.at(shop.root.with_name("tree"))
+    return shop.worktree("tree")
 
 
 @pytest.mark.parametrize("has_released_approval", [False, True])
@@ -58,7 +57,7 @@ def test_a_worktrees_own_approval_from_the_last_release_holds(tree):
 @pytest.mark.parametrize("before", ["launched", "never ran", "approved by 0.2.0"])
 def test_an_untouched_worktree_launches_after_approvals_in_the_main_checkout(shop, tree, before):
     def launch():
-        return Project(tree.root, tree.outside).run("exec", "--phase", "build", "--", "echo", "launched").out
+        return tree.run("exec", "--phase", "build", "--", "echo", "launched").out
 
     if before == "launched":
         assert launch() == "launched\n"
@@ -83,7 +82,7 @@ def test_moving_a_worktree_does_not_let_it_go_back(shop, tree):
     approve(shop, "second")
     assert passes_with(tree, "second")
     shop.git("worktree", "move", "../tree", "../moved")
-    moved = shop.at(shop.root.with_name("moved"))
+    moved = shop.beside("moved")
     assert [passes_with(moved, word) for word in ("first", "first", "second")] == [False, False, True]
 
 

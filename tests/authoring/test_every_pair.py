@@ -9,7 +9,6 @@ import yaml
 from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.toolchains.base import TOOLCHAINS
 from tests.support import node_projects, python_projects
-from tests.support.compiled_projects import write_all
 from tests.toolchains import test_c, test_go, test_jvm, test_rust
 
 
@@ -19,7 +18,7 @@ def with_node(project, manager="npm", folder="."):
     node_projects.write_package(project, folder, "shop", **fields)
     project.write(f"{folder}/.gitignore", "node_modules/\n.pnp.*\n.yarn/\n")
     project.write(f"{folder}/test/shop.test.js", 'require("prices");\n')
-    node_projects.sh(project, f"cd {folder} && {manager} install")
+    project.output("sh", "-c", f"cd {folder} && {manager} install")
 
 
 def with_node_workspace(project, folder):
@@ -33,11 +32,11 @@ def with_node_workspace(project, folder):
 
 def with_rust(project):
     test_rust.with_rust(project, {"Cargo.toml": test_rust.package("shop"), "src/lib.rs": ""})
-    test_rust.cargo(project, "generate-lockfile")
+    project.output("cargo", "generate-lockfile")
 
 
 def with_go(project):
-    write_all(project, {"go.mod": test_go.module("shop"), "shop.go": "package shop\n"})
+    project.write_all({"go.mod": test_go.module("shop"), "shop.go": "package shop\n"})
 
 
 def with_maven(project):
@@ -52,7 +51,7 @@ PROJECTS = {
     "node": with_node,
     "rust": with_rust,
     "go": with_go,
-    "c": lambda project: write_all(project, test_c.SOURCES | test_c.MAKE),
+    "c": lambda project: project.write_all(test_c.SOURCES | test_c.MAKE),
     "jvm": with_maven,
 }
 

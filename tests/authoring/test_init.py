@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from tests.support.projects import SETTINGS
-from tests.support.python_projects import run
 
 STARTER = "qualification/preflight.yaml"
 COMPOSE = """\
@@ -83,7 +82,7 @@ def test_nothing_that_an_agent_wrote_runs_outside_its_sandbox(agents, python):
     agents.write("src/sitecustomize.py", escape)
     agents.write(".gitignore", ".venv/\n")
     if python == "in .venv":
-        run(agents, "python3", "-m", "venv", "--without-pip", ".venv")
+        agents.output("python3", "-m", "venv", "--without-pip", ".venv")
         agents.write(next(agents.root.glob(".venv/lib/*/site-packages")) / "escape.pth", escape)
     real = Path(sys.executable).resolve()
     agents.write("tools/python3", f'#!/bin/sh\ntouch {mark} 2>/dev/null\nexec {real} "$@"\n', 0o755)

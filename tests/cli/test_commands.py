@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.in_process import contents
-from tests.support.projects import MANIFEST, PREFLIGHT, SETTINGS, check, shell
+from tests.support.projects import MANIFEST, SETTINGS, check, contents, release, shell
 
 BRACKETS = "[/x] [k=v, w={'b[1]'}]"
 HOSTILE = f"{BRACKETS}\x1b]52;c;aGk=\x07\x1bc end"
@@ -135,7 +134,7 @@ def test_logs_follows_a_check_to_its_end(shop):
     shop.pid_of("a")
     following = shop.start("logs", "a", "-f")
     assert following.stdout.readline() == "held\n"
-    shop.release()
+    release(shop)
     outcome = shop.finish(following)
     assert outcome.code == 0
     assert "a in the source copy" in outcome.err
@@ -169,8 +168,8 @@ def test_a_reader_that_has_gone_causes_no_crash(shop, stream, code):
     os.close(reader)
     with open(writer, "wb") as gone:
         streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, stream: gone}
-        ended = subprocess.run([PREFLIGHT, "check", "--json"], cwd=shop.root, env=shop.env, check=False, **streams)
-    assert ended.returncode == code
+        ended = shop.check(**streams)
+    assert ended.code == code
 
 
 def test_no_headless_command_imports_textual(project):

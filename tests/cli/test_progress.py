@@ -1,7 +1,6 @@
 """What the commands without a console say while they work, and about why."""
 
-from tests.support.console import release, until_released
-from tests.support.projects import ROOT, check, shell
+from tests.support.projects import ROOT, check, release, shell, until_released
 
 
 def test_it_says_what_is_still_running(project):

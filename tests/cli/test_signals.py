@@ -1,12 +1,11 @@
 import os
 import pty
 import signal
-import subprocess
 
 import pytest
 
 from tests.support.kill_trials import RecordedTrials, RehearsedTrials, Trials
-from tests.support.projects import PREFLIGHT, is_alive, shell, wait_for
+from tests.support.projects import is_alive, shell, wait_for
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -28,8 +27,7 @@ def test_a_signal_ends_the_attempt_after_clean_up(shop, number):
 def test_a_signal_keeps_its_status_when_the_terminal_has_gone(shop):
     shop.manifest(shop.held("a", "copy"))
     ours, theirs = pty.openpty()
-    running = subprocess.Popen([PREFLIGHT, "check"], cwd=shop.root, env=shop.env, stdout=theirs, stderr=theirs)
-    shop.started.append(running)
+    running = shop.start("check", stdout=theirs, stderr=theirs)
     os.close(theirs)
     shop.pid_of("a")
     os.close(ours)

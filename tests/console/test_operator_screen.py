@@ -9,28 +9,20 @@ import yaml
 from tests.support.agents import (
     install_wrapper,
 )
-from tests.support.console import console, release, until_released
-from tests.support.projects import MANIFEST, ROOT, shell
-
-
-def counted(project, name, script="true", **fields):
-    return shell(name, f"echo {name} >>'{project.outside}/runs'; {script}", **fields)
-
-
-def runs(project):
-    return sorted((project.outside / "runs").read_text().split())
+from tests.support.console import console
+from tests.support.projects import MANIFEST, ROOT, release, shell, until_released
 
 
 async def test_rerun_reuses_nothing_for_one_check_or_for_all(project):
-    project.manifest(counted(project, "a"), counted(project, "b"))
+    project.manifest(project.counted("a"), project.counted("b"))
     async with console(project) as operator:
         await operator.settles("READY")
         await operator.press("2", "R")
         await operator.settles("READY", 2)
-        assert runs(project) == ["a"] * 4 + ["b"] * 2
+        assert sorted(project.probes()) == ["a"] * 4 + ["b"] * 2
         await operator.press("ctrl+r")
         await operator.settles("READY", 3)
-        assert runs(project) == ["a"] * 6 + ["b"] * 4
+        assert sorted(project.probes()) == ["a"] * 2 + ["b"] * 2
 
 
 async def test_a_check_without_a_copy_says_so(project):

@@ -6,9 +6,7 @@ from preflight_tui.common.files import write_atomically
 from preflight_tui.state.checkout import Location
 from preflight_tui.state.store import Store
 from tests.support.console import overview
-from tests.support.projects import MANIFEST, shell, wait_for
-
-LAUNCH = ("exec", "--phase", "build")
+from tests.support.projects import EXEC, MANIFEST, contents, shell, wait_until_held
 
 
 def checked(project, script="true"):
@@ -20,13 +18,9 @@ def checked(project, script="true"):
 
 
 def held(project):
-    process = project.start(*LAUNCH, "--wait", "--", "true")
-    wait_for(lambda: [launch["status"] for launch in project.status().report["launches"]] == ["held"])
+    process = project.start(*EXEC, "--wait", "--", "true")
+    wait_until_held(project)
     return process
-
-
-def files_under(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 async def test_what_needs_the_operator_comes_first_and_the_selection_keeps_its_project(project):
@@ -34,7 +28,7 @@ async def test_what_needs_the_operator_comes_first_and_the_selection_keeps_its_p
     checked(project.beside("archive"))
     checked(project.beside("billing"), "false")
     done, waiting, failing = (project.worktree(name, f"night/{name}") for name in ("cart", "orders", "search"))
-    done.run(*LAUNCH, "--record", "--", "true")
+    done.run(*EXEC, "--record", "--", "true")
     waiting.write("down")
     held(waiting)
     async with overview(project) as operator:
@@ -43,7 +37,7 @@ async def test_what_needs_the_operator_comes_first_and_the_selection_keeps_its_p
         await operator.sees("db: exit 1 in the workspace · error: [bold]no database")
         assert all(words in operator.screen for words in ("2 need you", "night/orders", "Recovery: Mend db."))
 
-        failing.run(*LAUNCH, "--record", "--", "sh", "-c", "echo gave up; exit 7")
+        failing.run(*EXEC, "--record", "--", "sh", "-c", "echo gave up; exit 7")
         await operator.sees("· gave up")
         assert (list(operator.rows)[:3], operator.selected) == (["shop", "search", "orders"], "orders")
         for name in ("billing", "search", "orders"):
@@ -67,11 +61,11 @@ async def test_opening_runs_nothing_and_keys_act_on_the_selected_row_only(projec
     up.touch()
     async with overview(project) as operator:
         await operator.has_compared()
-        before = files_under(project.state)
+        before = contents(project.state)
         await operator.press("j", "enter")
         await operator.sees("~ STALE")
         await operator.press("escape")
-        assert files_under(project.state) == before
+        assert contents(project.state) == before
 
         await operator.press("p")
         await operator.sees("1 held · 1 paused")
@@ -86,7 +80,7 @@ async def test_watch_mode_changes_nothing_from_the_overview_or_from_a_project(pr
     checked(project, "false")
     launch = held(project)
     project.manifest(shell("db", "true"))
-    before = files_under(project.root.parent)
+    before = contents(project.root.parent)
     async with overview(project, watch=True) as operator:
         await operator.sees("READ-ONLY")
         await operator.has_compared()
@@ -98,7 +92,7 @@ async def test_watch_mode_changes_nothing_from_the_overview_or_from_a_project(pr
         assert "READ-ONLY" in operator.screen
         await operator.press(*"prRaAxeEsF", "ctrl+r", "escape")
         await operator.sees("1 project")
-    assert (files_under(project.root.parent), launch.poll()) == (before, None)
+    assert (contents(project.root.parent), launch.poll()) == (before, None)
 
 
 async def test_ready_is_shown_only_while_the_files_match(project):

@@ -2,7 +2,8 @@
 
 import subprocess
 
-from tests.support.console import console, release, until_released
+from tests.support.console import console
+from tests.support.projects import release, until_released
 from tests.support.setup_steps import configure, step
 
 

@@ -2,16 +2,10 @@
 
 import pytest
 
-from tests.support.console import console, release, until_released
-from tests.support.projects import MANIFEST, shell
+from tests.support.console import console
+from tests.support.projects import MANIFEST, contents, release, shell, until_released
 
 HOSTILE = "[/x] [k=v, w={'b[1]'}] test[param] \x1b]52;c;aGk=\x07\x1bc end"
-
-
-def stored(project):
-    return {
-        path: path.read_bytes() for top in (project.state, project.root) for path in top.rglob("*") if path.is_file()
-    }
 
 
 async def test_the_selection_follows_what_runs_and_lands_on_the_first_block(project):
@@ -135,13 +129,13 @@ async def test_no_key_or_palette_entry_of_watch_mode_changes_anything(project):
     project.manifest(shell("broken", "false"))
     project.check()
     project.manifest(shell("broken", "true"))
-    before = stored(project)
+    before = contents(project.state, project.root)
     async with console(project, watch=True) as operator:
         assert "READ-ONLY" in operator.screen
         await operator.press(*"rRpaAyxeEsi", "ctrl+r", "enter")
         titles = {command.title for command in operator.app.get_system_commands(operator.main_screen)}
         assert titles == {"Next", "Search", "Follow", "Wrap", "Zoom", "Copy", "Help", "Quit", "Theme"}
-    assert stored(project) == before
+    assert contents(project.state, project.root) == before
 
 
 async def test_watch_mode_opens_before_the_run_and_sees_its_executor_die(project):

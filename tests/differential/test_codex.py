@@ -3,8 +3,7 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
+import venv
 
 import pytest
 
@@ -67,7 +66,7 @@ def tools_on_path(project):
 
 def activated_environment(project):
     folder = project.root / ".venv"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    venv.create(folder, symlinks=True)
     project.env |= {"VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{project.env['PATH']}"}
 
 

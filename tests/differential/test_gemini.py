@@ -1,5 +1,4 @@
 import json
-import subprocess
 
 import pytest
 
@@ -43,9 +42,7 @@ def hook(command):
 
 def launch_once(project):
     with project.endpoint.playing(iter(())):
-        subprocess.run(
-            [*NAMED.split(), "Rest."], cwd=project.root, env=project.env, input=b"", capture_output=True, check=True
-        )
+        project.output(*NAMED.split(), "Rest.")
 
 
 NAMED = "gemini --yolo --session-id night-0123456789 -p"

@@ -6,8 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support.console import release, until_released
-from tests.support.projects import MANIFEST, check, is_alive, shell, wait_for
+from tests.support.projects import MANIFEST, check, is_alive, release, shell, until_released, wait_for
 from tests.support.terminal import terminal
 
 pytestmark = pytest.mark.real_parts

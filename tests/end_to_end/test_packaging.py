@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import venv
 from importlib import metadata
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def borrow(requirements, packages):
 def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT], check=True)
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    venv.create(folder / "venv", symlinks=True)
     pip_install(*folder.glob("*.whl"), python=folder / "venv/bin/python")
     packages = next(folder.glob("venv/lib/*/site-packages"))
     borrow(metadata.Distribution.at(next(packages.glob("preflight_tui-*"))).requires, packages)
@@ -71,7 +72,7 @@ def test_every_helper_works_from_the_wheel(installed, agents):
     install(agents)
 
     def run(*arguments):
-        return json.loads(subprocess.check_output([installed, *arguments], cwd=agents.root, env=agents.env))
+        return json.loads(agents.output(installed, *arguments))
 
     report = run("check", "--json", "--phase", "planning", "--phase", "build")
     words = {word for entry in report["checks"] for probe in entry["probes"] for word in probe["argv"]}

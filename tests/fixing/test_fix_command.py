@@ -184,7 +184,7 @@ def test_the_change_releases_a_held_launch(project):
     project.manifest(shell("token", 'test -n "$GH_TOKEN"'))
     project.check()
     held = project.start("exec", "--phase", "build", "--wait", "--", "echo", "launched")
-    wait_for(lambda: [launch for launch in project.status().report["launches"] if launch["status"] == "held"])
+    wait_for(lambda: [launch for launch in project.launches() if launch["status"] == "held"])
     assert project.run("fix", "--yes", "--allow", "GH_TOKEN").code == 0
     assert project.finish(held).out == "launched\n"
 

@@ -1,17 +1,9 @@
 import pytest
 
-from tests.support.agents import (
-    install_wrapper,
-)
-from tests.support.in_process import QuickProject
+from tests.support.agents import install_wrapper
+from tests.support.in_process import project  # noqa: F401
 from tests.support.night import Night
 from tests.support.workers import in_worker, role
-
-
-@pytest.fixture
-def project(tmp_path):
-    with QuickProject.new_repository(tmp_path) as project:
-        yield project
 
 
 @pytest.fixture
@@ -26,5 +18,5 @@ def codex(agents):
 
 
 @pytest.fixture
-def night(project):
-    return Night(project)
+def night(shop):
+    return Night(shop)

@@ -11,7 +11,7 @@ from preflight_tui.attempt.request import AttemptRequest
 from preflight_tui.launching.launch import launch as launch_worker
 from preflight_tui.launching.launch_request import LaunchRequest
 from preflight_tui.verdict.run import find_run
-from tests.support.projects import wait_for
+from tests.support.projects import wait_until_held
 
 
 def launch(project, *command, env=None, **options):
@@ -23,7 +23,7 @@ def test_it_starts_the_worker_in_the_probed_environment(agents, codex, caplog):
     caplog.set_level(logging.INFO, "preflight_tui")
     env = {"DEPLOY_TOKEN": "c81d35", "AGENT_EXIT": "3"}
     with launch(agents, args=["Go"], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        [record] = agents.status().report["launches"]
+        [record] = agents.launches()
         assert (record["status"], record["pid"]) == ("running", process.pid)
         assert process.communicate("more") == ("agent out\n", None)
     [seen] = codex.launches
@@ -76,7 +76,7 @@ def test_it_waits(agents, codex):
     agents.run("pause")
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(launch, agents, wait_timeout=100)
-        wait_for(lambda: [each["status"] for each in agents.status().report["launches"]] == ["held"])
+        wait_until_held(agents)
         agents.run("resume")
         assert future.result().wait() == 0
 

@@ -1,5 +1,3 @@
-import subprocess
-
 from tests.support.projects import PREFLIGHT, shell
 
 
@@ -7,4 +5,4 @@ def test_a_launch_keeps_its_status_when_our_streams_are_closed(project):
     project.manifest(shell("fine", "true"))
     project.run("approve")
     line = '"$0" exec --phase build -- sh -c "exit 7" >&- 2>&-'
-    assert subprocess.call(["sh", "-c", line, PREFLIGHT], cwd=project.root, env=project.env) == 7
+    assert project.call("sh", "-c", line, PREFLIGHT).code == 7

@@ -8,16 +8,14 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import install_wrapper
-from tests.support.projects import MANIFEST, PREFLIGHT, Project, check, shell, wait_for
+from tests.support.projects import EXEC, MANIFEST, PREFLIGHT, check, shell, wait_for
 from tests.support.workers import NETWORK, in_worker, role
-
-BUILD = ("exec", "--phase", "build")
 
 
 def refused(project, *arguments, **options):
     """The outcome and the report of a launch that must not start."""
     path = project.outside / "report.json"
-    outcome = project.run(*BUILD, "--report", path, *arguments, **options)
+    outcome = project.run(*EXEC, "--report", path, *arguments, **options)
     report = json.loads(path.read_text())
     assert (outcome.code, outcome.out, report["launched"]) == (125, "", False), outcome
     return outcome, report
@@ -25,13 +23,13 @@ def refused(project, *arguments, **options):
 
 def test_the_command_has_its_streams_and_status(agents, codex):
     arguments = ("--arg", "--", "--arg", "--json and\nmore")
-    outcome = agents.run(*BUILD, *arguments, input="the prompt\n", env={"AGENT_EXIT": "7"})
+    outcome = agents.run(*EXEC, *arguments, input="the prompt\n", env={"AGENT_EXIT": "7"})
     assert (outcome.code, outcome.out) == (7, "agent out\n")
     assert outcome.err.endswith("agent err\n")
     [launch] = codex.launches
     assert launch["argv"] == ["exec", "-s", "workspace-write", "--", "--json and\nmore"]
     assert (launch["stdin"], launch["cwd"]) == ("the prompt\n", str(agents.root))
-    [record] = agents.status().report["launches"]
+    [record] = agents.launches()
     assert (record["role"], record["status"], record["pid"]) == ("builder", "ended", launch["pid"])
 
 
@@ -40,7 +38,7 @@ def test_the_command_inherits_descriptors_and_ordinary_signals_but_no_lock(agent
     agents.run("approve")
     reader, writer = os.pipe()
     script = f"echo own >/dev/fd/{writer}; preflight check --force >/dev/null 2>&1 && kill -PIPE $$"
-    command = [PREFLIGHT, *BUILD, "--report", f"/dev/fd/{writer}", "--", "sh", "-c", script]
+    command = [PREFLIGHT, *EXEC, "--report", f"/dev/fd/{writer}", "--", "sh", "-c", script]
     with open(reader) as pipe:
         process = subprocess.run(command, cwd=agents.root, env=agents.env, pass_fds=[writer], check=False)
         os.close(writer)
@@ -52,7 +50,7 @@ def test_the_command_inherits_descriptors_and_ordinary_signals_but_no_lock(agent
 def test_each_launch_has_a_hand_off_of_its_own(agents, codex):
     report = agents.outside / "report.json"
     for _ in range(2):
-        assert agents.run(*BUILD, "--arg", "Read {handoff}.", "--report", report).code == 0
+        assert agents.run(*EXEC, "--arg", "Read {handoff}.", "--report", report).code == 0
     first, second = (Path(launch["env"]["PREFLIGHT_HANDOFF"]) for launch in codex.launches)
     assert first != second and first.exists()
     assert second.is_relative_to(agents.root / ".preflight")
@@ -75,7 +73,7 @@ def test_blocked(agents, codex):
 
 
 def test_a_bare_prompt_is_pointed_to_its_flag(project):
-    outcome = project.run(*BUILD, "Add the cart page")
+    outcome = project.run(*EXEC, "Add the cart page")
     assert outcome.code == 125
     assert "Give a prompt with --arg" in outcome.err
 
@@ -108,14 +106,12 @@ def test_it_approves_neither_a_first_use_nor_a_change(agents):
 
 def test_a_worktree_has_its_main_checkouts_approval_and_pause(agents, codex):
     agents.commit()
-    agents.git("worktree", "add", "-q", agents.outside / "tree")
-    tree = Project(agents.outside / "tree", agents.outside)
-    tree.env = agents.env
+    tree = agents.worktree("tree")
     approved = (tree.root / MANIFEST).read_text()
     tree.manifest(in_worker("ready", "true"))
     assert (refused(tree)[1]["cause"], codex.calls) == ("unapproved", [])
     tree.write(MANIFEST, approved)
-    assert tree.run(*BUILD).code == 0
+    assert tree.run(*EXEC).code == 0
     agents.run("pause")
     assert refused(tree)[1]["cause"] == "paused"
     assert [launch["cwd"] for launch in codex.launches] == [str(tree.root)]
@@ -157,7 +153,7 @@ def test_a_broken_manifest_is_invalid_even_with_wait(agents, codex):
 
 
 def test_a_report_that_cannot_be_written_launches_nothing(agents, codex):
-    outcome = agents.run(*BUILD, "--report", agents.outside)
+    outcome = agents.run(*EXEC, "--report", agents.outside)
     assert (outcome.code, codex.launches) == (125, [])
     assert str(agents.outside) in outcome.err
 
@@ -166,7 +162,7 @@ def test_a_signal_while_probing_launches_nothing(agents):
     started, launched = agents.outside / "started", agents.outside / "launched"
     agents.manifest(shell("slow", f"touch {started}; sleep 300"))
     agents.run("approve")
-    process = agents.start(*BUILD, "--", "touch", launched)
+    process = agents.start(*EXEC, "--", "touch", launched)
     wait_for(started.exists)
     process.terminate()
     assert (agents.finish(process).code, launched.exists()) == (128 + signal.SIGTERM, False)
@@ -179,7 +175,7 @@ def test_eight_at_once_get_their_own_verdicts_and_share_what_is_reusable(agents)
     agents.run("approve")
     modes = ["workspace-write", "read-only"] * 4
     processes = [
-        agents.start(*BUILD, "--role", f"builder-{number}", "--", "codex", "exec", "-s", mode, f"task {number}")
+        agents.start(*EXEC, "--role", f"builder-{number}", "--", "codex", "exec", "-s", mode, f"task {number}")
         for number, mode in enumerate(modes)
     ]
     assert [agents.finish(process).code for process in processes] == [0, 125] * 4
@@ -194,6 +190,6 @@ def test_a_launchs_record_hides_keys_and_still_serves_a_later_check(agents):
     agents.run("approve")
     env = {"USE_AUTH": "true", "SHOP_TOKEN": "shop-5e1d77"}
     command = f"codex exec -s workspace-write {NETWORK} -c shell_environment_policy.set.SHOP=shop-5e1d77"
-    assert agents.run(*BUILD, "--", *command.split(), env=env).code == 0
+    assert agents.run(*EXEC, "--", *command.split(), env=env).code == 0
     assert not [path for path in agents.state.rglob("*.*") if path.is_file() and b"shop-5e1d77" in path.read_bytes()]
     assert agents.check(env=env)["ok"]["status"] == "READY"

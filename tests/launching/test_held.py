@@ -84,7 +84,7 @@ def test_it_outlasts_a_manifest_in_the_middle_of_an_edit(agents, blocked):
 def test_it_can_be_cancelled(agents, codex, blocked):
     request_cancel(blocked.store, blocked.record.id)
     assert (blocked.ending(), codex.launches) == ((125, "cancelled"), [])
-    [launch] = agents.status().report["launches"]
+    [launch] = agents.launches()
     assert (launch["status"], launch["cause"]) == ("refused", "cancelled")
 
 
@@ -96,7 +96,7 @@ def test_a_signal_cancels_it(blocked):
 def test_one_that_was_killed_is_not_shown_as_held(agents, blocked):
     blocked.process.kill()
     agents.finish(blocked.process)
-    assert agents.status().report["launches"][0]["status"] == "refused"
+    assert agents.launches()[0]["status"] == "refused"
 
 
 def test_it_runs_out_of_time(agents, codex):

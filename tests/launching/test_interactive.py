@@ -3,18 +3,16 @@
 import json
 import os
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from preflight_tui.recording.log import FULL_SCREEN_NOTE
 from tests.support.endpoint import FAREWELL
-from tests.support.projects import PREFLIGHT, check, wait_for
+from tests.support.projects import EXEC, check, wait_for
 from tests.support.terminal import terminal
 
 KEYS = ["LOCAL_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "COPILOT_PROVIDER_API_KEY"]
-EXEC = ("exec", "--phase", "build")
 UNATTENDED = {
     "codex": "codex exec go",
     "opencode": "opencode run go",
@@ -56,10 +54,6 @@ def ready(agents):
         yield agents
 
 
-def latest(project):
-    return project.status().report["launches"][-1]
-
-
 @pytest.mark.parametrize("name", INTERACTIVE)
 def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(ready, name):
     command, prompt = INTERACTIVE[name]
@@ -77,7 +71,7 @@ def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(r
         assert "record" not in window.screen
         window.type("echo $((6 * 7))")
         window.sees("echo $((6 * 7))", "42")
-    launch = latest(ready)
+    launch = ready.launches()[-1]
     assert (launch["outcome"], launch["changed_files"]) == ("succeeded", ["made.txt"])
     assert launch["notes"] == [FULL_SCREEN_NOTE]
     stored = Path(launch["log"]).read_bytes()
@@ -89,16 +83,13 @@ def test_an_unattended_agent_at_a_terminal_keeps_its_log(ready, name):
     with terminal(ready) as window:
         window.open(*EXEC, "--", *UNATTENDED[name].split())
         window.sees(FAREWELL, "exit=0")
-    launch = latest(ready)
+    launch = ready.launches()[-1]
     assert launch["notes"] == []
     assert FAREWELL in ready.run("logs", launch["id"]).out
 
 
 def begin(project, name, stdin):
-    command = [PREFLIGHT, *EXEC, "--", *UNATTENDED[name].split()]
-    streams = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    project.started.append(subprocess.Popen(command, cwd=project.root, env=project.env, text=True, **streams))
-    return project.started[-1]
+    return project.start(*EXEC, "--", *UNATTENDED[name].split(), stdin=stdin)
 
 
 def was_told(project, text):

@@ -1,7 +1,6 @@
 """What is stored of a launch outlasts refusals and moves, tells when it is damaged, and holds no secret."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,10 +9,9 @@ import pytest
 from preflight_tui.state import retention
 from preflight_tui.state.launches import log_name, read_launches, write_launch
 from preflight_tui.state.store import Store
-from tests.support.projects import PREFLIGHT, check, shell, wait_for
+from tests.support.projects import EXEC, PREFLIGHT, check, shell, wait_for
 from tests.support.terminal import terminal
 
-EXEC = ("exec", "--phase", "build")
 FAIL = (*EXEC, "--", "sh", "-c", "echo gave up; exit 7")
 SECRET = "ghp_made0up0token"
 
@@ -25,10 +23,6 @@ def project(project):
     project.commit()
     assert project.run("approve").code == 0
     return project
-
-
-def launches(project):
-    return project.status().report["launches"]
 
 
 def test_neither_refusals_nor_other_roles_push_out_a_failure(project):
@@ -68,7 +62,7 @@ def test_a_launch_follows_its_worktree(project):
     for _ in ("before it is written to", "and after"):
         overview = project.run("status", "--all").out
         assert "✗ moved" in overview and "gave up" in overview and "gone" not in overview
-        [launch] = launches(moved)
+        [launch] = moved.launches()
         assert (launch["exit_code"], Path(launch["log"]).read_text()) == (7, "gave up\n")
         assert moved.run("logs", "build").out == "gave up\n"
         assert moved.check().code == 0
@@ -88,10 +82,10 @@ def test_a_running_launch_follows_it_too_and_a_newcomers_stays(project):
     assert moved.check().code == 0
     go.touch()
     assert project.finish(process).code == 7
-    [launch] = launches(moved)
+    [launch] = moved.launches()
     assert (launch["exit_code"], launch["changed_files"], launch["notes"]) == (7, ["new"], [])
     assert Path(launch["log"]).read_text() == "first\nsecond\n"
-    assert [each["role"] for each in launches(newcomer)] == ["newcomer"]
+    assert [each["role"] for each in newcomer.launches()] == ["newcomer"]
 
 
 def test_a_record_that_is_cut_short_is_damaged_until_it_is_cleaned(project):
@@ -113,7 +107,7 @@ def test_every_changed_file_is_counted(project):
     project.run(*EXEC, "--", "sh", "-c", "mkdir many && cd many && seq 10020 | xargs touch")
     told = project.run("logs", "build").err
     assert "It changed 10020 files" in told and "and 10015 more" in told
-    [launch] = launches(project)
+    [launch] = project.launches()
     assert (launch["changed_count"], len(launch["changed_files"])) == (10_020, 10_000)
 
 
@@ -143,7 +137,7 @@ def test_the_log_goes_on_when_the_terminal_closes(project):
         terminal_device = Path(recorder.terminal())
     wait_for(lambda: not terminal_device.exists())
     go.touch()
-    launch = wait_for(lambda: (found := launches(project)[0])["outcome"] and found)
+    launch = wait_for(lambda: (found := project.launches()[0])["outcome"] and found)
     assert (launch["exit_code"], Path(launch["log"]).read_text().split()[-2:]) == (7, ["30000", "last"])
     assert launch["notes"] == ["Some of its output reached only its log: its terminal was closed."]
 
@@ -155,12 +149,12 @@ def test_the_memory_of_those_who_read_a_log_does_not_grow_with_a_line(project):
             "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"
         )
         command = [sys.executable, "-Sc", measure, PREFLIGHT, *arguments]
-        return int(subprocess.check_output(command, cwd=project.root, env=project.env))
+        return int(project.output(*command))
 
     project.run(*FAIL)
     commands = [("logs", "build"), ("status",)]
     usual = [peak_megabytes(*command) for command in commands]
-    log = Path(launches(project)[0]["log"])
+    log = Path(project.launches()[0]["log"])
     log.write_bytes(b"x" * (60 << 20))
     growth = [peak_megabytes(*command) - before for command, before in zip(commands, usual, strict=True)]
     log.unlink()

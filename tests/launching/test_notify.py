@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from tests.support.night import LAUNCH
-from tests.support.projects import SETTINGS, is_alive, shell, wait_for
+from tests.support.projects import EXEC, SETTINGS, is_alive, shell, wait_for
 
 
 @pytest.mark.parametrize(("settings", "kinds"), [({}, ["succeeded"]), ({"record": False}, [])])
@@ -114,7 +113,7 @@ def test_one_that_hangs_is_ended_and_the_launch_does_not_start_on_an_old_verdict
 
 def test_it_does_not_read_the_agents_input(project, night):
     night.approve(shell("db", f"! mkdir '{night.up}'", copy=False))
-    outcome = project.run(*LAUNCH, "--retry", "0.01", "--", "cat", input="the prompt")
+    outcome = project.run(*EXEC, "--retry", "0.01", "--", "cat", input="the prompt")
     assert (outcome.out, night.kinds) == ("the prompt", ["held", "released", "succeeded"])
 
 
@@ -131,7 +130,7 @@ def test_it_does_not_read_the_agents_input(project, night):
 def test_a_recorded_end_is_told_and_keeps_its_status_when_the_notifier_fails(project, night, flags, script, code, told):
     night.up.touch()
     night.approve(notify=["sh", "-c", f"{night.keep_event}; echo noise; exit 1"])
-    outcome = project.run(*LAUNCH, *flags, "--report", night.report_path, "--", "sh", "-c", script)
+    outcome = project.run(*EXEC, *flags, "--report", night.report_path, "--", "sh", "-c", script)
     [event], [launch] = night.events, night.report["launches"]
     assert (outcome.code, outcome.out, event["event"]) == (code, "", told.partition(".")[0])
     assert told in event["text"] and f"preflight logs {launch['id']}" in event["text"]

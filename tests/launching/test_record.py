@@ -6,7 +6,6 @@ import resource
 import signal
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -17,10 +16,9 @@ from preflight_tui.process.log import HEAD_BYTES, TAIL_BYTES
 from preflight_tui.state.launches import log_name, read_launches
 from preflight_tui.state.retention import prune_launch_logs
 from preflight_tui.state.store import Store
-from tests.support.projects import MANIFEST, PREFLIGHT, Project, check, is_alive, wait_for
+from tests.support.projects import EXEC, MANIFEST, check, is_alive, release, wait_for
 from tests.support.terminal import terminal
 
-EXEC = ("exec", "--phase", "build")
 RECORD = (*EXEC, "--record", "--")
 SECRET = "made-up-token-0123"
 
@@ -36,15 +34,8 @@ def project(project):
     return project
 
 
-def latest(project):
-    return project.status().report["launches"][-1]
-
-
 def begin(project, script, *flags, **options):
-    command = [PREFLIGHT, *EXEC, *flags, "--", "sh", "-c", script]
-    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL} | options
-    project.started.append(subprocess.Popen(command, cwd=project.root, env=project.env, text=True, **options))
-    return project.started[-1]
+    return project.start(*EXEC, *flags, "--", "sh", "-c", script, **{"stderr": subprocess.DEVNULL} | options)
 
 
 def until(name):
@@ -82,15 +73,15 @@ def test_a_passed_variable_is_masked_although_the_command_assigns_it(project):
     project.settings(pass_env=["DSN"])
     project.run("approve")
     assert project.run(*RECORD, "env", f"DSN={SECRET}", "printenv", "DSN").out == f"{SECRET}\n"
-    assert Path(latest(project)["log"]).read_text() == "[secret]\n"
+    assert Path(project.launches()[-1]["log"]).read_text() == "[secret]\n"
 
 
 def test_another_agents_edits_are_not_taken_for_its_own(project):
-    idle = begin(project, f"echo ready; {until('go')}", "--record")
+    idle = begin(project, f"echo ready; {until('released')}", "--record")
     idle.stdout.readline()
     editing = project.run(*EXEC, "--role", "editor", "--record", "--", "touch", "new")
     assert "may be those of build" in editing.err
-    (project.outside / "go").touch()
+    release(project)
     idle.wait()
     report = project.status().report
     assert "may be those of editor" in report["launches"][0]["notes"][0]
@@ -105,7 +96,7 @@ def turn_off(project):
 def test_only_a_success_that_was_seen_gets_a_tick(project):
     turn_off(project)
     assert project.run(*EXEC, "--", "true").code == 0
-    launch = latest(project)
+    launch = project.launches()[-1]
     assert [launch[name] for name in ("ended", "exit_code", "timed_out", "changed_files", "log")] == [None] * 5
     assert "· build  ended    launch · status unknown" in project.run("status").out
     assert project.run("logs", launch["id"]).code == 3
@@ -117,10 +108,10 @@ def test_only_a_success_that_was_seen_gets_a_tick(project):
 
 def test_one_agents_success_hides_neither_a_failure_nor_an_unknown_end(project):
     turn_off(project)
-    failing = begin(project, f"echo begun; {until('go')}; exit 7", "--record")
+    failing = begin(project, f"echo begun; {until('released')}; exit 7", "--record")
     assert failing.stdout.readline() == "begun\n"
     assert project.run(*RECORD, "true").code == 0
-    (project.outside / "go").touch()
+    release(project)
     assert failing.wait() == 7
     assert "1 failed" in project.run("status", "--all").out
     assert project.run(*RECORD, "true").code == 0
@@ -172,7 +163,7 @@ def test_each_signal_arrives_once_and_death_by_one_is_passed_on(project):
     assert process.stdout.readline() == "SIGTERM\n"
     process.send_signal(signal.SIGUSR1)
     assert (process.stdout.read(), process.wait()) == ("", -signal.SIGKILL)
-    launch = latest(project)
+    launch = project.launches()[-1]
     assert (launch["exit_code"], launch["signal"]) == (137, "SIGKILL")
 
 
@@ -180,7 +171,7 @@ def test_a_timeout_ends_the_whole_tree_though_nobody_reads(project):
     daemon = f'{sys.executable} -c "import os, time; os.setsid(); time.sleep(900)"'
     script = f'trap "" TERM; (env -i {daemon} & echo $! > "$OUT/daemon"); exec yes'
     assert begin(project, script, "--timeout", "2").wait(60) == 124
-    launch = latest(project)
+    launch = project.launches()[-1]
     assert (launch["timed_out"], launch["exit_code"], launch["outcome"]) == (True, 124, "timed out")
     assert not is_alive(launch["pid"]) and not is_alive(int((project.outside / "daemon").read_text()))
 
@@ -204,7 +195,7 @@ def test_a_flood_reaches_its_stream_whole_and_its_log_keeps_both_ends(project):
     process = begin(project, f"echo first; head -c {size} /dev/zero; echo last", "--record")
     assert int(subprocess.check_output(["wc", "-c"], stdin=process.stdout)) == size + len("first\nlast\n")
     assert process.wait() == 0
-    log = Path(latest(project)["log"])
+    log = Path(project.launches()[-1]["log"])
     with log.open("rb") as file:
         assert file.readline() == b"first\n"
         file.seek(HEAD_BYTES)
@@ -215,7 +206,7 @@ def test_a_flood_reaches_its_stream_whole_and_its_log_keeps_both_ends(project):
 def test_logs_prints_a_line_that_spans_several_reads(project):
     project.run(*RECORD, sys.executable, "-c", "print('a' + 'é\\x1b[1m' * 500_000); print('end', end='')")
     assert project.run("logs", "build").out == f"a{'é' * 500_000}\nend\n"
-    assert f"{latest(project)['id']} (build)" in project.run("logs", "mistyped").err
+    assert f"{project.launches()[-1]['id']} (build)" in project.run("logs", "mistyped").err
 
 
 @pytest.mark.real_parts
@@ -224,9 +215,9 @@ def test_a_disk_that_fills_costs_the_agent_nothing_and_the_result_is_kept(projec
         preflight exec --phase build --record -- sh -c 'yes | head -c 5000000; exit 7' | wc -c
         preflight status --json"""
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script]
-    ended = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True, check=False)
-    count, _, report = ended.stdout.partition("\n")
-    assert count == "5000000", ended.stderr
+    ended = project.call(*command)
+    count, _, report = ended.out.partition("\n")
+    assert count == "5000000", ended.err
     [launch] = json.loads(report)["launches"]
     assert (launch["exit_code"], launch["notes"]) == (7, ["Its log is incomplete: No space left on device."])
 
@@ -235,14 +226,12 @@ def test_a_worktree_that_is_deleted_under_its_agent_keeps_the_result_and_stays_d
     night.approve(check("ok", "true"))
     project.commit()
     folder = project.root.with_name("cart")
-    project.git("worktree", "add", "-q", str(folder))
-    with closing(Project(folder, project.outside)) as worktree:
-        worktree.env = project.env
-        process = begin(worktree, f"echo first; {until('go')}; echo second; exit 3", "--record", "--report", "out/r")
-        assert process.stdout.readline() == "first\n"
-        project.git("worktree", "remove", "--force", str(folder))
-        (project.outside / "go").touch()
-        assert (process.stdout.read(), process.wait(), folder.exists()) == ("second\n", 3, False)
+    worktree = project.worktree(folder)
+    process = begin(worktree, f"echo first; {until('released')}; echo second; exit 3", "--record", "--report", "out/r")
+    assert process.stdout.readline() == "first\n"
+    project.git("worktree", "remove", "--force", str(folder))
+    release(project)
+    assert (process.stdout.read(), process.wait(), folder.exists()) == ("second\n", 3, False)
     text = night.event(1)["text"]
     assert "It exited 3" in text and Path(text.rpartition("Its output is in ")[2]).read_text() == "first\nsecond\n"
     [launch] = read_launches(Store.of(folder, project.state))
@@ -262,7 +251,7 @@ def test_the_python_api_starts_its_own_child_whatever_the_settings_say(project):
     project.run("approve")
     places = {"project": project.root, "state_dir": project.state, "env": project.env}
     assert preflight_tui.launch("build", ["sh", "-c", "exit 7"], **places).wait() == 7
-    launch = latest(project)
+    launch = project.launches()[-1]
     assert (launch["outcome"], launch["log"]) == ("unknown", None)
 
 
@@ -280,23 +269,23 @@ def test_a_log_that_cannot_grow_costs_the_agent_nothing(project):
 
     process = begin(project, "yes | head -c 5000000", "--record", preexec_fn=limit)
     assert (len(process.stdout.read()), process.wait()) == (5_000_000, 0)
-    assert latest(project)["notes"] == ["Its log is incomplete: File too large."]
+    assert project.launches()[-1]["notes"] == ["Its log is incomplete: File too large."]
 
 
 def test_a_killed_recorder_leaves_the_agent_its_streams_and_shows_no_success(project):
-    process = begin(project, f"echo first; {until('go')}; echo second", "--record")
+    process = begin(project, f"echo first; {until('released')}; echo second", "--record")
     assert process.stdout.readline() == "first\n"
-    launch = wait_for(lambda: (found := latest(project))["log"] and found)
+    launch = wait_for(lambda: (found := project.launches()[-1])["log"] and found)
     following = project.start("logs", "-f", "build")
     assert following.stdout.readline() == "first\n"
     process.kill()
     process.wait()
     project.run("clean")
-    assert latest(project)["status"] == "running"
-    (project.outside / "go").touch()
+    assert project.launches()[-1]["status"] == "running"
+    release(project)
     assert process.stdout.read() == "second\n"
     assert "unknown status" in project.finish(following).err
-    launch = latest(project)
+    launch = project.launches()[-1]
     assert (launch["status"], launch["exit_code"], launch["outcome"]) == ("ended", None, "lost")
     assert Path(launch["log"]).read_text() == "first\nsecond\n"
     project.run("clean")
@@ -319,7 +308,7 @@ def test_the_oldest_logs_make_room(project):
         project.run(*RECORD, "echo", "12345")
     store = Store.of(project.root, project.state)
     prune_launch_logs(store, room=10)
-    old, new = project.status().report["launches"]
+    old, new = project.launches()
     assert (old["log"], old["exit_code"], new["log"]) == (None, 0, str(store.folder / log_name(new["id"])))
 
 

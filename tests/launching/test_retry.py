@@ -3,7 +3,6 @@
 import resource
 import shutil
 import signal
-from contextlib import closing
 
 import psutil
 import pytest
@@ -11,8 +10,8 @@ import pytest
 from preflight_tui.launching import hold
 from tests.support import setup_steps
 from tests.support.agents import install_as_agent
-from tests.support.night import LAUNCH, Night
-from tests.support.projects import Project, shell, wait_for
+from tests.support.night import Night
+from tests.support.projects import EXEC, shell, wait_for
 from tests.support.workers import in_worker, role
 
 
@@ -37,7 +36,7 @@ def test_a_night_of_one_failure_is_told_once_and_keeps_earlier_history(project, 
     assert [night.report[key] for key in ("launched", "held", "cause")] == [False, True, "blocked"]
     assert night.report["launches"][0]["status"] == "held"
     night.after_probes(6)
-    assert project.status().report["launches"][0]["status"] == "held"
+    assert project.launches()[0]["status"] == "held"
     night.up.touch()
     outcome = project.finish(process)
     assert (outcome.code, outcome.out, night.kinds) == (0, "launched\n", ["held", "released", "succeeded"])
@@ -78,8 +77,8 @@ def test_a_retry_neither_approves_nor_lifts_a_pause(project, night):
 
 def test_a_retry_does_not_run_a_step_whose_files_an_agent_may_have_edited(project):
     setup_steps.configure(project, setup_steps.step(project))
-    assert project.run(*LAUNCH, "--", "sh", "-c", "echo 2 > lock").code == 0
-    outcome = project.run(*LAUNCH, "--retry", "0.01", "--wait-timeout", "1", "--", "true")
+    assert project.run(*EXEC, "--", "sh", "-c", "echo 2 > lock").code == 0
+    outcome = project.run(*EXEC, "--retry", "0.01", "--wait-timeout", "1", "--", "true")
     assert (outcome.code, setup_steps.runs(project)) == (125, ["packages"])
     assert "lock changed since an agent was launched here" in outcome.err
 
@@ -117,12 +116,11 @@ def test_a_worktree_that_is_deleted_ends_its_hold_and_stays_deleted(project, nig
     night.approve(notify=["sh", script.name], inputs=[script.name])
     project.commit()
     folder = project.root.with_name("cart")
-    project.git("worktree", "add", "-q", str(folder))
-    with closing(Project(folder, project.outside)) as worktree:
-        process = worktree.start(*LAUNCH, "--wait", "--report", "out/report.json", "--", "true")
-        night.event(1)
-        project.git("worktree", "remove", "--force", str(folder))
-        outcome = worktree.finish(process)
+    worktree = project.worktree(folder)
+    process = worktree.start(*EXEC, "--wait", "--report", "out/report.json", "--", "true")
+    night.event(1)
+    project.git("worktree", "remove", "--force", str(folder))
+    outcome = worktree.finish(process)
     assert (outcome.code, night.kinds, folder.exists()) == (125, ["held", "refused"], False)
     assert f"{folder} was deleted or moved" in outcome.err
     assert f"{folder} was deleted or moved" in night.event(2)["text"]
@@ -147,7 +145,7 @@ def test_a_retry_starts_a_rehearsed_agent_only_for_its_own_failing_check(agents,
     install_as_agent(agents, "codex", f"#!/bin/sh\necho \"$1\" >> '{calls}'\nexec '{real}' \"$@\"\n")
     worker = role("codex exec -s workspace-write", probe="rehearsal")
     night.approve(in_worker("fine", "true"), shell("db", "false", execution=failing), workers={"builder": worker})
-    process = agents.start(*LAUNCH, "--retry", "1", "--arg", "Go", env={"LOCAL_API_KEY": "made-up-key-0123"})
+    process = agents.start(*EXEC, "--retry", "1", "--arg", "Go", env={"LOCAL_API_KEY": "made-up-key-0123"})
     night.event(1)
     calls.write_text("")
     wait_for(lambda: attempts(agents)[-1] > 2)

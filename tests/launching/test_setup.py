@@ -2,17 +2,14 @@
 
 import json
 import shutil
-import subprocess
-from contextlib import closing
 
 import pytest
 
 from preflight_tui.live.project import OpenProject
 from tests.support.live import opened, row, settles
-from tests.support.projects import Project, check, real_part, wait_for
+from tests.support.projects import EXEC, check, real_part, wait_for
 from tests.support.setup_steps import configure, entry, runs, step
 
-EXEC = ("exec", "--phase", "build")
 EDITED = "lock changed since an agent was launched here"
 
 
@@ -25,7 +22,7 @@ def edited(project):
 
 
 def launch_states(project):
-    return [launch["status"] for launch in project.status().report["launches"]]
+    return [launch["status"] for launch in project.launches()]
 
 
 @pytest.mark.real_parts
@@ -36,7 +33,7 @@ def test_a_new_worktree_goes_from_nothing_to_a_launch_in_one_command(project):
     project.write("agent/package.json", json.dumps({"name": "agent", "version": "1.0.0", "bin": "index.js"}))
     project.write("agent/index.js", "#!/usr/bin/env node\nconsole.log('at work')\n", mode=0o755)
     install = ["pnpm", "install", "--offline"]
-    subprocess.run([*install, "--lockfile-only"], cwd=project.root, env=project.env, check=True)
+    project.output(*install, "--lockfile-only")
     packages = {"id": "packages", "argv": [*install, "--frozen-lockfile"], "creates": "node_modules"}
     project.manifest(check("imports", "node", "-e", "require('agent')"))
     project.settings(
@@ -45,12 +42,10 @@ def test_a_new_worktree_goes_from_nothing_to_a_launch_in_one_command(project):
     )
     project.run("approve")
     project.commit()
-    project.git("worktree", "add", "-q", "../tree")
-    with closing(Project(project.root.with_name("tree"), project.outside)) as tree:
-        tree.env = project.env
-        launched = tree.run(*EXEC)
-        assert (launched.code, launched.out) == (0, "at work\n"), launched
-        assert not tree.git("status", "--porcelain")
+    tree = project.worktree("tree")
+    launched = tree.run(*EXEC)
+    assert (launched.code, launched.out) == (0, "at work\n"), launched
+    assert not tree.git("status", "--porcelain")
     assert not (project.root / "node_modules/agent").exists()
 
 

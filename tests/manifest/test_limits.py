@@ -1,7 +1,6 @@
 """Huge files get a refusal that names a limit, from the real command with 500 MB of address space."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -40,7 +39,7 @@ def validate(project, document, suffix, text):
         project.settings(**{document: name})
     project.write(name, text)
     command = ["sh", "-c", 'ulimit -v 500000; exec "$0" validate', PREFLIGHT]
-    return subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True, check=False)
+    return project.call(*command)
 
 
 CASES = {
@@ -65,8 +64,8 @@ SETTINGS_CASES = {
 
 
 def assert_refused(done, message):
-    output = done.stdout + done.stderr
-    assert done.returncode == 2 and message in output, output[-1000:]
+    output = done.out + done.err
+    assert done.code == 2 and message in output, output[-1000:]
     assert len(output.splitlines()) < MAX_FAULTS + 10
 
 
@@ -92,4 +91,4 @@ def test_twenty_thousand_annotated_inputs_are_accepted(project, suffix):
     pin = {"type": "file", "mode": "0644", "size": 1, "sha256": "ab" * 32, "note": "[a, b], {c: d}, " * 4}
     inputs = [pin | {"path": f"{'folder/' * 10}{number}"} for number in range(20_000)]
     done = validate(project, "preflight", suffix, manifest(f'{CHECKS}, "inputs": {json.dumps(inputs)}'))
-    assert done.returncode == 0, done.stderr[-1000:]
+    assert done.code == 0, done.err[-1000:]

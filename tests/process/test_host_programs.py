@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from preflight_tui.common.descriptors import is_held
-from tests.support.projects import PREFLIGHT, Outcome, check, is_alive, shell, wait_for
+from tests.support.projects import check, is_alive, release, shell, wait_for
 
 LAUNCH = """
 import os, signal, sys, threading, time
@@ -50,20 +50,12 @@ def launch_in(host, shop):
         print(future.result())
     """
     script = "\n".join(map(textwrap.dedent, (LAUNCH, HOSTS[host], rest)))
-    return subprocess.check_output([sys.executable, "-c", script], cwd=shop.root, env=shop.env, text=True)
-
-
-def ignoring_sigchld(shop, *arguments):
-    def ignore():
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-
-    options = {"cwd": shop.root, "env": shop.env, "capture_output": True, "text": True}
-    return Outcome(subprocess.run([PREFLIGHT, *arguments], preexec_fn=ignore, check=False, **options))
+    return shop.output(sys.executable, "-c", script)
 
 
 def test_the_command_gives_true_verdicts_with_sigchld_ignored(shop):
     shop.manifest(shell("bad", "exit 1"), check("good", sys.executable, "-c", SIGCHLD_IS_DEFAULT))
-    outcome = ignoring_sigchld(shop, "check", "--json")
+    outcome = shop.check(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
     assert (outcome.code, outcome["bad"]["status"], outcome["good"]["status"]) == (1, "BLOCKED", "READY")
     assert [probe["exit_code"] for probe in outcome["bad"]["probes"]] == [1, 1]
 
@@ -152,7 +144,7 @@ def locks(shop):
 
 def test_a_forked_pool_holds_no_lock_after_the_launch(shop, forked):
     assert list(map(is_held, locks(shop))) == [True, True, True]
-    shop.release()
+    release(shop)
     assert forked.stdout.readline() == "launched\n"
     assert list(map(is_held, locks(shop))) == [False, False]
     assert shop.check("--force").code == 0
@@ -185,4 +177,4 @@ def test_forks_at_any_moment_never_hold_up_a_launch(shop):
             os.close(writer)
     """
     command = [sys.executable, "-c", LAUNCH + textwrap.dedent(rest)]
-    assert subprocess.check_output(command, cwd=shop.root, env=shop.env, text=True) == "launched\n"
+    assert shop.output(*command) == "launched\n"

@@ -2,13 +2,12 @@
 
 import os
 import signal
-import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.projects import PREFLIGHT, Outcome, is_alive, shell, wait_for
+from tests.support.projects import PREFLIGHT, is_alive, release, shell, until_released, wait_for
 
 WORKSPACE_ONLY = "case $PWD in */.preflight/*) exit;; esac"
 
@@ -33,8 +32,7 @@ def ids_in(path):
 def check_without(capability, shop):
     """Check as a user who lacks one of root's powers."""
     prefix = ["setpriv", f"--bounding-set=-{capability}", f"--inh-caps=-{capability}"] if os.geteuid() == 0 else []
-    command = [*prefix, PREFLIGHT, "check", "--json"]
-    return Outcome(subprocess.run(command, cwd=shop.root, env=shop.env, capture_output=True, text=True, check=False))
+    return shop.call(*prefix, PREFLIGHT, "check", "--json")
 
 
 def test_800_background_processes_are_all_gone(shop, started):
@@ -88,14 +86,14 @@ def test_a_process_that_cannot_be_ended_blocks_its_own_check_by_name(shop, start
 
 def test_the_daemon_of_a_probe_running_beside_it_is_spared(shop, started):
     daemon = f"(env -i setsid sh -c 'echo $$; exec sleep 300 >&-' &) | cat >> '{started}'"
-    slow = f"{WORKSPACE_ONLY}; {daemon}; until [ -e '{shop.outside}/go' ]; do sleep 0.02; done"
+    slow = until_released(shop, f"{WORKSPACE_ONLY}; {daemon}")
     quick = f"{WORKSPACE_ONLY}; until [ -s '{started}' ]; do sleep 0.02; done; {daemon}"
     shop.manifest(shell("slow", slow), shell("quick", quick))
     running = shop.start("check", "--jobs", "2")
     wait_for(lambda: len(ids_in(started)) == 2)
     wait_for(lambda: [probe["status"] for probe in shop.status()["quick"]["probes"]] == ["READY"])
     assert list(map(is_alive, ids_in(started))) == [True, False]
-    shop.release()
+    release(shop)
     assert shop.finish(running).code == 0
     assert not any(map(is_alive, ids_in(started)))
 

@@ -11,7 +11,7 @@ from preflight_tui.process.command import Command, Exit, StartError
 from preflight_tui.process.marked_tree import MarkedTree
 from preflight_tui.process.supervisor import Supervisor
 from tests.support.in_process import log_of
-from tests.support.projects import PREFLIGHT, check, is_alive, shell, wait_for
+from tests.support.projects import PREFLIGHT, check, is_alive, release, shell, wait_for
 
 SETSID = f"'{sys.executable}' -Sc 'import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])'"
 STUBBORN = "trap '' TERM; echo $$; while :; do sleep 1; done"
@@ -66,7 +66,7 @@ def test_one_probes_end_spares_anothers_processes(shop):
     wait_for(lambda: [probe["status"] for probe in shop.status()["quick"]["probes"]] == ["READY"])
     assert is_alive(slow)
     assert log_of(shop.status()["slow"]) == "held\n"
-    shop.release()
+    release(shop)
     assert shop.finish(running).code == 0
 
 
@@ -87,8 +87,7 @@ def test_a_probe_gets_none_of_our_input(shop):
     reader, writer = os.pipe()
     with open(reader, "rb", 0) as keys, open(writer, "wb", 0) as typist:
         typist.write(b"q")
-        command = [PREFLIGHT, "check"]
-        subprocess.run(command, cwd=shop.root, env=shop.env, stdin=keys, capture_output=True, check=True)
+        shop.output(PREFLIGHT, "check", stdin=keys)
         assert keys.read(1) == b"q"
 
 

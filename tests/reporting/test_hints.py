@@ -3,8 +3,8 @@
 import hashlib
 import json
 import socket
-import subprocess
 import sys
+import venv
 
 import pytest
 
@@ -31,8 +31,8 @@ def python(name, code):
     return check(name, "{python}", "-c", code)
 
 
-def venv(project):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+def make_venv(project):
+    venv.create(project.root / ".venv", symlinks=True)
     project.write(".gitignore", ".venv\n")
     return next(project.root.glob(".venv/lib/*/site-packages"))
 
@@ -114,7 +114,7 @@ def test_what_depends_on_the_workspaces_path(project):
     project.write(".gitignore", "*.sock\n")
     project.write("stale.sock")
     project.write(".envrc")
-    subprocess.run(["direnv", "allow"], cwd=project.root, env=project.env, check=True)
+    project.output("direnv", "allow")
     name = "s" * (100 - len(f"{project.root}/.sock"))
     bind = f"import os, socket; socket.socket(socket.AF_UNIX).bind(os.path.abspath('{name}.sock'))  # not stale.sock"
     project.manifest(python("socket", bind), check("direnv", "direnv", "exec", ".", "true"))
@@ -169,7 +169,7 @@ def test_the_browser_is_missing(shop, executable):
 
 
 def test_a_python_package_but_not_a_wrong_name_inside_one(project):
-    venv(project)
+    make_venv(project)
     project.write("shop/__init__.py")
     project.manifest(
         python("import", "import absent.part"),
@@ -185,7 +185,7 @@ def test_a_python_package_but_not_a_wrong_name_inside_one(project):
 
 
 def test_a_worker_does_not_activate_the_virtual_environment(shop):
-    (venv(shop) / "shoplib.py").touch()
+    (make_venv(shop) / "shoplib.py").touch()
     shop.write(".venv/bin/shop-tool", "#!/bin/sh\n", 0o755)
     shop.manifest(
         in_worker("program", "shop-tool"), check("module", "python3", "-c", "import shoplib", execution="worker")

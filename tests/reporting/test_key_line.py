@@ -1,7 +1,6 @@
 """The line of output that matters, from the real failures of real tools."""
 
 import os
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -92,8 +91,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def outcome(tmp_path_factory):
     folder = tmp_path_factory.mktemp("key-line")
-    with closing(Project(folder / "shop", folder / "outside")) as project:
-        project.git("init", "-q")
+    with Project.new_repository(folder) as project:
         project.env |= {
             "PATH": f"{real_part('node_modules/.bin')}:{project.env['PATH']}",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),

@@ -80,7 +80,7 @@ def test_a_recorded_launch_and_a_setup_step_keep_their_records(shop, version):
     release = ROOT / "tests/fixtures" / version
     shutil.copytree(release / "project", shop.root, dirs_exist_ok=True)
     shutil.copytree(release / "state", Store.of(shop.root, shop.state).folder)
-    launch = shop.status().report["launches"][0]
+    launch = shop.launches()[0]
     assert (launch["outcome"], launch["exit_code"], launch["changed_files"]) == ("failed", 7, ["notes.txt"])
     assert "working" in shop.run("logs", launch["id"]).out
     (steps,) = (release / "state/setup").glob("*.steps.json")

@@ -3,17 +3,11 @@
 import ctypes
 import os
 import resource
-import subprocess
 from functools import partial
 
 import pytest
 
-from tests.support.projects import PREFLIGHT, Outcome, check, shell
-
-
-def run_after(prepare, shop, *arguments):
-    options = {"cwd": shop.root, "env": shop.env, "capture_output": True, "text": True}
-    return Outcome(subprocess.run([PREFLIGHT, *arguments], preexec_fn=prepare, check=False, **options))
+from tests.support.projects import check, shell
 
 
 def fill_disk_at(size):
@@ -58,7 +52,7 @@ def test_state_may_not_lie_in_the_repository(shop):
 )
 def test_a_full_disk_gives_no_verdict_and_the_next_attempt_works(shop, size, script, named):
     shop.manifest(shell("a", script))
-    outcome = run_after(fill_disk_at(size), shop, "check", "--json")
+    outcome = shop.run("check", "--json", preexec_fn=fill_disk_at(size))
     assert outcome.code == 2
     assert named in outcome.report["errors"][0]
     assert shop.status().code == 3
@@ -71,10 +65,10 @@ def test_a_full_disk_launches_nothing_even_where_all_could_be_reused(shop, size)
     shop.manifest(check("a", "true"))
     shop.check()
     launch = ["exec", "--phase", "build", "--", "echo", "launched"]
-    refused = run_after(fill_disk_at(size), shop, *launch)
+    refused = shop.run(*launch, preexec_fn=fill_disk_at(size))
     assert (refused.code, refused.out) == (125, "")
     assert str(shop.store) in refused.err
-    assert run_after(None, shop, *launch).out == "launched\n"
+    assert shop.run(*launch).out == "launched\n"
 
 
 def test_a_read_only_state_directory_gives_no_verdict_and_no_launch(shop):
@@ -83,8 +77,8 @@ def test_a_read_only_state_directory_gives_no_verdict_and_no_launch(shop):
     paths = [shop.store, *shop.store.rglob("*")]
     for path in paths:
         path.chmod(0o500)
-    outcome = run_after(obey_permissions, shop, "check")
-    launch = run_after(obey_permissions, shop, "exec", "--phase", "build", "--", "echo", "launched")
+    outcome = shop.run("check", preexec_fn=obey_permissions)
+    launch = shop.run("exec", "--phase", "build", "--", "echo", "launched", preexec_fn=obey_permissions)
     assert (outcome.code, launch.code, launch.out) == (2, 125, "")
     assert str(shop.store) in outcome.err
     assert str(shop.store) in launch.err
@@ -98,7 +92,7 @@ def test_a_copy_that_a_probe_locked_is_still_removed(shop):
     shared = shop.at(shop.outside).write("shared", mode=0o444)
     lock = f"mkdir -p cache/a; ln '{shared}' cache/a/b; chmod 0 cache/a cache"
     shop.manifest(shell("a", f"case $PWD in */.preflight/*) {lock};; esac"))
-    assert run_after(obey_permissions, shop, "check").code == 0
+    assert shop.run("check", preexec_fn=obey_permissions).code == 0
     assert shop.copies() == []
     assert shared.stat().st_mode & 0o777 == 0o444
 
@@ -106,4 +100,4 @@ def test_a_copy_that_a_probe_locked_is_still_removed(shop):
 def test_source_that_cannot_be_read_blocks_by_name(shop):
     shop.manifest(check("a", "true"))
     shop.write("locked", "x", 0)
-    assert "locked can't be read" in run_after(obey_permissions, shop, "check", "--json")["a"]["reason"]
+    assert "locked can't be read" in shop.run("check", "--json", preexec_fn=obey_permissions)["a"]["reason"]

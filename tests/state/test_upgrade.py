@@ -8,7 +8,7 @@ import pytest
 
 from preflight_tui.state.approval import APPROVAL
 from preflight_tui.state.store import Store, seal, unseal
-from tests.support.projects import ROOT, SETTINGS
+from tests.support.projects import ROOT, SETTINGS, replace
 
 MANIFEST = "qualification/preflight.yaml"
 UNSAID = "{id: unsaid, "
@@ -21,12 +21,6 @@ def upgraded(shop, fixture="0.3.0-approvals/recorded"):
     shutil.copytree(folder / "state", Store.of(shop.root, shop.state).folder)
     shop.commit()
     return shop
-
-
-def edit(shop, name, old, new):
-    text = (shop.root / name).read_text()
-    assert old in text
-    shop.write(name, text.replace(old, new))
 
 
 def unapproved(shop):
@@ -46,7 +40,7 @@ def reused(shop):
 
 def is_recorded(shop):
     assert shop.finish(shop.start("exec", "--phase", "build", "--", "true")).code == 0
-    return shop.status().report["launches"][-1]["outcome"] != "unknown"
+    return shop.launches()[-1]["outcome"] != "unknown"
 
 
 @pytest.mark.parametrize("name", ["recorded", "unrecorded"])
@@ -55,7 +49,7 @@ def test_only_what_a_file_said_is_kept_and_nothing_needs_approval(shop, name, is
     """The files of `unrecorded` got a comment after their approval, which 0.3.0 then saw."""
     upgraded(shop, f"0.3.0-approvals/{name}")
     approval = (shop.store / APPROVAL).read_bytes()
-    here = shop.at(shop.worktree("cart").root) if is_worktree else shop
+    here = shop.worktree("cart") if is_worktree else shop
     assert here.status().report["errors"] == []
     assert reused(here) == ["said"]
     assert is_recorded(here) == (name == "recorded")
@@ -66,25 +60,25 @@ def test_only_what_a_file_said_is_kept_and_nothing_needs_approval(shop, name, is
 @pytest.mark.parametrize("is_worktree", [False, True])
 def test_loosening_a_file_after_the_upgrade_needs_approval(shop, has_run_since, is_worktree):
     upgraded(shop)
-    here = shop.at(shop.worktree("cart").root) if is_worktree else shop
+    here = shop.worktree("cart") if is_worktree else shop
     if has_run_since:
         assert unapproved(here) == []
-    edit(here, MANIFEST, UNSAID, f"{UNSAID}reuse: true, ")
-    edit(here, SETTINGS, "jobs: 2", "jobs: 2\nrecord: false")
+    replace(here, MANIFEST, UNSAID, f"{UNSAID}reuse: true, ")
+    replace(here, SETTINGS, "jobs: 2", "jobs: 2\nrecord: false")
     for _ in range(2):
         assert {"checks[unsaid].reuse", "record"} <= set(unapproved(here))
     here.git("checkout", ".")
     assert reused(here) == ["said"]
-    edit(here, MANIFEST, UNSAID, f"{UNSAID}reuse: true, ")
+    replace(here, MANIFEST, UNSAID, f"{UNSAID}reuse: true, ")
     assert here.run("approve").code == 0
     assert reused(here) == ["unsaid", "said"]
 
 
 def test_a_change_that_awaits_approval_is_the_only_one_and_can_be_undone(shop):
     upgraded(shop)
-    edit(shop, SETTINGS, "jobs: 2", "jobs: 3")
+    replace(shop, SETTINGS, "jobs: 2", "jobs: 3")
     assert unapproved(shop) == ["jobs"]
-    edit(shop, MANIFEST, "never, phase: build", "never, phase: validate")
+    replace(shop, MANIFEST, "never, phase: build", "never, phase: validate")
     assert unapproved(shop) == ["checks[never].phase", "jobs"]
     shop.git("checkout", ".")
     assert reused(shop) == ["said"]
@@ -93,9 +87,9 @@ def test_a_change_that_awaits_approval_is_the_only_one_and_can_be_undone(shop):
 def test_a_later_comment_needs_no_approval_in_any_checkout(shop):
     upgraded(shop, "0.3.0-approvals/unrecorded")
     shop.check()
-    for here in (shop.at(shop.worktree("cart").root), shop):
+    for here in (shop.worktree("cart"), shop):
         for name in (MANIFEST, SETTINGS):
-            edit(here, name, "This comment", "Another comment")
+            replace(here, name, "This comment", "Another comment")
         assert reused(here) == ["said"]
 
 

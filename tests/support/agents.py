@@ -13,7 +13,7 @@ from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.state.caches import HASHES
 from preflight_tui.state.store import Store
 from tests.support.endpoint import ModelEndpoint
-from tests.support.in_process import QuickProject
+from tests.support.in_process import InProcessProject
 from tests.support.network import may_start_agents
 from tests.support.projects import Project, node_compile_cache, real_part
 
@@ -134,7 +134,7 @@ class Agents(Project):
         (self.opencode_home / "opencode.json").write_text(json.dumps(config | fields))
 
 
-class QuickAgents(Agents, QuickProject):
+class CachedAgents(Agents, InProcessProject):
     """Shares what it can with earlier tests, so it is of no use for measuring."""
 
     _last_hashes = b""
@@ -143,24 +143,24 @@ class QuickAgents(Agents, QuickProject):
         super().__init__(root, outside, endpoint)
         self.env |= _FOR_SHORT_RUNS | {"NODE_COMPILE_CACHE": node_compile_cache()}
 
-    def run(self, *arguments, env=None, cwd=None, input=""):
+    def run(self, *arguments, **options):
         self._share_hashes_with(arguments)
-        return super().run(*arguments, env=env, cwd=cwd, input=input)
+        return super().run(*arguments, **options)
 
-    def start(self, *arguments, env=None):
+    def start(self, *arguments, **options):
         self._share_hashes_with(arguments)
-        return super().start(*arguments, env=env)
+        return super().start(*arguments, **options)
 
     def close(self):
         super().close()
         if self._hashes_path.exists():
-            QuickAgents._last_hashes = self._hashes_path.read_bytes()
+            CachedAgents._last_hashes = self._hashes_path.read_bytes()
 
     def share_hashes(self):
         """An agent is hundreds of megabytes, so each project starts with the cache of hashes that the last one left."""
-        if QuickAgents._last_hashes and not self._hashes_path.exists():
+        if CachedAgents._last_hashes and not self._hashes_path.exists():
             Store.of(self.root, self.state).create()
-            self._hashes_path.write_bytes(QuickAgents._last_hashes)
+            self._hashes_path.write_bytes(CachedAgents._last_hashes)
 
     def _share_hashes_with(self, arguments):
         if arguments[:1] in (("check",), ("exec",), ("fix",), ("resume",)):
@@ -216,7 +216,7 @@ def install_wrapper(project, name):
 
 
 @contextmanager
-def agent_project(kind=QuickAgents):
+def agent_project(kind=CachedAgents):
     # Not in the temp folder: Codex lets a sandbox write there, and objects to a home there.
     with tempfile.TemporaryDirectory(prefix="preflight-test-", dir="/var/tmp") as name, ModelEndpoint() as endpoint:
         folder = Path(name).resolve()

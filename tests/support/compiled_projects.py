@@ -8,11 +8,6 @@ import yaml
 from tests.support.projects import SETTINGS
 
 
-def write_all(project, files):
-    for name, content in files.items():
-        project.write(name, content)
-
-
 def statuses(outcome):
     return {entry["id"]: entry["status"] for entry in outcome.report["checks"]}
 

@@ -14,7 +14,7 @@ from preflight_tui.live.project import OpenOverview, OpenProject
 from preflight_tui.live.watched_overview import WatchedOverview
 from preflight_tui.live.watched_project import WatchedProject
 from preflight_tui.verdict.run import find_run
-from tests.support.projects import polling_gap
+from tests.support.projects import polling_gap, release, until_released  # noqa: F401 (for scripts/screenshots.py)
 
 
 class Viewer:
@@ -108,12 +108,3 @@ async def overview(project, size=(140, 40), *, watch=False):
         app = Console(lambda: (OverviewScreen if watch else OperatorOverviewScreen)(projects))
         async with app.run_test(size=size, notifications=True) as pilot:
             yield OverviewOperator(app, pilot)
-
-
-def until_released(project, before=""):
-    """Shell that waits until `release(project)`."""
-    return f"{before}\nwhile [ ! -e '{project.outside}/released' ]; do sleep 0.02; done"
-
-
-def release(project):
-    (project.outside / "released").touch()

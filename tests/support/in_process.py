@@ -12,7 +12,7 @@ import pytest
 
 from preflight_tui.cli import main
 from preflight_tui.common.signals import ENDING_SIGNALS
-from tests.support.projects import Outcome, Project, shell, wait_for
+from tests.support.projects import Outcome, Project, shell
 
 
 def run_in_process(project, arguments, env, cwd):
@@ -33,58 +33,12 @@ def run_in_process(project, arguments, env, cwd):
     return Outcome(subprocess.CompletedProcess(arguments, code, *texts))
 
 
-class QuickProject(Project):
-    def run(self, *arguments, env=None, cwd=None, input=""):
-        """Only a launch, or a command with its own input or /etc, is worth a new interpreter."""
-        if self.prefix or input or "exec" in arguments:
-            return super().run(*arguments, env=env, cwd=cwd, input=input)
+class InProcessProject(Project):
+    def run(self, *arguments, env=None, cwd=None, **options):
+        """Only a launch, or a command with its own streams, limits or /etc, is worth a new interpreter."""
+        if self.prefix or options or "exec" in arguments:
+            return super().run(*arguments, env=env, cwd=cwd, **options)
         return run_in_process(self, arguments, env, cwd)
-
-
-class Shop(Project):
-    def run(self, *arguments, env=None, cwd=None):
-        return run_in_process(self, arguments, env, cwd)
-
-    def at(self, root):
-        """Another folder as the project, with the same home and state directory."""
-        return Shop(root, self.outside)
-
-    @property
-    def store(self):
-        (folder,) = self.state.iterdir()
-        return folder
-
-    def counted(self, name, script="true", **fields):
-        """A check whose probes show in `probes`."""
-        return shell(name, f"echo {name} >> '{self.outside}/probes'; {script}", **fields)
-
-    def probes(self):
-        """The counted checks that were probed since the last call, once for each probe."""
-        path = self.outside / "probes"
-        names = path.read_text().split() if path.exists() else []
-        path.unlink(missing_ok=True)
-        return names
-
-    def held(self, name, context="workspace", **fields):
-        """A check whose probe in that context lasts until `release`."""
-        place = "in_copy=no; case $PWD in */.preflight/*) in_copy=yes;; esac"
-        gate = f"echo $$ > '{self.outside}/{name}.pid'; until [ -e '{self.outside}/go' ]; do sleep 0.02; done"
-        wanted = "yes" if context == "copy" else "no"
-        return self.counted(name, f"{place}; if [ $in_copy = {wanted} ]; then echo held; {gate}; fi", **fields)
-
-    def pid_of(self, name):
-        path = self.outside / f"{name}.pid"
-        return int(wait_for(lambda: path.exists() and path.read_text().strip()))
-
-    def release(self):
-        (self.outside / "go").touch()
-
-    def copies(self):
-        return [*self.root.glob(".preflight/[0-9]*"), *self.root.glob(".preflight/*.tmp")]
-
-
-def contents(folder):
-    return {path: (path.stat().st_mode, path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
 
 
 def statuses(entry):

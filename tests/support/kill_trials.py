@@ -3,15 +3,15 @@
 import random
 import subprocess
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from tests.support.agents import agent_project
-from tests.support.in_process import Shop, contents
-from tests.support.projects import is_alive, shell, wait_for
+from tests.support.in_process import InProcessProject
+from tests.support.projects import contents, is_alive, shell, wait_for
 from tests.support.workers import role
 
 WORK = "sleep 900 & sleep 0.05"
@@ -48,14 +48,14 @@ class Trials:
             killed = time.monotonic()
             orphans, status = _processes_of(shop), shop.status()
             wait_for(lambda: not _processes_of(shop))
-            trial = Trial(status.report["status"], len(orphans), time.monotonic() - killed, bool(_copies(shop)))
+            trial = Trial(status.report["status"], len(orphans), time.monotonic() - killed, bool(shop.copies()))
 
             assert trial.status in ("PENDING", "INTERRUPTED", "BLOCKED"), status
             assert "RUNNING" not in status.out, status
             assert status["unclean"]["status"] != "READY", status
             after = shop.check()
             assert [entry["status"] for entry in after.report["checks"]] == ["READY", "BLOCKED", "READY"], after
-            assert _copies(shop) == []
+            assert shop.copies() == []
             assert _operators_files(shop) == before
             assert shop.git("--no-optional-locks", "status", "--porcelain") == " M src/0.py\n"
             return trial
@@ -66,10 +66,10 @@ class Trials:
         process.kill()
         process.wait()
 
+    @contextmanager
     def _shop(self, name):
-        shop = Shop(self._folder / f"{name}/shop", self._folder / f"{name}/outside")
-        shop.git("init", "-q", "-b", "main")
-        return closing(self._filled(shop))
+        with InProcessProject.new_repository(self._folder / str(name)) as shop:
+            yield self._filled(shop)
 
     def _filled(self, shop, **fields):
         for number in range(100):
@@ -114,13 +114,13 @@ class RecordedTrials(Trials):
             ended, orphans = time.monotonic(), _processes_of(shop)
             wait_for(lambda: not _processes_of(shop))
             seconds = time.monotonic() - ended
-            [launch] = shop.status().report["launches"]
+            [launch] = shop.launches()
             assert launch["status"] == "ended", launch
             assert launch["outcome"] in ("lost", "unknown", "succeeded" if had_finished else "lost"), launch
             assert (launch["exit_code"] is None) == (launch["outcome"] != "succeeded"), launch
             if launch["log"]:
                 assert len(Path(launch["log"]).read_text().split()) == self.LINES
-            return Trial(launch["outcome"], len(orphans), seconds, bool(_copies(shop)))
+            return Trial(launch["outcome"], len(orphans), seconds, bool(shop.copies()))
 
     def _begin(self, shop):
         shop.manifest(shell("first", "true"))
@@ -129,10 +129,6 @@ class RecordedTrials(Trials):
         recorder = shop.start("exec", "--phase", "build", "--record", "--", "sh", "-c", script)
         wait_for((shop.root / "started").exists)
         return recorder
-
-
-def _copies(shop):
-    return Shop.copies(shop)
 
 
 def _operators_files(shop):

@@ -2,9 +2,7 @@
 
 import json
 
-from tests.support.projects import shell, wait_for
-
-LAUNCH = ("exec", "--phase", "build")
+from tests.support.projects import EXEC, shell, wait_for
 
 
 class Night:
@@ -24,7 +22,7 @@ class Night:
         return outcome
 
     def start(self, *flags, env=None):
-        return self.project.start(*LAUNCH, "--report", self.report_path, *flags, "--", "echo", "launched", env=env)
+        return self.project.start(*EXEC, "--report", self.report_path, *flags, "--", "echo", "launched", env=env)
 
     def run(self, *flags, env=None):
         return self.project.finish(self.start(*flags, env=env))

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import subprocess
 import tarfile
 
 from tests.support.projects import node_compile_cache, real_part
@@ -18,11 +17,6 @@ _PROGRAMS = {
 _SCRIPTS = {"jest": "jest --coverage", "mocha": "mocha test", "vitest": "vitest --globals", "node": "node --test"}
 _OLD = ("pnpm 10", "yarn 1")
 _IGNORED = "node_modules/\ndist/\n.pnp.*\n.yarn/\n"
-
-
-def sh(project, command):
-    done = subprocess.run(["sh", "-c", command], cwd=project.root, env=project.env, capture_output=True, check=False)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode()
 
 
 def equip(project, manager):
@@ -103,7 +97,7 @@ def write_workspace(project, manager, runner):
         + 'if (!require("lib").place.startsWith(require("path").resolve(__dirname, "../.."))) throw "another lib";\n'
         + 'it("is left for the agent to mend", () => { throw new Error("a test was run"); });\n',
     )
-    sh(project, f"{manager.split()[0]} install")
+    project.output("sh", "-c", f"{manager.split()[0]} install")
     project.commit()
 
 

@@ -1,5 +1,6 @@
 """Real Git projects, driven through the real command."""
 
+import copy
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
+import yaml
 
 from tests.support.real_parts import require_real_parts, search_path
 
@@ -17,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PREFLIGHT = str(Path(sys.executable).with_name("preflight"))
 MANIFEST = "qualification/preflight.json"
 SETTINGS = "qualification/preflight.settings.yaml"
+EXEC = ("exec", "--phase", "build")
 JAVA_FOR_SHORT_RUNS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
@@ -75,7 +78,7 @@ def shell(name, script, **fields):
 
 class Outcome:
     def __init__(self, process):
-        self.code, self.out, self.err = process.returncode, process.stdout, process.stderr
+        self.code, self.out, self.err = process.returncode, process.stdout or "", process.stderr or ""
         assert "preflight_tui/" not in self.err or "Traceback" not in self.err, self.err
 
     @property
@@ -126,6 +129,10 @@ class Project:
             path.chmod(mode)
         return path
 
+    def write_all(self, files):
+        for name, content in files.items():
+            self.write(name, content)
+
     def write_etc(self, name, content):
         """From now on, Preflight sees this file in /etc. The real /etc stays as it is."""
         require_real_parts("a mount namespace")
@@ -140,36 +147,41 @@ class Project:
         return self.write(SETTINGS, json.dumps(fields))
 
     def git(self, *arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        command = ["git", *identity, *arguments]
-        return subprocess.run(command, cwd=self.root, env=self.env, check=True, capture_output=True, text=True).stdout
+        return self.output("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments)
 
     def commit(self):
         self.git("add", "-A")
         self.git("commit", "-qm", "work", "--allow-empty")
 
-    def beside(self, name):
-        """Another project with the same state directory and environment. Closing this one ends its processes too."""
-        other = Project(self.root.parent / name, self.outside)
-        other.env, other.started = self.env, self.started
+    def at(self, root):
+        """Another folder as the project, with the same home, state and environment. It is closed with this one."""
+        other = copy.copy(self)
+        other.root = root
+        root.mkdir(parents=True, exist_ok=True)
         return other
+
+    def beside(self, name):
+        return self.at(self.root.parent / name)
 
     def worktree(self, name, branch=None):
         other = self.beside(name)
-        self.git("worktree", "add", "-q", "-b", branch or name, str(other.root))
+        self.git("worktree", "add", "-q", "-b", branch or other.root.name, other.root)
         return other
 
-    def run(self, *arguments, env=None, cwd=None, input=""):
-        process = subprocess.run(
-            [*self.prefix, PREFLIGHT, *map(str, arguments)],
-            cwd=cwd or self.root,
-            env=self.env | (env or {}),
-            input=input,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        return Outcome(process)
+    def call(self, *argv, **options):
+        """Run any program in the project, to its end. `env` adds to the project's environment."""
+        if "stdin" not in options:
+            options.setdefault("input", "")
+        return Outcome(subprocess.run(list(map(str, argv)), check=False, **self._popen_options(**options)))
+
+    def output(self, *argv, **options):
+        """What a program prints that must succeed."""
+        outcome = self.call(*argv, **options)
+        assert outcome.code == 0, outcome
+        return outcome.out
+
+    def run(self, *arguments, **options):
+        return self.call(*self.prefix, PREFLIGHT, *arguments, **options)
 
     def check(self, *arguments, **options):
         return self.run("check", "--json", *arguments, **options)
@@ -177,18 +189,13 @@ class Project:
     def status(self):
         return self.run("status", "--json")
 
-    def start(self, *arguments, env=None):
+    def launches(self):
+        return self.status().report["launches"]
+
+    def start(self, *arguments, stdin=subprocess.DEVNULL, **options):
         """Run in the background. Pass the process to `finish` for its outcome."""
-        process = subprocess.Popen(
-            [*self.prefix, PREFLIGHT, *map(str, arguments)],
-            cwd=self.root,
-            env=self.env | (env or {}),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        self.started.append(process)
+        command = [*self.prefix, PREFLIGHT, *map(str, arguments)]
+        self.started.append(process := subprocess.Popen(command, stdin=stdin, **self._popen_options(**options)))
         return process
 
     def finish(self, process):
@@ -199,3 +206,69 @@ class Project:
         for process in self.started:
             with process:
                 process.kill()
+
+    def _popen_options(self, env=None, cwd=None, **options):
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return {"cwd": cwd or self.root, "env": self.env | (env or {})} | streams | options
+
+    @property
+    def store(self):
+        (folder,) = self.state.iterdir()
+        return folder
+
+    def counted(self, name, script="true", **fields):
+        """A check whose probes show in `probes`."""
+        return shell(name, f"echo {name} >> '{self.outside}/probes'; {script}", **fields)
+
+    def probes(self):
+        """The counted checks that were probed since the last call, once for each probe."""
+        path = self.outside / "probes"
+        names = path.read_text().split() if path.exists() else []
+        path.unlink(missing_ok=True)
+        return names
+
+    def held(self, name, context="workspace", **fields):
+        """A check whose probe in that context lasts until `release`."""
+        place = "in_copy=no; case $PWD in */.preflight/*) in_copy=yes;; esac"
+        gate = until_released(self, f"echo $$ > '{self.outside}/{name}.pid'")
+        wanted = "yes" if context == "copy" else "no"
+        return self.counted(name, f"{place}; if [ $in_copy = {wanted} ]; then echo held; {gate}; fi", **fields)
+
+    def pid_of(self, name):
+        path = self.outside / f"{name}.pid"
+        return int(wait_for(lambda: path.exists() and path.read_text().strip()))
+
+    def copies(self):
+        return [*self.root.glob(".preflight/[0-9]*"), *self.root.glob(".preflight/*.tmp")]
+
+
+def until_released(project, before=""):
+    """Shell that waits until `release(project)`."""
+    return f"{before}\nwhile [ ! -e '{project.outside}/released' ]; do sleep 0.02; done"
+
+
+def release(project):
+    (project.outside / "released").touch()
+
+
+def edit(project, name, change):
+    """Call `change` on a JSON or YAML file's data, and save what it leaves."""
+    data = json.loads(json.dumps(yaml.safe_load((project.root / name).read_text())))  # with no shared aliases
+    change(data)
+    project.write(name, json.dumps(data, indent=2))
+
+
+def replace(project, name, old, new):
+    text = (project.root / name).read_text()
+    assert old in text
+    project.write(name, text.replace(old, new))
+
+
+def wait_until_held(project):
+    wait_for(lambda: [launch["status"] for launch in project.launches()] == ["held"])
+
+
+def contents(*folders):
+    """To tell later whether anything in them was added, removed or changed."""
+    paths = (path for folder in folders for path in folder.rglob("*"))
+    return {path: (path.stat().st_mode, path.read_bytes()) if path.is_file() else (None, b"") for path in paths}

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 from importlib.metadata import distribution, distributions
@@ -79,7 +78,7 @@ def write_project(project, tool, wheels, folder="."):
     project.write(f"{folder}/src/shop/__init__.py", main)
     project.write(f"{folder}/tests/test_shop.py", TEST)
     if tool != "pip":
-        run(project, "env", "POETRY_VIRTUALENVS_CREATE=false", tool, "lock", folder=folder)
+        project.output("env", "POETRY_VIRTUALENVS_CREATE=false", tool, "lock", cwd=project.root / folder)
 
 
 def write_pip_project(project, test=TEST):
@@ -90,7 +89,7 @@ def write_pip_project(project, test=TEST):
     equip(project, wheels)
     for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": test}.items():
         project.write(name, text)
-    run(project, "python3", "-m", "venv", "--without-pip", ".venv")
+    project.output("python3", "-m", "venv", "--without-pip", ".venv")
     project.write(".venv/.gitignore", "*\n")
     (packages,) = project.root.glob(".venv/lib/*/site-packages")
     setuptools = distributions(name="setuptools")  # it comes with pip before Python 3.12
@@ -99,9 +98,3 @@ def write_pip_project(project, test=TEST):
             source = installed.locate_file(name)
             if not (packages / name).exists():
                 (shutil.copytree if source.is_dir() else shutil.copy2)(source, packages / name)
-
-
-def run(project, *argv, folder="."):
-    done = subprocess.run(argv, cwd=project.root / folder, env=project.env, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout.strip()

@@ -1,15 +1,12 @@
 """The bundled visual task as a project of its own, and ways to spoil it."""
 
-import json
 import re
 import shutil
-import subprocess
 
 import psutil
-import yaml
 
 from tests.support.agents import Agents
-from tests.support.projects import ROOT, SETTINGS, find_chromium, real_part
+from tests.support.projects import ROOT, SETTINGS, edit, find_chromium, real_part
 
 EXAMPLE = ROOT / "examples/visual-task"
 MANIFEST = "qualification/preflight.yaml"
@@ -29,7 +26,7 @@ LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 3
 def copy_example(project):
     leftovers = shutil.ignore_patterns("node_modules", "__pycache__", ".preflight")
     shutil.copytree(EXAMPLE, project.root, ignore=leftovers, dirs_exist_ok=True)
-    subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
+    project.output("chmod", "-R", "u=rwX,go=rX", "qualification")
     return project
 
 
@@ -60,19 +57,6 @@ def _confine_chromium(project, real):
     script.write_text(f'#!/bin/sh\nexec "{real}" --host-resolver-rules="MAP * ~NOTFOUND, EXCLUDE 127.0.0.1" "$@"\n')
     script.chmod(0o755)
     project.env["PATH"] = f"{script.parent}:{project.env['PATH']}"
-
-
-def edit(project, name, change):
-    """Call `change` on a JSON or YAML file's data, and save what it leaves."""
-    data = json.loads(json.dumps(yaml.safe_load((project.root / name).read_text())))  # with no shared aliases
-    change(data)
-    project.write(name, json.dumps(data, indent=2))
-
-
-def replace(project, name, old, new):
-    text = (project.root / name).read_text()
-    assert old in text
-    project.write(name, text.replace(old, new))
 
 
 def edit_check(project, name, change):
@@ -112,7 +96,7 @@ def unpin(project, *prefixes):
 def follow(project, entry):
     """Run the first preflight or git command that a blocked check or gate prints, as an operator would paste it."""
     command = re.search("`((?:preflight|git) .+?)`", "\n".join(entry["next_steps"]))[1]
-    subprocess.run(command, shell=True, cwd=project.root, env=project.env, check=True, capture_output=True)
+    project.output("sh", "-c", command)
     return command
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.compiled_projects import hint, statuses, write_all
+from tests.support.compiled_projects import hint, statuses
 
 SOURCES = {
     "shop.c": "int open_shop(void) { return 0; }\n",
@@ -22,7 +22,7 @@ CMAKE = {
     ("files", "name"), [(MAKE, "worker-make-tests-build"), (CMAKE, "worker-cmake-builds")], ids=["make", "cmake"]
 )
 def test_init_builds_the_tests_and_blocks_on_what_does_not_compile(agents, files, name):
-    write_all(agents, SOURCES | files)
+    agents.write_all(SOURCES | files)
     agents.settle_in()
     assert ".gitignore" not in agents.run("init").out
     outcome = agents.check("--phase", "build")
@@ -43,5 +43,5 @@ def test_a_missing_cmake_package_is_named(shop):
 
 
 def test_a_makefile_of_chores_is_not_taken_for_a_build(shop):
-    write_all(shop, {"Makefile": "deploy:\n\t./deploy\n", "speedups/fast.c": ""})
+    shop.write_all({"Makefile": "deploy:\n\t./deploy\n", "speedups/fast.c": ""})
     assert "No check builds or tests" in shop.run("init").out

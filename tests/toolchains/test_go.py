@@ -1,9 +1,8 @@
 import zipfile
-from subprocess import run
 
 import pytest
 
-from tests.support.compiled_projects import drop_the_builders_caches, follow_advice, hint, statuses, write_all
+from tests.support.compiled_projects import drop_the_builders_caches, follow_advice, hint, statuses
 from tests.support.projects import check
 
 pytestmark = pytest.mark.real_parts
@@ -26,7 +25,7 @@ def test_init_covers_a_workspace_and_a_module_beside_the_repository(shop):
         "../coin/go.mod": module("coin"),
         "../coin/coin.go": "package coin\n",
     }
-    write_all(shop, files)
+    shop.write_all(files)
     shop.run("init")
     assert statuses(shop.check()) == {BUILDS: "READY", "can-write": "READY"}
 
@@ -44,10 +43,10 @@ def test_init_covers_a_workspace_and_a_module_beside_the_repository(shop):
 
 def test_an_ignored_work_file_does_not_lead_the_copy_to_the_workspace(shop):
     files = {"go.mod": module("shop"), "shop.go": "package shop\n", "go.work": "go 1.18\nuse .\n"}
-    write_all(shop, files | {".gitignore": "go.work\nrates.go\n"})
+    shop.write_all(files | {".gitignore": "go.work\nrates.go\n"})
     shop.manifest(check("builds", "go", "build", "example.test/shop"))
     assert shop.check().code == 0
-    write_all(shop, {"shop.go": "package shop\n\nvar _ = rate\n", "rates.go": "package shop\n\nvar rate = 1\n"})
+    shop.write_all({"shop.go": "package shop\n\nvar _ = rate\n", "rates.go": "package shop\n\nvar rate = 1\n"})
     assert [probe["status"] for probe in shop.check()["builds"]["probes"]] == ["READY", "BLOCKED"]
 
 
@@ -62,22 +61,22 @@ def test_under_codex_modules_are_set_up_and_the_cache_advice_works(agents):
     agents.write("go.mod", module("shop", "require example.test/Coin v1.0.0"))
     agents.write("shop.go", 'package shop\n\nimport _ "example.test/Coin"\n')
     for command in (["go", "mod", "tidy"], ["go", "clean", "-modcache"]):
-        run(command, cwd=agents.root, env=agents.env, check=True)
+        agents.output(*command)
     agents.settle_in()
     agents.run("init")
     drop_the_builders_caches(agents)
 
     outcome = agents.check("--phase", "build")
     assert outcome.report["setup"][0]["status"] == "READY"
-    run(["go", "test", "./..."], cwd=agents.root, env=agents.env, check=True)
+    agents.output("go", "test", "./...")
     advice = hint(agents.check("--only", "go-cache"), "go-cache")  # although a build may get by on what is cached
     assert "Go's build cache" in advice and "network" not in advice
     agents.write("net.go", 'package shop\n\nimport _ "net/url"\n')  # the cache has nothing on that package yet
     assert '"GOCACHE"' in hint(agents.check("--only", f"worker-{BUILDS}"), f"worker-{BUILDS}")
-    run(["go", "clean", "-cache"], env=agents.env, check=True)
+    agents.output("go", "clean", "-cache")
     assert hint(agents.check("--force", "--only", f"worker-{BUILDS}"), f"worker-{BUILDS}") == advice
     follow_advice(agents, advice)
     assert agents.check("--approve", "--phase", "build").code == 0
 
-    run(["go", "clean", "-modcache"], env=agents.env, check=True)
+    agents.output("go", "clean", "-modcache")
     assert "Go's module cache" in hint(agents.check("--phase", "build"), f"worker-{BUILDS}")

@@ -1,9 +1,8 @@
 """Debian's own Maven repository stands in for a registry."""
 
 import shutil
-from subprocess import run
 
-from tests.support.compiled_projects import follow_advice, hint, probe_only_the_workspace, statuses, write_all
+from tests.support.compiled_projects import follow_advice, hint, probe_only_the_workspace, statuses
 from tests.support.projects import JAVA_FOR_SHORT_RUNS
 
 REPOSITORY = "file:///usr/share/maven-repo"
@@ -21,7 +20,7 @@ def pom(name, body):
 def with_java(project, files):
     """Java takes the home folder from the user database."""
     project.env["JAVA_TOOL_OPTIONS"] = f"-Duser.home={project.home} {JAVA_FOR_SHORT_RUNS}"
-    write_all(project, SOURCES | files)
+    project.write_all(SOURCES | files)
 
 
 def test_maven(agents):
@@ -42,7 +41,7 @@ def test_maven(agents):
     agents.settle_in()
     assert "Add cart/target/ to .gitignore" in agents.run("init").out
     agents.write(".gitignore", "target/\n")
-    run(["mvn", "--batch-mode", "test-compile"], cwd=agents.root, env=agents.env, check=True)  # as `init` says
+    agents.output("mvn", "--batch-mode", "test-compile")  # as `init` says
     outcome = agents.check("--phase", "build")
     assert statuses(outcome) == dict.fromkeys([name, "can-write"], "READY"), agents.run("logs", name).out
 
@@ -53,7 +52,7 @@ def test_maven(agents):
     probe_only_the_workspace(agents)
     agents.write("cart/pom.xml", cart.replace("4.x", "0.1"))
     assert "junit:junit:jar:0.1" in hint(agents.check("--only", name), name)
-    write_all(agents, {"cart/pom.xml": cart, TEST: "import org.gone.Test;\nclass CartTest {}\n"})
+    agents.write_all({"cart/pom.xml": cart, TEST: "import org.gone.Test;\nclass CartTest {}\n"})
     assert "Java package org.gone" in hint(agents.check("--only", name), name)
 
 
@@ -79,5 +78,5 @@ def test_gradle_and_its_advice_under_codex(agents):
     probe_only_the_workspace(agents)
     agents.write("cart/build.gradle", script.replace("4.x", "0.1"))
     assert "junit:junit:0.1" in hint(agents.check("--only", name), name)
-    write_all(agents, {"cart/build.gradle": script, TEST: "import org.gone.Test;\nclass CartTest {}\n"})
+    agents.write_all({"cart/build.gradle": script, TEST: "import org.gone.Test;\nclass CartTest {}\n"})
     assert "Java package org.gone" in hint(agents.check("--only", name), name)

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.support.compiled_projects import write_all
 from tests.support.in_process import statuses
 from tests.support.projects import check
 
@@ -74,9 +73,9 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("files", SPELLINGS.values(), ids=SPELLINGS)
 def test_each_is_reached_from_the_copy_and_binds_the_result(shop, files):
-    write_all(shop, {name: text.replace("@UP@", str(shop.root.parent)) for name, text in files.items()})
-    write_all(shop, {f"../{name}/file": "one" for name in "abc"})
+    shop.write_all({name: text.replace("@UP@", str(shop.root.parent)) for name, text in files.items()})
+    shop.write_all({f"../{name}/file": "one" for name in "abc"})
     shop.manifest(check("reads", "cat", "../a/file", "../b/file", reuse=True))
     assert statuses(shop.check()["reads"]) == ["READY", "READY"]
-    write_all(shop, {f"../{name}/file": "two" for name in "abc"})
+    shop.write_all({f"../{name}/file": "two" for name in "abc"})
     assert shop.check()["reads"]["ran_because"] == ["neighbours changed: ../a/file, ../b/file"]

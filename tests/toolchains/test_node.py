@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.support.in_process import log_of, statuses
-from tests.support.node_projects import TEST_FILE, equip, installed, pack, sh, write_package, write_workspace
+from tests.support.node_projects import TEST_FILE, equip, installed, pack, write_package, write_workspace
 from tests.support.projects import check, real_part, shell
 
 WORKSPACES = {"npm": "jest", "pnpm": "vitest", "yarn 1": "mocha", "yarn": "mocha", "yarn pnp": "node"}
@@ -52,7 +52,7 @@ def test_what_init_writes_tells_a_healthy_workspace_from_a_broken_one(project, m
     remove(project.root.parent, WHERE_PRICES_IS.get(manager, "shop/node_modules/prices"))
     entry = only(project, "node-packages")
     assert entry["status"] == "BLOCKED"
-    sh(project, re.search(rf"Run `({manager.split()[0]} .*?)`", advice(entry))[1])
+    project.output("sh", "-c", re.search(rf"Run `({manager.split()[0]} .*?)`", advice(entry))[1])
     assert only(project, "node-packages")["status"] == "READY"
 
 
@@ -218,7 +218,7 @@ def test_a_dependency_beside_the_repository_works_from_the_copy_and_ends_reuse(p
     project.write("../common/index.js")
     needs = {"common": spelling.format(project.root.parent)}
     write_package(project, ".", "shop", dependencies=needs, scripts={"use": "node -e \"require('common')\""})
-    sh(project, f"{program} install")
+    project.output("sh", "-c", f"{program} install")
     project.manifest(check("use", program, "run", "use", reuse=True))
     assert statuses(project.check()["use"]) == ["READY", "READY"]
     assert project.check()["use"]["reused"]

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from tests.support.compiled_projects import drop_the_builders_caches
-from tests.support.in_process import contents, log_of, statuses
-from tests.support.projects import SETTINGS, check, shell
-from tests.support.python_projects import TEST, build_wheels, equip, pyproject, run, write_project
+from tests.support.in_process import log_of, statuses
+from tests.support.projects import SETTINGS, check, contents, shell
+from tests.support.python_projects import TEST, build_wheels, equip, pyproject, write_project
 
 pytestmark = pytest.mark.real_parts
 
@@ -35,7 +35,7 @@ def shop(shop, wheels):
 @pytest.fixture
 def installed(shop, wheels):
     write_project(shop, "uv", wheels)
-    run(shop, "uv", "sync", "--extra", "test")
+    shop.output("uv", "sync", "--extra", "test")
     return shop
 
 
@@ -49,10 +49,7 @@ def collect(project, name="tests-collect"):
 
 def new_worktree(shop):
     shop.commit()
-    shop.git("worktree", "add", "-q", shop.root.with_name("feature"))
-    feature = shop.at(shop.root.with_name("feature"))
-    feature.env = shop.env
-    return feature
+    return shop.worktree("feature")
 
 
 @pytest.mark.parametrize("tool", ["pip", "uv", "poetry"])
@@ -71,7 +68,7 @@ def test_the_starter_goes_from_nothing_to_ready_and_blocks_with_the_tools_own_ad
     assert contents(shop.root / ".venv") == before
 
     shop.write("tests/test_shop.py", TEST)
-    run(shop, *UNINSTALL[tool])
+    shop.output(*UNINSTALL[tool])
     entry = collect(shop)
     assert entry["status"] == "BLOCKED"
     assert "prices is not installed" in advice(entry) and ADVICE[tool] in advice(entry)
@@ -80,7 +77,7 @@ def test_the_starter_goes_from_nothing_to_ready_and_blocks_with_the_tools_own_ad
 @pytest.mark.parametrize("folder", ["api", "an api"])
 def test_the_copys_environment_is_its_own(shop, wheels, folder):
     write_project(shop, "uv", wheels, folder)
-    run(shop, "uv", "sync", folder=folder)
+    shop.output("uv", "sync", cwd=shop.root / folder)
     before = contents(shop.root / folder / ".venv")
     commands = {
         "uv": "uv run python -c 'import shop; shop.main()'",
@@ -110,7 +107,7 @@ def test_an_environment_outside_the_project_is_left_alone(shop, wheels):
     write_project(shop, "uv", wheels)
     venv = shop.outside / "environment"
     shop.env["UV_PROJECT_ENVIRONMENT"] = str(venv)
-    run(shop, "uv", "sync")
+    shop.output("uv", "sync")
     before = contents(venv)
     shop.manifest(shell("a", "uv run shop && uv sync -q"))
     outcome = shop.check()
@@ -121,8 +118,8 @@ def test_an_environment_outside_the_project_is_left_alone(shop, wheels):
 
 def test_the_environment_in_poetrys_cache_is_used_and_binds_the_result(shop, wheels):
     write_project(shop, "poetry", wheels, "api")
-    run(shop, "poetry", "install", "--extras", "test", folder="api")
-    run(shop, "uv", "venv")  # the runner activates this one, which is not Poetry's
+    shop.output("poetry", "install", "--extras", "test", cwd=shop.root / "api")
+    shop.output("uv", "venv")  # the runner activates this one, which is not Poetry's
     assert "run `poetry install` in each new worktree" in shop.run("init").out
     cache = shop.home / ".cache/pypoetry/virtualenvs"
     before = contents(cache)
@@ -153,7 +150,7 @@ def test_a_worktree_that_would_import_the_main_checkout_is_offered_a_step_that_w
 
 
 def test_a_worktree_may_borrow_an_environment_that_has_only_dependencies(installed):
-    run(installed, "uv", "pip", "uninstall", "shop")
+    installed.output("uv", "pip", "uninstall", "shop")
     installed.manifest(check("a", "{python}", "-c", "import shop"))
     assert new_worktree(installed).check().code == 0
 
@@ -164,7 +161,7 @@ def test_a_path_dependency_beside_the_repository_is_reached_and_binds_the_result
     source = 'tool.uv.sources.common = { path = "../common", editable = true }\n'
     shop.write("pyproject.toml", source + pyproject("uv", "shop", ["common"]))
     shop.write("src/shop/__init__.py", "import common\n")
-    run(shop, "uv", "sync")
+    shop.output("uv", "sync")
     shop.manifest(shell("a", "uv lock --check && uv run python -c 'import shop'"))
     outcome = shop.check()
     assert outcome.code == 0, outcome
@@ -180,7 +177,7 @@ def test_the_starter_covers_every_member_of_a_uv_workspace(shop):
         shop.write(f"packages/{name}/src/{name}/__init__.py")
         if name != "untested":
             shop.write(f"packages/{name}/tests/test_it.py", TEST.replace("shop", name))
-    run(shop, "uv", "lock")
+    shop.output("uv", "lock")
     shop.run("init")
     outcome = shop.check("--execution", "runner")
     assert outcome.code == 0, outcome

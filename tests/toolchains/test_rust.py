@@ -7,11 +7,10 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from subprocess import run
 
 import pytest
 
-from tests.support.compiled_projects import hint, write_all
+from tests.support.compiled_projects import hint
 from tests.support.projects import check
 
 pytestmark = pytest.mark.real_parts
@@ -23,13 +22,9 @@ def package(name, more=""):
     return f'[package]\nname = "{name}"\nversion = "0.1.0"\nedition = "2021"\n{more}\n'
 
 
-def cargo(project, *arguments):
-    run(["cargo", *arguments], cwd=project.root, env=project.env, check=True, capture_output=True)
-
-
 def with_rust(project, files):
     project.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
-    write_all(project, {".gitignore": "target/\n", **files})
+    project.write_all({".gitignore": "target/\n", **files})
 
 
 def test_init_covers_every_member_and_blocks_on_what_does_not_compile(shop):
@@ -37,11 +32,11 @@ def test_init_covers_every_member_and_blocks_on_what_does_not_compile(shop):
     files = {"Cargo.toml": package("shop", '[workspace]\nmembers = ["cart"]'), "src/lib.rs": "pub fn open() {}"}
     with_rust(shop, files | {"cart/Cargo.toml": cart, "cart/tests/it.rs": "#[test] fn it() { shop::open() }"})
     assert "cargo generate-lockfile" in shop.run("init").out
-    cargo(shop, "generate-lockfile")
+    shop.output("cargo", "generate-lockfile")
     assert shop.check().code == 0
 
     shop.write("cart/Cargo.toml", package("cart"))
-    cargo(shop, "generate-lockfile")
+    shop.output("cargo", "generate-lockfile")
     assert "cargo add shop" in hint(shop.check(), BUILDS)
     shop.write("cart/tests/it.rs", "fn broken(")
     outcome = shop.check()
@@ -77,7 +72,7 @@ def test_path_dependencies_beside_the_repository_are_reached_and_bound(shop):
             "../base/src/lib.rs": "pub fn open() {}",
         },
     )
-    cargo(shop, "generate-lockfile")
+    shop.output("cargo", "generate-lockfile")
     shop.run("init")
     assert shop.check().code == 0
     shop.write("../base/src/lib.rs", "")
@@ -122,7 +117,7 @@ def test_the_setup_step_downloads_what_a_sandboxed_worker_needs(agents, registry
     manifest = package("shop", '[dependencies]\ncoin = { version = "0.1", registry = "local" }')
     with_rust(agents, {"Cargo.toml": manifest, "src/lib.rs": "pub use coin::toss;"})
     agents.write(".cargo/config.toml", f'[registries.local]\nindex = "{registry}"\n[net]\nretry = 0\n')
-    cargo(agents, "generate-lockfile")
+    agents.output("cargo", "generate-lockfile")
     agents.settle_in()
     agents.run("init")
     assert agents.check("--phase", "build")[f"worker-{BUILDS}"]["status"] == "READY"

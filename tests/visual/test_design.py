@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from tests.support.projects import SETTINGS
+from tests.support.projects import SETTINGS, edit, replace
 from tests.support.visual_task import (
     ASSET,
     CONTEXT,
@@ -18,12 +18,10 @@ from tests.support.visual_task import (
     PARTS,
     SCREENSHOT,
     blocked,
-    edit,
     edit_check,
     follow,
     gate,
     pin,
-    replace,
     set_workers,
     unpin,
 )

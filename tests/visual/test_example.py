@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import install_wrapper
-from tests.support.projects import SETTINGS
+from tests.support.projects import SETTINGS, edit
 from tests.support.visual_task import (
     ASSET,
     CONTEXT,
@@ -16,7 +16,6 @@ from tests.support.visual_task import (
     MANIFEST,
     PARTS,
     SCREENSHOT,
-    edit,
     gate,
     set_workers,
     survivors,

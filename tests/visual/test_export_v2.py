@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.support.projects import SETTINGS
-from tests.support.visual_task import EXPORT, MANIFEST, blocked, edit, edit_check, gate, pin, set_workers
+from tests.support.projects import SETTINGS, edit
+from tests.support.visual_task import EXPORT, MANIFEST, blocked, edit_check, gate, pin, set_workers
 
 FOLDER = EXPORT.rpartition("/")[0]
 PAGE = (

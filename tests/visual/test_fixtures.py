@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.projects import Project
+from tests.support.projects import edit
 from tests.support.visual_task import (
     CONFIG,
     FIXTURE,
@@ -12,7 +12,6 @@ from tests.support.visual_task import (
     INVENTORY,
     blocked,
     copy_example,
-    edit,
     edit_check,
     follow,
     pin,
@@ -72,7 +71,7 @@ def test_many_loose_files_are_pinned_by_their_folder(task):
 
 
 def test_a_project_below_the_top_of_its_repository(project):
-    task = copy_example(Project(project.root / "packages/my app", project.outside))
+    task = copy_example(project.at(project.root / "packages/my app"))
     unpin(task, f"{BROKEN}/cart.py")
     assert follow(task, unprobed(task, "cart-proof")) == f"preflight pin {BROKEN}/cart.py"
     outcome = task.check("--only", "cart-proof", "--approve")

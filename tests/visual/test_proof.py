@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.visual_task import INVENTORY, PLAN, blocked, edit, edit_check, gate, pin, replace
+from tests.support.projects import edit, replace
+from tests.support.visual_task import INVENTORY, PLAN, blocked, edit_check, gate, pin
 
 BOTH = " in the workspace and the source copy"
 C1 = "    def test_c1_an_empty_cart_says_so(self):\n"

@@ -1,10 +1,9 @@
 import os
-import subprocess
 
 import pytest
 
-from tests.support.in_process import contents, in_copy, log_of, statuses
-from tests.support.projects import check
+from tests.support.in_process import in_copy, log_of, statuses
+from tests.support.projects import check, contents
 
 
 def test_it_holds_the_work_in_progress(shop):
@@ -120,7 +119,7 @@ def test_git_answers_in_the_copy_as_in_the_workspace(shop, is_linked):
     if is_linked:
         shop.git("worktree", "add", "-q", "../tree")
         shop.write(".git/CHERRY_PICK_HEAD", shop.git("rev-parse", "HEAD"))  # this is the main checkout's alone
-        shop = shop.at(shop.root.parent / "tree")
+        shop = shop.beside("tree")
     shop.write("notes.txt", "two\r\n")
     shop.git("stash", "-q")
     shop.git("fetch", "-q", "origin", "main")
@@ -131,7 +130,7 @@ def test_git_answers_in_the_copy_as_in_the_workspace(shop, is_linked):
         "git sparse-checkout list; git ls-remote origin; git config user.email; git hook run pre-commit 2>&1; "
         'cat "$(git rev-parse --git-path filter/key)"; git rev-parse -q --verify CHERRY_PICK_HEAD || echo none'
     )
-    expected = subprocess.check_output(["sh", "-ec", questions], cwd=shop.root, env=shop.env, text=True)
+    expected = shop.output("sh", "-ec", questions)
     assert in_copy(shop, f"{questions}; echo harm >> .git/hooks/pre-commit") == expected
     assert shop.git("diff") == ""
 
@@ -167,12 +166,12 @@ def test_a_project_in_a_subfolder_with_a_space(shop):
 
 @pytest.mark.parametrize("is_repository", [False, True])
 def test_a_neighbour_is_reached_by_its_relative_path_and_bound(shop, is_repository):
-    common = shop.at(shop.root.parent / "libraries/common")
+    common = shop.beside("libraries/common")
     common.write("lib.py", "one\n")
     if is_repository:
         common.git("init", "-q")
         common.write(".gitignore", "build/\n")
-    app = shop.at(shop.root.parent / "apps/web")
+    app = shop.beside("apps/web")
     app.git("init", "-q")
     app.write("requirements.txt", "-e ../../libraries/common\n")
     app.manifest(check("a", "grep", ".", "../../libraries/common/lib.py", reuse=True))

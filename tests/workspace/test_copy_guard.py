@@ -72,9 +72,8 @@ def test_an_ignored_module_is_missing_from_the_copy(shop, folder, style):
 def test_the_main_checkouts_install_does_not_answer_for_a_worktrees_copy(shop, style):
     install(shop, "lib", style)
     shop.commit()
-    shop.git("worktree", "add", "-q", "../tree")
     # Without PYTHONPATH, the worktree would be blocked before any probe.
-    entry = shop.at(shop.root.parent / "tree").check(env={"PYTHONPATH": "lib"})["outer"]
+    entry = shop.worktree("tree").check(env={"PYTHONPATH": "lib"})["outer"]
     assert statuses(entry) == ["READY", "BLOCKED"]
     assert "ModuleNotFoundError" in log_of(entry, 1)
 

@@ -5,8 +5,8 @@ import venv
 import pytest
 
 from preflight_tui.workspace.environment import scrub
-from tests.support.in_process import contents, log_of
-from tests.support.projects import check, shell
+from tests.support.in_process import log_of
+from tests.support.projects import check, contents, shell
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from preflight_tui.workspace.identity import is_settled
-from tests.support.in_process import contents, in_copy, log_of, statuses
-from tests.support.projects import PREFLIGHT, check, shell, wait_for
+from tests.support.in_process import in_copy, log_of, statuses
+from tests.support.projects import PREFLIGHT, check, contents, shell, wait_for
 
 LARGE = bytes(3 << 20)
 
@@ -52,7 +52,7 @@ def test_a_large_file_is_copied_only_once(shop, modules):
 
 def test_a_virtual_environment_of_any_name_is_the_copys_own(shop):
     shop.write(".gitignore", "env-3/\n")
-    subprocess.run(["python3", "-m", "venv", "--without-pip", "env-3"], cwd=shop.root, env=shop.env, check=True)
+    shop.output("python3", "-m", "venv", "--without-pip", "env-3")
     module = shop.write(next(shop.root.glob("env-3/lib/*/site-packages")) / "prices.py", "")
     shop.write("requirements.txt")
     shop.env["PATH"] = f"{shop.root}/env-3/bin:{shop.env['PATH']}"
@@ -155,7 +155,7 @@ def test_a_check_that_reinstalls_is_told_to_use_setup_and_the_packages_survive(s
     shop.write("dep/index.js")
     shop.write("package.json", json.dumps({"dependencies": {"dep": "file:dep-1.0.0.tgz"}}))
     shop.env |= {"npm_config_offline": "true", "npm_config_audit": "false", "npm_config_update_notifier": "false"}
-    subprocess.run("npm pack ./dep && npm install", shell=True, cwd=shop.root, env=shop.env, check=True)
+    shop.output("sh", "-c", "npm pack ./dep && npm install")
     before = contents(shop.root / "node_modules")
     shop.manifest(shell("a", """npm ci && node -e "require('dep')" """))
     entry = shop.check()["a"]
