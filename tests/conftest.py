@@ -80,3 +80,9 @@ def shop(tmp_path):
 def agents():
     with agent_project() as project:
         yield project
+
+
+@pytest.fixture
+def claude(agents):
+    agents.claude_config()
+    return agents

@@ -11,7 +11,8 @@ import pytest
 from preflight_tui.agents.base import Job
 from tests.support.agents import install_wrapper
 from tests.support.projects import check, wait_for
-from tests.support.workers import PRINT_ENVIRONMENT, check_with_helper, helper, host, in_worker, log_of, role, verdicts
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import PRINT_ENVIRONMENT, check_with_helper, helper, host, in_worker, role
 
 CODEX = "codex exec -s workspace-write"
 OPENCODE = "opencode run --model local/other"

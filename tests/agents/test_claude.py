@@ -8,22 +8,14 @@ import psutil
 import pytest
 import yaml
 
+from tests.support.agents import hooks
 from tests.support.projects import SETTINGS, check, is_alive, shell, wait_for
 from tests.support.python_projects import TEST, write_pip_project
-from tests.support.workers import adapter, agent_gate, check_with, in_worker, log_of, python_in_worker, verdicts
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import adapter, check_with, in_worker, python_in_worker
 
 FREE = "claude -p --permission-mode acceptEdits --allowedTools Bash --"
 SANDBOX = {"enabled": True}
-
-
-@pytest.fixture
-def claude(agents):
-    agents.claude_config()
-    return agents
-
-
-def hooks(**commands):
-    return {event: [{"hooks": [{"type": "command", "command": line}]}] for event, line in commands.items()}
 
 
 def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(claude):
@@ -49,7 +41,7 @@ def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(cla
     assert [probe["exit_code"] for probe in outcome["missing"]["probes"]] == [1, 1]
     assert log_of(outcome["much"]).endswith("".join(f"{number}\n" for number in range(1, 400001)))
     assert log_of(outcome["lines"]).endswith("it's {a}\n")
-    assert outcome["word"]["status"] == agent_gate(outcome)["status"] == "READY"
+    assert outcome["word"]["status"] == outcome.gate("agent")["status"] == "READY"
     assert set(seen.read_text().splitlines()) == {f"1 {claude.root}"}
     (worker,) = outcome.report["workers"]
     assert (worker["probe"], worker["sandbox_attested"]) == ("rehearsal", False)
@@ -113,7 +105,7 @@ def test_a_pause_or_a_kill_leaves_no_placeholder(claude, ending):
 def test_the_agent_gate_names_the_model_the_key_and_the_edit(claude):
     del claude.env["ANTHROPIC_BASE_URL"], claude.env["ANTHROPIC_API_KEY"]
     claude.manifest(check("runner", "true"))
-    reason = agent_gate(check_with(claude, "claude -p --model sonet", edits=["."]))["reason"]
+    reason = check_with(claude, "claude -p --model sonet", edits=["."]).gate("agent")["reason"]
     assert 'recognize the model "sonet"' in reason
     assert "would find no credential" in reason
     assert "haven't granted it yet" in reason

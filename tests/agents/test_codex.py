@@ -2,17 +2,8 @@ import pytest
 
 from tests.support.agents import install_as_agent, install_wrapper
 from tests.support.projects import Project, check
-from tests.support.workers import (
-    BIND,
-    NETWORK,
-    check_with_helper,
-    in_worker,
-    log_of,
-    python_in_worker,
-    role,
-    verdicts,
-    worker_gate,
-)
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import BIND, NETWORK, check_with_helper, in_worker, python_in_worker, role
 
 WRITING = "codex exec -s workspace-write"
 BOTH = {status: {"workspace": status, "copy": status} for status in ("READY", "BLOCKED")}
@@ -155,14 +146,14 @@ def test_a_flag_that_cannot_be_reproduced_blocks_before_any_call(agents, flag):
     agents.manifest(in_worker("ok", "true"))
     outcome = check_with_helper(agents, f"codex exec {flag}")
     assert (outcome.code, codex.calls) == (1, [])
-    assert flag in worker_gate(outcome)["reason"]
+    assert flag in outcome.gate("worker")["reason"]
     assert not any(worker["permissions_checked"] for worker in outcome.report["workers"])
 
 
 def test_codex_under_another_name(agents):
     agents.write(agents.bin / "my-agent", f'#!/bin/sh\nexec {agents.real_bin / "codex"} "$@"\n', 0o755)
     agents.manifest(in_worker("ok", "true"))
-    assert "command provider" in worker_gate(check_with_helper(agents, "my-agent exec"))["reason"]
+    assert "command provider" in check_with_helper(agents, "my-agent exec").gate("worker")["reason"]
     assert check_with_helper(agents, "my-agent exec", provider="codex").code == 0
 
 
@@ -172,7 +163,7 @@ def test_another_program_is_never_handed_a_probe(agents):
     agents.manifest(in_worker("ok", "true"))
     assert (
         "other did not start the builder worker's agent"
-        in worker_gate(check_with_helper(agents, "other exec", provider="codex"))["reason"]
+        in check_with_helper(agents, "other exec", provider="codex").gate("worker")["reason"]
     )
     assert calls.read_text() == "sandbox --help\n"
 
@@ -182,7 +173,7 @@ def test_a_release_with_another_sandbox_command_is_too_old(agents):
     usage = "Usage: codex sandbox [OPTIONS] <COMMAND>\n\nCommands:\n  macos  Seatbelt\n  linux  Landlock\n"
     install_as_agent(agents, "codex", f"#!/bin/sh\necho '{usage}'\n")
     agents.manifest(in_worker("ok", "true"))
-    gate = worker_gate(check_with_helper(agents, WRITING))
+    gate = check_with_helper(agents, WRITING).gate("worker")
     assert (gate["reason"], gate["recovery"]) == (
         "this Codex is too old: Preflight needs 0.135 or later",
         "Update Codex.",
@@ -205,7 +196,7 @@ def test_a_probe_goes_through_the_login_shell_whose_files_bind_it(agents):
 def test_an_untrusted_project_blocks_unless_the_launch_never_asks(agents):
     agents.codex_config(f'[projects."{agents.root}"]\ntrust_level = "untrusted"\n')
     agents.manifest(in_worker("ok", "true"))
-    assert "marked `untrusted`" in worker_gate(check_with_helper(agents, WRITING))["reason"]
+    assert "marked `untrusted`" in check_with_helper(agents, WRITING).gate("worker")["reason"]
     assert check_with_helper(agents, f"{WRITING} -c approval_policy=never").code == 0
 
 
@@ -218,5 +209,5 @@ def test_flags_that_exec_rejects_block_in_its_own_words(agents):
         "--approve-for-me": "cannot be used with",
         "-s read-only": "multiple times",
     }.items():
-        assert words in worker_gate(check_with_helper(agents, f"{WRITING} {flags}"))["reason"]
+        assert words in check_with_helper(agents, f"{WRITING} {flags}").gate("worker")["reason"]
     assert check_with_helper(agents, "codex -a never --search exec 'a prompt'").code == 0

@@ -22,7 +22,8 @@ from tests.differential.test_codex import (
     saved_login,
     script_around,
 )
-from tests.support.workers import check_with, host, in_worker, log_of
+from tests.support.reports import log_of
+from tests.support.workers import check_with, host, in_worker
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 

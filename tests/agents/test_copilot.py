@@ -4,11 +4,12 @@ import json
 from itertools import pairwise
 
 import pytest
-import yaml
 
-from tests.support.projects import SETTINGS, check
+from tests.support.agents import copilot_hooks
+from tests.support.projects import check
 from tests.support.python_projects import TEST, write_pip_project
-from tests.support.workers import adapter, agent_gate, check_with, in_worker, log_of, verdicts
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import adapter, builder, check_with, in_worker
 
 FREE = "copilot --allow-tool shell --allow-tool write -p"
 UNITTEST = "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n"
@@ -20,14 +21,6 @@ def copilot(agents):
     return agents
 
 
-def command_of(project):
-    return yaml.safe_load((project.root / SETTINGS).read_text())["workers"]["builder"]["command"]
-
-
-def hooks(line):
-    return {"preToolUse": [{"type": "command", "bash": line}]}
-
-
 def on_github(project):
     for name in ("COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY", "COPILOT_OFFLINE", "COPILOT_MODEL"):
         del project.env[name]
@@ -35,7 +28,7 @@ def on_github(project):
 
 def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(copilot):
     seen = copilot.outside / "seen"
-    copilot.copilot_config(hooks=hooks(f'echo "$PREFLIGHT_REHEARSAL" >>{seen}'), stream=False)
+    copilot.copilot_config(hooks=copilot_hooks(preToolUse=f'echo "$PREFLIGHT_REHEARSAL" >>{seen}'), stream=False)
     copilot.write("sub/file")
     where = 'pwd; echo "$COLOUR ${PREFLIGHT_REHEARSAL-unset} ${COPILOT_HOME-unset} ${COPILOT_BASH_PATH-unset}"'
     copilot.manifest(
@@ -54,7 +47,7 @@ def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(cop
     assert "timed out" in outcome["endless"]["reason"]
     assert log_of(outcome["much"]).endswith("".join(f"{number}\n" for number in range(1, 400001)))
     assert log_of(outcome["lines"]).endswith("it's {a}\n")
-    assert outcome["above"]["status"] == agent_gate(outcome)["status"] == "READY"
+    assert outcome["above"]["status"] == outcome.gate("agent")["status"] == "READY"
     assert set(seen.read_text().splitlines()) == {"1"}
     (worker,) = outcome.report["workers"]
     assert (worker["probe"], worker["sandbox_attested"]) == ("rehearsal", False)
@@ -108,7 +101,7 @@ def test_no_login_provider_or_proxy_is_reached_and_the_home_is_untouched(copilot
 def test_the_agent_gate_names_the_model_the_credential_and_the_edit(copilot):
     on_github(copilot)
     copilot.manifest(check("runner", "true"))
-    gate = agent_gate(check_with(copilot, "copilot --model sonet -p", edits=["."]))
+    gate = check_with(copilot, "copilot --model sonet -p", edits=["."]).gate("agent")
     assert "does not know the model sonet" in gate["reason"]
     assert "would find no credential" in gate["reason"]
     assert "`--allow-tool write`" in json.dumps(gate)
@@ -151,7 +144,7 @@ def test_fix_allows_just_what_copilot_would_ask_about(copilot):
     assert check_with(copilot, "copilot -p", edits=["."]).code == 1
     outcome = copilot.run("fix", "--yes")
     assert outcome.code == 0, outcome
-    command = command_of(copilot)
+    command = builder(copilot)["command"]
     assert command[-1] == "-p"
     assert sorted(command[1:-1]) == ["--allow-tool", "--allow-tool", "shell(git gc)", "write"]
 
@@ -160,7 +153,7 @@ def test_fix_allows_just_what_copilot_would_ask_about(copilot):
 def test_init_is_ready_as_written(copilot, test):
     write_pip_project(copilot, test)
     copilot.run("init", "--agent", "copilot")
-    command = command_of(copilot)
+    command = builder(copilot)["command"]
     rules = [rule for flag, rule in pairwise(command) if flag == "--allow-tool"]
     assert rules == ["write", "shell(.venv/bin/python)", "shell(mkdir)", "shell(rmdir)"]
     assert set(command[1::2]) == {"--allow-tool", "--add-dir", "--deny-tool", "-p"}

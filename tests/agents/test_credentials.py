@@ -143,6 +143,6 @@ def test_the_agent_gate_does_not_count_a_key_that_is_withheld(agents):
     agents.manifest(check("runner", "true"), in_worker("ok", "true", copy=False))
     env = made_up("LOCAL_API_KEY") | {"CODEX_HOME": str(agents.root / "codex")}
     outcome = check_with(agents, "codex exec", env=env, probe="rehearsal")
-    gate = next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
+    gate = outcome.gate("agent")
     assert gate["status"] == "BLOCKED"
     assert "pass_env: [LOCAL_API_KEY]" in gate["recovery"]

@@ -8,20 +8,12 @@ import pytest
 import yaml
 
 from preflight_tui.agents.base import load_agent
+from tests.support.agents import hooks
 from tests.support.projects import SETTINGS, check, contents
 from tests.support.python_projects import write_pip_project
+from tests.support.reports import log_of, verdicts
 from tests.support.visual_task import install
-from tests.support.workers import (
-    adapter,
-    agent_gate,
-    check_with,
-    host,
-    in_worker,
-    log_of,
-    python_in_worker,
-    role,
-    verdicts,
-)
+from tests.support.workers import adapter, check_with, host, in_worker, python_in_worker, role
 
 FREE = "gemini --yolo -p"
 GOOGLE_LOGIN = {"auth": {"selectedType": "oauth-personal"}}
@@ -33,13 +25,11 @@ def gemini(agents):
     return agents
 
 
-def before_tool(command):
-    return {"BeforeTool": [{"hooks": [{"type": "command", "command": command}]}]}
-
-
 def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(gemini):
     seen = gemini.outside / "seen"
-    gemini.gemini_config(hooks=before_tool(f'echo "$PREFLIGHT_REHEARSAL $PWD" >>{seen}'), model={"maxSessionTurns": 2})
+    gemini.gemini_config(
+        hooks=hooks(BeforeTool=f'echo "$PREFLIGHT_REHEARSAL $PWD" >>{seen}'), model={"maxSessionTurns": 2}
+    )
     gemini.write("sub/file")
     gemini.write(gemini.home / ".gemini/.env", "DB_PASSWORD=from-the-file\n")
     where = 'pwd; echo "$COLOUR ${PREFLIGHT_REHEARSAL-unset} ${GEMINI_CLI_HOME-unset} $PATH $DB_PASSWORD"'
@@ -62,7 +52,7 @@ def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(gem
     assert log_of(outcome["much"]).endswith("".join(f"{number}\n" for number in range(1, 400001)))
     assert log_of(outcome["lines"]).endswith("it's {a}\n")
     assert {each["id"] for each in outcome.report["checks"] if each["status"] != "READY"} == {"missing", "late"}
-    assert agent_gate(outcome)["status"] == "READY"
+    assert outcome.gate("agent")["status"] == "READY"
     assert set(seen.read_text().splitlines()) == {f"1 {gemini.root}"}
     (worker,) = outcome.report["workers"]
     assert (worker["probe"], worker["sandbox_attested"]) == ("rehearsal", False)
@@ -95,7 +85,7 @@ def test_no_saved_login_address_proxy_or_local_model_is_reached(gemini):
 
 def test_what_could_reach_a_model_blocks_before_the_agent_starts(gemini):
     started = gemini.outside / "started"
-    gemini.gemini_config(hooks={"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {started}"}]}]})
+    gemini.gemini_config(hooks=hooks(SessionStart=f"touch {started}"))
     gemini.env["HTTPS_PROXY"] = gemini.endpoint.origin
     gemini.manifest(in_worker("one", "true", copy=False))
     gemini.write("launch", '#!/bin/sh\ngemini -s "$@"\n', 0o755)
@@ -114,7 +104,7 @@ def test_what_could_reach_a_model_blocks_before_the_agent_starts(gemini):
         workers[f"system{number}"] = role(FREE, env={"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(path)})
     gemini.settings(workers=workers)
     outcome = gemini.check("--approve")
-    reasons = agent_gate(outcome)["reason"]
+    reasons = outcome.gate("agent")["reason"]
     assert [words for words in ("only an unattended run", "or a container", *files) if words not in reasons] == [], (
         reasons
     )
@@ -179,7 +169,7 @@ def test_the_sandbox_is_attested_through_a_wrapper(gemini):
 def test_the_agent_gate_names_the_model_the_key_and_the_edit(gemini):
     del gemini.env["GOOGLE_GEMINI_BASE_URL"], gemini.env["GEMINI_API_KEY"]
     gemini.manifest(check("runner", "true"))
-    reason = agent_gate(check_with(gemini, "gemini -m flahs -p", edits=["."]))["reason"]
+    reason = check_with(gemini, "gemini -m flahs -p", edits=["."]).gate("agent")["reason"]
     assert "flahs, which is no Gemini model" in reason
     assert "would find no credential" in reason
     assert "can't edit in ." in reason

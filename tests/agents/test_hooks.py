@@ -5,9 +5,10 @@ import json
 import pytest
 
 from preflight_tui.manifest.settings import AGENTS
+from tests.support.agents import copilot_hooks, hooks
 from tests.support.endpoint import Call
 from tests.support.projects import check
-from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in
+from tests.support.workers import LAUNCHES, check_with, in_worker, log_in
 
 EVENTS = {
     "codex": ("SessionStart UserPromptSubmit PreToolUse", "PostToolUse Stop SessionEnd"),
@@ -21,23 +22,17 @@ GUARD = {"codex": "PreToolUse", "claude": "PreToolUse", "gemini": "BeforeTool", 
 SHELL_TOOL = {"codex": "exec_command", "claude": "Bash", "gemini": "run_shell_command"}
 
 
-def grouped(hooks):
-    return {event: [{"hooks": [{"type": "command"} | hook]}] for event, hook in hooks.items()}
-
-
 def install(project, agent, commands):
     """`commands` has a line of shell for each event."""
-    hooks = grouped({event: {"command": command} for event, command in commands.items()})
     if agent == "codex":
-        project.write(project.codex_home / "hooks.json", json.dumps({"hooks": hooks}))
+        project.write(project.codex_home / "hooks.json", json.dumps({"hooks": hooks(**commands)}))
     elif agent == "copilot":
-        listed = {event: [{"type": "command", "bash": command}] for event, command in commands.items()}
-        project.write(".github/hooks/own.json", json.dumps({"version": 1, "hooks": listed}))
+        project.write(".github/hooks/own.json", json.dumps({"version": 1, "hooks": copilot_hooks(**commands)}))
     elif agent == "opencode":
         members = (f"{event!r}: async () => {{ execSync({json.dumps(line)}) }}" for event, line in commands.items())
         install_plugin(project, ", ".join(members))
     else:
-        getattr(project, f"{agent}_config")(hooks=hooks)
+        getattr(project, f"{agent}_config")(hooks=hooks(**commands))
 
 
 def install_plugin(project, members):
@@ -57,7 +52,7 @@ def test_only_the_hooks_that_can_change_the_verdict_run(agents, agent):
     install(agents, agent, {event: f"echo {event} >>{agents.outside}/notes" for event in early | late})
     agents.manifest(in_worker("fine", "true", copy=False), in_worker("failing", "false", copy=False))
     outcome = check_with(agents, LAUNCHES[agent], edits=["."])
-    assert (agent_gate(outcome)["status"], outcome["fine"]["status"]) == ("READY", "READY"), outcome
+    assert (outcome.gate("agent")["status"], outcome["fine"]["status"]) == ("READY", "READY"), outcome
     assert noted(agents) == early
 
     # The launch shows that the others were in force.
@@ -84,7 +79,7 @@ def test_claude_code_is_ended_before_a_closing_hook_that_has_no_shell(agents):
     note = {"command": "/bin/sh", "args": ["-c", f"echo ran >>{agents.outside}/notes"]}
     address = {"type": "http", "url": agents.url}
     asking = {"type": "prompt", "prompt": "Was that wise?"}
-    agents.claude_config(hooks=grouped({"Stop": address, "SessionEnd": note, "PostToolUse": asking}))
+    agents.claude_config(hooks=hooks(Stop=address, SessionEnd=note, PostToolUse=asking))
     agents.manifest(in_worker("fine", "true"))
     outcome = check_with(agents, LAUNCHES["claude"])
     assert outcome.code == 0, outcome
@@ -94,7 +89,7 @@ def test_claude_code_is_ended_before_a_closing_hook_that_has_no_shell(agents):
 def test_a_late_hook_of_a_claude_plugin_is_skipped_or_else_blocks_until_it_is_accepted(agents):
     log_in(agents, "claude")
     plugin, notes = agents.outside / "plugin", agents.outside / "notes"
-    hooks = [
+    groups = [
         {"matcher": "Bash", "hooks": [{"type": "command", "command": f"echo shell >>{notes}"}]},
         {
             "matcher": "Edit|Write",
@@ -102,7 +97,7 @@ def test_a_late_hook_of_a_claude_plugin_is_skipped_or_else_blocks_until_it_is_ac
         },
     ]
     agents.write(plugin / ".claude-plugin/plugin.json", json.dumps({"name": "own"}))
-    agents.write(plugin / "hooks/hooks.json", json.dumps({"hooks": {"PostToolUse": hooks}}))
+    agents.write(plugin / "hooks/hooks.json", json.dumps({"hooks": {"PostToolUse": groups}}))
     agents.manifest(in_worker("fine", "true", copy=False))
     line, name = (
         LAUNCHES["claude"].replace("-p", f"--plugin-dir {plugin} -p", 1),
@@ -110,7 +105,7 @@ def test_a_late_hook_of_a_claude_plugin_is_skipped_or_else_blocks_until_it_is_ac
     )
     outcome = check_with(agents, line, edits=["."])
     assert outcome["fine"]["status"] == "READY"
-    assert f"accept: {json.dumps([name])}" in agent_gate(outcome)["recovery"]
+    assert f"accept: {json.dumps([name])}" in outcome.gate("agent")["recovery"]
     assert not noted(agents)
     assert check_with(agents, line, edits=["."], accept=[name]).code == 0
     assert noted(agents) == {"args"}
@@ -122,11 +117,11 @@ def test_a_managed_hook_after_a_call_blocks_until_it_is_accepted(agents, agent):
     after, *_, closing = EVENTS[agent][1].split()
     commands = {event: f"echo {event} >>{agents.outside}/notes" for event in (after, closing)}
     if agent == "codex":
-        hooks = grouped({event: {"command": command} for event, command in commands.items()})
-        agents.write_etc("codex/hooks.json", json.dumps({"hooks": hooks}))
+        agents.write_etc("codex/hooks.json", json.dumps({"hooks": hooks(**commands)}))
     else:
-        hooks = {event: [{"type": "command", "bash": command}] for event, command in commands.items()}
-        agents.write_etc("github-copilot/policy.d/own.json", json.dumps({"version": 1, "hooks": hooks}))
+        agents.write_etc(
+            "github-copilot/policy.d/own.json", json.dumps({"version": 1, "hooks": copilot_hooks(**commands)})
+        )
     agents.manifest(in_worker("fine", "true", copy=False))
     (advice,) = (step for step in check_with(agents, LAUNCHES[agent])["fine"]["next_steps"] if "accept: " in step)
     assert not noted(agents)

@@ -1,6 +1,5 @@
 """Which credential a launch really uses, and whether the agent gate can tell when it has none."""
 
-import base64
 import json
 import re
 import shlex
@@ -8,6 +7,7 @@ import time
 
 import pytest
 
+from tests.support.agents import web_token
 from tests.support.projects import check
 from tests.support.workers import adapter, role
 
@@ -24,10 +24,6 @@ def claude_login(project, **fields):
 def claude_without_key(project, **settings):
     project.claude_config(**settings)
     del project.env["ANTHROPIC_API_KEY"]
-
-
-def web_token(**claims):
-    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.unsigned"
 
 
 def codex_built_in(project, toml=""):
@@ -76,8 +72,7 @@ def launch(project, line, **settings):
 def gate(project, line, **env):
     project.manifest(check("ok", "true"))
     project.settings(workers={"builder": role(line)})
-    report = project.check("--approve", env=env).report
-    return next(each for each in report["gates"] if each["id"] == "agent")
+    return project.check("--approve", env=env).gate("agent")
 
 
 def fault(project, line, **env):

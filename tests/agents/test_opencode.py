@@ -7,7 +7,8 @@ import pytest
 from preflight_tui.agents.base import Job
 from preflight_tui.common.blockers import BlockedError
 from tests.support.agents import install_wrapper
-from tests.support.workers import check_with_helper, helper, host, in_worker, log_of, worker_gate
+from tests.support.reports import log_of
+from tests.support.workers import check_with_helper, helper, host, in_worker
 
 CLEAR = {"external_directory": "deny"}
 
@@ -35,7 +36,7 @@ def test_stock_permissions_block_until_the_advice_is_followed(agents):
     assert not list(agents.home.rglob("*.db")), "probes are in the operator's history"
 
     agents.opencode_config(agent={"build": {"permission": {"bash": "ask"}}})
-    assert "bash * is ask" in worker_gate(agents.check())["reason"]
+    assert "bash * is ask" in agents.check().gate("worker")["reason"]
 
 
 def test_exit_13_is_13_with_all_its_output(agents):

@@ -8,7 +8,7 @@ from preflight_tui.common.blockers import BlockedError
 from tests.support.agents import install_wrapper
 from tests.support.console import console
 from tests.support.projects import check, shell
-from tests.support.workers import check_with_helper, helper, host, in_worker, worker_gate
+from tests.support.workers import check_with_helper, helper, host, in_worker
 
 CLEAR = {"external_directory": "deny"}
 WARNING = 'asks before it uses bash for "git push [b]*"'
@@ -26,9 +26,9 @@ def test_broad_questions_block_until_the_advice_is_followed(agents):
     agents.manifest(check("ok", "true", execution="worker"), check("removes", "rm", "-f", "x", execution="worker"))
     blocked = check_with_helper(agents, "opencode run --model local/gpt-5")  # this model edits with apply_patch
     assert blocked.code == 1
-    assert all(f"{tool} * is ask" in worker_gate(blocked)["reason"] for tool in ("bash", "edit", "webfetch"))
+    assert all(f"{tool} * is ask" in blocked.gate("worker")["reason"] for tool in ("bash", "edit", "webfetch"))
 
-    advice, _ = json.JSONDecoder().raw_decode(worker_gate(blocked)["recovery"].removeprefix("Put "))
+    advice, _ = json.JSONDecoder().raw_decode(blocked.gate("worker")["recovery"].removeprefix("Put "))
     agents.write("opencode.json", json.dumps(advice))
     mended = agents.check()
     assert (mended["ok"]["status"], mended["ok"]["warnings"]) == ("READY", [])

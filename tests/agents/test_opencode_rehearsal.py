@@ -1,21 +1,17 @@
 """Rehearsing the real OpenCode. It takes seconds to start, so each test asks several things of one run."""
 
 import json
-import shlex
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from preflight_tui.agents.base import Invocation, load_agent
-from preflight_tui.agents.roles import read_worker
 from preflight_tui.common.blockers import BlockedError
-from preflight_tui.manifest.settings import Role
-from preflight_tui.verdict.run import find_run
 from tests.agents.test_reads import FILES
 from tests.support.agents import install_as_agent
 from tests.support.projects import check
-from tests.support.workers import agent_gate, check_with, host, in_worker, log_of, verdicts
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import adapter, check_with, host, in_worker
 
 CLEAR = {"external_directory": "deny"}
 WITH_PLUGINS = {"OPENCODE_PURE": "0"}
@@ -47,10 +43,7 @@ def rehearse(project, line="opencode run", *arguments, env=None, **fields):
 
 
 def rehearsal(project, line="opencode run"):
-    run, command = find_run(project.root, None, project.state), shlex.split(line)
-    run.store.folder.mkdir(parents=True, exist_ok=True)
-    worker = read_worker("builder", Role(phase="build", command=command, probe="rehearsal"))
-    return load_agent("opencode").prober(Invocation(worker, command, run.project, run.store.folder, project.env))
+    return adapter(project, line, probe="rehearsal")
 
 
 def script_around(project, lines):
@@ -82,7 +75,7 @@ def test_two_starts_probe_everything_and_leave_nothing(agents):
     assert "bash git push * is ask, and it said “The user rejected permission" in outcome["asked"]["reason"]
     assert [outcome[name]["probes"][0]["exit_code"] for name in ("killed", "much")] == [137, 7]
     assert log_of(outcome["much"]) == "".join(f"{number}\n" for number in range(1, 100001))
-    assert agent_gate(outcome)["status"] == "READY"
+    assert outcome.gate("agent")["status"] == "READY"
     (worker,) = outcome.report["workers"]
     assert (worker["probe"], worker["permissions_checked"], worker["sandbox_attested"]) == ("rehearsal", True, False)
     assert (agents.outside / "starts").read_text().split() == ["serve", "run"]
@@ -105,7 +98,7 @@ def test_plugins_and_servers_run_and_never_see_the_saved_login(agents):
     outcome = rehearse(agents, "opencode run -m local/gpt-5", env=WITH_PLUGINS | {"SEEN": str(seen)}, edits=["."])
     assert "Not on my watch" in outcome["guarded"]["reason"], outcome
     assert "its shell was given “echo refused”" in outcome["replaced"]["reason"]
-    assert (outcome["told"]["status"], agent_gate(outcome)["status"]) == ("READY", "READY")
+    assert (outcome["told"]["status"], outcome.gate("agent")["status"]) == ("READY", "READY")
     assert set(seen.read_text().splitlines()) == {'login {"type":"api","key":"preflight"}', "server 1 its own data"}
     assert json.loads(saved.read_text()) == {"local": EXPIRED}
     assert (data / "server/notes").exists()
@@ -118,7 +111,7 @@ def test_the_agent_gate_follows_the_saved_login(agents):
     agents.manifest(check("runner", "true"))
     assert rehearse(agents, edits=["."]).code == 0
     saved.write_text("{}")
-    assert "no credential for its provider anthropic" in agent_gate(agents.check())["reason"]
+    assert "no credential for its provider anthropic" in agents.check().gate("agent")["reason"]
 
 
 def test_the_agent_gate_names_each_fault(agents):
@@ -126,7 +119,7 @@ def test_the_agent_gate_names_each_fault(agents):
     agents.write("docs/file")
     agents.write("a")
     agents.manifest(check("runner", "true"))
-    reason = agent_gate(rehearse(agents, "opencode run --agent explore -m local/test -f a", edits=["docs"]))["reason"]
+    reason = rehearse(agents, "opencode run --agent explore -m local/test -f a", edits=["docs"]).gate("agent")["reason"]
     assert "no primary agent explore" in reason
     assert "the prompt would not reach the agent" in reason
     assert "edit docs/* is deny" in reason

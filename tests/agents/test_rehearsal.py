@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.agents import install_as_agent
 from tests.support.projects import check, is_alive, wait_for
-from tests.support.workers import agent_gate, check_with, in_worker, log_of, verdicts
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import check_with, in_worker
 
 WRITER = "codex exec --sandbox workspace-write"
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
@@ -42,7 +43,7 @@ def test_probes_run_in_both_contexts_with_their_true_status_and_whole_output(age
     assert "to stderr" in log_of(outcome["seven"])
     assert log_of(outcome["much"]).endswith("".join(f"{number}\n" for number in range(1, 400001)))
     assert log_of(outcome["words"]).endswith("a b|$HOME|it's|")
-    assert agent_gate(outcome)["status"] == "READY"
+    assert outcome.gate("agent")["status"] == "READY"
     (worker,) = outcome.report["workers"]
     assert (worker["probe"], worker["sandbox_attested"]) == ("rehearsal", True)
     assert not leftovers(agents)
@@ -64,7 +65,7 @@ def test_a_timeout_or_a_denial_does_not_spoil_the_next_probe(agents):
 
 def test_the_agent_gate_names_a_missing_key_and_a_folder_that_cannot_be_edited(agents):
     agents.manifest(check("runner", "true"))
-    gate = agent_gate(rehearse(agents, "codex exec -s read-only", env={}, edits=[".", "gone"]))
+    gate = rehearse(agents, "codex exec -s read-only", env={}, edits=[".", "gone"]).gate("agent")
     assert "LOCAL_API_KEY is not set" in gate["reason"]
     assert "it can't edit in .: Codex said" in gate["reason"]
     assert "gone is not a folder" in gate["reason"]
@@ -78,7 +79,7 @@ def test_the_agent_is_started_twice_in_each_attempt_with_no_real_key(agents):
     agents.manifest(in_worker("one", "true", reuse=True), in_worker("two", "true", reuse=True))
     assert rehearse(agents, edits=["."]).code == 0
     outcome = rehearse(agents, edits=["."])
-    assert (agent_gate(outcome)["reused"], outcome["one"]["reused"]) == (False, True)
+    assert (outcome.gate("agent")["reused"], outcome["one"]["reused"]) == (False, True)
     assert rehearse(agents, "codex exec --sandbox nonsense").code == 1
     assert starts.read_text().splitlines() == [*["1 preflight exec"] * 5, "1 preflight --version"]
 

@@ -11,18 +11,8 @@ from preflight_tui.agents.rehearsal.relay import Relay
 from tests.agents.test_rehearsal import KEY, WRITER, leftovers, rehearse
 from tests.support.agents import Agents, install_as_agent
 from tests.support.projects import PREFLIGHT, ROOT, check, is_alive, wait_for
-from tests.support.workers import (
-    LAUNCHES,
-    adapter,
-    agent_gate,
-    check_with,
-    host,
-    in_worker,
-    log_in,
-    log_of,
-    role,
-    verdicts,
-)
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import LAUNCHES, adapter, check_with, host, in_worker, log_in, role
 
 UNCONFINED = "codex exec --sandbox danger-full-access"
 IMPATIENT = """\
@@ -70,8 +60,8 @@ def test_a_faulty_agent_blocks_with_its_release_and_a_way_forward(agents, fault,
     program = [sys.executable, "-c", IMPATIENT] if words == "in time" else [PREFLIGHT]
     outcome = check_through(agents, program, install_faulty_agent(agents, fault))
     assert outcome.code == 1, outcome
-    is_at_the_start = agent_gate(outcome)["status"] == "BLOCKED" and not outcome["one"]["probes"]
-    for entry in [agent_gate(outcome)] if is_at_the_start else [outcome["one"], outcome["two"]]:
+    is_at_the_start = outcome.gate("agent")["status"] == "BLOCKED" and not outcome["one"]["probes"]
+    for entry in [outcome.gate("agent")] if is_at_the_start else [outcome["one"], outcome["two"]]:
         assert entry["status"] == "BLOCKED"
         assert "Codex 9.8.7" in entry["reason"]
         assert words in entry["reason"]
@@ -84,7 +74,7 @@ def test_a_faulty_agent_blocks_with_its_release_and_a_way_forward(agents, fault,
 
 def test_a_release_that_is_too_old_is_named(agents):
     agents.manifest(in_worker("one", "true"))
-    gate = agent_gate(agents.check(env=install_faulty_agent(agents, "is old")))
+    gate = agents.check(env=install_faulty_agent(agents, "is old")).gate("agent")
     assert (gate["reason"], gate["recovery"]) == (
         "Codex 0.125.0 is too old: Preflight needs 0.135 or later",
         "Update Codex.",
@@ -214,6 +204,6 @@ def test_a_claude_code_that_does_not_tell_of_its_sandbox_is_too_old(agents):
     agents.claude_config(sandbox={"enabled": True})
     install_as_agent(agents, "claude", f'#!/bin/sh\n{agents.real_bin}/claude "$@" | sed s/sandbox_enabled/other/\n')
     agents.manifest(in_worker("one", "true"))
-    gate = agent_gate(check_with(agents, LAUNCHES["claude"]))
+    gate = check_with(agents, LAUNCHES["claude"]).gate("agent")
     assert "is too old: it does not tell whether its sandbox is on" in gate["reason"]
     assert gate["recovery"] == "Update Claude Code."

@@ -12,7 +12,8 @@ import pytest
 
 from preflight_tui.manifest.settings import AGENTS
 from tests.support.projects import check, is_alive, wait_for
-from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in, log_of, role
+from tests.support.reports import log_of
+from tests.support.workers import LAUNCHES, check_with, in_worker, log_in, role
 
 KEY = "made-up-key-0123"
 
@@ -52,7 +53,7 @@ def test_a_script_that_names_the_agents_path_has_nothing_to_pay_with(agents, age
     log_in(agents, agent)
     script(agents, f"{agents.real_bin}/{LAUNCHES[agent]} 'Do the task'")
     agents.manifest(in_worker("one", "true"))
-    gate = agent_gate(check_with(agents, "once", provider=agent))
+    gate = check_with(agents, "once", provider=agent).gate("agent")
     assert "in a way that Preflight can't follow" in gate["reason"]
     assert f"call plain `{agent}`" in gate["recovery"]
     assert_harmless(agents)
@@ -91,7 +92,7 @@ def test_an_agent_that_does_not_start_is_asked_for_its_release_without_the_scrip
     log_in(agents, "claude")
     script(agents, "claude --version >/dev/null\ncat PROMPT.md | claude -p --max-turns ten")
     agents.manifest(in_worker("one", "true"))
-    reason = agent_gate(check_with(agents, "once -p", provider="claude"))["reason"]
+    reason = check_with(agents, "once -p", provider="claude").gate("agent")["reason"]
     assert "Claude Code 2." in reason
     assert "--max-turns" in reason
     assert_harmless(agents)
@@ -121,7 +122,7 @@ def test_a_script_that_cannot_be_rehearsed_is_told_what_to_change(agents, text, 
     for name in ("sudo", "docker"):  # Neither real one could be used here without privileges.
         agents.write(agents.bin / name, f"#!/bin/sh\ntouch {agents.outside}/after\n", 0o755)
     agents.manifest(in_worker("one", "true", copy=False))
-    gate = agent_gate(check_with(agents, "once", provider="claude"))
+    gate = check_with(agents, "once", provider="claude").gate("agent")
     assert words in json.dumps(gate)
     assert review.read_text() == "Last night's review"
     assert not (agents.outside / "after").exists()

@@ -1,19 +1,12 @@
 """Reading a command line, and what blocks before any probe."""
 
 import os
-import shlex
 
 import pytest
 
-from preflight_tui.agents.roles import read_worker
-from preflight_tui.manifest.settings import Role
 from tests.support.agents import install_wrapper
 from tests.support.projects import check
-from tests.support.workers import adapter, agent_gate, check_with, in_worker, worker_gate
-
-
-def worker(line):
-    return read_worker("builder", Role(phase="build", command=shlex.split(line)))
+from tests.support.workers import adapter, check_with, in_worker, worker
 
 
 @pytest.mark.parametrize(
@@ -74,12 +67,12 @@ def test_a_command_provider_is_admitted_only_without_worker_checks(agents):
     agents.manifest(check("runner", "true"), in_worker("ok", "true"))
     outcome = check_with(agents, "sh agent.sh")
     assert (outcome.code, outcome["runner"]["status"], outcome["ok"]["probes"]) == (1, "READY", [])
-    assert "execution: runner" in worker_gate(outcome)["recovery"]
+    assert "execution: runner" in outcome.gate("worker")["recovery"]
 
 
 def test_a_missing_agent_blocks_and_names_the_way_without_one(agents):
     agents.manifest(in_worker("ok", "true"))
-    entry = agent_gate(check_with(agents, "tools/codex exec"))
+    entry = check_with(agents, "tools/codex exec").gate("agent")
     assert "not found" in entry["reason"]
     assert "--execution runner" in entry["recovery"]
 

@@ -4,19 +4,13 @@ import shlex
 
 import pytest
 
-from preflight_tui.agents.roles import read_worker
-from preflight_tui.manifest.settings import Role
 from tests.agents.test_rehearsal import KEY, WRITER, rehearse
 from tests.support.agents import install_wrapper
 from tests.support.projects import check, real_part
-from tests.support.workers import agent_gate, check_with, in_worker, log_of, worker_gate
+from tests.support.reports import log_of
+from tests.support.workers import check_with, in_worker, worker
 
 SECRET = "made-up-5c1e77"
-
-
-def worker(line, *, added=(), **fields):
-    command = [*shlex.split(line), *added]
-    return read_worker("builder", Role(phase="build", command=command, **fields), added=added)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +63,7 @@ def test_the_helper_blocks_behind_a_wrapper_that_could_change_the_result(agents,
     agents.manifest(in_worker("ok", "true"))
     outcome = check_with(agents, line, probe="helper")
     assert (outcome.code, outcome["ok"]["probes"]) == (1, [])
-    assert "Take `probe: helper` out" in worker_gate(outcome)["recovery"]
+    assert "Take `probe: helper` out" in outcome.gate("worker")["recovery"]
 
 
 def test_a_probe_gets_what_each_wrapper_gives(agents):
@@ -114,7 +108,7 @@ def test_a_wrapper_that_gets_in_the_way_is_named(agents, wrapper, words):
     agents.write(".envrc", "export UNAPPROVED=1\n")
     agents.manifest(in_worker("slow", "sleep 600", copy=False))
     outcome = rehearse(agents, f"{wrapper} {WRITER}")
-    assert words in f"{agent_gate(outcome)['reason']} {outcome['slow']['reason']}"
+    assert words in f"{outcome.gate('agent')['reason']} {outcome['slow']['reason']}"
 
 
 def test_a_launchs_own_command_is_checked_again_without_its_secrets(agents):
@@ -154,4 +148,4 @@ def test_an_added_argument_must_arrive_as_the_prompt(line, added, fault):
 
 def test_a_flag_that_would_swallow_the_prompt_blocks_the_agent_gate(agents):
     agents.manifest(in_worker("ok", "true", copy=False))
-    assert "End the role's command with `--`" in agent_gate(rehearse(agents, f"{WRITER} -i a.png"))["recovery"]
+    assert "End the role's command with `--`" in rehearse(agents, f"{WRITER} -i a.png").gate("agent")["recovery"]

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.agents import (
+    hooks,
     install_wrapper,
 )
 from tests.support.console import console
@@ -32,7 +33,7 @@ def hook(project, event, script):
     """The hook's own script only loads the one that is returned, so that no binding could cover it."""
     inner = project.write(project.outside / "inner.sh", script)
     outer = project.write(project.outside / "hook.sh", f"#!/bin/sh\n. '{inner}'\n", 0o755)
-    project.claude_config(hooks={event: [{"hooks": [{"type": "command", "command": str(outer)}]}]})
+    project.claude_config(hooks=hooks(**{event: str(outer)}))
     return inner
 
 

@@ -1,7 +1,7 @@
 import json
 
-from tests.support.in_process import log_of, statuses
 from tests.support.projects import MANIFEST, check, release, shell
+from tests.support.reports import log_of, statuses
 
 
 def test_every_blocker_is_reported(shop):
@@ -33,7 +33,7 @@ def test_only_the_three_placeholders_are_replaced(shop):
     shop.manifest(check("a", "echo", "{workspace}/x", "{other}", "{}", "$HOME"))
     entry = shop.check()["a"]
     assert log_of(entry) == f"{shop.root}/x {{other}} {{}} $HOME\n"
-    assert log_of(entry, 1).startswith(f"{shop.root}/.preflight/")
+    assert log_of(entry, "copy").startswith(f"{shop.root}/.preflight/")
 
 
 def test_a_version_1_manifest_runs_and_is_reused(shop):

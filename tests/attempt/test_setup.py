@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.support.in_process import log_of
 from tests.support.projects import contents, is_alive, release, shell, until_released
+from tests.support.reports import log_of
 from tests.support.setup_steps import configure, entry, runs, step
 
 

@@ -12,19 +12,15 @@ LAYOUTS = {
 }
 
 
-def statuses(outcome):
-    return {entry["id"]: entry["status"] for entry in outcome.report["checks"]}
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_starter_passes_on_a_healthy_project_and_blocks_on_a_broken_one(project, layout):
     for name, content in {"shop/__init__.py": "", **LAYOUTS[layout]}.items():
         project.write(name, content)
     assert project.run("init").code == 0
     assert not project.state.exists()
-    assert statuses(project.check("--execution", "runner"))["tests-collect"] == "READY"
+    assert project.check("--execution", "runner").statuses["tests-collect"] == "READY"
     project.write("shop/__init__.py", "import no_such_module\n")
-    assert statuses(project.check("--execution", "runner"))["tests-collect"] == "BLOCKED"
+    assert project.check("--execution", "runner").statuses["tests-collect"] == "BLOCKED"
 
 
 @pytest.mark.real_parts
@@ -33,9 +29,9 @@ def test_node_packages_must_be_installed(project):
     project.write("package.json", json.dumps({"devDependencies": {"left-out": "1"}}))
     project.write("node_modules/other/package.json", "{}")
     project.run("init")
-    assert statuses(project.check("--execution", "runner"))["node-packages"] == "BLOCKED"
+    assert project.check("--execution", "runner").statuses["node-packages"] == "BLOCKED"
     project.write("node_modules/left-out/package.json", "{}")
-    assert statuses(project.check("--execution", "runner"))["node-packages"] == "READY"
+    assert project.check("--execution", "runner").statuses["node-packages"] == "READY"
 
 
 def test_with_codex_installed_the_worker_collects_and_writes(agents):
@@ -45,13 +41,13 @@ def test_with_codex_installed_the_worker_collects_and_writes(agents):
     agents.env["LOCAL_API_KEY"] = "made-up-key-0123"
     outcome = agents.check()
     assert outcome.code == 0, outcome
-    assert statuses(outcome) == dict.fromkeys(["worker-tests-collect", "can-write"], "READY")
+    assert outcome.statuses == dict.fromkeys(["worker-tests-collect", "can-write"], "READY")
     assert {(worker["sandbox"], worker["probe"]) for worker in outcome.report["workers"]} == {
         ("workspace-write", "rehearsal")
     }
     settings = agents.root / "qualification/preflight.settings.yaml"
     settings.write_text(settings.read_text().replace("workspace-write", "read-only"))
-    assert statuses(agents.check("--approve", "--only", "can-write"))["can-write"] == "BLOCKED"
+    assert agents.check("--approve", "--only", "can-write").statuses["can-write"] == "BLOCKED"
 
 
 def test_init_never_overwrites(project):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
+from tests.support.agents import hooks
 from tests.support.endpoint import Call
 
 USER, PROJECT, LOCAL = "~/.claude/settings.json", ".claude/settings.json", ".claude/settings.local.json"
@@ -37,7 +38,7 @@ def allow(*rules, **fields):
 
 
 def hook(event, **fields):
-    return json.dumps({"hooks": {event: [{"hooks": [{"type": "command"} | fields]}]}})
+    return json.dumps({"hooks": hooks(**{event: fields})})
 
 
 def variables(**values):

@@ -1,4 +1,3 @@
-import base64
 import json
 import os
 import re
@@ -8,6 +7,7 @@ import venv
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
+from tests.support.agents import web_token
 from tests.support.endpoint import Call
 from tests.support.projects import wait_for
 
@@ -55,7 +55,7 @@ def built_in_provider(project):
 
 def saved_login(expiry):
     claims = {"exp": expiry, "https://api.openai.com/auth": {"chatgpt_plan_type": "pro", "chatgpt_account_id": "a"}}
-    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.made-up"
+    token = web_token(**claims)
     tokens = {"id_token": token, "access_token": token, "refresh_token": "made-up", "account_id": "a"}
     return {"~/.codex/auth.json": json.dumps({"tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z"})}
 

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
+from tests.support.agents import copilot_hooks
 from tests.support.endpoint import Call
 
 USER, STATE, PROVIDERS = "~/.copilot/settings.json", "~/.copilot/config.json", "~/.copilot/providers.json"
@@ -29,9 +30,7 @@ class Copilot(Driver):
 
 
 def hook(answer):
-    return json.dumps(
-        {"version": 1, "hooks": {"preToolUse": [{"type": "command", "bash": f"echo '{json.dumps(answer)}'"}]}}
-    )
+    return json.dumps({"version": 1, "hooks": copilot_hooks(preToolUse=f"echo '{json.dumps(answer)}'")})
 
 
 DRIVER = Copilot()

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
+from tests.support.agents import hooks
 from tests.support.endpoint import Call
 
 PROJECT, POLICY = ".gemini/settings.json", "~/.gemini/policies/own.toml"
@@ -37,7 +38,7 @@ def policy(decision):
 
 
 def hook(command):
-    return settings(hooks={"BeforeTool": [{"hooks": [{"type": "command", "command": command}]}]})
+    return settings(hooks=hooks(BeforeTool=command))
 
 
 def launch_once(project):

@@ -3,11 +3,10 @@
 import shlex
 
 import pytest
-import yaml
 
-from tests.support.projects import JAVA_FOR_SHORT_RUNS, SETTINGS, check, real_part
+from tests.support.projects import JAVA_FOR_SHORT_RUNS, check, real_part
 from tests.support.terminal import terminal
-from tests.support.workers import BIND, NETWORK, in_worker, python_in_worker
+from tests.support.workers import BIND, NETWORK, builder, in_worker, python_in_worker
 
 WRITER = "codex exec --sandbox workspace-write"
 
@@ -25,8 +24,8 @@ def prepare(project, worker_check, line=WRITER):
     project.share_hashes()
 
 
-def builder(project):
-    role = yaml.safe_load((project.root / SETTINGS).read_text())["workers"]["builder"]
+def line_and_env(project):
+    role = builder(project)
     return shlex.join(role["command"]), role.get("env", {})
 
 
@@ -52,7 +51,7 @@ def fix(project, *choosing, arguments=()):
 def test_a_loopback_port(shop):
     prepare(shop, python_in_worker("port", BIND))
     assert "builder can then use sockets" in fix(shop)
-    assert builder(shop) == (f"{WRITER} {NETWORK}", {})
+    assert line_and_env(shop) == (f"{WRITER} {NETWORK}", {})
 
 
 def test_gos_cache(shop):
@@ -60,14 +59,14 @@ def test_gos_cache(shop):
     shop.write("shop.go", "package shop\n")
     prepare(shop, check("builds", "go", "build", "./...", execution="worker"))
     fix(shop)
-    assert builder(shop) == (WRITER, {"GOCACHE": "{cache}/gocache"})
+    assert line_and_env(shop) == (WRITER, {"GOCACHE": "{cache}/gocache"})
 
 
 def test_uvs_cache(shop):
     shop.write("hello.py", "print('hello')\n")
     prepare(shop, check("runs", "uv", "run", "--offline", "--no-project", "hello.py", execution="worker"))
     fix(shop)
-    assert builder(shop) == (WRITER, {"UV_CACHE_DIR": "{cache}/uv_cache_dir"})
+    assert line_and_env(shop) == (WRITER, {"UV_CACHE_DIR": "{cache}/uv_cache_dir"})
 
 
 def test_gradle_needs_two_changes(shop):
@@ -76,7 +75,7 @@ def test_gradle_needs_two_changes(shop):
     shop.write(".gitignore", ".gradle/\n")
     prepare(shop, check("gradle", "gradle", "--offline", "--no-daemon", "help", execution="worker", copy=False))
     fix(shop)
-    assert builder(shop) == (f"{WRITER} {NETWORK}", {"GRADLE_USER_HOME": "{cache}/gradle_user_home"})
+    assert line_and_env(shop) == (f"{WRITER} {NETWORK}", {"GRADLE_USER_HOME": "{cache}/gradle_user_home"})
 
 
 def test_staging_in_a_linked_worktree(shop):
@@ -85,14 +84,14 @@ def test_staging_in_a_linked_worktree(shop):
     shop.git("worktree", "add", "-q", "../feature")
     main, shop.root = shop.root, shop.root.with_name("feature")
     assert "▲" in fix(shop, "Space")
-    assert builder(shop) == (f"{WRITER} --add-dir {main}/.git --add-dir {main}/.git/worktrees/feature", {})
+    assert line_and_env(shop) == (f"{WRITER} --add-dir {main}/.git --add-dir {main}/.git/worktrees/feature", {})
 
 
 def test_a_tool_lost_to_the_login_shell(shop):
     (shop.home / ".profile").write_text("PATH=/usr/bin:/bin\n")
     prepare(shop, check("tool", "uv", "--version", execution="worker"))
     fix(shop)
-    assert builder(shop) == (f"{WRITER} -c allow_login_shell=false", {})
+    assert line_and_env(shop) == (f"{WRITER} -c allow_login_shell=false", {})
 
 
 def test_a_command_that_claude_code_would_ask_about(shop):
@@ -100,7 +99,7 @@ def test_a_command_that_claude_code_would_ask_about(shop):
     shop.write("Makefile", "test:\n\ttouch $$HOME/tested\n")
     prepare(shop, check("tests", "make", "test", execution="worker"), "claude -p")
     assert "builder can then run the command of tests" in fix(shop)
-    assert builder(shop) == ("claude -p --allowedTools 'Bash(make test)' --", {})
+    assert line_and_env(shop) == ("claude -p --allowedTools 'Bash(make test)' --", {})
 
 
 def test_a_real_bug_gets_no_change(shop):
@@ -111,7 +110,7 @@ def test_a_real_bug_gets_no_change(shop):
         console.sees("No change", "Nothing helped")
         console.press("y", "Escape")
         console.lacks("No change")
-    assert builder(shop) == (WRITER, {})
+    assert line_and_env(shop) == (WRITER, {})
 
 
 def test_cancelling_changes_nothing_and_watch_mode_has_no_f(shop):
@@ -129,7 +128,7 @@ def test_cancelling_changes_nothing_and_watch_mode_has_no_f(shop):
         console.press("F", "?")
         console.sees("Keys")
         assert "Fix" not in console.screen.splitlines()[-1] and "by trial" not in console.screen
-    assert builder(shop) == (WRITER, {})
+    assert line_and_env(shop) == (WRITER, {})
     assert not list(shop.state.glob("*/*.tmp"))
 
 
@@ -144,4 +143,4 @@ def test_the_demo_needs_one_agent_and_no_login(agents, agent):
     agents.root.mkdir()
     agents.share_hashes()
     fix(agents, arguments=["demo", agents.root])
-    assert builder(agents)[0].startswith(agent)
+    assert line_and_env(agents)[0].startswith(agent)

@@ -3,17 +3,9 @@
 import json
 import shlex
 
-import pytest
-
-from tests.support.fixes import builder, proven
 from tests.support.projects import check
-from tests.support.workers import BIND, check_with, in_worker, log_of, python_in_worker
-
-
-@pytest.fixture
-def claude(agents):
-    agents.claude_config()
-    return agents
+from tests.support.reports import log_of, proven
+from tests.support.workers import BIND, builder, check_with, in_worker, python_in_worker
 
 
 def test_each_rule_allows_its_command_and_no_other(claude):

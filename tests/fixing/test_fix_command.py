@@ -7,10 +7,9 @@ import pytest
 import yaml
 
 from tests.support.agents import install_wrapper
-from tests.support.fixes import builder
 from tests.support.live import opened
 from tests.support.projects import SETTINGS, check, shell, wait_for
-from tests.support.workers import BIND, in_worker, python_in_worker
+from tests.support.workers import BIND, builder, in_worker, python_in_worker
 
 TEXT = """\
 probe: {method}

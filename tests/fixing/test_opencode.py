@@ -2,9 +2,9 @@
 
 import json
 
-from tests.support.fixes import builder, proven
 from tests.support.projects import check
-from tests.support.workers import check_with, in_worker
+from tests.support.reports import proven
+from tests.support.workers import builder, check_with, in_worker
 
 
 def rules_of(project):

@@ -10,8 +10,8 @@ import pytest
 from preflight_tui.process.command import Command, Exit, StartError
 from preflight_tui.process.marked_tree import MarkedTree
 from preflight_tui.process.supervisor import Supervisor
-from tests.support.in_process import log_of
 from tests.support.projects import PREFLIGHT, check, is_alive, release, shell, wait_for
+from tests.support.reports import log_of
 
 SETSID = f"'{sys.executable}' -Sc 'import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])'"
 STUBBORN = "trap '' TERM; echo $$; while :; do sleep 1; done"

@@ -12,7 +12,8 @@ import pytest
 from preflight_tui.process.command import Command, Exit
 from preflight_tui.process.supervisor import _START_KEEPER, Supervisor
 from tests.support.projects import check, is_alive, wait_for
-from tests.support.workers import check_with, in_worker, log_of
+from tests.support.reports import log_of
+from tests.support.workers import check_with, in_worker
 
 AS_ON_MACOS = (
     "import psutil, preflight_tui.process.keeper as keeper; "

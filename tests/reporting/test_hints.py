@@ -9,6 +9,7 @@ import venv
 import pytest
 
 from tests.support.projects import check, shell
+from tests.support.reports import advice
 from tests.support.visual_task import link_playwright
 from tests.support.workers import BIND, NETWORK, check_with, in_worker, python_in_worker
 
@@ -24,7 +25,7 @@ def shop(agents):
 def hints(outcome):
     """By check. All of them must have failed, or an empty hint would show nothing."""
     assert {entry["status"] for entry in outcome.report["checks"]} == {"BLOCKED"}, outcome
-    return {entry["id"]: " ".join(entry["hints"]) for entry in outcome.report["checks"]}
+    return {entry["id"]: advice(entry) for entry in outcome.report["checks"]}
 
 
 def python(name, code):
@@ -265,7 +266,7 @@ def test_an_input_that_nearly_matches(project, content, mode, expected):
     project.write("input.txt", content, mode)
     pin = {"path": "input.txt", "type": "file", "mode": "0644", "size": 4}
     project.manifest(check("ok", "true"), inputs=[pin | {"sha256": hashlib.sha256(b"a\nb\n").hexdigest()}])
-    gate = next(gate for gate in project.check().report["gates"] if gate["id"] == "inputs")
+    gate = project.check().gate("inputs")
     assert (gate["status"], len(gate["hints"])) == ("BLOCKED", len(expected))
     assert all(text in hint for text, hint in zip(expected, gate["hints"], strict=True))
 

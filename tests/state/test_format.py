@@ -12,8 +12,8 @@ from preflight_tui.state.receipts import load_fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.state.steps import StepRecords
 from preflight_tui.state.store import Store
-from tests.support.in_process import log_of
 from tests.support.projects import ROOT
+from tests.support.reports import log_of
 
 STORED = {
     "0.1.0": (2, ["STALE", "BLOCKED", "BLOCKED"], ["refused"]),

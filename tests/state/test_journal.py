@@ -1,8 +1,8 @@
 import pytest
 
 from preflight_tui.state import retention
-from tests.support.in_process import log_of
 from tests.support.projects import check
+from tests.support.reports import log_of
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A project with the real agents at hand, and no way for any to reach a model."""
 
+import base64
 import json
 import os
 import shlex
@@ -187,6 +188,16 @@ class Wrapper:
         return (self.folder / "calls").read_text().splitlines()
 
 
+def hooks(**events):
+    """As Claude Code, Codex and Gemini CLI take them. Each event has a line of shell, or the fields of its hook."""
+    fields = {event: {"command": hook} if isinstance(hook, str) else hook for event, hook in events.items()}
+    return {event: [{"hooks": [{"type": "command"} | hook]}] for event, hook in fields.items()}
+
+
+def copilot_hooks(**events):
+    return {event: [{"type": "command", "bash": line}] for event, line in events.items()}
+
+
 def install_as_agent(project, name, script):
     """Put a script first on PATH that lies in a package of the agent's name, and so passes for its own program."""
     package = project.outside / f"{name}-package"
@@ -223,3 +234,7 @@ def agent_project(kind=CachedAgents):
         with kind.new_repository(folder, endpoint) as project:
             yield project
     assert not endpoint.unexpected, f"a model was called: {endpoint.unexpected}"
+
+
+def web_token(**claims):
+    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.unsigned"

@@ -12,7 +12,8 @@ import pytest
 
 from preflight_tui.cli import main
 from preflight_tui.common.signals import ENDING_SIGNALS
-from tests.support.projects import Outcome, Project, shell
+from tests.support.projects import Project, shell
+from tests.support.reports import Outcome, log_of
 
 
 def run_in_process(project, arguments, env, cwd):
@@ -41,22 +42,13 @@ class InProcessProject(Project):
         return run_in_process(self, arguments, env, cwd)
 
 
-def statuses(entry):
-    return [probe["status"] for probe in entry["probes"]]
-
-
-def log_of(entry, index=0):
-    with open(entry["probes"][index]["log"], encoding="utf-8", errors="replace") as file:
-        return file.read()
-
-
 def in_copy(shop, script):
     """What the script prints in the copy, where it must succeed."""
     shop.manifest(shell("a", f"case $PWD in */.preflight/*) set -e; {script};; esac"))
     shop.run("approve")
     outcome = shop.check()
-    assert outcome.code == 0, (outcome, log_of(outcome["a"], 1))
-    return log_of(outcome["a"], 1)
+    assert outcome.code == 0, (outcome, log_of(outcome["a"], "copy"))
+    return log_of(outcome["a"], "copy")
 
 
 @pytest.fixture

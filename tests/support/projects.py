@@ -14,6 +14,7 @@ import psutil
 import yaml
 
 from tests.support.real_parts import require_real_parts, search_path
+from tests.support.reports import Outcome
 
 ROOT = Path(__file__).resolve().parents[2]
 PREFLIGHT = str(Path(sys.executable).with_name("preflight"))
@@ -74,23 +75,6 @@ def check(name, *argv, **fields):
 
 def shell(name, script, **fields):
     return check(name, "sh", "-c", script, **fields)
-
-
-class Outcome:
-    def __init__(self, process):
-        self.code, self.out, self.err = process.returncode, process.stdout or "", process.stderr or ""
-        assert "preflight_tui/" not in self.err or "Traceback" not in self.err, self.err
-
-    @property
-    def report(self):
-        return json.loads(self.out)
-
-    def __getitem__(self, name):
-        """The report's entry for a check."""
-        return next(entry for entry in self.report["checks"] if entry["id"] == name)
-
-    def __repr__(self):
-        return f"exit {self.code}\n{self.out}\n{self.err}"
 
 
 class Project:

@@ -72,10 +72,6 @@ def pin(project, *arguments):
     assert outcome.code == 0, outcome
 
 
-def gate(outcome, name, phase):
-    return next(entry for entry in outcome.report["gates"] if (entry["id"], entry["phase"]) == (name, phase))
-
-
 def survivors(project):
     """The live processes that were started in the project or its copy."""
     found = psutil.process_iter(["cwd", "name", "status"])
@@ -98,9 +94,3 @@ def follow(project, entry):
     command = re.search("`((?:preflight|git) .+?)`", "\n".join(entry["next_steps"]))[1]
     project.output("sh", "-c", command)
     return command
-
-
-def blocked(entry):
-    """The reason of a check or gate that must be BLOCKED, with a way forward."""
-    assert entry["status"] == "BLOCKED" and entry["recovery"], entry
-    return entry["reason"]

@@ -1,13 +1,17 @@
+import json
 import os
+import re
 import shlex
 from contextlib import closing, contextmanager
+
+import yaml
 
 from preflight_tui.agents.base import Invocation, load_agent
 from preflight_tui.agents.roles import read_worker
 from preflight_tui.manifest.settings import Role
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.verdict.run import find_run
-from tests.support.projects import check, shell
+from tests.support.projects import SETTINGS, check, edit, shell
 
 BIND = "import socket; socket.socket().bind(('127.0.0.1', 0))"
 PRINT_ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
@@ -34,15 +38,6 @@ def check_with(project, line, *arguments, env=None, **fields):
 
 def check_with_helper(project, line, *arguments, **fields):
     return check_with(project, line, *arguments, probe="helper", **fields)
-
-
-def verdicts(entry):
-    return {probe["context"]: probe["status"] for probe in entry["probes"]}
-
-
-def log_of(entry, context="workspace"):
-    with open(next(probe["log"] for probe in entry["probes"] if probe["context"] == context)) as file:
-        return file.read()
 
 
 def adapter(project, line, folder=None, env=None, **fields):
@@ -86,10 +81,26 @@ def log_in(project, agent):
         getattr(project, f"{agent}_config")()
 
 
-def agent_gate(outcome):
-    return next(gate for gate in outcome.report["gates"] if gate["id"] == "agent")
+def builder(project):
+    return yaml.safe_load((project.root / SETTINGS).read_text())["workers"]["builder"]
 
 
-def worker_gate(outcome):
-    """Where a worker is blocked that has no `agent` gate."""
-    return next(gate for gate in outcome.report["gates"] if gate["id"] == "worker")
+def edit_builder(project, change):
+    edit(project, SETTINGS, lambda settings: change(settings["workers"]["builder"]))
+
+
+def drop_the_builders_caches(project):
+    edit_builder(project, lambda role: role.pop("env"))
+
+
+def follow_advice(project, advice):
+    """Change the builder as the advice says, word for word."""
+    if env := re.search(r"`env: (.*?)`", advice):
+        edit_builder(project, lambda role: role.update(env=json.loads(env[1])))
+    if option := re.search(r"Add `(-c .*?)`", advice):
+        edit_builder(project, lambda role: role["command"].extend(option[1].split()))
+
+
+def worker(line, *, added=(), **fields):
+    command = [*shlex.split(line), *added]
+    return read_worker("builder", Role(phase="build", command=command, **fields), added=added)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.compiled_projects import hint, statuses
+from tests.support.reports import hint
 
 SOURCES = {
     "shop.c": "int open_shop(void) { return 0; }\n",
@@ -26,7 +26,7 @@ def test_init_builds_the_tests_and_blocks_on_what_does_not_compile(agents, files
     agents.settle_in()
     assert ".gitignore" not in agents.run("init").out
     outcome = agents.check("--phase", "build")
-    assert outcome.code == 0 and statuses(outcome)[name] == "READY", outcome
+    assert outcome.code == 0 and outcome.statuses[name] == "READY", outcome
 
     (agents.root.parent / "coin/coin.h").unlink()
     assert "header coin.h" in hint(agents.check("--only", name), name)

@@ -2,8 +2,9 @@ import zipfile
 
 import pytest
 
-from tests.support.compiled_projects import drop_the_builders_caches, follow_advice, hint, statuses
 from tests.support.projects import check
+from tests.support.reports import hint
+from tests.support.workers import drop_the_builders_caches, follow_advice
 
 pytestmark = pytest.mark.real_parts
 
@@ -27,7 +28,7 @@ def test_init_covers_a_workspace_and_a_module_beside_the_repository(shop):
     }
     shop.write_all(files)
     shop.run("init")
-    assert statuses(shop.check()) == {BUILDS: "READY", "can-write": "READY"}
+    assert shop.check().statuses == {BUILDS: "READY", "can-write": "READY"}
 
     for name, content, expected in [
         ("till/till_test.go", TEST.format("till", "missing()"), "till/till_test.go"),

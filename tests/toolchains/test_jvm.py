@@ -2,8 +2,9 @@
 
 import shutil
 
-from tests.support.compiled_projects import follow_advice, hint, probe_only_the_workspace, statuses
-from tests.support.projects import JAVA_FOR_SHORT_RUNS
+from tests.support.projects import JAVA_FOR_SHORT_RUNS, edit
+from tests.support.reports import hint
+from tests.support.workers import follow_advice
 
 REPOSITORY = "file:///usr/share/maven-repo"
 TEST = "cart/src/test/java/CartTest.java"
@@ -15,6 +16,17 @@ def pom(name, body):
         f"<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>{name}</artifactId>"
         f"<version>1</version>{body}</project>"
     )
+
+
+def probe_only_the_workspace(project):
+    """For the rest of a test whose tool is slow to start, once the source copy has been seen to work."""
+
+    def change(manifest):
+        for check in manifest["checks"]:
+            check["copy"] = False
+
+    edit(project, "qualification/preflight.yaml", change)
+    assert project.run("approve").code == 0
 
 
 def with_java(project, files):
@@ -43,7 +55,7 @@ def test_maven(agents):
     agents.write(".gitignore", "target/\n")
     agents.output("mvn", "--batch-mode", "test-compile")  # as `init` says
     outcome = agents.check("--phase", "build")
-    assert statuses(outcome) == dict.fromkeys([name, "can-write"], "READY"), agents.run("logs", name).out
+    assert outcome.statuses == dict.fromkeys([name, "can-write"], "READY"), agents.run("logs", name).out
 
     shutil.rmtree(agents.home / ".m2/repository")
     follow_advice(agents, hint(agents.check("--force", "--only", name), name))

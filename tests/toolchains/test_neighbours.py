@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.support.in_process import statuses
 from tests.support.projects import check
+from tests.support.reports import statuses
 
 
 def package(**fields):

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from tests.support.in_process import log_of, statuses
 from tests.support.node_projects import TEST_FILE, equip, installed, pack, write_package, write_workspace
 from tests.support.projects import check, real_part, shell
+from tests.support.reports import advice, log_of, statuses
 
 WORKSPACES = {"npm": "jest", "pnpm": "vitest", "yarn 1": "mocha", "yarn": "mocha", "yarn pnp": "node"}
 WHERE_PRICES_IS = {
@@ -17,12 +17,8 @@ WHERE_PRICES_IS = {
 }
 
 
-def verdicts(outcome):
-    return {entry["id"]: entry["status"] for entry in outcome.report["checks"] if "node-" in entry["id"]}
-
-
-def advice(entry):
-    return " ".join(entry["hints"])
+def node_statuses(outcome):
+    return {name: status for name, status in outcome.statuses.items() if "node-" in name}
 
 
 def only(project, name):
@@ -41,7 +37,7 @@ def test_what_init_writes_tells_a_healthy_workspace_from_a_broken_one(project, m
     before = installed(project)
     assert project.run("init").code == 0
     outcome = project.check("--execution", "runner")
-    assert verdicts(outcome) == dict.fromkeys(["node-packages", "node-tests-load", "node-types"], "READY"), outcome
+    assert node_statuses(outcome) == dict.fromkeys(["node-packages", "node-tests-load", "node-types"], "READY"), outcome
     assert installed(project) == before
 
     project.write(TEST_FILE, 'require("absent");\n')
@@ -118,7 +114,7 @@ def test_ignored_build_output_does_not_answer_for_the_copy(project):
     outcome = project.check()
     for name in ("require", "import", "jest", "tsc"):
         assert statuses(outcome[name]) == ["READY", "BLOCKED"], name
-        assert "Git ignores" in advice(outcome[name]), log_of(outcome[name], 1)
+        assert "Git ignores" in advice(outcome[name]), log_of(outcome[name], "copy")
 
 
 @pytest.mark.real_parts
@@ -176,7 +172,7 @@ def test_next_builds_in_the_copy(project):
     argv = ["node", "node_modules/next/dist/bin/next", "build"]
     project.manifest(check("build", *argv, env={"NEXT_TELEMETRY_DISABLED": "1"}, timeout_seconds=600))
     entry = project.check()["build"]
-    assert statuses(entry) == ["READY", "READY"], log_of(entry, -1)
+    assert statuses(entry) == ["READY", "READY"], log_of(entry, "copy")
 
 
 def test_advice_names_the_manager_of_the_folder_where_a_check_starts(project):

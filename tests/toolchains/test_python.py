@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from tests.support.compiled_projects import drop_the_builders_caches
-from tests.support.in_process import log_of, statuses
 from tests.support.projects import SETTINGS, check, contents, shell
 from tests.support.python_projects import TEST, build_wheels, equip, pyproject, write_project
+from tests.support.reports import advice, log_of, statuses
+from tests.support.workers import drop_the_builders_caches
 
 pytestmark = pytest.mark.real_parts
 
@@ -39,10 +39,6 @@ def installed(shop, wheels):
     return shop
 
 
-def advice(entry):
-    return " ".join(entry["hints"])
-
-
 def collect(project, name="tests-collect"):
     return project.check("--execution", "runner")[name]
 
@@ -58,7 +54,7 @@ def test_the_starter_goes_from_nothing_to_ready_and_blocks_with_the_tools_own_ad
     assert shop.run("init").code == 0
     outcome = shop.check("--execution", "runner")
     assert outcome.code == 0, outcome
-    assert "test_shop.py::test_it" in log_of(outcome["tests-collect"], 1)
+    assert "test_shop.py::test_it" in log_of(outcome["tests-collect"], "copy")
 
     before = contents(shop.root / ".venv")
     shop.write("tests/test_shop.py", "def broken(:\n")
@@ -91,7 +87,7 @@ def test_the_copys_environment_is_its_own(shop, wheels, folder):
     assert outcome.code == 0, outcome
     copy = f"{shop.root}/.preflight/0/shop/{folder}"
     for name in commands:
-        assert log_of(outcome[name], 1).strip() == f"{copy}/.venv {copy}/src/shop/__init__.py"
+        assert log_of(outcome[name], "copy").strip() == f"{copy}/.venv {copy}/src/shop/__init__.py"
     assert contents(shop.root / folder / ".venv") == before
 
 
@@ -112,7 +108,7 @@ def test_an_environment_outside_the_project_is_left_alone(shop, wheels):
     shop.manifest(shell("a", "uv run shop && uv sync -q"))
     outcome = shop.check()
     assert outcome.code == 0, outcome
-    assert "/.preflight/0/shop/src/shop/__init__.py" in log_of(outcome["a"], 1)
+    assert "/.preflight/0/shop/src/shop/__init__.py" in log_of(outcome["a"], "copy")
     assert contents(venv) == before
 
 

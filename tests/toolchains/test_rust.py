@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.compiled_projects import hint
 from tests.support.projects import check
+from tests.support.reports import hint
 
 pytestmark = pytest.mark.real_parts
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.projects import edit, real_part, replace
-from tests.support.visual_task import CONFIG, FIXTURE, FONT, blocked, edit_check, pin, survivors, use_whole_chromium
+from tests.support.reports import blocked
+from tests.support.visual_task import CONFIG, FIXTURE, FONT, edit_check, pin, survivors, use_whole_chromium
 
 pytestmark = pytest.mark.real_parts
 

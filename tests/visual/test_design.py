@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from tests.support.projects import SETTINGS, edit, replace
+from tests.support.reports import blocked
 from tests.support.visual_task import (
     ASSET,
     CONTEXT,
@@ -17,10 +18,8 @@ from tests.support.visual_task import (
     MANIFEST,
     PARTS,
     SCREENSHOT,
-    blocked,
     edit_check,
     follow,
-    gate,
     pin,
     set_workers,
     unpin,
@@ -42,7 +41,7 @@ def plan(task, *flags):
 def refusal(task, *flags):
     outcome = plan(task, *flags)
     assert (outcome.code, outcome.report["phases"]["planning"]["status"]) == (1, "BLOCKED"), outcome
-    return gate(outcome, "design", "planning")
+    return outcome.gate("design", "planning")
 
 
 def edit_case(task, **fields):
@@ -70,7 +69,7 @@ def test_a_git_lfs_pointer_is_to_be_pulled_and_never_pinned(task, path):
 def test_a_phase_with_no_worker_says_that_it_skips_the_reads(task):
     outcome = plan(task)
     assert outcome.code == 0, outcome
-    assert gate(outcome, "design", "planning")["summary"] == "1 case; no worker, so reads are skipped"
+    assert outcome.gate("design", "planning")["summary"] == "1 case; no worker, so reads are skipped"
 
 
 def test_an_omitted_frame(task):
@@ -94,7 +93,7 @@ def test_an_altered_screenshot_with_its_manifest_and_pins_refreshed_waits_for_ap
     assert plan(task).code == 0
     alter_screenshot(task, with_manifest=True)
 
-    reason = blocked(gate(plan(task), "approval", "planning"))
+    reason = blocked(plan(task).gate("approval", "planning"))
 
     assert "a change to the export is not approved: cases[cart.empty].artifacts.screenshot.sha256" in reason
     assert plan(task, "--approve").code == 0
@@ -189,8 +188,8 @@ def test_an_export_of_another_version(task):
 def test_a_command_provider_cannot_show_that_it_reads(task):
     set_workers(task, planner={"phase": "planning", "command": ["true"]})
     outcome = plan(task)
-    assert "command provider" in blocked(gate(outcome, "worker", "planning"))
-    assert gate(outcome, "design-reads", "planning")["stopped_by"] == "worker"
+    assert "command provider" in blocked(outcome.gate("worker", "planning"))
+    assert outcome.gate("design-reads", "planning")["stopped_by"] == "worker"
 
 
 @pytest.mark.real_parts
@@ -201,7 +200,7 @@ def test_opencode_reads_with_bash_denied(task):
     outcome = plan(task)
 
     assert outcome.code == 0, outcome
-    reads = gate(outcome, "design-reads", "planning")
+    reads = outcome.gate("design-reads", "planning")
     assert (reads["summary"], [probe["status"] for probe in reads["probes"]]) == ("4 of 4 files", ["READY", "READY"])
 
 
@@ -213,7 +212,7 @@ def test_a_worker_that_may_not_read_a_part(task):
     outcome = plan(task)
 
     assert outcome.code == 1, outcome
-    reason = blocked(gate(outcome, "design-reads", "planning"))
+    reason = blocked(outcome.gate("design-reads", "planning"))
     for field, path in (("context_parts", PARTS[1]), ("screenshot", SCREENSHOT), ("assets", ASSET)):
         assert f"case cart.empty: {field}: planner can't read {path}: " in reason
     assert f"can't read {PARTS[0]}" not in reason

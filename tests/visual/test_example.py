@@ -16,7 +16,6 @@ from tests.support.visual_task import (
     MANIFEST,
     PARTS,
     SCREENSHOT,
-    gate,
     set_workers,
     survivors,
     use_whole_chromium,
@@ -56,7 +55,7 @@ def assert_every_phase_is_ready(task, method):
     assert outcome.report["design"] == [provenance(task)]
     assert contexts(outcome["cart-page"]) == [("workspace", "builder", "READY"), ("copy", "builder", "READY")]
     for phase, role in zip(PHASES, ("planner", "builder", "reviewer"), strict=True):
-        assert contexts(gate(outcome, "design-reads", phase)) == [("workspace", role, "READY"), ("copy", role, "READY")]
+        assert contexts(outcome.gate("design-reads", phase)) == [("workspace", role, "READY"), ("copy", role, "READY")]
     assert [worker["sandbox_attested"] for worker in outcome.report["workers"]] == [True] * 3
     assert survivors(task) == []
 
@@ -89,12 +88,12 @@ def test_after_an_edit_a_resume_repeats_the_checks_but_only_check_repeats_the_de
 
     assert outcome.code == 0, outcome
     assert outcome["tests-collect"]["ran_because"] == ["source changed: src/cart.html"]
-    assert gate(outcome, "design-reads", "planning")["reused"]
-    assert gate(task.check("--phase", "planning"), "design-reads", "planning")["ran_because"] == ["fresh proof"]
+    assert outcome.gate("design-reads", "planning")["reused"]
+    assert task.check("--phase", "planning").gate("design-reads", "planning")["ran_because"] == ["fresh proof"]
 
     task.write(ASSET, "<svg/>")
     assert task.run("pin").code == 0
-    reads = gate(task.check("--phase", "planning", "--approve"), "design-reads", "planning")
+    reads = task.check("--phase", "planning", "--approve").gate("design-reads", "planning")
     assert (reads["status"], reads["ran_because"]) == ("READY", [f"design files changed: {ASSET}"])
 
 

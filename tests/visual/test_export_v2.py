@@ -6,7 +6,8 @@ import json
 import pytest
 
 from tests.support.projects import SETTINGS, edit
-from tests.support.visual_task import EXPORT, MANIFEST, blocked, edit_check, gate, pin, set_workers
+from tests.support.reports import blocked
+from tests.support.visual_task import EXPORT, MANIFEST, edit_check, pin, set_workers
 
 FOLDER = EXPORT.rpartition("/")[0]
 PAGE = (
@@ -58,7 +59,7 @@ def task(task):
 
 
 def design_gate(task):
-    return gate(task.check("--phase", "planning", "--approve"), "design", "planning")
+    return task.check("--phase", "planning", "--approve").gate("design", "planning")
 
 
 def test_a_sound_export_is_pinned_stored_and_ready(task):
@@ -71,7 +72,7 @@ def test_a_sound_export_is_pinned_stored_and_ready(task):
     assert entry["warnings"] == ["The export lacks fonts[paid] of file MadeUpKey: It is not licensed."]
     assert "nothing has changed" in task.run("approve").out
     task.write(f"{FOLDER}/shop.json", "[]")
-    assert gate(task.status(), "design", "planning")["status"] == "STALE"
+    assert task.status().gate("design", "planning")["status"] == "STALE"
     pin(task)
     assert "pages[1:0].source_json: qualification/design/shop.json does not match" in blocked(design_gate(task))
 

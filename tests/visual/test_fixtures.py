@@ -5,18 +5,8 @@ import shutil
 import pytest
 
 from tests.support.projects import edit
-from tests.support.visual_task import (
-    CONFIG,
-    FIXTURE,
-    FONT,
-    INVENTORY,
-    blocked,
-    copy_example,
-    edit_check,
-    follow,
-    pin,
-    unpin,
-)
+from tests.support.reports import blocked
+from tests.support.visual_task import CONFIG, FIXTURE, FONT, INVENTORY, copy_example, edit_check, follow, pin, unpin
 
 PROOF = "{runtime}/autocode_preflight_proof.py"
 BROKEN = "qualification/proof/broken"

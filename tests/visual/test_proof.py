@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.projects import edit, replace
-from tests.support.visual_task import INVENTORY, PLAN, blocked, edit_check, gate, pin
+from tests.support.reports import blocked
+from tests.support.visual_task import INVENTORY, PLAN, edit_check, pin
 
 BOTH = " in the workspace and the source copy"
 C1 = "    def test_c1_an_empty_cart_says_so(self):\n"
@@ -55,7 +56,7 @@ def test_a_proof_in_planning_must_cover_the_plan_once_it_is_approved(task):
     assert task.run("approve", "--only", "plan").code == 0
     outcome = planning()
     assert outcome.code == 1
-    assert blocked(gate(outcome, "plan", "planning")).startswith("criterion C3: verification_method: test: has no")
+    assert blocked(outcome.gate("plan", "planning")).startswith("criterion C3: verification_method: test: has no")
 
     edit(task, PLAN, lambda plan: plan["acceptance_criteria"].pop())
     assert task.run("approve", "--only", "plan").code == 0
@@ -101,9 +102,9 @@ def test_a_criterion_with_no_case_blocks_only_the_phase_with_the_proof(task):
     outcome = task.check("--execution", "runner")
 
     assert outcome.code == 1, outcome
-    reason = blocked(gate(outcome, "plan", "build"))
+    reason = blocked(outcome.gate("plan", "build"))
     assert reason == "criterion C3: verification_method: test: has no fail_to_pass case of that id"
-    assert gate(outcome, "plan", "validate")["status"] == "READY"
+    assert outcome.gate("plan", "validate")["status"] == "READY"
 
 
 def test_an_approved_change_of_plan_ends_reuse(task):
@@ -113,7 +114,7 @@ def test_an_approved_change_of_plan_ends_reuse(task):
     assert prove(task)["cart-proof"]["reused"]
     replace(task, PLAN, "says that it is empty", "says so politely")
 
-    assert "acceptance_criteria[C1].description" in blocked(gate(prove(task), "plan", "build"))
+    assert "acceptance_criteria[C1].description" in blocked(prove(task).gate("plan", "build"))
     assert task.run("approve", "--only", "plan").code == 0
     entry = prove(task)["cart-proof"]
 

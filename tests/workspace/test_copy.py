@@ -2,8 +2,9 @@ import os
 
 import pytest
 
-from tests.support.in_process import in_copy, log_of, statuses
+from tests.support.in_process import in_copy
 from tests.support.projects import check, contents
+from tests.support.reports import log_of, statuses
 
 
 def test_it_holds_the_work_in_progress(shop):
@@ -175,7 +176,7 @@ def test_a_neighbour_is_reached_by_its_relative_path_and_bound(shop, is_reposito
     app.git("init", "-q")
     app.write("requirements.txt", "-e ../../libraries/common\n")
     app.manifest(check("a", "grep", ".", "../../libraries/common/lib.py", reuse=True))
-    assert log_of(app.check()["a"], 1) == "one\n"
+    assert log_of(app.check()["a"], "copy") == "one\n"
     common.write("build/lib.o")
     assert app.check()["a"]["reused"]
     common.write("lib.py", "two\n")
@@ -239,5 +240,5 @@ def test_pytest_never_collects_the_copy(shop):
     left = shop.write(".preflight/copy-killed.tmp/source/shop/test_shop.py", "def test_one(): pass\n")
     entry = shop.check(env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})["a"]
     assert entry["status"] == "READY"
-    assert all("1 test collected" in log_of(entry, index) for index in (0, 1))
+    assert all("1 test collected" in log_of(entry, context) for context in ("workspace", "copy"))
     assert not left.exists()

@@ -5,8 +5,8 @@ import venv
 
 import pytest
 
-from tests.support.in_process import log_of, statuses
 from tests.support.projects import check
+from tests.support.reports import log_of, statuses
 
 # The way setuptools does it: a .pth file that appends a finder with a map of absolute paths.
 FINDER = """
@@ -55,10 +55,10 @@ def install(shop, folder, style):
 
 def assert_only_source_imports(outcome):
     assert outcome["tracked"]["status"] == "READY"
-    assert "/.preflight/" in log_of(outcome["tracked"], 1)
+    assert "/.preflight/" in log_of(outcome["tracked"], "copy")
     for name in ("inner", "outer"):
         assert statuses(outcome[name]) == ["READY", "BLOCKED"]
-        assert "ModuleNotFoundError" in log_of(outcome[name], 1)
+        assert "ModuleNotFoundError" in log_of(outcome[name], "copy")
 
 
 @pytest.mark.parametrize("style", ["pth", "finder"])
@@ -75,7 +75,7 @@ def test_the_main_checkouts_install_does_not_answer_for_a_worktrees_copy(shop, s
     # Without PYTHONPATH, the worktree would be blocked before any probe.
     entry = shop.worktree("tree").check(env={"PYTHONPATH": "lib"})["outer"]
     assert statuses(entry) == ["READY", "BLOCKED"]
-    assert "ModuleNotFoundError" in log_of(entry, 1)
+    assert "ModuleNotFoundError" in log_of(entry, "copy")
 
 
 def test_an_inherited_pythonpath_does_not_answer_for_the_copy(shop):
@@ -91,4 +91,4 @@ def test_the_projects_own_sitecustomize_runs_and_does_not_displace_the_guard(sho
     shop.write(place, "print('customised')\n")
     outcome = shop.check()
     assert_only_source_imports(outcome)
-    assert log_of(outcome["tracked"], 1).count("customised") == 1
+    assert log_of(outcome["tracked"], "copy").count("customised") == 1

@@ -5,8 +5,8 @@ import venv
 import pytest
 
 from preflight_tui.workspace.environment import scrub
-from tests.support.in_process import log_of
 from tests.support.projects import check, contents, shell
+from tests.support.reports import log_of
 
 
 @pytest.mark.parametrize(
@@ -85,8 +85,8 @@ def test_a_runner_probe_gets_its_contexts_python_path_and_the_virtual_environmen
         check("a", "{python}", "-c", "import json, os, sys; print(json.dumps([sys.executable, {**os.environ}]))")
     )
     entry = shop.check(env={"PYTHONPATH": "/inherited"})["a"]
-    for index in (0, 1):
-        python, seen = json.loads(log_of(entry, index))
+    for context in ("workspace", "copy"):
+        python, seen = json.loads(log_of(entry, context))
         assert python == f"{seen['PWD']}/.venv/bin/python"
         assert seen["PATH"].startswith(f"{seen['PWD']}/.venv/bin:")
         assert seen["VIRTUAL_ENV"] == f"{seen['PWD']}/.venv"

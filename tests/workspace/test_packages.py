@@ -8,8 +8,9 @@ import subprocess
 import pytest
 
 from preflight_tui.workspace.identity import is_settled
-from tests.support.in_process import in_copy, log_of, statuses
+from tests.support.in_process import in_copy
 from tests.support.projects import PREFLIGHT, check, contents, shell, wait_for
+from tests.support.reports import log_of, statuses
 
 LARGE = bytes(3 << 20)
 
