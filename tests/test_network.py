@@ -12,6 +12,9 @@ from tests.support.projects import ROOT
 
 pytestmark = pytest.mark.real_parts
 
+FORBID = ["unshare", "--map-root-user", "sh", "-c", 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"', "-"]
+"""The limit belongs to the new user namespace, and ends with it."""
+
 
 def without_the_mark(project, *argv):
     """As from a developer's shell, where nothing says that the network is already private."""
@@ -37,13 +40,18 @@ def test_a_server_on_the_outer_loopback_is_out_of_reach(project):
 
 
 def test_no_test_runs_where_no_namespace_can_be_made(project):
-    # The limit belongs to the new user namespace, and ends with it.
-    forbid = ["unshare", "--map-root-user", "sh", "-c", 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"', "-"]
     outcome = without_the_mark(
-        project, *forbid, sys.executable, "-m", "pytest", f"{__file__}::test_only_loopback_exists"
+        project, *FORBID, sys.executable, "-m", "pytest", f"{__file__}::test_only_loopback_exists"
     )
     assert (outcome.code, outcome.out) == (4, "")
     assert "private network namespace, and none could be made" in outcome.err
+
+
+def test_the_quick_run_needs_no_namespace(project):
+    outcome = without_the_mark(
+        project, *FORBID, sys.executable, "-m", "pytest", "--quick", "tests/state/test_hashes.py"
+    )
+    assert outcome.code == 0, outcome
 
 
 def test_a_child_with_threads_stays_in_its_parents_namespace():
