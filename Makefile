@@ -12,7 +12,7 @@ test: test-tools
 
 # Needs only Python and Git. It leaves out the tests marked `real_parts` or `slow`.
 test-quick: .venv/.dev
-	$(BIN)/pytest --quick -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest --quick -n auto --dist worksteal --durations=5 --durations-min=2 $(ARGS)
 
 differential: test-tools
 	$(BIN)/python -m tests.differential $(ARGS)

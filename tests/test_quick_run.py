@@ -28,6 +28,7 @@ def test_with_the_fixture(agents): pass
 """
 
 
+@pytest.mark.slow
 def test_marked_tests_are_left_out_and_one_that_lacks_its_mark_fails(project):
     for name in ("codex", "some-tool"):
         project.write(f"bin/{name}", f"#!/bin/sh\ntouch '{project.root}/ran'\n", 0o755)

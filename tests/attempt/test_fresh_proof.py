@@ -69,6 +69,7 @@ def test_an_automatic_rerun_runs_only_what_an_edit_reaches(shop):
     assert shop.probes() == ["bound"]
 
 
+@pytest.mark.slow
 def test_a_database_that_stopped_blocks_the_launch(shop):
     with socket.create_server(("127.0.0.1", 0)) as database:
         connect = f"import socket; socket.create_connection({database.getsockname()})"
@@ -91,6 +92,7 @@ def test_a_tool_that_was_removed_from_under_make_blocks_the_launch(shop):
     assert "generate: No such file or directory" in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [("--retry", "0.01"), ("--wait",)], ids=["retry", "resume"])
 def test_a_release_runs_what_its_last_attempt_reused_and_no_other(shop, flags):
     up = shop.outside / "up"

@@ -82,6 +82,7 @@ def test_an_ignored_env_file_is_bound_at_any_depth(project, name):
     assert not launches(project)
 
 
+@pytest.mark.slow
 def test_a_file_that_once_took_our_output_is_source_when_others_write_to_it(project):
     project.manifest(shell("a", "! grep -s FORBIDDEN NOTES.md"))
     assert in_shell(project, "preflight check > NOTES.md && preflight status").code == 0

@@ -65,6 +65,7 @@ CHANGES = [
 ]
 
 
+@pytest.mark.slow
 def test_each_binding_makes_a_result_stale_and_is_named(shop):
     furnish(shop)
     for reason, change in CHANGES:

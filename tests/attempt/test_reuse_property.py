@@ -4,12 +4,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from tests.support.in_process import InProcessProject
 from tests.support.projects import shell
+
+pytestmark = pytest.mark.slow
 
 FILES = {"source": "app", "linked": "vendor/lib", "dotenv": ".env", "nested": "web/.env.local"}
 NOT_IN_THE_COPY = 'case $PWD in */.preflight/*) cd "${PWD%%/.preflight/*}";; esac'

@@ -160,6 +160,7 @@ def test_a_step_may_install_a_runtime_file_and_leaves_no_process(shop):
     assert not is_alive(shop.pid_of("left"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["PAUSED", "INTERRUPTED"])
 def test_a_step_that_is_cut_short_is_ended_and_runs_again(shop, ending):
     wait = until_released(shop, f"echo $$ > {shop.outside}/step.pid")

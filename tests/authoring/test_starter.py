@@ -12,6 +12,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_starter_passes_on_a_healthy_project_and_blocks_on_a_broken_one(project, layout):
     for name, content in {"shop/__init__.py": "", **LAYOUTS[layout]}.items():

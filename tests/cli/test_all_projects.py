@@ -2,10 +2,13 @@
 
 import shutil
 
+import pytest
+
 from preflight_tui.state.store import Store
 from tests.support.projects import ROOT, shell, wait_for
 
 
+@pytest.mark.slow
 def test_status_lists_every_project_and_a_checkout_names_its_held_worktrees(project):
     nothing = project.run("status", "--all", "--json")
     assert (nothing.code, nothing.report, project.state.exists()) == (3, {"schema": 1, "projects": []}, False)
@@ -28,6 +31,7 @@ def test_status_lists_every_project_and_a_checkout_names_its_held_worktrees(proj
     assert f"build in {orders.root}" in project.run("resume").out
 
 
+@pytest.mark.slow
 def test_broken_state_is_never_ready_and_clean_forgets_only_what_has_gone(project):
     project.manifest(shell("db", "true", copy=False))
     project.commit()

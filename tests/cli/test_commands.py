@@ -172,6 +172,7 @@ def test_a_reader_that_has_gone_causes_no_crash(shop, stream, code):
     assert ended.code == code
 
 
+@pytest.mark.slow
 def test_no_headless_command_imports_textual(project):
     project.manifest(check("a", "false"))
     commands = [

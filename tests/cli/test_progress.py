@@ -1,6 +1,10 @@
 """What the commands without a console say while they work, and about why."""
 
+import pytest
+
 from tests.support.projects import ROOT, check, release, shell, until_released
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_says_what_is_still_running(project):

@@ -36,6 +36,7 @@ def test_a_signal_keeps_its_status_when_the_terminal_has_gone(shop):
     assert shop.copies() == []
 
 
+@pytest.mark.slow
 def test_a_killed_executors_stubborn_probe_is_ended(shop):
     shop.manifest(shell("a", f"trap '' TERM; echo $$ > '{shop.outside}/a.pid'; while :; do sleep 1; done"))
     running = shop.start("check")
@@ -46,6 +47,7 @@ def test_a_killed_executors_stubborn_probe_is_ended(shop):
     wait_for(lambda: not is_alive(probe))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "count"),
     [(Trials, 4), (RecordedTrials, 3), pytest.param(RehearsedTrials, 1, marks=pytest.mark.real_parts)],

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 
+import pytest
 import yaml
 
 from tests.support.agents import (
@@ -13,6 +14,7 @@ from tests.support.console import console
 from tests.support.projects import MANIFEST, ROOT, release, shell, until_released
 
 
+@pytest.mark.slow
 async def test_rerun_reuses_nothing_for_one_check_or_for_all(project):
     project.manifest(project.counted("a"), project.counted("b"))
     async with console(project) as operator:
@@ -25,6 +27,7 @@ async def test_rerun_reuses_nothing_for_one_check_or_for_all(project):
         assert sorted(project.probes()) == ["a"] * 2 + ["b"] * 2
 
 
+@pytest.mark.slow
 async def test_a_check_without_a_copy_says_so(project):
     project.manifest(shell("a", "true", copy=False, env={"MODE": "[b]x"}))
     async with console(project) as operator:
@@ -35,6 +38,7 @@ async def test_a_check_without_a_copy_says_so(project):
         await operator.sees("MODE='[b]x'")
 
 
+@pytest.mark.slow
 async def test_approval_stores_what_was_shown_and_not_what_was_saved_since(project):
     project.manifest(shell("a", "echo one"))
     project.check()
@@ -55,6 +59,7 @@ async def test_approval_stores_what_was_shown_and_not_what_was_saved_since(proje
         assert not operator.app.clipboard  # the dialog's y is not the screen's
 
 
+@pytest.mark.slow
 async def test_auto_rerun_makes_one_attempt_for_each_save_by_rename(project):
     project.write(".gitignore", "*.cache\n*.swp\n")
     project.write("app.txt", "0")
@@ -72,6 +77,7 @@ async def test_auto_rerun_makes_one_attempt_for_each_save_by_rename(project):
         assert (operator.view.attempt, operator.opened.is_busy) == (4, False)
 
 
+@pytest.mark.slow
 async def test_auto_rerun_gives_up_on_a_probe_that_changes_source_every_time(project):
     project.manifest(shell("writer", "echo again >>made.txt"))
     async with console(project) as operator:
@@ -81,6 +87,7 @@ async def test_auto_rerun_gives_up_on_a_probe_that_changes_source_every_time(pro
         assert operator.item("writer").changed
 
 
+@pytest.mark.slow
 async def test_quitting_asks_first_while_its_own_probes_run(project):
     project.manifest(shell("slow", until_released(project, "echo be''gun")))
     async with console(project) as operator:
@@ -106,6 +113,7 @@ async def test_it_follows_another_process_and_can_pause_it(project):
         assert project.finish(other).code == 3
 
 
+@pytest.mark.slow
 async def test_the_copied_command_reproduces_the_probe(project):
     project.env["SHOP_TOKEN"] = "hunter22"
     project.manifest(shell("a", 'echo "$CI/$SHOP_TOKEN/$PWD"'))
@@ -131,6 +139,7 @@ async def test_text_selected_with_the_mouse_is_copied(project):
         assert operator.app.clipboard.startswith("beta\ngamm") and "delta" not in operator.app.clipboard
 
 
+@pytest.mark.slow
 async def test_with_no_manifest_it_offers_init_and_runs_nothing_until_approved(project):
     async with console(project) as operator:
         await operator.sees("no manifest yet")
@@ -171,6 +180,7 @@ async def test_a_held_launch_rings_and_starts_on_resume_or_is_cancelled(agents):
         assert (agents.finish(started).code, len(codex.launches)) == (0, 1)
 
 
+@pytest.mark.slow
 async def test_it_opens_on_the_result_as_it_stands_while_a_launch_is_held(project):
     project.manifest(shell("broken", "false"))
     project.run("approve")
@@ -181,6 +191,7 @@ async def test_it_opens_on_the_result_as_it_stands_while_a_launch_is_held(projec
         assert (operator.view.attempt, operator.opened.is_busy) == (1, False)
 
 
+@pytest.mark.slow
 async def test_a_proof_shows_as_case_by_control_with_the_mismatch_marked(project):
     shutil.copytree(ROOT / "examples/visual-task/qualification/proof", project.root / "qualification/proof")
     shutil.copy(project.root / "qualification/proof/reference/cart.py", project.root / "qualification/proof/broken")
@@ -196,6 +207,7 @@ async def test_a_proof_shows_as_case_by_control_with_the_mismatch_marked(project
         assert ["C1", "fail_to_pass", "FAIL", "PASS", "✗", "PASS,", "not", "FAIL"] in [row[-8:] for row in rows]
 
 
+@pytest.mark.slow
 async def test_a_search_started_from_the_log_takes_the_keys_as_text(project):
     project.manifest(shell("a", "echo pq; false"))
     async with console(project) as operator:
@@ -205,6 +217,7 @@ async def test_a_search_started_from_the_log_takes_the_keys_as_text(project):
         assert project.status().report["status"] == "BLOCKED"
 
 
+@pytest.mark.slow
 async def test_a_search_with_no_log_takes_the_keys_as_text_too(project):
     project.manifest(shell("a", "false"))
     async with console(project) as operator:
@@ -216,6 +229,7 @@ async def test_a_search_with_no_log_takes_the_keys_as_text_too(project):
         assert project.status().report["status"] == "BLOCKED"
 
 
+@pytest.mark.slow
 async def test_a_long_recovery_can_be_read_to_its_end(project):
     project.manifest(shell("a", "false", recovery="word " * 400 + "finis"))
     async with console(project, (80, 24)) as operator:
@@ -224,6 +238,7 @@ async def test_a_long_recovery_can_be_read_to_its_end(project):
         await operator.sees("finis")
 
 
+@pytest.mark.slow
 async def test_the_key_bar_takes_clicks(project):
     project.manifest(shell("a", "true"))
     async with console(project) as operator:

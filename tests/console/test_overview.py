@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from preflight_tui.common.files import write_atomically
 from preflight_tui.state.checkout import Location
 from preflight_tui.state.store import Store
@@ -23,6 +25,7 @@ def held(project):
     return process
 
 
+@pytest.mark.slow
 async def test_what_needs_the_operator_comes_first_and_the_selection_keeps_its_project(project):
     checked(project, "test ! -e down || { echo 'error: [bold]no database'; echo bye; exit 1; }")
     checked(project.beside("archive"))
@@ -52,6 +55,7 @@ async def test_what_needs_the_operator_comes_first_and_the_selection_keeps_its_p
         await operator.sees("build failed")
 
 
+@pytest.mark.slow
 async def test_opening_runs_nothing_and_keys_act_on_the_selected_row_only(project):
     up = project.outside / "up"
     checked(project, f"test -e '{up}'")
@@ -76,6 +80,7 @@ async def test_opening_runs_nothing_and_keys_act_on_the_selected_row_only(projec
     assert other.status().report["status"] == "PAUSED"
 
 
+@pytest.mark.slow
 async def test_watch_mode_changes_nothing_from_the_overview_or_from_a_project(project):
     checked(project, "false")
     launch = held(project)
@@ -95,6 +100,7 @@ async def test_watch_mode_changes_nothing_from_the_overview_or_from_a_project(pr
     assert (contents(project.root.parent), launch.poll()) == (before, None)
 
 
+@pytest.mark.slow
 async def test_ready_is_shown_only_while_the_files_match(project):
     checked(project)
     project.write("edited")
@@ -114,6 +120,7 @@ async def test_ready_is_shown_only_while_the_files_match(project):
         await operator.until(lambda: build_is("STALE"))
 
 
+@pytest.mark.slow
 async def test_a_project_that_goes_or_is_damaged_is_one_row_and_the_others_go_on(project):
     async with overview(project, (80, 24)) as operator:
         await operator.sees("No project has used")

@@ -2,11 +2,14 @@
 
 import subprocess
 
+import pytest
+
 from tests.support.console import console
 from tests.support.projects import release, until_released
 from tests.support.setup_steps import configure, step
 
 
+@pytest.mark.slow
 async def test_a_step_shows_live_output_then_its_failure_and_can_be_copied_and_resumed(project):
     script = until_released(project, "echo fetching '[bold]'react") + "; mkdir -p deps; test -e deps/mended"
     project.write("web/page")

@@ -1,8 +1,11 @@
+import pytest
+
 from tests.support.console import console
 from tests.support.projects import check
 from tests.support.workers import in_worker
 
 
+@pytest.mark.slow
 async def test_the_cause_and_the_way_forward_fit_in_80_by_24(project):
     script = "import atexit; atexit.register(print, 'noise\\n' * 50); import absent"
     project.manifest(check("a", "{python}", "-c", script, recovery="Ask for help. " * 60 + "The end."))

@@ -40,6 +40,7 @@ def looks_right(project, snap_compare):
     return compare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("theme", ["textual-dark", "textual-light"])
 def test_a_block_with_its_recovery(project, looks_right, theme):
     assert project.check().code == 1

@@ -8,6 +8,7 @@ from tests.support.projects import MANIFEST, contents, release, shell, until_rel
 HOSTILE = "[/x] [k=v, w={'b[1]'}] test[param] \x1b]52;c;aGk=\x07\x1bc end"
 
 
+@pytest.mark.slow
 async def test_the_selection_follows_what_runs_and_lands_on_the_first_block(project):
     project.manifest(
         shell("slow", until_released(project, "echo ear''ly line"), phase="planning"),
@@ -25,6 +26,7 @@ async def test_the_selection_follows_what_runs_and_lands_on_the_first_block(proj
         assert "Mend broken." in operator.screen
 
 
+@pytest.mark.slow
 async def test_keys_and_the_mouse_move_the_selection(project):
     project.manifest(shell("a", "true", phase="planning"), shell("b", "false"), shell("c", "false", phase="validate"))
     async with console(project) as operator:
@@ -49,6 +51,7 @@ async def test_users_text_stays_text(project):
         assert red.style.color.number == 1
 
 
+@pytest.mark.slow
 async def test_search_covers_the_whole_log_and_stops_following(project):
     project.manifest(shell("long", "echo the needle; seq 50000; echo another Needle; echo last line; false"))
     async with console(project) as operator:
@@ -66,6 +69,7 @@ async def test_search_covers_the_whole_log_and_stops_following(project):
         await operator.sees("No match")
 
 
+@pytest.mark.slow
 async def test_following_stops_when_the_operator_scrolls_up(project):
     project.manifest(shell("grows", until_released(project, "seq 200") + "\nseq 201 400; false"))
     async with console(project) as operator:
@@ -83,6 +87,7 @@ async def test_following_stops_when_the_operator_scrolls_up(project):
         await operator.sees("│ 1 ")
 
 
+@pytest.mark.slow
 async def test_wrap_and_zoom(project):
     project.write("wide.txt", "word " * 14 + "finis\n")
     project.manifest(shell("wide", "cat wide.txt; echo failed; false"))
@@ -97,6 +102,7 @@ async def test_wrap_and_zoom(project):
         await operator.sees("Planning")
 
 
+@pytest.mark.slow
 async def test_details_and_history(project):
     project.env["SHOP_TOKEN"] = "hunter22"
     project.write("note.txt", "first words\n")
@@ -114,6 +120,7 @@ async def test_details_and_history(project):
         await operator.sees("first words")
 
 
+@pytest.mark.slow
 async def test_an_edit_shows_as_stale_with_the_file_named(project):
     project.write("app/db.py")
     project.manifest(shell("fine", "true"))
@@ -125,6 +132,7 @@ async def test_an_edit_shows_as_stale_with_the_file_named(project):
         assert operator.view.status == "STALE"
 
 
+@pytest.mark.slow
 async def test_no_key_or_palette_entry_of_watch_mode_changes_anything(project):
     project.manifest(shell("broken", "false"))
     project.check()
@@ -138,6 +146,7 @@ async def test_no_key_or_palette_entry_of_watch_mode_changes_anything(project):
     assert contents(project.state, project.root) == before
 
 
+@pytest.mark.slow
 async def test_watch_mode_opens_before_the_run_and_sees_its_executor_die(project):
     project.manifest(shell("slow", until_released(project, "echo be''gun")))
     async with console(project, watch=True) as operator:
@@ -148,6 +157,7 @@ async def test_watch_mode_opens_before_the_run_and_sees_its_executor_die(project
         await operator.until(lambda: operator.view.status == "INTERRUPTED")
 
 
+@pytest.mark.slow
 async def test_an_invalid_manifest_is_a_page_of_errors_until_it_is_saved_right(project):
     project.write(MANIFEST, '{"version": 2, "checks": [{"id": "[/x]"}]}')
     async with console(project) as operator:
@@ -167,6 +177,7 @@ async def test_the_help_lists_the_keys_that_work(project, watch):
         assert ("Pause: end the probes" in operator.screen) is not watch
 
 
+@pytest.mark.slow
 async def test_five_hundred_checks_scroll_with_the_selection(project):
     project.manifest(*(shell(f"check-{number}", "true") for number in range(500)), shell("z", "true", phase="validate"))
     async with console(project, (80, 24), watch=True) as operator:

@@ -43,6 +43,7 @@ def installed(tmp_path_factory):
     return folder / "venv/bin/preflight"
 
 
+@pytest.mark.slow
 def test_a_git_url_installs_what_the_wheel_does(installed, project):
     for name in ("preflight_tui", "runtime"):
         shutil.copytree(ROOT / name, project.root / name)

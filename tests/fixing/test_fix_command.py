@@ -91,6 +91,7 @@ def test_codex_gets_no_allow_rule_or_full_access_and_the_other_file_is_named(age
     assert "default.rules" in outcome.err
 
 
+@pytest.mark.slow
 def test_nothing_is_tried_while_the_run_is_paused(project):
     project.env["GH_TOKEN"] = "made-up-token"
     project.manifest(shell("token", f'test -n "$GH_TOKEN" && touch {project.outside}/tried'))
@@ -109,6 +110,7 @@ def test_a_real_bug_gets_no_change_and_trials_leave_no_result(agents):
     assert sorted(agents.state.rglob("*")) == stored
 
 
+@pytest.mark.slow
 def test_a_secret_is_tried_only_when_it_is_named(project):
     seen = project.outside / "seen"
     project.env |= {"PGPASSWORD": "hunter2-hunter2", "OTHER_TOKEN": "other-other"}
@@ -156,6 +158,7 @@ def test_it_refuses_while_another_change_waits_for_approval(agents):
     assert "waiting for approval" in outcome.err
 
 
+@pytest.mark.slow
 def test_an_edit_during_the_trials_is_neither_lost_nor_approved(project):
     project.env["GH_TOKEN"] = "made-up-token"
     project.settings()
@@ -178,6 +181,7 @@ def test_it_can_be_cancelled_with_the_settings_unchanged(project):
     assert not list(project.state.glob("*/*.tmp"))
 
 
+@pytest.mark.slow
 def test_the_change_releases_a_held_launch(project):
     project.env["GH_TOKEN"] = "made-up-token"
     project.manifest(shell("token", 'test -n "$GH_TOKEN"'))
@@ -197,6 +201,7 @@ def test_the_agent_gate_can_be_fixed(agents):
     assert (fix["check"], names(fix), fix["applied"]) == ("agent", ["write"], True)
 
 
+@pytest.mark.slow
 def test_it_needs_an_approval_and_offers_only_links_that_the_settings_can_hold(project):
     project.manifest(shell("needs-data", "test -f data/file"))
     project.write(".gitignore", "da*\n")
@@ -238,6 +243,7 @@ def test_a_denial_that_another_hid_is_found_with_no_run_outside(agents):
     assert (names(fix), fix["passes_outside"], fix["proven"]) == (["write"], None, ["write", "sockets"])
 
 
+@pytest.mark.slow
 def test_a_secret_is_offered_only_on_evidence_but_may_always_be_named(project):
     project.env |= {"SHOP_TOKEN": "made-up-token", "OTHER_TOKEN": "other-other"}
     project.write("mute", '#!/bin/sh\ntest -n "$SHOP_TOKEN"\n', 0o755)
@@ -248,6 +254,7 @@ def test_a_secret_is_offered_only_on_evidence_but_may_always_be_named(project):
     assert project.run("fix", "mute", "--yes", "--allow", "SHOP_TOKEN").code == 0
 
 
+@pytest.mark.slow
 def test_the_ignored_file_that_the_output_names_is_the_only_link(project):
     project.write(".gitignore", "*.mo\nschema.py\n")
     for name in ("de", "es", "fr", "it", "nl", "pl", "sv"):

@@ -118,6 +118,7 @@ def test_resume_agrees_with_status_about_a_launch_that_stays_held(project):
     assert held.process.poll() is None
 
 
+@pytest.mark.slow
 def test_the_time_limit_holds_while_a_stopped_executor_has_the_lock(project):
     started = project.outside / "started"
     project.manifest(shell("slow", f"touch '{started}'; sleep 300"))

@@ -54,6 +54,7 @@ def move(project, worktree):
     return project.beside("moved")
 
 
+@pytest.mark.slow
 def test_a_launch_follows_its_worktree(project):
     worktree = project.worktree("cart")
     worktree.run(*FAIL)
@@ -71,6 +72,7 @@ def test_a_launch_follows_its_worktree(project):
     assert list(project.state.rglob("*.log")) == []
 
 
+@pytest.mark.slow
 def test_a_running_launch_follows_it_too_and_a_newcomers_stays(project):
     worktree, go = project.worktree("cart"), project.outside / "go"
     script = f"echo first; until [ -e '{go}' ]; do sleep 0.02; done; echo second; touch new; exit 7"
@@ -103,6 +105,7 @@ def test_a_record_that_is_cut_short_is_damaged_until_it_is_cleaned(project):
     assert list(record.parent.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_every_changed_file_is_counted(project):
     project.run(*EXEC, "--", "sh", "-c", "mkdir many && cd many && seq 10020 | xargs touch")
     told = project.run("logs", "build").err
@@ -142,6 +145,7 @@ def test_the_log_goes_on_when_the_terminal_closes(project):
     assert launch["notes"] == ["Some of its output reached only its log: its terminal was closed."]
 
 
+@pytest.mark.slow
 def test_the_memory_of_those_who_read_a_log_does_not_grow_with_a_line(project):
     def peak_megabytes(*arguments):
         measure = (

@@ -14,6 +14,7 @@ def test_a_launch_that_was_never_held_sends_only_its_recorded_end(night, setting
     assert (night.run().code, night.kinds) == (0, kinds)
 
 
+@pytest.mark.slow
 def test_one_that_works_in_the_background_is_delivered(project, night):
     script = f'event=$(cat); (sleep 1.5; printf "%s\\n" "$event" | {{ {night.keep_event}; }}) &'
     night.approve(notify=["sh", "-c", script])
@@ -54,6 +55,7 @@ def test_it_gets_the_operators_secrets_outside_the_project_and_the_event_has_non
     assert not (project.outside / "planted").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [["./tell.sh"], ["sh", "tell.sh"], ["sh", "-c", "true; '{workspace}/tell.sh' --loud"], ["sh", "-c", '"$LINK"']],
@@ -94,6 +96,7 @@ def test_a_failure_is_shown_and_changes_nothing(project, night, command, told):
     assert warning in project.run("status").out
 
 
+@pytest.mark.slow
 def test_one_that_hangs_is_ended_and_the_launch_does_not_start_on_an_old_verdict(project, night):
     pid = project.outside / "pid"
     hang = f"grep -q released && mkdir '{pid}.once' || exit 0; trap '' TERM; sleep 600 & echo $! > '{pid}'"

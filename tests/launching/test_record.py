@@ -106,6 +106,7 @@ def test_only_a_success_that_was_seen_gets_a_tick(project):
     assert "✓ build  succeeded" in project.run("status").out
 
 
+@pytest.mark.slow
 def test_one_agents_success_hides_neither_a_failure_nor_an_unknown_end(project):
     turn_off(project)
     failing = begin(project, f"echo begun; {until('released')}; exit 7", "--record")
@@ -167,6 +168,7 @@ def test_each_signal_arrives_once_and_death_by_one_is_passed_on(project):
     assert (launch["exit_code"], launch["signal"]) == (137, "SIGKILL")
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_whole_tree_though_nobody_reads(project):
     daemon = f'{sys.executable} -c "import os, time; os.setsid(); time.sleep(900)"'
     script = f'trap "" TERM; (env -i {daemon} & echo $! > "$OUT/daemon"); exec yes'
@@ -176,6 +178,7 @@ def test_a_timeout_ends_the_whole_tree_though_nobody_reads(project):
     assert not is_alive(launch["pid"]) and not is_alive(int((project.outside / "daemon").read_text()))
 
 
+@pytest.mark.slow
 def test_the_last_words_of_preflight_are_not_taken_for_a_later_edit(project):
     with (project.root / "agent.log").open("w") as log:
         assert begin(project, "echo work; exec sleep 600", "--timeout", "1", stdout=log, stderr=log).wait(60) == 124
@@ -184,12 +187,14 @@ def test_the_last_words_of_preflight_are_not_taken_for_a_later_edit(project):
     assert report["phases"]["build"]["staled_by"] == report["launches"][0]["id"]
 
 
+@pytest.mark.slow
 def test_a_stalled_reader_does_not_hold_up_the_notification(project, night):
     night.approve(check("ok", "true"))
     begin(project, "exec yes", "--timeout", "0.5", stderr=subprocess.STDOUT)
     assert "It timed out" in night.event(1)["text"]
 
 
+@pytest.mark.slow
 def test_a_flood_reaches_its_stream_whole_and_its_log_keeps_both_ends(project):
     size = HEAD_BYTES + 2 * TAIL_BYTES
     process = begin(project, f"echo first; head -c {size} /dev/zero; echo last", "--record")

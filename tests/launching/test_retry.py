@@ -19,6 +19,7 @@ def attempts(project):
     return sorted(int(path.name) for path in project.state.glob("*/attempts/0*"))
 
 
+@pytest.mark.slow
 def test_a_night_of_one_failure_is_told_once_and_keeps_earlier_history(project, night):
     night.approve(night.check, shell("fine", "true"), shell("service", "true", reuse=False))
     project.check()
@@ -59,6 +60,7 @@ def test_another_way_of_failing_is_told_and_reported(project, night):
     assert "was cancelled.\ndb: exit 1" in night.event(3)["text"]
 
 
+@pytest.mark.slow
 def test_a_retry_neither_approves_nor_lifts_a_pause(project, night):
     night.up.touch()
     night.approve()
@@ -75,6 +77,7 @@ def test_a_retry_neither_approves_nor_lifts_a_pause(project, night):
     assert project.finish(process).out == "launched\n"
 
 
+@pytest.mark.slow
 def test_a_retry_does_not_run_a_step_whose_files_an_agent_may_have_edited(project):
     setup_steps.configure(project, setup_steps.step(project))
     assert project.run(*EXEC, "--", "sh", "-c", "echo 2 > lock").code == 0
@@ -83,6 +86,7 @@ def test_a_retry_does_not_run_a_step_whose_files_an_agent_may_have_edited(projec
     assert "lock changed since an agent was launched here" in outcome.err
 
 
+@pytest.mark.slow
 def test_the_deadline_ends_a_retry_and_one_last_attempt_follows(project, night):
     """The first attempt fails, the retry hangs, and only a later attempt can pass."""
     first, second = project.outside / "first", project.outside / "second"

@@ -49,6 +49,7 @@ def test_a_new_worktree_goes_from_nothing_to_a_launch_in_one_command(project):
     assert not (project.root / "node_modules/agent").exists()
 
 
+@pytest.mark.slow
 def test_no_step_runs_while_an_agent_does_even_for_the_operator(project):
     configure(project, step(project))
     agent = project.start(*EXEC, "--", "sh", "-c", "echo $$; exec sleep 600")
@@ -62,6 +63,7 @@ def test_no_step_runs_while_an_agent_does_even_for_the_operator(project):
     assert (project.run(*EXEC, "--", "true").code, runs(project)) == (0, ["packages"] * 2)
 
 
+@pytest.mark.slow
 def test_exec_and_fix_name_edited_files_until_the_operator_checks(edited):
     for _ in range(2):
         refused = edited.run(*EXEC, "--", "true")
@@ -73,6 +75,7 @@ def test_exec_and_fix_name_edited_files_until_the_operator_checks(edited):
     assert edited.run(*EXEC, "--", "true").code == 0
 
 
+@pytest.mark.slow
 def test_a_held_launch_does_not_run_the_step_when_it_retries_but_resume_does(edited):
     held = edited.start(*EXEC, "--wait", "--", "true")
     wait_for(lambda: "held" in launch_states(edited))
@@ -85,6 +88,7 @@ def test_a_held_launch_does_not_run_the_step_when_it_retries_but_resume_does(edi
     assert (edited.finish(held).code, runs(edited)) == (0, ["packages"] * 2)
 
 
+@pytest.mark.slow
 def test_the_console_runs_it_neither_on_opening_nor_by_auto_rerun_but_on_r(edited):
     with opened(edited, before=OpenProject.enable_automatic_checks) as shop:
         settles(shop, "BLOCKED", 2)

@@ -35,6 +35,7 @@ def test_ignored_trees_are_not_watched(project, watches):
     assert watches == [({str(project.root / folder) for folder in (".", "app", "qualification")}, False)]
 
 
+@pytest.mark.slow
 def test_past_the_systems_watch_limit_an_edit_is_still_noticed(project, monkeypatch):
     def exhausted(*_, **__):  # the real limit is shared with every other process of this user
         raise OSError(errno.ENOSPC, "OS file watch limit reached")
@@ -48,6 +49,7 @@ def test_past_the_systems_watch_limit_an_edit_is_still_noticed(project, monkeypa
         wait_for(lambda: row(shop, "fine").changed == ("source changed: new.txt",))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_tracked", [True, False])
 @pytest.mark.parametrize("how", ["at once", "later and empty", "after a rename"])
 def test_a_folder_that_is_deleted_and_made_again_is_watched_again(project, watches, monkeypatch, how, is_tracked):

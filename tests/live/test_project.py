@@ -50,6 +50,7 @@ def test_automatic_checks_can_begin_on_a_project_that_is_already_followed(projec
     assert notes == [("First use", False)]
 
 
+@pytest.mark.slow
 def test_a_paused_project_is_checked_only_on_resume(project):
     project.manifest(shell("a", "true"))
     project.run("approve")
@@ -61,6 +62,7 @@ def test_a_paused_project_is_checked_only_on_resume(project):
         settles(shop, "READY", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("script", "attempts"), [("true", 2), ("echo unapproved", 1)])
 def test_a_mended_manifest_is_checked_only_if_it_is_the_approved_one(project, script, attempts):
     project.manifest(shell("a", "true"))
@@ -82,6 +84,7 @@ def test_a_manifest_that_appears_later_waits_for_approval(project):
         settles(shop, "READY", 1)
 
 
+@pytest.mark.slow
 def test_auto_rerun_checks_what_is_already_stale_and_each_later_edit_until_it_is_off(project):
     project.manifest(shell("a", "true"))
     project.check()

@@ -7,6 +7,8 @@ import pytest
 from preflight_tui.manifest.fields import MAX_FAULTS, MAX_VALUES
 from tests.support.projects import PREFLIGHT, SETTINGS, check
 
+pytestmark = pytest.mark.slow
+
 NEAR = MAX_VALUES - 1_000
 CHECKS = f'"checks": [{json.dumps(check("a", "true"))}]'
 WORD = '"a"'

@@ -159,6 +159,7 @@ def test_a_forked_pool_keeps_no_probe_or_lock_of_a_killed_program(shop, forked):
     assert shop.status().report["status"] == "INTERRUPTED"
 
 
+@pytest.mark.slow
 def test_forks_at_any_moment_never_hold_up_a_launch(shop):
     shop.manifest(*(check(f"c{number}", "true") for number in range(5)))
     shop.run("approve")

@@ -42,6 +42,7 @@ def test_800_background_processes_are_all_gone(shop, started):
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["", "setsid"])
 def test_a_spawner_that_ignores_sigterm_is_ended_before_it_finishes(shop, started, launcher):
     spawn = f"for i in $(seq 1500); do {launcher} sleep 60 & echo $! >> '{started}'; sleep 0.01; done"
@@ -98,6 +99,7 @@ def test_the_daemon_of_a_probe_running_beside_it_is_spared(shop, started):
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.slow
 def test_a_killed_executors_hidden_daemon_is_gone_before_the_next_attempt(shop, started):
     daemon = f"(env -i setsid sh -c 'trap \"\" TERM; echo $$; exec sleep 300 >&-' &) | cat > '{started}'"
     shop.manifest(shell("a", f"[ -s '{started}' ] || {{ {daemon}; sleep 300; }}; ! kill -0 $(cat '{started}')"))

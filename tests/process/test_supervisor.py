@@ -70,6 +70,7 @@ def test_one_probes_end_spares_anothers_processes(shop):
     assert shop.finish(running).code == 0
 
 
+@pytest.mark.slow
 def test_a_probe_that_ignores_sigterm_is_killed_at_its_deadline(shop):
     shop.manifest(shell("a", f"case $PWD in */.preflight/*) exit;; esac; {STUBBORN}", timeout_seconds=2))
     entry = shop.check()["a"]
@@ -102,6 +103,7 @@ def test_bad_bytes_and_a_split_character_leave_the_reports_valid(shop):
     assert json.loads(shop.run("report", "--format", "json").out)["status"] == "BLOCKED"
 
 
+@pytest.mark.slow
 def test_without_a_subreaper_the_session_the_marker_and_descent_find_the_processes(tmp_path):
     marker = f"MARK_{os.getpid()}"
     daemon = "/bin/sh -c 'trap \"\" TERM; echo $$; exec /bin/sleep 300'"

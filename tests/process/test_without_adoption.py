@@ -57,6 +57,7 @@ def test_a_probes_orphans_are_found_by_their_sessions(run, pids):
     assert not any(map(is_alive, pids()))
 
 
+@pytest.mark.slow
 def test_a_daemon_is_remembered_from_before_it_lost_its_parent(run, pids):
     assert run(f"({ORPHAN_IN_A_SESSION} sleep 2); sleep 0.1") == Exit(0)
     assert (len(pids()), any(map(is_alive, pids()))) == (2, False)
@@ -67,6 +68,7 @@ def test_background_work_may_finish(project, run):
     assert (project.root / "done").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leads_group", [False, True], ids=["from a script", "as a job of its own"])
 def test_a_launchs_deadline_ends_its_orphans_and_spares_its_neighbours(project, pids, leads_group):
     project.manifest(check("ok", "true"))

@@ -12,6 +12,7 @@ from preflight_tui.state.store import Store
 from tests.support.projects import check, wait_for
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("names_attempts", "kept"), [(True, [2, 3, 6, 7]), (False, [1, 2, 3, 4, 5, 6, 7])])
 def test_a_hand_offs_receipt_lasts_as_long_as_its_agent(shop, monkeypatch, names_attempts, kept):
     def attempts():

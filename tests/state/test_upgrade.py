@@ -84,6 +84,7 @@ def test_a_change_that_awaits_approval_is_the_only_one_and_can_be_undone(shop):
     assert reused(shop) == ["said"]
 
 
+@pytest.mark.slow
 def test_a_later_comment_needs_no_approval_in_any_checkout(shop):
     upgraded(shop, "0.3.0-approvals/unrecorded")
     shop.check()

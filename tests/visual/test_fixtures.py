@@ -30,6 +30,7 @@ def test_the_printed_command_pins_all_that_the_browser_needs(task):
     assert outcome.code == 0, outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "argv",
     [
@@ -53,6 +54,7 @@ def test_the_printed_command_pins_all_that_the_proof_needs(task, argv):
     assert outcome.code == 0, outcome
 
 
+@pytest.mark.slow
 def test_many_loose_files_are_pinned_by_their_folder(task):
     for number in range(30):
         task.write(f"{BROKEN}/data/{number}.txt")
@@ -60,6 +62,7 @@ def test_many_loose_files_are_pinned_by_their_folder(task):
     assert task.check("--only", "cart-proof", "--approve").code == 0
 
 
+@pytest.mark.slow
 def test_a_project_below_the_top_of_its_repository(project):
     task = copy_example(project.at(project.root / "packages/my app"))
     unpin(task, f"{BROKEN}/cart.py")

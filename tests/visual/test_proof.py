@@ -15,6 +15,7 @@ def prove(task, *flags):
     return task.check("--phase", "build", "--execution", "runner", *flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "observed"),
     [
@@ -35,6 +36,7 @@ def test_only_a_real_failure_fails_the_baseline(task, old, new, observed):
     assert reason.startswith(f"case C1: controls.baseline: expected FAIL, observed {observed}{BOTH}")
 
 
+@pytest.mark.slow
 def test_a_skip_blocks_a_check_with_no_contract(task):
     edit_check(task, "cart-proof", lambda check: check.pop("contract"))
     replace(task, "qualification/proof/baseline/test_cart.py", C1, f"    @unittest.skip('later')\n{C1}")
@@ -42,6 +44,7 @@ def test_a_skip_blocks_a_check_with_no_contract(task):
     assert blocked(prove(task)["cart-proof"]).startswith("exit 1")
 
 
+@pytest.mark.slow
 def test_a_proof_in_planning_must_cover_the_plan_once_it_is_approved(task):
     def planning():
         return task.check("--phase", "planning", "--execution", "runner")
@@ -63,6 +66,7 @@ def test_a_proof_in_planning_must_cover_the_plan_once_it_is_approved(task):
     assert planning().code == 0
 
 
+@pytest.mark.slow
 def test_an_omitted_selector(task):
     edit(task, INVENTORY, lambda inventory: inventory["selectors"].pop())
     pin(task)
@@ -96,6 +100,7 @@ def test_a_contract_that_cannot_hold_runs_no_probe(task, change, reason):
     assert entry["probes"] == []
 
 
+@pytest.mark.slow
 def test_a_criterion_with_no_case_blocks_only_the_phase_with_the_proof(task):
     replace(task, PLAN, "review: ", "test: ")
 
@@ -107,6 +112,7 @@ def test_a_criterion_with_no_case_blocks_only_the_phase_with_the_proof(task):
     assert outcome.gate("plan", "validate")["status"] == "READY"
 
 
+@pytest.mark.slow
 def test_an_approved_change_of_plan_ends_reuse(task):
     task.write("qualification/.gitignore", "plan.yaml\n")  # or the edit would end reuse as a change of source
     edit_check(task, "cart-proof", lambda check: check.update(reuse=True))

@@ -233,6 +233,7 @@ def test_modes_are_copied_whatever_the_umask(shop):
     assert listing.split() == ["-rw-rw-rw-", "-r--r--r--", "-rw-------", "-rwxr-sr-x"]
 
 
+@pytest.mark.slow
 def test_pytest_never_collects_the_copy(shop):
     shop.write("pytest.ini", "[pytest]\nnorecursedirs = build\n")
     shop.write("test_shop.py", "def test_one(): pass\n")

@@ -1,8 +1,11 @@
 """A setup step runs outside any sandbox, so an agent must not be able to set it off."""
 
+import pytest
+
 from tests.support.setup_steps import configure, runs, step
 
 
+@pytest.mark.slow
 def test_an_agent_that_removes_the_packages_does_not_get_its_install_script_run(project):
     project.write("install.sh", "mkdir deps\n")
     configure(project, step(project, script="sh install.sh"))

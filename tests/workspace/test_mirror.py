@@ -7,6 +7,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -68,6 +69,7 @@ def picture(path):
     return path.stat().st_mode, content
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.lists(st.tuples(CHANGES, CHANGES), min_size=1, max_size=3))
 def test_the_copy_is_refreshed_and_put_back(rounds):
