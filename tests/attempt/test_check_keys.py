@@ -92,7 +92,7 @@ def test_an_edit_during_a_probe_blocks_only_what_it_binds(shop, context):
     shop.manifest(shop.held("some", context, paths=["src"], reuse=True))
 
     def check_while_editing(name):
-        for left in ("go", "some.pid"):
+        for left in ("released", "some.pid"):
             (shop.outside / left).unlink(missing_ok=True)
         checking = shop.start("check", "--json", "--force")
         shop.pid_of("some")
