@@ -43,7 +43,7 @@ def installed(tmp_path_factory):
     return folder / "venv/bin/preflight"
 
 
-@pytest.mark.slow
+@pytest.mark.real_parts  # pip asks rustc for its version, where there is one
 def test_a_git_url_installs_what_the_wheel_does(installed, project):
     for name in ("preflight_tui", "runtime"):
         shutil.copytree(ROOT / name, project.root / name)

@@ -235,11 +235,11 @@ def release(project):
     (project.outside / "released").touch()
 
 
-def edit(project, name, change):
+def edit(project, name, change, dump=lambda data: json.dumps(data, indent=2)):
     """Call `change` on a JSON or YAML file's data, and save what it leaves."""
     data = json.loads(json.dumps(yaml.safe_load((project.root / name).read_text())))  # with no shared aliases
     change(data)
-    project.write(name, json.dumps(data, indent=2))
+    project.write(name, dump(data))
 
 
 def replace(project, name, old, new):

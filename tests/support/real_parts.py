@@ -18,8 +18,8 @@ from preflight_tui.manifest.settings import AGENTS
 
 ADVICE = "mark the test with `@pytest.mark.real_parts`"
 _BASE_PROGRAMS = """
-    [ awk basename bash cat chmod cmp cp cut date dd diff dirname du echo env expr false find getopt grep head id kill
-    ln ls lsb_release make mkdir mkfifo mktemp mv nice nohup od printenv printf pwd readlink realpath rm rmdir sed seq
+    [ awk basename bash cat chmod cmp cp cut date dd diff dirname du echo env expr false find grep head id kill
+    ln ls make mkdir mkfifo mktemp mv nice nohup od printenv printf pwd readlink realpath rm rmdir sed seq
     setsid sh sleep sort stat stty tail tee test timeout touch tr true truncate uname uniq wc xargs yes
     python3 git envsubst gettext gettext.sh
 """

@@ -86,7 +86,7 @@ def builder(project):
 
 
 def edit_builder(project, change):
-    edit(project, SETTINGS, lambda settings: change(settings["workers"]["builder"]))
+    edit(project, SETTINGS, lambda settings: change(settings["workers"]["builder"]), yaml.safe_dump)
 
 
 def drop_the_builders_caches(project):
