@@ -1,9 +1,9 @@
 """What must hold with either provider."""
 
 import json
-import subprocess
 import sys
 import uuid
+import venv
 
 import psutil
 import pytest
@@ -11,7 +11,8 @@ import pytest
 from preflight_tui.agents.base import Job
 from tests.support.agents import install_wrapper
 from tests.support.projects import check, wait_for
-from tests.support.workers import PRINT_ENVIRONMENT, check_with_helper, helper, host, in_worker, log_of, role, verdicts
+from tests.support.reports import log_of, verdicts
+from tests.support.workers import PRINT_ENVIRONMENT, check_with_helper, helper, host, in_worker, role
 
 CODEX = "codex exec -s workspace-write"
 OPENCODE = "opencode run --model local/other"
@@ -97,7 +98,7 @@ def test_a_launch_gets_the_environment_that_was_probed(agents, line, added):
 
 @pytest.mark.parametrize("line", [CODEX, OPENCODE])
 def test_an_editable_install_does_not_answer_for_the_copy(agents, line):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", agents.root / ".venv"], check=True)
+    venv.create(agents.root / ".venv", symlinks=True)
     [packages] = agents.root.glob(".venv/lib/*/site-packages")
     (packages / "shop.pth").write_text(f"{agents.root}/src\n")
     agents.write(".gitignore", ".venv\nlocal.py\n")

@@ -22,7 +22,8 @@ from tests.differential.test_codex import (
     saved_login,
     script_around,
 )
-from tests.support.workers import check_with, host, in_worker, log_of
+from tests.support.reports import log_of
+from tests.support.workers import check_with, host, in_worker
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 
@@ -106,6 +107,7 @@ def shell_row(name, files, flags="", policy="", **env):
     return Row(name, f"codex exec {flags}", DESCRIBE, files=files, prepare=prepare, env={"SHOP": "1"} | env)
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize(
     "row",
     [

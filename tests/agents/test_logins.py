@@ -1,14 +1,13 @@
 """Which credential a launch really uses, and whether the agent gate can tell when it has none."""
 
-import base64
 import json
 import re
 import shlex
-import subprocess
 import time
 
 import pytest
 
+from tests.support.agents import web_token
 from tests.support.projects import check
 from tests.support.workers import adapter, role
 
@@ -25,10 +24,6 @@ def claude_login(project, **fields):
 def claude_without_key(project, **settings):
     project.claude_config(**settings)
     del project.env["ANTHROPIC_API_KEY"]
-
-
-def web_token(**claims):
-    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.unsigned"
 
 
 def codex_built_in(project, toml=""):
@@ -77,8 +72,7 @@ def launch(project, line, **settings):
 def gate(project, line, **env):
     project.manifest(check("ok", "true"))
     project.settings(workers={"builder": role(line)})
-    report = project.check("--approve", env=env).report
-    return next(each for each in report["gates"] if each["id"] == "agent")
+    return project.check("--approve", env=env).gate("agent")
 
 
 def fault(project, line, **env):
@@ -173,12 +167,9 @@ def test_bare_claude_code_takes_only_the_helper_of_its_own_flag(agents):
 
 
 def by_hand(project, line, **env):
-    env = project.env | through_endpoint(project) | env
     with project.endpoint.playing(iter(())):
-        ended = subprocess.run(
-            shlex.split(line), cwd=project.root, env=env, input="", capture_output=True, text=True, check=False
-        )
-    return ended.stdout + ended.stderr
+        ended = project.call(*shlex.split(line), env=through_endpoint(project) | env)
+    return ended.out + ended.err
 
 
 def test_copilot_takes_neither_a_classic_token_nor_a_switch_for_a_login(agents):

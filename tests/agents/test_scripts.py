@@ -11,9 +11,9 @@ import subprocess
 import pytest
 
 from preflight_tui.manifest.settings import AGENTS
-from tests.support.agents import BIN
 from tests.support.projects import check, is_alive, wait_for
-from tests.support.workers import LAUNCHES, agent_gate, check_with, in_worker, log_in, log_of, role
+from tests.support.reports import log_of
+from tests.support.workers import LAUNCHES, check_with, in_worker, log_in, role
 
 KEY = "made-up-key-0123"
 
@@ -51,9 +51,9 @@ def test_a_loop_with_its_own_prompt_is_rehearsed_as_it_starts_the_agent(agents, 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_script_that_names_the_agents_path_has_nothing_to_pay_with(agents, agent):
     log_in(agents, agent)
-    script(agents, f"{BIN}/{LAUNCHES[agent]} 'Do the task'")
+    script(agents, f"{agents.real_bin}/{LAUNCHES[agent]} 'Do the task'")
     agents.manifest(in_worker("one", "true"))
-    gate = agent_gate(check_with(agents, "once", provider=agent))
+    gate = check_with(agents, "once", provider=agent).gate("agent")
     assert "in a way that Preflight can't follow" in gate["reason"]
     assert f"call plain `{agent}`" in gate["recovery"]
     assert_harmless(agents)
@@ -71,7 +71,7 @@ def test_a_script_that_names_the_agents_path_has_nothing_to_pay_with(agents, age
 def test_the_helper_goes_through_no_script_that_changes_its_arguments(agents, agent, start, name):
     log_in(agents, agent)
     name = name.format(agent=agent)
-    script(agents, start if name == "once" else f"exec {BIN}/{start}", name)
+    script(agents, start if name == "once" else f"exec {agents.real_bin}/{start}", name)
     agents.manifest(in_worker("one", "true"))
     outcome = check_with(agents, name, provider=agent, probe="helper")
     assert "does not pass its arguments on" in " ".join(outcome.report["errors"])
@@ -81,7 +81,7 @@ def test_the_helper_goes_through_no_script_that_changes_its_arguments(agents, ag
 @pytest.mark.parametrize("probe", ["rehearsal", "helper"])
 def test_an_installers_launcher_is_followed_to_the_agent(agents, probe):
     log_in(agents, "codex")
-    main = shlex.quote(str((BIN / "codex").resolve()))
+    main = shlex.quote(str((agents.real_bin / "codex").resolve()))
     script(agents, f'export FROM=launcher\nexec -a codex node {main} "$@"', "codex", "bash")
     agents.manifest(in_worker("inside", 'test "$FROM" = launcher', copy=False))
     assert check_with(agents, "codex exec", probe=probe).code == 0
@@ -92,7 +92,7 @@ def test_an_agent_that_does_not_start_is_asked_for_its_release_without_the_scrip
     log_in(agents, "claude")
     script(agents, "claude --version >/dev/null\ncat PROMPT.md | claude -p --max-turns ten")
     agents.manifest(in_worker("one", "true"))
-    reason = agent_gate(check_with(agents, "once -p", provider="claude"))["reason"]
+    reason = check_with(agents, "once -p", provider="claude").gate("agent")["reason"]
     assert "Claude Code 2." in reason
     assert "--max-turns" in reason
     assert_harmless(agents)
@@ -122,7 +122,7 @@ def test_a_script_that_cannot_be_rehearsed_is_told_what_to_change(agents, text, 
     for name in ("sudo", "docker"):  # Neither real one could be used here without privileges.
         agents.write(agents.bin / name, f"#!/bin/sh\ntouch {agents.outside}/after\n", 0o755)
     agents.manifest(in_worker("one", "true", copy=False))
-    gate = agent_gate(check_with(agents, "once", provider="claude"))
+    gate = check_with(agents, "once", provider="claude").gate("agent")
     assert words in json.dumps(gate)
     assert review.read_text() == "Last night's review"
     assert not (agents.outside / "after").exists()
@@ -150,14 +150,14 @@ def test_a_script_may_read_its_task_test_its_login_and_take_a_lock(agents, text)
 def test_the_agents_own_binary_may_have_its_installers_name(agents):
     log_in(agents, "claude")
     (agents.outside / "claude/versions").mkdir(parents=True)
-    program = shutil.copy(BIN / "claude", agents.outside / "claude/versions/2.1.0")
+    program = shutil.copy(agents.real_bin / "claude", agents.outside / "claude/versions/2.1.0")
     agents.manifest(in_worker("one", "ls", copy=False))
     assert check_with(agents, f"{program} -p", provider="claude").code == 0
 
 
 def test_a_script_with_nothing_to_probe_is_launched_with_its_real_key_and_arguments(agents):
     log_in(agents, "claude")
-    script(agents, f'test "$#" = 1 && {BIN}/claude -p "$1"')
+    script(agents, f'test "$#" = 1 && {agents.real_bin}/claude -p "$1"')
     agents.manifest(check("runner", "true"))
     agents.settings(workers={"builder": role("once", provider="claude")})
     agents.run("approve")
@@ -188,10 +188,9 @@ def test_a_script_does_not_go_on_after_a_pause_or_a_kill(agents, ending):
 
 def test_a_shim_of_mises_cannot_undo_the_redirect(agents):
     log_in(agents, "gemini")
-    (agents.bin / "gemini").symlink_to((BIN / "mise").resolve())
-    agents.write(
-        "mise.toml", f'[env]\nGOOGLE_GEMINI_BASE_URL = "{agents.endpoint.origin}"\nFROM = "mise"\n_.path = ["{BIN}"]\n'
-    )
+    (agents.bin / "gemini").symlink_to((agents.real_bin / "mise").resolve())
+    origin, real = agents.endpoint.origin, agents.real_bin
+    agents.write("mise.toml", f'[env]\nGOOGLE_GEMINI_BASE_URL = "{origin}"\nFROM = "mise"\n_.path = ["{real}"]\n')
     agents.env |= {"MISE_OFFLINE": "1", "MISE_TRUSTED_CONFIG_PATHS": str(agents.root)}
     agents.manifest(in_worker("inside", 'test "$FROM" = mise', copy=False))
     outcome = check_with(agents, LAUNCHES["gemini"])
@@ -201,7 +200,7 @@ def test_a_shim_of_mises_cannot_undo_the_redirect(agents):
 def test_a_script_does_not_reach_the_operators_tmux_server(agents):
     log_in(agents, "codex")
     agents.env["TMUX_TMPDIR"] = str(agents.outside)
-    script(agents, f"tmux new-session -d -s night '{BIN}/codex exec Task'\ntrap - EXIT; exit")
+    script(agents, f"tmux new-session -d -s night '{agents.real_bin}/codex exec Task'\ntrap - EXIT; exit")
     agents.manifest(in_worker("one", "true", copy=False))
     subprocess.run(
         ["tmux", "new-session", "-d", "-s", "own", ";", "set", "-g", "remain-on-exit"], env=agents.env, check=True

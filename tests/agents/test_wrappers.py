@@ -1,28 +1,16 @@
 """Agents behind programs such as `timeout`, and what is recognised as an agent at all."""
 
 import shlex
-import subprocess
 
 import pytest
 
-from preflight_tui.agents.roles import read_worker
-from preflight_tui.manifest.settings import Role
 from tests.agents.test_rehearsal import KEY, WRITER, rehearse
-from tests.support.agents import BIN, install_wrapper
-from tests.support.projects import ROOT, check
-from tests.support.workers import agent_gate, check_with, in_worker, log_of, worker_gate
+from tests.support.agents import install_wrapper
+from tests.support.projects import check, real_part
+from tests.support.reports import log_of
+from tests.support.workers import check_with, in_worker, worker
 
-UV = ROOT / ".venv/tools/bin/uv"
 SECRET = "made-up-5c1e77"
-
-
-def worker(line, *, added=(), **fields):
-    command = [*shlex.split(line), *added]
-    return read_worker("builder", Role(phase="build", command=command, **fields), added=added)
-
-
-def run_in(project, *command):
-    subprocess.run(command, cwd=project.root, env=project.env, check=True, capture_output=True)
 
 
 @pytest.mark.parametrize(
@@ -75,22 +63,23 @@ def test_the_helper_blocks_behind_a_wrapper_that_could_change_the_result(agents,
     agents.manifest(in_worker("ok", "true"))
     outcome = check_with(agents, line, probe="helper")
     assert (outcome.code, outcome["ok"]["probes"]) == (1, [])
-    assert "Take `probe: helper` out" in worker_gate(outcome)["recovery"]
+    assert "Take `probe: helper` out" in outcome.gate("worker")["recovery"]
 
 
 def test_a_probe_gets_what_each_wrapper_gives(agents):
     (agents.root / "node_modules/.bin").mkdir(parents=True)
-    (agents.root / "node_modules/.bin/codex").symlink_to(BIN / "codex")
+    (agents.root / "node_modules/.bin/codex").symlink_to(agents.real_bin / "codex")
     agents.write(".gitignore", "node_modules\n")
     agents.write(".envrc", "export FROM_DIRENV=1\n")
     agents.write("mise.toml", '[env]\nFROM_MISE = "1"\n')
     agents.write("uv.env", "FROM_UV=1\n")
     agents.env |= {"MISE_OFFLINE": "1", "UV_OFFLINE": "1"}
-    run_in(agents, "direnv", "allow")
-    run_in(agents, BIN / "mise", "trust")
+    agents.output("direnv", "allow")
+    agents.output(agents.real_bin / "mise", "trust")
     script = 'echo "$FROM_DIRENV $FROM_MISE $FROM_UV $FROM_ENV $_STDBUF_O $npm_command $(nice)"'
     agents.manifest(in_worker("all", script, copy=False))
-    wrappers = f"timeout 600 nohup nice -n 19 stdbuf -oL direnv exec . mise exec -- {UV} run --env-file uv.env"
+    uv = real_part(".venv/tools/bin/uv")
+    wrappers = f"timeout 600 nohup nice -n 19 stdbuf -oL direnv exec . mise exec -- {uv} run --env-file uv.env"
     outcome = rehearse(agents, f"{wrappers} env FROM_ENV=1 npx {WRITER}")
     assert outcome.code == 0, outcome
     assert log_of(outcome["all"]).endswith("1 1 1 1 L exec 19\n")
@@ -98,12 +87,12 @@ def test_a_probe_gets_what_each_wrapper_gives(agents):
 
 def test_a_result_ends_with_the_wrappers_permission(agents):
     agents.write(".envrc", f"export LOCAL_API_KEY={SECRET}\n")
-    run_in(agents, "direnv", "allow")
+    agents.output("direnv", "allow")
     agents.manifest(in_worker("key", 'echo "$LOCAL_API_KEY"', copy=False))
     outcome = rehearse(agents, f"direnv exec . {WRITER}", env={})
     assert outcome.code == 0, outcome
     assert log_of(outcome["key"]).endswith("[secret]\n")
-    run_in(agents, "direnv", "deny")
+    agents.output("direnv", "deny")
     assert agents.check().code == 1
 
 
@@ -119,12 +108,12 @@ def test_a_wrapper_that_gets_in_the_way_is_named(agents, wrapper, words):
     agents.write(".envrc", "export UNAPPROVED=1\n")
     agents.manifest(in_worker("slow", "sleep 600", copy=False))
     outcome = rehearse(agents, f"{wrapper} {WRITER}")
-    assert words in f"{agent_gate(outcome)['reason']} {outcome['slow']['reason']}"
+    assert words in f"{outcome.gate('agent')['reason']} {outcome['slow']['reason']}"
 
 
 def test_a_launchs_own_command_is_checked_again_without_its_secrets(agents):
     """What is stored has a mask in the secret's place, so its results must not admit the real command."""
-    real = shlex.quote(str(BIN / "codex"))
+    real = shlex.quote(str(agents.real_bin / "codex"))
     (agents.bin / "codex").write_text(f'#!/bin/sh\ntest -z "$PREFLIGHT_REHEARSAL" || exec {real} "$@"\n')
     (agents.bin / "codex").chmod(0o755)
     agents.manifest(in_worker("short", 'echo "$LOCAL_API_KEY $STORE"; test ${#LOCAL_API_KEY} -lt 10', copy=False))
@@ -159,4 +148,4 @@ def test_an_added_argument_must_arrive_as_the_prompt(line, added, fault):
 
 def test_a_flag_that_would_swallow_the_prompt_blocks_the_agent_gate(agents):
     agents.manifest(in_worker("ok", "true", copy=False))
-    assert "End the role's command with `--`" in agent_gate(rehearse(agents, f"{WRITER} -i a.png"))["recovery"]
+    assert "End the role's command with `--`" in rehearse(agents, f"{WRITER} -i a.png").gate("agent")["recovery"]

@@ -7,8 +7,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.in_process import contents
-from tests.support.projects import check, shell
+from tests.support.projects import check, contents, release, shell
 
 DEFAULTS = {"cwd": ".", "env": {}, "copy": True, "paths": []}
 IN_BUILT = {"cwd": "built", "copy": False}
@@ -93,13 +92,13 @@ def test_an_edit_during_a_probe_blocks_only_what_it_binds(shop, context):
     shop.manifest(shop.held("some", context, paths=["src"], reuse=True))
 
     def check_while_editing(name):
-        for left in ("go", "some.pid"):
+        for left in ("released", "some.pid"):
             (shop.outside / left).unlink(missing_ok=True)
         checking = shop.start("check", "--json", "--force")
         shop.pid_of("some")
         shop.write(name, "edited")
         shop.commit()
-        shop.release()
+        release(shop)
         return shop.finish(checking)
 
     unbound = check_while_editing("notes.md")

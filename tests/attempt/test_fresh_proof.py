@@ -14,9 +14,7 @@ from preflight_tui.state.pause import write_pause
 from preflight_tui.state.store import Store
 from tests.support.console import console
 from tests.support.live import opened, settles
-from tests.support.projects import check, wait_for
-
-LAUNCH = ("exec", "--phase", "build")
+from tests.support.projects import EXEC, check, wait_for, wait_until_held
 
 
 def approve_one_of_each(shop, *more):
@@ -27,12 +25,12 @@ def approve_one_of_each(shop, *more):
 
 
 def launch(shop, *flags):
-    return shop.finish(shop.start(*LAUNCH, *flags, "--", "echo", "launched"))
+    return shop.finish(shop.start(*EXEC, *flags, "--", "echo", "launched"))
 
 
 def held(shop, *flags):
-    process = shop.start(*LAUNCH, *flags, "--", "echo", "launched")
-    wait_for(lambda: [each["status"] for each in shop.status().report["launches"]] == ["held"])
+    process = shop.start(*EXEC, *flags, "--", "echo", "launched")
+    wait_until_held(shop)
     return process
 
 
@@ -71,6 +69,7 @@ def test_an_automatic_rerun_runs_only_what_an_edit_reaches(shop):
     assert shop.probes() == ["bound"]
 
 
+@pytest.mark.slow
 def test_a_database_that_stopped_blocks_the_launch(shop):
     with socket.create_server(("127.0.0.1", 0)) as database:
         connect = f"import socket; socket.create_connection({database.getsockname()})"
@@ -93,6 +92,7 @@ def test_a_tool_that_was_removed_from_under_make_blocks_the_launch(shop):
     assert "generate: No such file or directory" in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [("--retry", "0.01"), ("--wait",)], ids=["retry", "resume"])
 def test_a_release_runs_what_its_last_attempt_reused_and_no_other(shop, flags):
     up = shop.outside / "up"
@@ -121,7 +121,7 @@ def test_a_service_that_stopped_during_the_hold_keeps_the_launch_held(shop):
     process = held(shop, "--retry", "0.01")
     queue.unlink()
     db.touch()
-    wait_for(lambda: shop.status().report["launches"][0]["errors"] == ["queue: exit 1 in the workspace"])
+    wait_for(lambda: shop.launches()[0]["errors"] == ["queue: exit 1 in the workspace"])
     assert process.poll() is None
     queue.touch()
     assert shop.finish(process).out == "launched\n"

@@ -1,12 +1,11 @@
 import os
 import pty
 import signal
-import subprocess
 
 import pytest
 
 from tests.support.kill_trials import RecordedTrials, RehearsedTrials, Trials
-from tests.support.projects import PREFLIGHT, is_alive, shell, wait_for
+from tests.support.projects import is_alive, shell, wait_for
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -28,8 +27,7 @@ def test_a_signal_ends_the_attempt_after_clean_up(shop, number):
 def test_a_signal_keeps_its_status_when_the_terminal_has_gone(shop):
     shop.manifest(shop.held("a", "copy"))
     ours, theirs = pty.openpty()
-    running = subprocess.Popen([PREFLIGHT, "check"], cwd=shop.root, env=shop.env, stdout=theirs, stderr=theirs)
-    shop.started.append(running)
+    running = shop.start("check", stdout=theirs, stderr=theirs)
     os.close(theirs)
     shop.pid_of("a")
     os.close(ours)
@@ -38,6 +36,7 @@ def test_a_signal_keeps_its_status_when_the_terminal_has_gone(shop):
     assert shop.copies() == []
 
 
+@pytest.mark.slow
 def test_a_killed_executors_stubborn_probe_is_ended(shop):
     shop.manifest(shell("a", f"trap '' TERM; echo $$ > '{shop.outside}/a.pid'; while :; do sleep 1; done"))
     running = shop.start("check")
@@ -48,7 +47,11 @@ def test_a_killed_executors_stubborn_probe_is_ended(shop):
     wait_for(lambda: not is_alive(probe))
 
 
-@pytest.mark.parametrize(("kind", "count"), [(Trials, 4), (RecordedTrials, 3), (RehearsedTrials, 1)])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "count"),
+    [(Trials, 4), (RecordedTrials, 3), pytest.param(RehearsedTrials, 1, marks=pytest.mark.real_parts)],
+)
 def test_sigkill_at_seeded_moments(tmp_path, kind, count):
     trials = kind(tmp_path)
     for seed in range(count):

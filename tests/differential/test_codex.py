@@ -1,16 +1,13 @@
-import base64
 import json
 import os
 import re
-import shlex
 import shutil
-import subprocess
-import sys
+import venv
 
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
-from tests.support.agents import BIN
+from tests.support.agents import web_token
 from tests.support.endpoint import Call
 from tests.support.projects import wait_for
 
@@ -58,7 +55,7 @@ def built_in_provider(project):
 
 def saved_login(expiry):
     claims = {"exp": expiry, "https://api.openai.com/auth": {"chatgpt_plan_type": "pro", "chatgpt_account_id": "a"}}
-    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.made-up"
+    token = web_token(**claims)
     tokens = {"id_token": token, "access_token": token, "refresh_token": "made-up", "account_id": "a"}
     return {"~/.codex/auth.json": json.dumps({"tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z"})}
 
@@ -69,7 +66,7 @@ def tools_on_path(project):
 
 def activated_environment(project):
     folder = project.root / ".venv"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    venv.create(folder, symlinks=True)
     project.env |= {"VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{project.env['PATH']}"}
 
 
@@ -87,7 +84,7 @@ def hook(matcher, command, event="PreToolUse"):
 
 
 def script_around(line, shell="sh"):
-    return {"../outside/bin/codex": f"#!/bin/{shell}\nexec {shlex.quote(str(BIN / 'codex'))} {line}\n"}
+    return {"../outside/bin/codex": f"#!/bin/{shell}\nexec '@BIN@/codex' {line}\n"}
 
 
 UNTRUSTED = config('[projects."@ROOT@"]\ntrust_level = "untrusted"\n')
@@ -174,7 +171,7 @@ STARTS = [
     Row(
         "a script that names the agent's path",
         "./once",
-        files={"once": f"#!/bin/sh\n{BIN / 'codex'} exec Task\n"},
+        files={"once": "#!/bin/sh\n@BIN@/codex exec Task\n"},
         role={"provider": "codex"},
         deliberate="The stand-in is never reached.",
         says="can't follow",
@@ -239,6 +236,7 @@ REDIRECTS = [
 ROWS = [*SANDBOXES, *SHELLS, *APPROVALS, *STARTS, *CREDENTIALS, *REDIRECTS]
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_the_rehearsal_agrees_with_the_real_launch(row):
     assert_agreement(DRIVER, row)

@@ -1,9 +1,9 @@
 import json
-import subprocess
 
 import pytest
 
 from tests.differential.harness import Driver, Row, assert_agreement
+from tests.support.agents import hooks
 from tests.support.endpoint import Call
 
 PROJECT, POLICY = ".gemini/settings.json", "~/.gemini/policies/own.toml"
@@ -38,14 +38,12 @@ def policy(decision):
 
 
 def hook(command):
-    return settings(hooks={"BeforeTool": [{"hooks": [{"type": "command", "command": command}]}]})
+    return settings(hooks=hooks(BeforeTool=command))
 
 
 def launch_once(project):
     with project.endpoint.playing(iter(())):
-        subprocess.run(
-            [*NAMED.split(), "Rest."], cwd=project.root, env=project.env, input=b"", capture_output=True, check=True
-        )
+        project.output(*NAMED.split(), "Rest.")
 
 
 NAMED = "gemini --yolo --session-id night-0123456789 -p"
@@ -157,6 +155,7 @@ ROWS = [
 ]
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
 def test_the_rehearsal_agrees_with_the_real_launch(row):
     assert_agreement(DRIVER, row)

@@ -10,7 +10,7 @@ from preflight_tui import RefusedError
 from preflight_tui.launching.admit import admit
 from preflight_tui.launching.request import LaunchListener, LaunchRequest
 from preflight_tui.verdict.run import find_run
-from tests.support.projects import wait_for
+from tests.support.projects import wait_until_held
 
 
 def launch(project, *command, env=None, **options):
@@ -22,7 +22,7 @@ def test_it_starts_the_worker_in_the_probed_environment(agents, codex, caplog):
     caplog.set_level(logging.INFO, "preflight_tui")
     env = {"DEPLOY_TOKEN": "c81d35", "AGENT_EXIT": "3"}
     with launch(agents, args=["Go"], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        [record] = agents.status().report["launches"]
+        [record] = agents.launches()
         assert (record["status"], record["pid"]) == ("running", process.pid)
         assert process.communicate("more") == ("agent out\n", None)
     [seen] = codex.launches
@@ -74,7 +74,7 @@ def test_it_waits(agents, codex):
     agents.run("pause")
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(launch, agents, wait_timeout=100)
-        wait_for(lambda: [each["status"] for each in agents.status().report["launches"]] == ["held"])
+        wait_until_held(agents)
         agents.run("resume")
         assert future.result().wait() == 0
 

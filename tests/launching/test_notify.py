@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from tests.support.night import LAUNCH
-from tests.support.projects import SETTINGS, is_alive, shell, wait_for
+from tests.support.projects import EXEC, SETTINGS, is_alive, shell, wait_for
 
 
 @pytest.mark.parametrize(("settings", "kinds"), [({}, ["succeeded"]), ({"record": False}, [])])
@@ -15,6 +14,7 @@ def test_a_launch_that_was_never_held_sends_only_its_recorded_end(night, setting
     assert (night.run().code, night.kinds) == (0, kinds)
 
 
+@pytest.mark.slow
 def test_one_that_works_in_the_background_is_delivered(project, night):
     script = f'event=$(cat); (sleep 1.5; printf "%s\\n" "$event" | {{ {night.keep_event}; }}) &'
     night.approve(notify=["sh", "-c", script])
@@ -55,6 +55,7 @@ def test_it_gets_the_operators_secrets_outside_the_project_and_the_event_has_non
     assert not (project.outside / "planted").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [["./tell.sh"], ["sh", "tell.sh"], ["sh", "-c", "true; '{workspace}/tell.sh' --loud"], ["sh", "-c", '"$LINK"']],
@@ -95,6 +96,7 @@ def test_a_failure_is_shown_and_changes_nothing(project, night, command, told):
     assert warning in project.run("status").out
 
 
+@pytest.mark.slow
 def test_one_that_hangs_is_ended_and_the_launch_does_not_start_on_an_old_verdict(project, night):
     pid = project.outside / "pid"
     hang = f"grep -q released && mkdir '{pid}.once' || exit 0; trap '' TERM; sleep 600 & echo $! > '{pid}'"
@@ -114,7 +116,7 @@ def test_one_that_hangs_is_ended_and_the_launch_does_not_start_on_an_old_verdict
 
 def test_it_does_not_read_the_agents_input(project, night):
     night.approve(shell("db", f"! mkdir '{night.up}'", copy=False))
-    outcome = project.run(*LAUNCH, "--retry", "0.01", "--", "cat", input="the prompt")
+    outcome = project.run(*EXEC, "--retry", "0.01", "--", "cat", input="the prompt")
     assert (outcome.out, night.kinds) == ("the prompt", ["held", "released", "succeeded"])
 
 
@@ -131,7 +133,7 @@ def test_it_does_not_read_the_agents_input(project, night):
 def test_a_recorded_end_is_told_and_keeps_its_status_when_the_notifier_fails(project, night, flags, script, code, told):
     night.up.touch()
     night.approve(notify=["sh", "-c", f"{night.keep_event}; echo noise; exit 1"])
-    outcome = project.run(*LAUNCH, *flags, "--report", night.report_path, "--", "sh", "-c", script)
+    outcome = project.run(*EXEC, *flags, "--report", night.report_path, "--", "sh", "-c", script)
     [event], [launch] = night.events, night.report["launches"]
     assert (outcome.code, outcome.out, event["event"]) == (code, "", told.partition(".")[0])
     assert told in event["text"] and f"preflight logs {launch['id']}" in event["text"]

@@ -2,17 +2,14 @@
 
 import json
 import shutil
-import subprocess
-from contextlib import closing
 
 import pytest
 
 from preflight_tui.live.project import OpenProject
 from tests.support.live import opened, row, settles
-from tests.support.projects import ROOT, Project, check, wait_for
+from tests.support.projects import EXEC, check, real_part, wait_for
 from tests.support.setup_steps import configure, entry, runs, step
 
-EXEC = ("exec", "--phase", "build")
 EDITED = "lock changed since an agent was launched here"
 
 
@@ -25,17 +22,18 @@ def edited(project):
 
 
 def launch_states(project):
-    return [launch["status"] for launch in project.status().report["launches"]]
+    return [launch["status"] for launch in project.launches()]
 
 
+@pytest.mark.real_parts
 def test_a_new_worktree_goes_from_nothing_to_a_launch_in_one_command(project):
-    project.env["PATH"] = f"{ROOT}/node_modules/.bin:{project.env['PATH']}"
+    project.env["PATH"] = f"{real_part('node_modules/.bin')}:{project.env['PATH']}"
     project.write(".gitignore", "node_modules\n")
     project.write("package.json", json.dumps({"name": "shop", "dependencies": {"agent": "file:agent"}}))
     project.write("agent/package.json", json.dumps({"name": "agent", "version": "1.0.0", "bin": "index.js"}))
     project.write("agent/index.js", "#!/usr/bin/env node\nconsole.log('at work')\n", mode=0o755)
     install = ["pnpm", "install", "--offline"]
-    subprocess.run([*install, "--lockfile-only"], cwd=project.root, env=project.env, check=True)
+    project.output(*install, "--lockfile-only")
     packages = {"id": "packages", "argv": [*install, "--frozen-lockfile"], "creates": "node_modules"}
     project.manifest(check("imports", "node", "-e", "require('agent')"))
     project.settings(
@@ -44,15 +42,14 @@ def test_a_new_worktree_goes_from_nothing_to_a_launch_in_one_command(project):
     )
     project.run("approve")
     project.commit()
-    project.git("worktree", "add", "-q", "../tree")
-    with closing(Project(project.root.with_name("tree"), project.outside)) as tree:
-        tree.env = project.env
-        launched = tree.run(*EXEC)
-        assert (launched.code, launched.out) == (0, "at work\n"), launched
-        assert not tree.git("status", "--porcelain")
+    tree = project.worktree("tree")
+    launched = tree.run(*EXEC)
+    assert (launched.code, launched.out) == (0, "at work\n"), launched
+    assert not tree.git("status", "--porcelain")
     assert not (project.root / "node_modules/agent").exists()
 
 
+@pytest.mark.slow
 def test_no_step_runs_while_an_agent_does_even_for_the_operator(project):
     configure(project, step(project))
     agent = project.start(*EXEC, "--", "sh", "-c", "echo $$; exec sleep 600")
@@ -66,6 +63,7 @@ def test_no_step_runs_while_an_agent_does_even_for_the_operator(project):
     assert (project.run(*EXEC, "--", "true").code, runs(project)) == (0, ["packages"] * 2)
 
 
+@pytest.mark.slow
 def test_exec_and_fix_name_edited_files_until_the_operator_checks(edited):
     for _ in range(2):
         refused = edited.run(*EXEC, "--", "true")
@@ -77,6 +75,7 @@ def test_exec_and_fix_name_edited_files_until_the_operator_checks(edited):
     assert edited.run(*EXEC, "--", "true").code == 0
 
 
+@pytest.mark.slow
 def test_a_held_launch_does_not_run_the_step_when_it_retries_but_resume_does(edited):
     held = edited.start(*EXEC, "--wait", "--", "true")
     wait_for(lambda: "held" in launch_states(edited))
@@ -89,6 +88,7 @@ def test_a_held_launch_does_not_run_the_step_when_it_retries_but_resume_does(edi
     assert (edited.finish(held).code, runs(edited)) == (0, ["packages"] * 2)
 
 
+@pytest.mark.slow
 def test_the_console_runs_it_neither_on_opening_nor_by_auto_rerun_but_on_r(edited):
     with opened(edited, before=OpenProject.enable_automatic_checks) as shop:
         settles(shop, "BLOCKED", 2)

@@ -2,13 +2,12 @@
 
 import os
 import signal
-import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.projects import PREFLIGHT, Outcome, is_alive, shell, wait_for
+from tests.support.projects import PREFLIGHT, is_alive, release, shell, until_released, wait_for
 
 WORKSPACE_ONLY = "case $PWD in */.preflight/*) exit;; esac"
 
@@ -33,8 +32,7 @@ def ids_in(path):
 def check_without(capability, shop):
     """Check as a user who lacks one of root's powers."""
     prefix = ["setpriv", f"--bounding-set=-{capability}", f"--inh-caps=-{capability}"] if os.geteuid() == 0 else []
-    command = [*prefix, PREFLIGHT, "check", "--json"]
-    return Outcome(subprocess.run(command, cwd=shop.root, env=shop.env, capture_output=True, text=True, check=False))
+    return shop.call(*prefix, PREFLIGHT, "check", "--json")
 
 
 def test_800_background_processes_are_all_gone(shop, started):
@@ -44,6 +42,7 @@ def test_800_background_processes_are_all_gone(shop, started):
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["", "setsid"])
 def test_a_spawner_that_ignores_sigterm_is_ended_before_it_finishes(shop, started, launcher):
     spawn = f"for i in $(seq 1500); do {launcher} sleep 60 & echo $! >> '{started}'; sleep 0.01; done"
@@ -53,6 +52,7 @@ def test_a_spawner_that_ignores_sigterm_is_ended_before_it_finishes(shop, starte
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.real_parts
 def test_ssh_agent_is_gone_although_its_environment_cannot_be_read(shop, started):
     shop.manifest(shell("a", f"eval $(ssh-agent -s) && echo $SSH_AGENT_PID >> '{started}'"))
     assert check_without("sys_ptrace", shop).code == 0
@@ -62,6 +62,7 @@ def test_ssh_agent_is_gone_although_its_environment_cannot_be_read(shop, started
     assert (len(ids_in(started)), survivors) == (2, [])
 
 
+@pytest.mark.real_parts
 def test_a_daemon_that_sets_its_title_is_gone(shop, started):
     daemon = 'use POSIX; exit if fork; setsid; $0 = "daemon " x 2000; print "$$\\n"; close STDOUT; sleep 300'
     shop.manifest(shell("a", f"perl -e '{daemon}' | cat >> '{started}'"))
@@ -70,6 +71,7 @@ def test_a_daemon_that_sets_its_title_is_gone(shop, started):
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.real_parts
 def test_a_process_that_cannot_be_ended_blocks_its_own_check_by_name(shop, started):
     assert os.geteuid() == 0, "only root can start another user's process"
     other_user = "setpriv --reuid=65534 sh -c 'echo $$; exec sleep 300 >&-'"
@@ -85,18 +87,19 @@ def test_a_process_that_cannot_be_ended_blocks_its_own_check_by_name(shop, start
 
 def test_the_daemon_of_a_probe_running_beside_it_is_spared(shop, started):
     daemon = f"(env -i setsid sh -c 'echo $$; exec sleep 300 >&-' &) | cat >> '{started}'"
-    slow = f"{WORKSPACE_ONLY}; {daemon}; until [ -e '{shop.outside}/go' ]; do sleep 0.02; done"
+    slow = until_released(shop, f"{WORKSPACE_ONLY}; {daemon}")
     quick = f"{WORKSPACE_ONLY}; until [ -s '{started}' ]; do sleep 0.02; done; {daemon}"
     shop.manifest(shell("slow", slow), shell("quick", quick))
     running = shop.start("check", "--jobs", "2")
     wait_for(lambda: len(ids_in(started)) == 2)
     wait_for(lambda: [probe["status"] for probe in shop.status()["quick"]["probes"]] == ["READY"])
     assert list(map(is_alive, ids_in(started))) == [True, False]
-    shop.release()
+    release(shop)
     assert shop.finish(running).code == 0
     assert not any(map(is_alive, ids_in(started)))
 
 
+@pytest.mark.slow
 def test_a_killed_executors_hidden_daemon_is_gone_before_the_next_attempt(shop, started):
     daemon = f"(env -i setsid sh -c 'trap \"\" TERM; echo $$; exec sleep 300 >&-' &) | cat > '{started}'"
     shop.manifest(shell("a", f"[ -s '{started}' ] || {{ {daemon}; sleep 300; }}; ! kill -0 $(cat '{started}')"))

@@ -10,8 +10,8 @@ import pytest
 from preflight_tui.process.command import Command, Exit, StartError
 from preflight_tui.process.marked_tree import MarkedTree
 from preflight_tui.process.supervisor import Supervisor
-from tests.support.in_process import log_of
-from tests.support.projects import PREFLIGHT, check, is_alive, shell, wait_for
+from tests.support.projects import PREFLIGHT, check, is_alive, release, shell, wait_for
+from tests.support.reports import log_of
 
 SETSID = f"'{sys.executable}' -Sc 'import os, sys; os.setsid(); os.execvp(sys.argv[1], sys.argv[1:])'"
 STUBBORN = "trap '' TERM; echo $$; while :; do sleep 1; done"
@@ -66,10 +66,11 @@ def test_one_probes_end_spares_anothers_processes(shop):
     wait_for(lambda: [probe["status"] for probe in shop.status()["quick"]["probes"]] == ["READY"])
     assert is_alive(slow)
     assert log_of(shop.status()["slow"]) == "held\n"
-    shop.release()
+    release(shop)
     assert shop.finish(running).code == 0
 
 
+@pytest.mark.slow
 def test_a_probe_that_ignores_sigterm_is_killed_at_its_deadline(shop):
     shop.manifest(shell("a", f"case $PWD in */.preflight/*) exit;; esac; {STUBBORN}", timeout_seconds=2))
     entry = shop.check()["a"]
@@ -87,8 +88,7 @@ def test_a_probe_gets_none_of_our_input(shop):
     reader, writer = os.pipe()
     with open(reader, "rb", 0) as keys, open(writer, "wb", 0) as typist:
         typist.write(b"q")
-        command = [PREFLIGHT, "check"]
-        subprocess.run(command, cwd=shop.root, env=shop.env, stdin=keys, capture_output=True, check=True)
+        shop.output(PREFLIGHT, "check", stdin=keys)
         assert keys.read(1) == b"q"
 
 
@@ -103,6 +103,7 @@ def test_bad_bytes_and_a_split_character_leave_the_reports_valid(shop):
     assert json.loads(shop.run("report", "--format", "json").out)["status"] == "BLOCKED"
 
 
+@pytest.mark.slow
 def test_without_a_subreaper_the_session_the_marker_and_descent_find_the_processes(tmp_path):
     marker = f"MARK_{os.getpid()}"
     daemon = "/bin/sh -c 'trap \"\" TERM; echo $$; exec /bin/sleep 300'"

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import socket
-import subprocess
 import sys
+import venv
 
 import pytest
 
-from tests.support.agents import agent_project
 from tests.support.projects import check, shell
+from tests.support.reports import advice
 from tests.support.visual_task import link_playwright
 from tests.support.workers import BIND, NETWORK, check_with, in_worker, python_in_worker
 
@@ -17,24 +17,23 @@ WRITING = "codex exec -s workspace-write"
 
 
 @pytest.fixture
-def shop():
-    with agent_project() as project:
-        project.env["LOCAL_API_KEY"] = "made-up"
-        yield project
+def shop(agents):
+    agents.env["LOCAL_API_KEY"] = "made-up"
+    return agents
 
 
 def hints(outcome):
     """By check. All of them must have failed, or an empty hint would show nothing."""
     assert {entry["status"] for entry in outcome.report["checks"]} == {"BLOCKED"}, outcome
-    return {entry["id"]: " ".join(entry["hints"]) for entry in outcome.report["checks"]}
+    return {entry["id"]: advice(entry) for entry in outcome.report["checks"]}
 
 
 def python(name, code):
     return check(name, "{python}", "-c", code)
 
 
-def venv(project):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+def make_venv(project):
+    venv.create(project.root / ".venv", symlinks=True)
     project.write(".gitignore", ".venv\n")
     return next(project.root.glob(".venv/lib/*/site-packages"))
 
@@ -116,7 +115,7 @@ def test_what_depends_on_the_workspaces_path(project):
     project.write(".gitignore", "*.sock\n")
     project.write("stale.sock")
     project.write(".envrc")
-    subprocess.run(["direnv", "allow"], cwd=project.root, env=project.env, check=True)
+    project.output("direnv", "allow")
     name = "s" * (100 - len(f"{project.root}/.sock"))
     bind = f"import os, socket; socket.socket(socket.AF_UNIX).bind(os.path.abspath('{name}.sock'))  # not stale.sock"
     project.manifest(python("socket", bind), check("direnv", "direnv", "exec", ".", "true"))
@@ -171,7 +170,7 @@ def test_the_browser_is_missing(shop, executable):
 
 
 def test_a_python_package_but_not_a_wrong_name_inside_one(project):
-    venv(project)
+    make_venv(project)
     project.write("shop/__init__.py")
     project.manifest(
         python("import", "import absent.part"),
@@ -187,7 +186,7 @@ def test_a_python_package_but_not_a_wrong_name_inside_one(project):
 
 
 def test_a_worker_does_not_activate_the_virtual_environment(shop):
-    (venv(shop) / "shoplib.py").touch()
+    (make_venv(shop) / "shoplib.py").touch()
     shop.write(".venv/bin/shop-tool", "#!/bin/sh\n", 0o755)
     shop.manifest(
         in_worker("program", "shop-tool"), check("module", "python3", "-c", "import shoplib", execution="worker")
@@ -267,7 +266,7 @@ def test_an_input_that_nearly_matches(project, content, mode, expected):
     project.write("input.txt", content, mode)
     pin = {"path": "input.txt", "type": "file", "mode": "0644", "size": 4}
     project.manifest(check("ok", "true"), inputs=[pin | {"sha256": hashlib.sha256(b"a\nb\n").hexdigest()}])
-    gate = next(gate for gate in project.check().report["gates"] if gate["id"] == "inputs")
+    gate = project.check().gate("inputs")
     assert (gate["status"], len(gate["hints"])) == ("BLOCKED", len(expected))
     assert all(text in hint for text, hint in zip(expected, gate["hints"], strict=True))
 

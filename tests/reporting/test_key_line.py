@@ -1,12 +1,13 @@
 """The line of output that matters, from the real failures of real tools."""
 
 import os
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.support.projects import JAVA_FOR_SHORT_RUNS, ROOT, Project, shell
+from tests.support.projects import JAVA_FOR_SHORT_RUNS, ROOT, Project, real_part, shell
+
+pytestmark = pytest.mark.real_parts
 
 POM = (
     "<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>shop</artifactId><version>1</version>"
@@ -90,10 +91,9 @@ CASES = {
 @pytest.fixture(scope="module")
 def outcome(tmp_path_factory):
     folder = tmp_path_factory.mktemp("key-line")
-    with closing(Project(folder / "shop", folder / "outside")) as project:
-        project.git("init", "-q")
+    with Project.new_repository(folder) as project:
         project.env |= {
-            "PATH": f"{ROOT}/node_modules/.bin:{project.env['PATH']}",
+            "PATH": f"{real_part('node_modules/.bin')}:{project.env['PATH']}",
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
             "JAVA_TOOL_OPTIONS": f"-Duser.home={project.home} {JAVA_FOR_SHORT_RUNS}",
         }

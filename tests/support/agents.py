@@ -1,5 +1,6 @@
 """A project with the real agents at hand, and no way for any to reach a model."""
 
+import base64
 import json
 import os
 import shlex
@@ -13,11 +14,10 @@ from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.state.caches import HASHES
 from preflight_tui.state.store import Store
 from tests.support.endpoint import ModelEndpoint
-from tests.support.in_process import QuickProject
+from tests.support.in_process import InProcessProject
 from tests.support.network import may_start_agents
-from tests.support.projects import NODE_COMPILE_CACHE, ROOT, Project
+from tests.support.projects import Project, node_compile_cache, real_part
 
-BIN = ROOT / "node_modules/.bin"
 MODEL = "local/test"
 """OpenCode's name for the model at the loopback endpoint."""
 
@@ -38,7 +38,6 @@ _SWITCHES = {
     "npm_config_offline": "true",
 }
 _FOR_SHORT_RUNS = {
-    "NODE_COMPILE_CACHE": NODE_COMPILE_CACHE,
     "BUN_JSC_useDFGJIT": "0",
     "BUN_JSC_useConcurrentGC": "0",
     "BUN_JSC_numberOfGCMarkers": "1",
@@ -63,8 +62,9 @@ class Agents(Project):
 
     def __init__(self, root, outside, endpoint):
         super().__init__(root, outside)
+        self.real_bin = real_part("node_modules/.bin")
         assert may_start_agents(), "call `enter_private_network` first"
-        assert all((BIN / name).exists() for name in AGENTS), "the agents are missing: run `make test`"
+        assert all((self.real_bin / name).exists() for name in AGENTS), "the agents are missing: run `make test`"
         self.endpoint, self.url = endpoint, endpoint.url
         self.bin = outside / "bin"
         self.codex_home = self.home / ".codex"
@@ -72,7 +72,7 @@ class Agents(Project):
         for folder in (self.bin, self.codex_home, self.opencode_home):
             folder.mkdir(parents=True)
         self.env |= _SWITCHES | {
-            "PATH": os.pathsep.join([str(self.bin), str(BIN), self.env["PATH"]]),
+            "PATH": os.pathsep.join([str(self.bin), str(self.real_bin), self.env["PATH"]]),
             "CODEX_HOME": str(self.codex_home),
         }
         self.codex_config()
@@ -103,7 +103,7 @@ class Agents(Project):
             "COPILOT_PROVIDER_API_KEY": "made-up-key-0123",
             "COPILOT_MODEL": "gpt-4.1",
             "COPILOT_OFFLINE": "true",
-            "COPILOT_PKG_CACHE_HOME": str(ROOT / "node_modules/.cache/copilot"),  # it unpacks 235 MB there, once
+            "COPILOT_PKG_CACHE_HOME": str(self.real_bin.parent / ".cache/copilot"),  # it unpacks 235 MB there, once
         }
         self.write(self.home / ".copilot/settings.json", json.dumps(fields))
 
@@ -135,33 +135,33 @@ class Agents(Project):
         (self.opencode_home / "opencode.json").write_text(json.dumps(config | fields))
 
 
-class QuickAgents(Agents, QuickProject):
+class CachedAgents(Agents, InProcessProject):
     """Shares what it can with earlier tests, so it is of no use for measuring."""
 
     _last_hashes = b""
 
     def __init__(self, root, outside, endpoint):
         super().__init__(root, outside, endpoint)
-        self.env |= _FOR_SHORT_RUNS
+        self.env |= _FOR_SHORT_RUNS | {"NODE_COMPILE_CACHE": node_compile_cache()}
 
-    def run(self, *arguments, env=None, cwd=None, input=""):
+    def run(self, *arguments, **options):
         self._share_hashes_with(arguments)
-        return super().run(*arguments, env=env, cwd=cwd, input=input)
+        return super().run(*arguments, **options)
 
-    def start(self, *arguments, env=None):
+    def start(self, *arguments, **options):
         self._share_hashes_with(arguments)
-        return super().start(*arguments, env=env)
+        return super().start(*arguments, **options)
 
     def close(self):
         super().close()
         if self._hashes_path.exists():
-            QuickAgents._last_hashes = self._hashes_path.read_bytes()
+            CachedAgents._last_hashes = self._hashes_path.read_bytes()
 
     def share_hashes(self):
         """An agent is hundreds of megabytes, so each project starts with the cache of hashes that the last one left."""
-        if QuickAgents._last_hashes and not self._hashes_path.exists():
+        if CachedAgents._last_hashes and not self._hashes_path.exists():
             Store.of(self.root, self.state).create()
-            self._hashes_path.write_bytes(QuickAgents._last_hashes)
+            self._hashes_path.write_bytes(CachedAgents._last_hashes)
 
     def _share_hashes_with(self, arguments):
         if arguments[:1] in (("check",), ("exec",), ("fix",), ("resume",)):
@@ -188,6 +188,16 @@ class Wrapper:
         return (self.folder / "calls").read_text().splitlines()
 
 
+def hooks(**events):
+    """As Claude Code, Codex and Gemini CLI take them. Each event has a line of shell, or the fields of its hook."""
+    fields = {event: {"command": hook} if isinstance(hook, str) else hook for event, hook in events.items()}
+    return {event: [{"hooks": [{"type": "command"} | hook]}] for event, hook in fields.items()}
+
+
+def copilot_hooks(**events):
+    return {event: [{"type": "command", "bash": line}] for event, line in events.items()}
+
+
 def install_as_agent(project, name, script):
     """Put a script first on PATH that lies in a package of the agent's name, and so passes for its own program."""
     package = project.outside / f"{name}-package"
@@ -206,7 +216,7 @@ def install_wrapper(project, name):
     folder.mkdir()
     (folder / "calls").touch()
     (folder / "record.py").write_text(_RECORD)
-    real, python, records = (shlex.quote(str(each)) for each in (BIN / name, sys.executable, folder))
+    real, python, records = (shlex.quote(str(each)) for each in (project.real_bin / name, sys.executable, folder))
     script = (
         "#!/bin/sh\n"
         f"printf '%s\\n' \"$1${{2:+ $2}}${{3:+ $3}}${{4:+ $4}}\" >>{records}/calls\n"
@@ -217,10 +227,14 @@ def install_wrapper(project, name):
 
 
 @contextmanager
-def agent_project(kind=QuickAgents):
+def agent_project(kind=CachedAgents):
     # Not in the temp folder: Codex lets a sandbox write there, and objects to a home there.
     with tempfile.TemporaryDirectory(prefix="preflight-test-", dir="/var/tmp") as name, ModelEndpoint() as endpoint:
         folder = Path(name).resolve()
         with kind.new_repository(folder, endpoint) as project:
             yield project
     assert not endpoint.unexpected, f"a model was called: {endpoint.unexpected}"
+
+
+def web_token(**claims):
+    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.unsigned"

@@ -2,15 +2,13 @@
 
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 from importlib.metadata import distribution, distributions
 from pathlib import Path
 
-from tests.support.projects import ROOT
+from tests.support.projects import real_part
 
-TOOLS = ROOT / ".venv/tools/bin"
 TEST = "import shop\n\ndef test_it():\n    pass\n"
 _PYTEST = ("pytest", "iniconfig", "packaging", "pluggy", "pygments")
 _UV_BUILD = 'requires = ["uv_build"]\nbuild-backend = "uv_build"'
@@ -19,7 +17,7 @@ _POETRY_CORE = 'requires = ["poetry-core"]\nbuild-backend = "poetry.core.masonry
 
 def build_wheels(folder):
     """Pack installed distributions up again, and make an empty package called `prices`."""
-    backend = distributions(name="poetry_core", path=[str(*TOOLS.parent.glob("lib/*/site-packages"))])
+    backend = distributions(name="poetry_core", path=[str(*real_part(".venv/tools").glob("lib/*/site-packages"))])
     for installed in (*map(distribution, _PYTEST), *backend):
         paths = [path for path in installed.files if path.parts[0] != ".." and path.suffix != ".pyc"]
         files = {str(path): path.read_binary() for path in paths if path.name not in ("RECORD", "INSTALLER")}
@@ -47,7 +45,8 @@ def equip(project, wheels):
     """Leave no pytest on PATH, so that only the project's own can answer."""
     programs = project.outside / "programs"
     programs.mkdir()
-    for name, target in {"uv": TOOLS / "uv", "poetry": TOOLS / "poetry", "python3": Path(sys.executable)}.items():
+    tools = real_part(".venv/tools/bin")
+    for name, target in {"uv": tools / "uv", "poetry": tools / "poetry", "python3": Path(sys.executable)}.items():
         (programs / name).symlink_to(target.resolve())
     (programs / "python").symlink_to("python3")
     others = [entry for entry in project.env["PATH"].split(":") if not Path(entry, "pytest").exists()]
@@ -79,7 +78,7 @@ def write_project(project, tool, wheels, folder="."):
     project.write(f"{folder}/src/shop/__init__.py", main)
     project.write(f"{folder}/tests/test_shop.py", TEST)
     if tool != "pip":
-        run(project, "env", "POETRY_VIRTUALENVS_CREATE=false", tool, "lock", folder=folder)
+        project.output("env", "POETRY_VIRTUALENVS_CREATE=false", tool, "lock", cwd=project.root / folder)
 
 
 def write_pip_project(project, test=TEST):
@@ -90,7 +89,7 @@ def write_pip_project(project, test=TEST):
     equip(project, wheels)
     for name, text in {"requirements.txt": "prices\n", "shop/__init__.py": "", "tests/test_shop.py": test}.items():
         project.write(name, text)
-    run(project, "python3", "-m", "venv", "--without-pip", ".venv")
+    project.output("python3", "-m", "venv", "--without-pip", ".venv")
     project.write(".venv/.gitignore", "*\n")
     (packages,) = project.root.glob(".venv/lib/*/site-packages")
     setuptools = distributions(name="setuptools")  # it comes with pip before Python 3.12
@@ -99,9 +98,3 @@ def write_pip_project(project, test=TEST):
             source = installed.locate_file(name)
             if not (packages / name).exists():
                 (shutil.copytree if source.is_dir() else shutil.copy2)(source, packages / name)
-
-
-def run(project, *argv, folder="."):
-    done = subprocess.run(argv, cwd=project.root / folder, env=project.env, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout.strip()

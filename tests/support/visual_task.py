@@ -1,15 +1,12 @@
 """The bundled visual task as a project of its own, and ways to spoil it."""
 
-import json
 import re
 import shutil
-import subprocess
 
 import psutil
-import yaml
 
 from tests.support.agents import Agents
-from tests.support.projects import ROOT, SETTINGS, find_chromium
+from tests.support.projects import ROOT, SETTINGS, edit, find_chromium, real_part
 
 EXAMPLE = ROOT / "examples/visual-task"
 MANIFEST = "qualification/preflight.yaml"
@@ -26,11 +23,16 @@ INVENTORY = "qualification/proof/inventory.json"
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 12237\n"
 
 
-def install(project):
-    """The walk-through's set-up, with this repository's packages in place of `npm install`."""
+def copy_example(project):
     leftovers = shutil.ignore_patterns("node_modules", "__pycache__", ".preflight")
     shutil.copytree(EXAMPLE, project.root, ignore=leftovers, dirs_exist_ok=True)
-    subprocess.run(["chmod", "-R", "u=rwX,go=rX", "qualification"], cwd=project.root, check=True)
+    project.output("chmod", "-R", "u=rwX,go=rX", "qualification")
+    return project
+
+
+def install(project):
+    """The walk-through's set-up, with this repository's packages in place of `npm install`."""
+    copy_example(project)
     link_playwright(project)
     _confine_chromium(project, find_chromium(whole=False))
     if isinstance(project, Agents):
@@ -41,7 +43,7 @@ def install(project):
 def link_playwright(project):
     """Only this package, since the source copy gets all that is in `node_modules`."""
     (project.root / "node_modules").mkdir()
-    (project.root / "node_modules/playwright").symlink_to(ROOT / "node_modules/playwright")
+    (project.root / "node_modules/playwright").symlink_to(real_part("node_modules/playwright"))
 
 
 def use_whole_chromium(project):
@@ -57,19 +59,6 @@ def _confine_chromium(project, real):
     project.env["PATH"] = f"{script.parent}:{project.env['PATH']}"
 
 
-def edit(project, name, change):
-    """Call `change` on a JSON or YAML file's data, and save what it leaves."""
-    data = json.loads(json.dumps(yaml.safe_load((project.root / name).read_text())))  # with no shared aliases
-    change(data)
-    project.write(name, json.dumps(data, indent=2))
-
-
-def replace(project, name, old, new):
-    text = (project.root / name).read_text()
-    assert old in text
-    project.write(name, text.replace(old, new))
-
-
 def edit_check(project, name, change):
     edit(project, MANIFEST, lambda manifest: change(next(c for c in manifest["checks"] if c["id"] == name)))
 
@@ -81,10 +70,6 @@ def set_workers(project, **workers):
 def pin(project, *arguments):
     outcome = project.run("pin", *arguments)
     assert outcome.code == 0, outcome
-
-
-def gate(outcome, name, phase):
-    return next(entry for entry in outcome.report["gates"] if (entry["id"], entry["phase"]) == (name, phase))
 
 
 def survivors(project):
@@ -107,11 +92,5 @@ def unpin(project, *prefixes):
 def follow(project, entry):
     """Run the first preflight or git command that a blocked check or gate prints, as an operator would paste it."""
     command = re.search("`((?:preflight|git) .+?)`", "\n".join(entry["next_steps"]))[1]
-    subprocess.run(command, shell=True, cwd=project.root, env=project.env, check=True, capture_output=True)
+    project.output("sh", "-c", command)
     return command
-
-
-def blocked(entry):
-    """The reason of a check or gate that must be BLOCKED, with a way forward."""
-    assert entry["status"] == "BLOCKED" and entry["recovery"], entry
-    return entry["reason"]

@@ -4,20 +4,9 @@ import shutil
 
 import pytest
 
-from tests.support.projects import Project
-from tests.support.visual_task import (
-    CONFIG,
-    FIXTURE,
-    FONT,
-    INVENTORY,
-    blocked,
-    edit,
-    edit_check,
-    follow,
-    install,
-    pin,
-    unpin,
-)
+from tests.support.projects import edit
+from tests.support.reports import blocked
+from tests.support.visual_task import CONFIG, FIXTURE, FONT, INVENTORY, copy_example, edit_check, follow, pin, unpin
 
 PROOF = "{runtime}/autocode_preflight_proof.py"
 BROKEN = "qualification/proof/broken"
@@ -29,6 +18,7 @@ def unprobed(task, name):
     return entry
 
 
+@pytest.mark.real_parts
 def test_the_printed_command_pins_all_that_the_browser_needs(task):
     unpin(task, "qualification/browser/", FONT)
 
@@ -40,6 +30,7 @@ def test_the_printed_command_pins_all_that_the_browser_needs(task):
     assert outcome.code == 0, outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "argv",
     [
@@ -63,6 +54,7 @@ def test_the_printed_command_pins_all_that_the_proof_needs(task, argv):
     assert outcome.code == 0, outcome
 
 
+@pytest.mark.slow
 def test_many_loose_files_are_pinned_by_their_folder(task):
     for number in range(30):
         task.write(f"{BROKEN}/data/{number}.txt")
@@ -70,8 +62,9 @@ def test_many_loose_files_are_pinned_by_their_folder(task):
     assert task.check("--only", "cart-proof", "--approve").code == 0
 
 
+@pytest.mark.slow
 def test_a_project_below_the_top_of_its_repository(project):
-    task = install(Project(project.root / "packages/my app", project.outside))
+    task = copy_example(project.at(project.root / "packages/my app"))
     unpin(task, f"{BROKEN}/cart.py")
     assert follow(task, unprobed(task, "cart-proof")) == f"preflight pin {BROKEN}/cart.py"
     outcome = task.check("--only", "cart-proof", "--approve")

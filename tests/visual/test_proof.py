@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support.visual_task import INVENTORY, PLAN, blocked, edit, edit_check, gate, pin, replace
+from tests.support.projects import edit, replace
+from tests.support.reports import blocked
+from tests.support.visual_task import INVENTORY, PLAN, edit_check, pin
 
 BOTH = " in the workspace and the source copy"
 C1 = "    def test_c1_an_empty_cart_says_so(self):\n"
@@ -13,6 +15,7 @@ def prove(task, *flags):
     return task.check("--phase", "build", "--execution", "runner", *flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "observed"),
     [
@@ -33,6 +36,7 @@ def test_only_a_real_failure_fails_the_baseline(task, old, new, observed):
     assert reason.startswith(f"case C1: controls.baseline: expected FAIL, observed {observed}{BOTH}")
 
 
+@pytest.mark.slow
 def test_a_skip_blocks_a_check_with_no_contract(task):
     edit_check(task, "cart-proof", lambda check: check.pop("contract"))
     replace(task, "qualification/proof/baseline/test_cart.py", C1, f"    @unittest.skip('later')\n{C1}")
@@ -40,6 +44,7 @@ def test_a_skip_blocks_a_check_with_no_contract(task):
     assert blocked(prove(task)["cart-proof"]).startswith("exit 1")
 
 
+@pytest.mark.slow
 def test_a_proof_in_planning_must_cover_the_plan_once_it_is_approved(task):
     def planning():
         return task.check("--phase", "planning", "--execution", "runner")
@@ -54,13 +59,14 @@ def test_a_proof_in_planning_must_cover_the_plan_once_it_is_approved(task):
     assert task.run("approve", "--only", "plan").code == 0
     outcome = planning()
     assert outcome.code == 1
-    assert blocked(gate(outcome, "plan", "planning")).startswith("criterion C3: verification_method: test: has no")
+    assert blocked(outcome.gate("plan", "planning")).startswith("criterion C3: verification_method: test: has no")
 
     edit(task, PLAN, lambda plan: plan["acceptance_criteria"].pop())
     assert task.run("approve", "--only", "plan").code == 0
     assert planning().code == 0
 
 
+@pytest.mark.slow
 def test_an_omitted_selector(task):
     edit(task, INVENTORY, lambda inventory: inventory["selectors"].pop())
     pin(task)
@@ -94,17 +100,19 @@ def test_a_contract_that_cannot_hold_runs_no_probe(task, change, reason):
     assert entry["probes"] == []
 
 
+@pytest.mark.slow
 def test_a_criterion_with_no_case_blocks_only_the_phase_with_the_proof(task):
     replace(task, PLAN, "review: ", "test: ")
 
     outcome = task.check("--execution", "runner")
 
     assert outcome.code == 1, outcome
-    reason = blocked(gate(outcome, "plan", "build"))
+    reason = blocked(outcome.gate("plan", "build"))
     assert reason == "criterion C3: verification_method: test: has no fail_to_pass case of that id"
-    assert gate(outcome, "plan", "validate")["status"] == "READY"
+    assert outcome.gate("plan", "validate")["status"] == "READY"
 
 
+@pytest.mark.slow
 def test_an_approved_change_of_plan_ends_reuse(task):
     task.write("qualification/.gitignore", "plan.yaml\n")  # or the edit would end reuse as a change of source
     edit_check(task, "cart-proof", lambda check: check.update(reuse=True))
@@ -112,7 +120,7 @@ def test_an_approved_change_of_plan_ends_reuse(task):
     assert prove(task)["cart-proof"]["reused"]
     replace(task, PLAN, "says that it is empty", "says so politely")
 
-    assert "acceptance_criteria[C1].description" in blocked(gate(prove(task), "plan", "build"))
+    assert "acceptance_criteria[C1].description" in blocked(prove(task).gate("plan", "build"))
     assert task.run("approve", "--only", "plan").code == 0
     entry = prove(task)["cart-proof"]
 

@@ -1,10 +1,10 @@
 import os
-import subprocess
 
 import pytest
 
-from tests.support.in_process import contents, in_copy, log_of, statuses
-from tests.support.projects import check
+from tests.support.in_process import in_copy
+from tests.support.projects import check, contents
+from tests.support.reports import log_of, statuses
 
 
 def test_it_holds_the_work_in_progress(shop):
@@ -120,7 +120,7 @@ def test_git_answers_in_the_copy_as_in_the_workspace(shop, is_linked):
     if is_linked:
         shop.git("worktree", "add", "-q", "../tree")
         shop.write(".git/CHERRY_PICK_HEAD", shop.git("rev-parse", "HEAD"))  # this is the main checkout's alone
-        shop = shop.at(shop.root.parent / "tree")
+        shop = shop.beside("tree")
     shop.write("notes.txt", "two\r\n")
     shop.git("stash", "-q")
     shop.git("fetch", "-q", "origin", "main")
@@ -131,7 +131,7 @@ def test_git_answers_in_the_copy_as_in_the_workspace(shop, is_linked):
         "git sparse-checkout list; git ls-remote origin; git config user.email; git hook run pre-commit 2>&1; "
         'cat "$(git rev-parse --git-path filter/key)"; git rev-parse -q --verify CHERRY_PICK_HEAD || echo none'
     )
-    expected = subprocess.check_output(["sh", "-ec", questions], cwd=shop.root, env=shop.env, text=True)
+    expected = shop.output("sh", "-ec", questions)
     assert in_copy(shop, f"{questions}; echo harm >> .git/hooks/pre-commit") == expected
     assert shop.git("diff") == ""
 
@@ -167,16 +167,16 @@ def test_a_project_in_a_subfolder_with_a_space(shop):
 
 @pytest.mark.parametrize("is_repository", [False, True])
 def test_a_neighbour_is_reached_by_its_relative_path_and_bound(shop, is_repository):
-    common = shop.at(shop.root.parent / "libraries/common")
+    common = shop.beside("libraries/common")
     common.write("lib.py", "one\n")
     if is_repository:
         common.git("init", "-q")
         common.write(".gitignore", "build/\n")
-    app = shop.at(shop.root.parent / "apps/web")
+    app = shop.beside("apps/web")
     app.git("init", "-q")
     app.write("requirements.txt", "-e ../../libraries/common\n")
     app.manifest(check("a", "grep", ".", "../../libraries/common/lib.py", reuse=True))
-    assert log_of(app.check()["a"], 1) == "one\n"
+    assert log_of(app.check()["a"], "copy") == "one\n"
     common.write("build/lib.o")
     assert app.check()["a"]["reused"]
     common.write("lib.py", "two\n")
@@ -233,6 +233,7 @@ def test_modes_are_copied_whatever_the_umask(shop):
     assert listing.split() == ["-rw-rw-rw-", "-r--r--r--", "-rw-------", "-rwxr-sr-x"]
 
 
+@pytest.mark.slow
 def test_pytest_never_collects_the_copy(shop):
     shop.write("pytest.ini", "[pytest]\nnorecursedirs = build\n")
     shop.write("test_shop.py", "def test_one(): pass\n")
@@ -240,5 +241,5 @@ def test_pytest_never_collects_the_copy(shop):
     left = shop.write(".preflight/copy-killed.tmp/source/shop/test_shop.py", "def test_one(): pass\n")
     entry = shop.check(env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})["a"]
     assert entry["status"] == "READY"
-    assert all("1 test collected" in log_of(entry, index) for index in (0, 1))
+    assert all("1 test collected" in log_of(entry, context) for context in ("workspace", "copy"))
     assert not left.exists()

@@ -8,8 +8,9 @@ import subprocess
 import pytest
 
 from preflight_tui.workspace.identity import is_settled
-from tests.support.in_process import contents, in_copy, log_of, statuses
-from tests.support.projects import PREFLIGHT, check, shell, wait_for
+from tests.support.in_process import in_copy
+from tests.support.projects import PREFLIGHT, check, contents, shell, wait_for
+from tests.support.reports import log_of, statuses
 
 LARGE = bytes(3 << 20)
 
@@ -52,7 +53,7 @@ def test_a_large_file_is_copied_only_once(shop, modules):
 
 def test_a_virtual_environment_of_any_name_is_the_copys_own(shop):
     shop.write(".gitignore", "env-3/\n")
-    subprocess.run(["python3", "-m", "venv", "--without-pip", "env-3"], cwd=shop.root, env=shop.env, check=True)
+    shop.output("python3", "-m", "venv", "--without-pip", "env-3")
     module = shop.write(next(shop.root.glob("env-3/lib/*/site-packages")) / "prices.py", "")
     shop.write("requirements.txt")
     shop.env["PATH"] = f"{shop.root}/env-3/bin:{shop.env['PATH']}"
@@ -60,6 +61,7 @@ def test_a_virtual_environment_of_any_name_is_the_copys_own(shop):
     assert module.read_text() == ""
 
 
+@pytest.mark.real_parts
 @pytest.mark.parametrize(
     ("name", "megabytes", "advice"),
     [
@@ -112,6 +114,7 @@ def test_link_shares_a_path_even_inside_the_packages(shop, modules):
     assert in_copy(shop, "test ! -L node_modules; realpath node_modules/dep") == f"{modules}/dep\n"
 
 
+@pytest.mark.real_parts
 def test_no_runner_collects_the_kept_packages_and_clean_removes_them(shop, modules):
     shop.write("pytest.ini", "[pytest]\nnorecursedirs = build\n")
     shop.write("node_modules/dep/test_dep.py", "def test_one(): pass\n")
@@ -146,13 +149,14 @@ def test_clean_spares_the_cache_while_an_agent_runs(shop):
     assert not cached.exists()
 
 
+@pytest.mark.real_parts
 def test_a_check_that_reinstalls_is_told_to_use_setup_and_the_packages_survive(shop):
     shop.write(".gitignore", "node_modules/\n")
     shop.write("dep/package.json", json.dumps({"name": "dep", "version": "1.0.0"}))
     shop.write("dep/index.js")
     shop.write("package.json", json.dumps({"dependencies": {"dep": "file:dep-1.0.0.tgz"}}))
     shop.env |= {"npm_config_offline": "true", "npm_config_audit": "false", "npm_config_update_notifier": "false"}
-    subprocess.run("npm pack ./dep && npm install", shell=True, cwd=shop.root, env=shop.env, check=True)
+    shop.output("sh", "-c", "npm pack ./dep && npm install")
     before = contents(shop.root / "node_modules")
     shop.manifest(shell("a", """npm ci && node -e "require('dep')" """))
     entry = shop.check()["a"]
