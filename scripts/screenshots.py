@@ -12,9 +12,9 @@ from unittest.mock import patch
 
 from preflight_tui.authoring.demo import FILES
 from tests.support.agents import agent_project
-from tests.support.console import console, overview, release, until_released
+from tests.support.console import console, overview
 from tests.support.network import enter_private_network
-from tests.support.projects import SETTINGS, check, find_chromium, shell, wait_for
+from tests.support.projects import SETTINGS, check, find_chromium, release, shell, until_released, wait_for
 from tests.support.visual_task import install, use_whole_chromium
 
 ROOT = Path(__file__).resolve().parent.parent

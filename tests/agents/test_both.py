@@ -12,7 +12,7 @@ from preflight_tui.agents.base import Job
 from tests.support.agents import install_wrapper
 from tests.support.projects import check, wait_for
 from tests.support.reports import log_of, verdicts
-from tests.support.workers import PRINT_ENVIRONMENT, check_with_helper, helper, host, in_worker, role
+from tests.support.workers import PRINT_ENVIRONMENT, check_with_helper, helper, in_worker, role, supervising
 
 CODEX = "codex exec -s workspace-write"
 OPENCODE = "opencode run --model local/other"
@@ -53,7 +53,7 @@ def test_output_is_live_and_a_pause_leaves_no_process(agents, line):
 def test_neither_a_timeout_nor_a_detached_child_leaves_a_process(agents, line):
     word, script = stubborn()
     worker, output = helper(agents, line), bytearray()
-    with host(agents) as supervisor, worker.started(supervisor):
+    with supervising(agents) as supervisor, worker.started(supervisor):
         ending = worker.probe(Job(["sh", "-c", script], agents.root, 3), supervisor, output.extend)
         assert processes_with(word) == []
         detaching = Job(["sh", "-c", f"setsid sh -c 'sleep 300; : {word}' & echo ok"], agents.root, 100)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from preflight_tui.agents.start_up_files import sourced_by
-from tests.support.workers import adapter
+from tests.support.workers import prober
 
 BASHRC = """\
 export NVM_DIR="$HOME/.nvm"
@@ -20,7 +20,7 @@ date >~/.stamp; . ~/.stamp
 
 
 def bound(project, line):
-    return set(adapter(project, line, probe="rehearsal").files())
+    return set(prober(project, line, probe="rehearsal").files())
 
 
 def test_what_a_start_up_file_loads_is_found_unless_the_shell_rewrites_it(tmp_path):
@@ -50,6 +50,6 @@ def test_a_loaded_file_is_bound(agents, line):
 def test_a_missing_program_supplies_no_credential(agents, line):
     agents.codex_config(f'[model_providers.own]\nname = "own"\nauth.command = "{agents.home}/token"\n')
     agents.write(agents.home / ".claude/settings.json", json.dumps({"apiKeyHelper": "~/token --fresh"}))
-    assert adapter(agents, line, probe="rehearsal").launch_traits()["credential"] == "missing"
+    assert prober(agents, line, probe="rehearsal").launch_traits()["credential"] == "missing"
     agents.write(agents.home / "token", "#!/bin/sh\n", 0o755)
-    assert adapter(agents, line, probe="rehearsal").launch_traits()["credential"] == "found"
+    assert prober(agents, line, probe="rehearsal").launch_traits()["credential"] == "found"

@@ -12,7 +12,7 @@ from tests.support.agents import hooks
 from tests.support.projects import SETTINGS, check, is_alive, shell, wait_for
 from tests.support.python_projects import TEST, write_pip_project
 from tests.support.reports import log_of, verdicts
-from tests.support.workers import adapter, check_with, in_worker, python_in_worker
+from tests.support.workers import check_with, in_worker, prober, python_in_worker
 
 FREE = "claude -p --permission-mode acceptEdits --allowedTools Bash --"
 SANDBOX = {"enabled": True}
@@ -132,7 +132,7 @@ def test_only_configuration_outside_the_repository_keeps_a_variable(claude):
     claude.write(".mcp.json", server("PROJECT_TOKEN"))
     claude.write(".claude/settings.json", json.dumps({"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}))
     secrets = dict.fromkeys(["OWN_TOKEN", "PROJECT_TOKEN", "AWS_SECRET_ACCESS_KEY", "OTHER_TOKEN"], "made-up-0123")
-    environment = adapter(claude, "claude -p", env=secrets, provider="claude").environment
+    environment = prober(claude, "claude -p", env=secrets, provider="claude").environment
     assert environment.credentials == ("ANTHROPIC_API_KEY", "OWN_TOKEN")
     assert environment.asked == ("AWS_SECRET_ACCESS_KEY", "PROJECT_TOKEN")
 

@@ -9,7 +9,7 @@ import pytest
 
 from preflight_tui.agents.base import Job
 from preflight_tui.common.blockers import BlockedError
-from tests.support.workers import NETWORK, helper, host
+from tests.support.workers import NETWORK, helper, supervising
 
 READ = 'sandbox_mode = "read-only"\n'
 WRITE = 'sandbox_mode = "workspace-write"\n'
@@ -101,7 +101,7 @@ def test_a_probe_may_do_what_the_launch_may(agents, expected, flags, user, profi
     assert launch + ["network"] * ("Network access is enabled" in told) == expected
 
     codex, output = helper(agents, f"codex exec {flags}", folders[0]), bytearray()
-    with host(agents) as supervisor:
+    with supervising(agents) as supervisor:
         job = Job([sys.executable, "-I", "-c", ABILITIES, *map(str, folders)], folders[0], 60)
         assert codex.probe(job, supervisor, output.extend).code == 0
     assert output.decode().split() == expected
@@ -121,14 +121,14 @@ def test_a_probe_may_do_what_the_launch_may(agents, expected, flags, user, profi
 )
 def test_a_policy_that_cannot_be_reproduced_blocks(agents, flags, user, reason, recovery):
     configure(agents, user)
-    with host(agents) as supervisor, pytest.raises(BlockedError, match=reason) as caught:
+    with supervising(agents) as supervisor, pytest.raises(BlockedError, match=reason) as caught:
         helper(agents, f"codex exec {flags}").probe(Job(["true"], agents.root, 60), supervisor, len)
     assert recovery in caught.value.blocker.recovery
 
 
 def test_a_resumed_thread_with_a_named_sandbox_is_probed(agents):
     codex = helper(agents, "codex exec resume --last -c sandbox_mode=read-only")
-    with host(agents) as supervisor:
+    with supervising(agents) as supervisor:
         assert codex.probe(Job(["test", "-w", "."], agents.root, 60), supervisor, len).code == 1
 
 

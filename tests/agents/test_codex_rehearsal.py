@@ -23,7 +23,7 @@ from tests.differential.test_codex import (
     script_around,
 )
 from tests.support.reports import log_of
-from tests.support.workers import check_with, host, in_worker
+from tests.support.workers import check_with, in_worker, supervising
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
 
@@ -44,7 +44,7 @@ def test_no_credential_or_prompt_is_sent_and_an_expired_login_is_not_refreshed(a
     run.store.folder.mkdir(parents=True, exist_ok=True)
     proxies = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], agents.endpoint.origin)
     codex = AGENT.prober(Invocation(worker, command, run.project, run.store.folder, agents.env | proxies | env))
-    with host(agents) as supervisor, codex.started(supervisor):
+    with supervising(agents) as supervisor, codex.started(supervisor):
         assert codex.probe(Job(["true"], agents.root, 60), supervisor, len).code == 0
     assert len(seen) == 2
     assert not any("authorization" in request.headers for request in seen)

@@ -6,7 +6,7 @@ import pytest
 from preflight_tui.agents.codex.rules import require_allowed
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.process.command import Command
-from tests.support.workers import check_with_helper, host, in_worker
+from tests.support.workers import check_with_helper, in_worker, supervising
 
 RULES = """
 prefix_rule(pattern = ["git"], decision = "allow")
@@ -33,7 +33,7 @@ def test_rules_are_read_as_codex_reads_them(agents, line, decision):
     command = ["codex", "execpolicy", "check", "--resolve-host-executables", "--rules", path, "--", *line.split()]
     assert json.loads(subprocess.check_output(command, env=agents.env)).get("decision") == decision
     codex = Command(["codex"], agents.root, agents.env, 60)
-    with host(agents) as supervisor:
+    with supervising(agents) as supervisor:
         if decision in ("forbidden", "prompt"):
             with pytest.raises(BlockedError, match=r"line \d of .*default.rules"):
                 require_allowed([path.parent], line.split(), codex, supervisor)

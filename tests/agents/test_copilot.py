@@ -9,7 +9,7 @@ from tests.support.agents import copilot_hooks
 from tests.support.projects import check
 from tests.support.python_projects import TEST, write_pip_project
 from tests.support.reports import log_of, verdicts
-from tests.support.workers import adapter, builder, check_with, in_worker
+from tests.support.workers import builder, check_with, in_worker, prober
 
 FREE = "copilot --allow-tool shell --allow-tool write -p"
 UNITTEST = "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n"
@@ -129,7 +129,7 @@ def test_a_launch_keeps_only_the_variables_that_it_needs(copilot):
 
     def environment(**fields):
         secrets = dict.fromkeys(["OWN_TOKEN", "PROJECT_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"], "made-up-0123")
-        return adapter(copilot, "copilot -p", env=secrets, **fields).environment
+        return prober(copilot, "copilot -p", env=secrets, **fields).environment
 
     copilot.write(copilot.home / ".copilot/mcp-config.json", server("OWN_TOKEN"))
     copilot.write(".mcp.json", server("PROJECT_TOKEN"))

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.agents import install_wrapper
 from tests.support.projects import check
-from tests.support.workers import adapter, check_with, in_worker, role
+from tests.support.workers import check_with, in_worker, prober, role
 
 CODEX_NEEDS = """
 [mcp_servers.local]
@@ -30,7 +30,7 @@ def made_up(names):
 
 
 def environment_of(project, line, names, **env):
-    return adapter(project, line, env=made_up(names) | env).environment
+    return prober(project, line, env=made_up(names) | env).environment
 
 
 def test_codex_keeps_what_its_provider_and_its_servers_name(agents):

@@ -13,7 +13,7 @@ from tests.support.projects import SETTINGS, check, contents
 from tests.support.python_projects import write_pip_project
 from tests.support.reports import log_of, verdicts
 from tests.support.visual_task import install
-from tests.support.workers import adapter, check_with, host, in_worker, python_in_worker, role
+from tests.support.workers import check_with, in_worker, prober, python_in_worker, role, supervising
 
 FREE = "gemini --yolo -p"
 GOOGLE_LOGIN = {"auth": {"selectedType": "oauth-personal"}}
@@ -136,8 +136,8 @@ def test_a_design_and_a_browser_are_proven_in_both_contexts(gemini):
 
 def test_a_design_file_that_the_copy_lacks_is_not_read(gemini):
     gemini.write("part.txt", "text")
-    worker, found = adapter(gemini, FREE, provider="gemini"), {}
-    with host(gemini) as supervisor, worker.started(supervisor):
+    worker, found = prober(gemini, FREE, provider="gemini"), {}
+    with supervising(gemini) as supervisor, worker.started(supervisor):
         found.update(worker.read({"part.txt": gemini.root / ".preflight/0/shop/part.txt"}, supervisor, 1))
     assert found == {"part.txt": "the source copy lacks it, or has other content"}
 
@@ -210,7 +210,7 @@ def test_only_configuration_outside_the_repository_keeps_a_variable(gemini):
     gemini.gemini_config(mcpServers={"own": {"command": "true", "env": {"TOKEN": "$OWN_TOKEN"}}})
     gemini.write(".gemini/settings.json", '// A comment\n{"mcpServers": {"its": {"url": "${PROJECT_TOKEN}//"}}}')
     secrets = dict.fromkeys(["OWN_TOKEN", "PROJECT_TOKEN", "OTHER_TOKEN"], "made-up-0123")
-    environment = adapter(gemini, "gemini -p", env=secrets, provider="gemini").environment
+    environment = prober(gemini, "gemini -p", env=secrets, provider="gemini").environment
     assert (environment.credentials, environment.asked) == (("GEMINI_API_KEY", "OWN_TOKEN"), ("PROJECT_TOKEN",))
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.agents import web_token
 from tests.support.projects import check
-from tests.support.workers import adapter, role
+from tests.support.workers import prober, role
 
 LATER = 4_000_000_000_000
 CLAUDE_LOGIN = {"accessToken": "saved", "refreshToken": "r", "expiresAt": LATER, "scopes": ["user:inference"]}
@@ -77,7 +77,7 @@ def gate(project, line, **env):
 
 def fault(project, line, **env):
     """The gate's finding on the credential, as one text. Making it starts no agent."""
-    worker = adapter(project, line, env=env)
+    worker = prober(project, line, env=env)
     missing = worker._agent.missing_credential(worker._config)
     return f"{missing.reason}. {missing.recovery}" if missing else ""
 
@@ -104,7 +104,7 @@ def test_a_key_is_not_billed_beside_a_subscription_unless_it_is_passed(agents, l
 
 def test_a_key_stays_where_the_subscription_would_not_be_used_or_would_go_to_another_party(agents):
     def withheld(line, **env):
-        return adapter(agents, line, env=env).environment.outranking
+        return prober(agents, line, env=env).environment.outranking
 
     claude_login(agents)
     server = shlex.quote(json.dumps({"mcpServers": {"a": {"env": {"KEY": "${ANTHROPIC_API_KEY}"}}}}))
@@ -149,7 +149,7 @@ def test_a_login_that_cannot_work_is_no_credential(agents):
         "expired": {"type": "oauth", "access": "a", "refresh": "", "expires": 1000},
         "renewable": {"type": "oauth", "access": "a", "refresh": "r", "expires": 1000},
     }
-    opencode = adapter(agents, "opencode run", env={"OPENCODE_AUTH_CONTENT": json.dumps(logins)})
+    opencode = prober(agents, "opencode run", env={"OPENCODE_AUTH_CONTENT": json.dumps(logins)})
     assert list(opencode._agent.saved_logins(opencode._config)) == ["renewable"]
 
 
@@ -210,7 +210,7 @@ def test_the_keys_that_are_ignored_in_a_project_are_those_that_codex_names(agent
     agents.write(".codex/config.toml", "".join(f"{key} = {value}\n" for key, value in values.items()))
     said = by_hand(agents, f"{CODEX} go", CODEX_API_KEY="key")
     ignored = re.search(r"project-local config keys in \S+: (.*?)\. If", said)[1].split(", ")
-    assert adapter(agents, "codex exec")._config.layers[2].keys() == values.keys() - set(ignored)
+    assert prober(agents, "codex exec")._config.layers[2].keys() == values.keys() - set(ignored)
 
 
 def test_the_files_that_codexs_configuration_names_are_bound(agents):
@@ -219,7 +219,7 @@ def test_the_files_that_codexs_configuration_names_are_bound(agents):
     agents.write(".codex/config.toml", 'experimental_compact_prompt_file = "c.md"')
     named = [agents.codex_home / "a.md", agents.home / "b.toml", agents.root / ".codex/c.md", agents.root / "d.json"]
     for probe in ("helper", "rehearsal"):
-        files = adapter(agents, "codex exec -c model_catalog_json=d.json", probe=probe).files()
+        files = prober(agents, "codex exec -c model_catalog_json=d.json", probe=probe).files()
         assert set(map(str, named)) <= set(files)
 
 
@@ -236,7 +236,7 @@ def test_a_key_helper_gets_the_variables_that_it_reads(agents):
     assert (sent, "OTHER_TOKEN" in outcome.err.partition("Withheld")[2]) == ({"of-the-gateway"}, True), outcome
     agents.copilot_config()
     env = {"COPILOT_PROVIDER_API_KEY_COMMAND": "vault read -field=key model", "VAULT_TOKEN": "made-up"}
-    assert "VAULT_TOKEN" in adapter(agents, "copilot -p", env=env).environment.credentials
+    assert "VAULT_TOKEN" in prober(agents, "copilot -p", env=env).environment.credentials
 
 
 def test_a_helper_in_the_repository_keeps_nothing_and_the_block_names_the_variable(agents):
@@ -256,13 +256,13 @@ def test_codexs_built_in_providers_keep_their_variables(agents):
     }
     assert launch(agents, CODEX)[1] == {"of-bedrock"}
     env = {"GOOGLE_APPLICATION_CREDENTIALS": "key.json"}
-    assert adapter(agents, "codex exec -c model_provider=gcp", env=env).environment.credentials == tuple(env)
+    assert prober(agents, "codex exec -c model_provider=gcp", env=env).environment.credentials == tuple(env)
 
 
 def test_a_workload_identity_is_kept_for_the_launch_and_is_not_presented_by_a_rehearsal(agents):
     (agents.codex_home / "config.toml").write_text("")
     token_file = str(agents.write(agents.home / "token", "made-up"))
     env = {"OPENAI_FEDERATION_RULE_ID": "rule", "OPENAI_IDENTITY_TOKEN_FILE": token_file}
-    assert "OPENAI_IDENTITY_TOKEN_FILE" in adapter(agents, "codex exec", env=env).environment.values
+    assert "OPENAI_IDENTITY_TOKEN_FILE" in prober(agents, "codex exec", env=env).environment.values
     assert gate(agents, "codex exec", **env, **through_endpoint(agents))["status"] == "READY"
     assert "not complete" in fault(agents, "codex exec", OPENAI_FEDERATION_RULE_ID="rule", CODEX_API_KEY="key")

@@ -8,7 +8,7 @@ from preflight_tui.agents.base import Job
 from preflight_tui.common.blockers import BlockedError
 from tests.support.agents import install_wrapper
 from tests.support.reports import log_of
-from tests.support.workers import check_with_helper, helper, host, in_worker
+from tests.support.workers import check_with_helper, helper, in_worker, supervising
 
 CLEAR = {"external_directory": "deny"}
 
@@ -50,7 +50,7 @@ def test_exit_13_is_13_with_all_its_output(agents):
 def probes(agents, line, *commands, env=None):
     """For each command, its exit code and output, or the reason that it did not run."""
     opencode, results = helper(agents, line, env=env), []
-    with host(agents) as supervisor, opencode.started(supervisor):
+    with supervising(agents) as supervisor, opencode.started(supervisor):
         for argv in commands:
             output = bytearray()
             try:
@@ -90,7 +90,7 @@ def test_the_advice_against_a_wildcard_works_whatever_the_order_of_keys(agents):
     agents.write("opencode.json", json.dumps(stricter))
     opencode = helper(agents, "opencode run")
     refusal = pytest.raises(BlockedError, match="would stop to ask")
-    with host(agents) as supervisor, refusal as caught, opencode.started(supervisor):
+    with supervising(agents) as supervisor, refusal as caught, opencode.started(supervisor):
         opencode.probe(Job(["true"], agents.root, 60), supervisor, len)
     advice, _ = json.JSONDecoder().raw_decode(caught.value.blocker.recovery.removeprefix("Put "))
     agents.write("opencode.json", json.dumps(stricter | advice))
@@ -117,7 +117,7 @@ def test_an_agent_that_the_launch_would_replace_blocks(agents, flags, reason):
 def test_a_question_added_during_the_attempt_is_not_answered(agents):
     agents.opencode_config(permission=CLEAR)
     opencode = helper(agents, "opencode run")
-    with host(agents) as supervisor, opencode.started(supervisor):
+    with supervising(agents) as supervisor, opencode.started(supervisor):
         agents.opencode_config(permission=CLEAR | {"bash": "ask"})
         with pytest.raises(BlockedError, match="changed"):
             opencode.probe(Job(["true"], agents.root, 60), supervisor, len)

@@ -7,7 +7,7 @@ import pytest
 from preflight_tui.agents.config_files import parse_jsonc
 from preflight_tui.agents.opencode.rules import Policy, Rule, matches
 from preflight_tui.common.blockers import BlockedError
-from tests.support.workers import adapter
+from tests.support.workers import prober
 
 
 def policy(*lines, bash=True):
@@ -129,10 +129,10 @@ def test_jsonc():
 
 def test_a_file_as_users_save_it(agents):
     agents.write("opencode.jsonc", '\ufeff{ // a 5" disk\r\n"snapshot": {env:SNAPSHOT},\r\n"model": "local/other",}')
-    assert adapter(agents, "opencode run").facts.model == "local/other"
+    assert prober(agents, "opencode run").facts.model == "local/other"
     agents.write("opencode.jsonc", '{ // note\n"model" "local/other"}')
     with pytest.raises(BlockedError, match=r"opencode\.jsonc can't be read: .*2"):
-        adapter(agents, "opencode run")
+        prober(agents, "opencode run")
 
 
 @pytest.mark.parametrize(
@@ -151,13 +151,13 @@ def test_only_the_selected_models_key_is_kept(agents, flags, config, kept):
     agents.opencode_config(**config)
     (agents.opencode_home / "agents").mkdir()
     (agents.opencode_home / "agents/day.md").write_text("---\nmode: primary\nmodel: openai/gpt-5\n---\nWork.\n")
-    environment = adapter(agents, f"opencode run {flags}", env=keys | {"CHOICE": "anthropic/claude"}).environment
+    environment = prober(agents, f"opencode run {flags}", env=keys | {"CHOICE": "anthropic/claude"}).environment
     assert keys.keys() & environment.values.keys() == {kept}
 
 
 def test_the_layers_are_in_opencodes_order(agents):
     def model(**env):
-        return adapter(agents, "opencode run", agents.root / "app", env).facts.model
+        return prober(agents, "opencode run", agents.root / "app", env).facts.model
 
     agents.write("app/main.py")
     for name in ("opencode.json", "app/opencode.json", "app/.opencode/opencode.json", ".opencode/opencode.json"):
@@ -169,4 +169,4 @@ def test_the_layers_are_in_opencodes_order(agents):
 
 def test_an_included_file_is_bound(agents):
     agents.write("opencode.jsonc", '{"snapshot": {env:SNAPSHOT}, "permission": {"bash": "{file:~/bash-rule}"}}')
-    assert str(agents.home / "bash-rule") in adapter(agents, "opencode run").files()
+    assert str(agents.home / "bash-rule") in prober(agents, "opencode run").files()

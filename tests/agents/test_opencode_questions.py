@@ -8,7 +8,7 @@ from preflight_tui.common.blockers import BlockedError
 from tests.support.agents import install_wrapper
 from tests.support.console import console
 from tests.support.projects import check, shell
-from tests.support.workers import check_with_helper, helper, host, in_worker
+from tests.support.workers import check_with_helper, helper, in_worker, supervising
 
 CLEAR = {"external_directory": "deny"}
 WARNING = 'asks before it uses bash for "git push [b]*"'
@@ -16,7 +16,7 @@ WARNING = 'asks before it uses bash for "git push [b]*"'
 
 def warnings(agents, line):
     opencode = helper(agents, line)
-    with host(agents) as supervisor, opencode.started(supervisor):
+    with supervising(agents) as supervisor, opencode.started(supervisor):
         return list(opencode.warnings)
 
 

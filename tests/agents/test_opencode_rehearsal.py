@@ -11,7 +11,7 @@ from tests.agents.test_reads import FILES
 from tests.support.agents import install_as_agent
 from tests.support.projects import check
 from tests.support.reports import log_of, verdicts
-from tests.support.workers import adapter, check_with, host, in_worker
+from tests.support.workers import check_with, in_worker, prober, supervising
 
 CLEAR = {"external_directory": "deny"}
 WITH_PLUGINS = {"OPENCODE_PURE": "0"}
@@ -43,7 +43,7 @@ def rehearse(project, line="opencode run", *arguments, env=None, **fields):
 
 
 def rehearsal(project, line="opencode run"):
-    return adapter(project, line, probe="rehearsal")
+    return prober(project, line, probe="rehearsal")
 
 
 def script_around(project, lines):
@@ -135,7 +135,7 @@ def test_files_are_read_whole_with_the_shell_denied(agents, sees_images):
     contents |= {f"part-{number}.html": "<p>" for number in range(30 * sees_images)}
     files = {name: agents.write(name, content) for name, content in contents.items()}
     worker, found = rehearsal(agents), {}
-    with host(agents) as supervisor, worker.started(supervisor):
+    with supervising(agents) as supervisor, worker.started(supervisor):
         found.update(worker.read(files | {"gone.txt": agents.root / "gone.txt"}, supervisor, 1))
     faults = {name: fault for name, fault in found.items() if fault}
     assert found.keys() == {*files, "gone.txt"}
@@ -153,7 +153,11 @@ def test_files_are_read_whole_with_the_shell_denied(agents, sees_images):
 )
 def test_hopeless_rules_block_before_the_run(agents, permission, reason):
     agents.opencode_config(permission=permission)
-    with pytest.raises(BlockedError, match=reason), host(agents) as supervisor, rehearsal(agents).started(supervisor):
+    with (
+        pytest.raises(BlockedError, match=reason),
+        supervising(agents) as supervisor,
+        rehearsal(agents).started(supervisor),
+    ):
         pass
 
 
@@ -166,7 +170,7 @@ def test_what_cannot_be_rehearsed_blocks_before_any_start(agents):
     script_around(agents, f"touch {agents.outside}/started")
 
     def reason(line):
-        with pytest.raises(BlockedError) as caught, host(agents) as own, rehearsal(agents, line).started(own):
+        with pytest.raises(BlockedError) as caught, supervising(agents) as own, rehearsal(agents, line).started(own):
             pass
         return caught.value.blocker.reason
 

@@ -2,7 +2,7 @@ import re
 import struct
 import zlib
 
-from tests.support.workers import adapter, host
+from tests.support.workers import prober, supervising
 
 
 def _chunk(kind, data):
@@ -26,8 +26,8 @@ FILES = {
 
 def faults(agents, line, **fields):
     files = {name: agents.write(name, content) for name, content in FILES.items()}
-    worker, found = adapter(agents, line, **fields), {}
-    with host(agents) as supervisor, worker.started(supervisor):
+    worker, found = prober(agents, line, **fields), {}
+    with supervising(agents) as supervisor, worker.started(supervisor):
         found.update(worker.read({"gone.txt": agents.root / "gone.txt"} | files, supervisor, 2))
     assert found.keys() == {"gone.txt", *FILES}
     assert re.search("No such file|does not exist|File not found", found.pop("gone.txt"))

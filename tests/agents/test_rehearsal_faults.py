@@ -12,7 +12,7 @@ from tests.agents.test_rehearsal import KEY, WRITER, leftovers, rehearse
 from tests.support.agents import Agents, install_as_agent
 from tests.support.projects import PREFLIGHT, ROOT, check, is_alive, wait_for
 from tests.support.reports import log_of, verdicts
-from tests.support.workers import LAUNCHES, adapter, check_with, host, in_worker, log_in, role
+from tests.support.workers import LAUNCHES, check_with, in_worker, log_in, prober, role, supervising
 
 UNCONFINED = "codex exec --sandbox danger-full-access"
 IMPATIENT = """\
@@ -184,8 +184,8 @@ def test_where_the_sandbox_forbids_the_pipe_the_output_comes_with_the_answer(age
     design = agents.write(
         "design.txt", "".join(f"line {number}\n" for number in range(20_000 * (agent == "codex") + 9))
     )
-    worker, found = adapter(agents, LAUNCHES[agent]), {}
-    with host(agents) as supervisor, worker.started(supervisor):
+    worker, found = prober(agents, LAUNCHES[agent]), {}
+    with supervising(agents) as supervisor, worker.started(supervisor):
         found.update(worker.read({"design.txt": design}, supervisor, 1))
         for line, code, end in (
             ("echo short", 0, b"short\n"),

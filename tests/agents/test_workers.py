@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.agents import install_wrapper
 from tests.support.projects import check
-from tests.support.workers import adapter, check_with, in_worker, worker
+from tests.support.workers import check_with, in_worker, prober, worker
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_what_may_change_permissions_is_refused(line, refused):
 @pytest.mark.parametrize("name", ["codex", "opencode"])
 def test_the_native_binary_is_bound_through_any_shim(agents, name):
     def natives():
-        paths = [path for path in adapter(agents, name).files() if path.endswith((name, f"{name}.exe"))]
+        paths = [path for path in prober(agents, name).files() if path.endswith((name, f"{name}.exe"))]
         return {path for path in paths if os.path.isfile(path) and os.path.getsize(path) > 10**7}
 
     direct = natives()

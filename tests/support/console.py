@@ -14,7 +14,7 @@ from preflight_tui.live.project import OpenOverview, OpenProject
 from preflight_tui.live.watched_overview import WatchedOverview
 from preflight_tui.live.watched_project import WatchedProject
 from preflight_tui.verdict.run import find_run
-from tests.support.projects import polling_gap, release, until_released  # noqa: F401 (for scripts/screenshots.py)
+from tests.support.projects import polling_gap
 
 
 class Viewer:

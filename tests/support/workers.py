@@ -40,7 +40,7 @@ def check_with_helper(project, line, *arguments, **fields):
     return check_with(project, line, *arguments, probe="helper", **fields)
 
 
-def adapter(project, line, folder=None, env=None, **fields):
+def prober(project, line, folder=None, env=None, **fields):
     run = find_run(folder or project.root, None, project.state)
     worker = read_worker("builder", Role(phase="build", command=(command := shlex.split(line)), **fields))
     run.store.folder.mkdir(parents=True, exist_ok=True)
@@ -49,11 +49,11 @@ def adapter(project, line, folder=None, env=None, **fields):
 
 
 def helper(project, line, folder=None, env=None):
-    return adapter(project, line, folder, env, probe="helper")
+    return prober(project, line, folder, env, probe="helper")
 
 
 @contextmanager
-def host(project):
+def supervising(project):
     lock = os.open(project.outside, os.O_RDONLY)
     try:
         with closing(Supervisor(lock, bool)) as supervisor:
