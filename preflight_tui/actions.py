@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from preflight_tui.common.errors import UnusableError
+from preflight_tui.common.waiting import never
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.state import retention
 from preflight_tui.state.approval import mark_inherited, write_approval, write_choices
@@ -80,7 +81,7 @@ def clean(run: Run, on_wait: Callable[[str], object]) -> bool:
     """Returns whether the roles' caches were spared, because an agent that is running may be using them."""
     is_in_use = False
     if run.store.folder.exists():
-        with attempt_lock(run.store, "preflight clean", lambda: False, on_wait):
+        with attempt_lock(run.store, "preflight clean", never, on_wait):
             retention.clear(run.store, scratch.handoffs(run.root))
             is_in_use = any(launch.state == "running" for launch in read_launches(run.store))
             if not is_in_use:

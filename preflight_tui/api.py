@@ -10,6 +10,7 @@ from typing import Any
 from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PHASES, Phase
+from preflight_tui.common.waiting import never
 from preflight_tui.launching.admit import Admission, admit
 from preflight_tui.launching.command import open_input_notice
 from preflight_tui.launching.request import LaunchListener, LaunchRequest, Refusal
@@ -68,13 +69,12 @@ def launch(
         raise TypeError(f"{unprobed[0]} would start something other than what was probed")
     if retry is not None and not retry > 0:
         raise ValueError("retry must be a number of seconds above 0")
-    wait = wait or wait_timeout is not None or retry is not None
     environment = dict(os.environ if env is None else env)
     request = LaunchRequest("launch", phase, role, tuple(command), tuple(args), wait, wait_timeout, retry, environment)
     try:
         run = find_run(*(Path(path) if path else None for path in (project, manifest, state_dir)))
         with writing_to(run.store, own_outputs(), run.project):
-            admitted = admit(run, request, _Logging(), lambda: False)
+            admitted = admit(run, request, _Logging(), never)
             outcome = _start(admitted, popen) if isinstance(admitted, Admission) else admitted
     except (UnusableError, OSError) as error:
         raise RefusedError("invalid", Refusal.of_error(error).view, phase) from error

@@ -9,7 +9,7 @@ from pathlib import Path
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain
-from preflight_tui.contracts.result_lines import NOTE, without_result
+from preflight_tui.contracts.result_lines import NOTE, without_collection
 from preflight_tui.workspace.environment import secrets_among
 from preflight_tui.workspace.project import Project
 
@@ -210,7 +210,7 @@ def key_line(output: str, folder: Path, toolchain_patterns: Iterable[Sequence[st
     Where several toolchains recognise one, the earliest is the cause, and the others come from what ran that tool.
     Paths in `folder`, where the probe ran, are made relative to it.
     """
-    lines = plain(without_result(output)).split("\n")
+    lines = plain(without_collection(output)).split("\n")
     text = "\n".join(line[:_LONGEST_LINE].rstrip() for line in lines if line != NOTE).rstrip()
     recognised = filter(None, (_first_match(patterns, text) for patterns in toolchain_patterns))
     match = min(recognised, key=re.Match.start, default=None) or _first_match(_ANY_TOOL, text)

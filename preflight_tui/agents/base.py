@@ -38,11 +38,13 @@ class Job(Record):
     variables: Variables = field(default_factory=Variables)
 
     @property
+    def is_shell_line(self) -> bool:
+        return len(self.argv) == 3 and list(self.argv[:2]) == ["sh", "-c"]
+
+    @property
     def line(self) -> str:
         """The command as a model would type it."""
-        if len(self.argv) == 3 and list(self.argv[:2]) == ["sh", "-c"]:
-            return self.argv[2]
-        return self.quoted
+        return self.argv[2] if self.is_shell_line else self.quoted
 
     @property
     def quoted(self) -> str:
@@ -265,7 +267,7 @@ class Agent(Record, Generic[Config], kw_only=True):
 
 @cache
 def load_agent(name: str) -> Agent[Any]:
-    """An agent's package is imported only when that agent is in use."""
+    """A project with no agent imports no agent's package."""
     agent: Agent[Any] = import_module(f"preflight_tui.agents.{name}").AGENT
     return agent
 

@@ -12,13 +12,14 @@ from preflight_tui.agents.worker import Worker
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.shell import words_in
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.workspace.environment import resolve
 
 _NODES = ("node", "nodejs", "bun")
 _VERSION_MANAGERS = ("asdf", "nodenv")
+_MAYBE_A_PATH = r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'=;]+)"""
+"""In a script of any language."""
 
 
 def locate(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:
@@ -122,6 +123,6 @@ def _behind(script: Path, name: str, environment: Mapping[str, str], native: Seq
     if "node" not in text.partition("\n")[0]:
         yield from (f"{folder}/{name}" for folder in os.get_exec_path(environment))
         expanded = os.path.expandvars(text.replace("$basedir", str(script.parent)))
-        words = (word.rpartition("=")[2] for line in expanded.splitlines() for word in words_in(line))
+        words = map("".join, re.findall(_MAYBE_A_PATH, expanded))
         paths = (os.path.expanduser(word) for word in words if name in os.path.basename(word))
         yield from (path for path in paths if os.path.isabs(path) and os.access(path, os.X_OK))

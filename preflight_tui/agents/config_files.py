@@ -1,12 +1,10 @@
 """Reading an agent's configuration files. Their shape is for the agent to check."""
 
-import io
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from dotenv.parser import parse_stream
 
 from preflight_tui.common.blockers import BlockedError, Kind
 
@@ -21,9 +19,15 @@ def parse_jsonc(text: str) -> Any:
         return json5.loads(text)
 
 
-def dotenv_variables(text: str) -> dict[str, str]:
-    """The assignments of a `.env` file, with nothing expanded. The agents pass over any other line."""
-    return {each.key: each.value for each in parse_stream(io.StringIO(text)) if each.key and each.value is not None}
+def dotenv_variables(text: str, *, is_node: bool) -> dict[str, str]:
+    """The assignments of a `.env` file, with nothing expanded.
+
+    A value that is read wrongly would go unmasked, or pass for a key, and no library reads these as the agents do.
+    Node's reader also takes `NAME: value`, and starts a comment at any `#`. Rust's needs a space before the `#`.
+    """
+    sign, bare = ("[=:]", r"[^#\r\n]*") if is_node else ("=", r"(?:[^#\r\n]|(?<![ \t])#)*")
+    assignment = rf"""(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*{sign}[ \t]*(?:'([^']*)'|"([^"]*)"|({bare}))"""
+    return {name: single or double or rest.strip() for name, single, double, rest in re.findall(assignment, text)}
 
 
 def read_layer(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
 
 from preflight_tui.common.shell import tokens_by_command
@@ -54,9 +55,10 @@ def _named_in(text: str, variables: dict[str, str]) -> Iterator[str]:
 
 def _assigned_or_sourced(text: str) -> Iterator[tuple[str | None, str]]:
     """Each variable that gets a value, with the word that it gets. A file that is sourced comes with no name."""
-    for line in text.splitlines():
-        for tokens in tokens_by_command(line):
-            match [token.text for token in tokens]:
+    for tokens in (tokens for line in text.splitlines() for tokens in tokens_by_command(line)):
+        # These words may also follow a function's name or a test, with no separator.
+        for _, words in groupby((token.text for token in tokens), lambda word: word in ("{", "then", "do", "else")):
+            match list(words):
                 case ["." | "\\." | "source", word, *_]:
                     yield None, word
                 case ["for", name, "in", word, *_]:

@@ -28,8 +28,8 @@ from preflight_tui.state.journal import (
     Ended,
     Journal,
     JournalReader,
+    PhaseProgress,
     PhaseReceipt,
-    Progress,
     RunState,
     phase_receipt_name,
 )
@@ -179,7 +179,7 @@ def _opening_state(
         attempt=number,
         started=time.time(),
         trigger=request.trigger,
-        phases=before.phases | dict.fromkeys(workers, Progress(attempt=number, status=Status.RUNNING)),
+        phases=before.phases | dict.fromkeys(workers, PhaseProgress(attempt=number, status=Status.RUNNING)),
         results={key: result for key, result in before.results.items() if result.worker in known and is_kept(result)},
         workers={key: facts for key, facts in before.workers.items() if key in known},
     )

@@ -18,7 +18,7 @@ from preflight_tui.common.text import listed, shown
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
-from preflight_tui.verdict.snapshot import MAY_CHANGE_DURING_PROBES, ROOM, Change, Snapshot
+from preflight_tui.verdict.snapshot import MAY_CHANGE_DURING_PROBES, ROOM, BindingChange, Snapshot
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.source import differing
 
@@ -111,7 +111,7 @@ class ChangeDetector:
         with self._guard:
             return not self.latest.changes_since(result, self._store, [ROOM])
 
-    def _recovery(self, change: Change) -> str:
+    def _recovery(self, change: BindingChange) -> str:
         is_in_packages = any(change.binding == each.packages_binding for each in self.latest.toolchains)
         advice = _MOVE_TO_SETUP if is_in_packages else "A check must not change what it depends on."
         return f"Check again once nothing else is writing there. {advice}"

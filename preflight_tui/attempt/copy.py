@@ -2,13 +2,12 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from preflight_tui.common.blockers import BlockedError, Blocker, Kind
+from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import listed, shown
-from preflight_tui.manifest.manifest import Check
 from preflight_tui.process.command import StoppedError
 from preflight_tui.toolchains.base import Toolchain
 from preflight_tui.verdict.snapshot import Snapshot
@@ -79,14 +78,3 @@ def _size(path: Path) -> int:
     with suppress(OSError):
         return path.lstat().st_blocks * 512
     return 0
-
-
-def cwd_blockers_in_copy(check: Check, root: Path) -> Iterator[Blocker]:
-    """`root` is the project's folder in the source copy."""
-    folder = Path(os.path.realpath(root / check.cwd))
-    if not folder.is_relative_to(os.path.realpath(root)) or not os.path.isdir(folder):
-        yield Blocker(
-            Kind.BAD_PATH,
-            f"its cwd {shown(check.cwd)} is not in the source copy, since it is ignored or holds no source",
-            "Add a file there that Git does not ignore. Or give the check `copy: false`, and approve.",
-        )

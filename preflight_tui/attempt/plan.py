@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from preflight_tui.agents.base import Prober, WorkerProber, load_agent
 from preflight_tui.agents.worker import Worker
 from preflight_tui.attempt.base import Attempt
 from preflight_tui.attempt.gates import BOUND_TO, design_gates, file_gates
 from preflight_tui.attempt.pins import fixture_blockers
+from preflight_tui.attempt.places import cwd_blockers, paths_blockers
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.reuse import Reuse
 from preflight_tui.attempt.tasks import AgentGateTask, CheckTask, DesignReadsTask, Task
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Phase, Status
-from preflight_tui.common.text import shown
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.manifest import Check, ProofContract
 from preflight_tui.manifest.settings import AGENTS
@@ -26,7 +25,6 @@ from preflight_tui.verdict.review import gate
 from preflight_tui.verdict.snapshot import MAY_CHANGE_DURING_PROBES, Snapshot
 from preflight_tui.verdict.verdict import AGENT_GATE, DESIGN_READS_GATE, WORKER_GATE
 from preflight_tui.workspace.room import Room
-from preflight_tui.workspace.source import unmatched, within
 
 
 class Planner:
@@ -193,43 +191,3 @@ def _reasons_not_to_probe(check: Check, workers: Sequence[Worker], snapshot: Sna
     yield from cwd_blockers(check, snapshot)
     yield from paths_blockers(check, snapshot)
     yield from fixture_blockers(check, snapshot)
-
-
-def cwd_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
-    root, file, name = snapshot.project.root, snapshot.definition.manifest_path, shown(check.cwd)
-    folder = Path(os.path.realpath(root / check.cwd))
-    if not folder.is_relative_to(root):
-        reason = f"its cwd {name} leads outside the project, through a symlink, to {shown(str(folder))}"
-        yield Blocker(Kind.BAD_PATH, reason, "Give cwd a folder inside the project, and approve.", file)
-    elif not os.path.isdir(folder):
-        yield Blocker(
-            Kind.BAD_PATH, f"its cwd {name} is not a folder", "Make that folder, or correct cwd and approve.", file
-        )
-
-
-def paths_blockers(check: Check, snapshot: Snapshot) -> Iterator[Blocker]:
-    """A result that is bound to no source by mistake would be reused after any edit."""
-    project, file = snapshot.project, snapshot.definition.manifest_path
-    if check.paths:
-        strays = unmatched(check.paths, within(project.prefix, snapshot.source.files))
-        for pattern in strays:
-            yield Blocker(
-                Kind.BAD_PATH,
-                f"the pattern {pattern!r} in its paths matches no source file",
-                "Correct or remove it, and approve. Patterns start at the project's root, whatever the cwd. "
-                "An ignored file belongs in runtime_files.",
-                file,
-            )
-        if not strays and not snapshot.selected(check.paths, snapshot.source.files):
-            yield Blocker(
-                Kind.BAD_PATH,
-                "its paths leave no source file, since a pattern with `!` only takes files away",
-                'Put a pattern such as "*" first, or write `paths: []` if no source binds the check. Then approve.',
-                file,
-            )
-    elif check.paths is None and check.reuse is not False and not check.copy and snapshot.is_project_ignored:
-        yield Blocker(
-            Kind.PROJECT_IGNORED,
-            f"the repository at {project.repository.top} ignores the whole project, so no edit would be noticed",
-            "Run `git init` in the project, or take it out of .gitignore. Or give the check `reuse: false`.",
-        )

@@ -14,8 +14,9 @@ from preflight_tui.agents.roles import has_worker_probes
 from preflight_tui.attempt.agent_shell import AgentShell
 from preflight_tui.attempt.base import Attempt
 from preflight_tui.attempt.changes import ChangeDetector, hooks_of, with_reinstall_warnings
-from preflight_tui.attempt.copy import cwd_blockers_in_copy, make_copy
+from preflight_tui.attempt.copy import make_copy
 from preflight_tui.attempt.explain import Explainer, hints_about_start
+from preflight_tui.attempt.places import cwd_blockers_in_copy
 from preflight_tui.attempt.plan import Planner
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.tasks import AgentGateTask, CheckTask, FinishedProbe, Outcome, Site, Task

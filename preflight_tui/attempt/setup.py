@@ -16,7 +16,7 @@ from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Step
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.state.launches import read_launches
-from preflight_tui.state.results import Result
+from preflight_tui.state.results import ADOPTED, Result
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot, describe_change
 from preflight_tui.verdict.steps import HOW_PATHS_MATCH, StepStatus, step_status
@@ -87,7 +87,7 @@ def _settled(attempt: Attempt, status: StepStatus, phase: Phase) -> Result:
     record = status.now.but(is_done=True, is_adopted=not status.last or status.last.is_adopted)
     if record != status.last:
         attempt.run.step_store.update({status.step.id: record})
-    result = result.but(status=Status.READY, summary="adopted" if record.is_adopted else "done")
+    result = result.but(status=Status.READY, summary=ADOPTED if record.is_adopted else "done")
     earlier = attempt.before.results.get(result.key)
     if earlier and earlier.status is Status.READY and earlier.probes and not record.is_adopted:
         return result.but(probes=earlier.probes, reused_from=earlier.reused_from or earlier.attempt)

@@ -1,4 +1,4 @@
-"""`init`: a first manifest and settings, from the files that the project has. It runs and overwrites nothing."""
+"""`preflight init`: a starter manifest and settings. It runs nothing of the project's, and overwrites nothing."""
 
 import json
 import os
@@ -6,31 +6,28 @@ import posixpath
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import indent
-from typing import Any
 
 import yaml
 
 from preflight_tui.agents.base import Job, agent_titles, load_agent
+from preflight_tui.authoring.suggestions import Draft, Suggestion, suggested_checks
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
-from preflight_tui.common.nested import dig
-from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import filled, listed, shown
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.parsing import is_yaml
 from preflight_tui.manifest.settings import AGENTS, Settings
-from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep, load_toolchains, text_of
+from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep, load_toolchains
 from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.project import kept_files
 
 _NOTHING_RECOGNISED = "No check builds or tests this project yet, so READY says little. Add one with its test command."
 _ROLES: dict[str, Phase] = {"planner": "planning", "builder": "build", "tester": "validate"}
-_Draft = dict[str, Any]
 
 
 def write_starter(run: Run, agent: str | None = None) -> list[str]:
@@ -47,7 +44,7 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
     # Only an agent whose starter command has a sandbox says how to open that to the network.
     is_sandboxed = bool(agent and load_agent(agent).network_fix)
     drafts = _Drafts(projects, has_worker=bool(agent), is_sandboxed=is_sandboxed)
-    suggestions = list(_suggested_checks(root, files, "worker" if agent else "runner"))
+    suggestions = list(suggested_checks(root, files, "worker" if agent else "runner"))
 
     lines = [f"Found {each.title}{f' in {shown(each.folder)}/' if each.folder else ''}." for each in projects]
     write_atomically(root / name, _manifest_text(drafts, suggestions, name).encode(), mode=0o644)
@@ -81,7 +78,7 @@ def _about_workers(agent: str | None, installed: list[str]) -> str:
 
 
 class _Drafts:
-    """The checks and set-up steps to write, as plain data.
+    """The checks and setup steps to write, as plain data.
 
     With an agent, each check is the builder's: a runner check would run what it wrote outside its sandbox.
     """
@@ -89,8 +86,8 @@ class _Drafts:
     def __init__(self, projects: Sequence[DetectedProject], *, has_worker: bool, is_sandboxed: bool) -> None:
         self._has_worker = has_worker
         self._ids = {"can-write"}
-        self.checks: list[_Draft] = []
-        self.steps: list[_Draft] = []
+        self.checks: list[Draft] = []
+        self.steps: list[Draft] = []
         self.exclusive: list[str] = []
         """The ids of the checks that must run alone."""
         self.caches = {name: f"{{cache}}/{name.lower()}" for project in projects for name in project.caches}
@@ -161,73 +158,10 @@ class _Drafts:
         return candidate
 
 
-# Checks that a project probably needs, but that only its operator can confirm. They are written as comments.
-
-
-_COMPOSE_FILE = re.compile(r"(?:docker-)?compose\.ya?ml")
-_BROWSER_CONFIG = re.compile(r"(?:playwright|cypress)\.config\.\w+|(?:karma|wdio|nightwatch)\.conf\.\w+")
-_MOST_SERVICES = 8
-
-
-class _Suggestion(Record):
-    why: str
-    check: _Draft
-
-
-def _suggested_checks(root: Path, files: Sequence[str], execution: str) -> Iterator[_Suggestion]:
-    def draft(name: str, argv: list[str], recovery: str, **more: object) -> _Draft:
-        return {"id": name, "phase": "build", "execution": execution, "argv": argv, **more, "recovery": recovery}
-
-    if compose := _outermost(files, _COMPOSE_FILE):
-        for service, port in list(_published_ports(root / compose).items())[:_MOST_SERVICES]:
-            connect = ["bash", "-c", f"exec 3<>/dev/tcp/127.0.0.1/{port}"]
-            recovery = f"Start it with `docker compose up -d {service}`, and let the worker use the network."
-            yield _Suggestion(
-                f"If the tests need the service {service} from {shown(compose)}:",
-                draft(f"{service}-is-up", connect, recovery, copy=False, reuse=False),
-            )
-    if config := _outermost(files, _BROWSER_CONFIG):
-        recovery = "Install Chromium, and let the worker use sockets."
-        yield _Suggestion(
-            f"If the agent is to run the browser tests of {shown(config)}:",
-            draft("browser-starts", ["chromium", "--headless", "--dump-dom", "about:blank"], recovery, copy=False),
-        )
-    # A dry run takes Git's lock as a real one does, and stages nothing.
-    stage = ["sh", "-c", "git add --dry-run . && git var GIT_AUTHOR_IDENT"]
-    recovery = "Let the worker write to Git's folders, and set user.name and user.email."
-    yield _Suggestion("If the agent is to commit:", draft("can-commit", stage, recovery, copy=False))
-
-
-def _outermost(files: Sequence[str], name: re.Pattern[str]) -> str | None:
-    found = [path for path in files if name.fullmatch(posixpath.basename(path))]
-    return min(found, key=lambda path: path.count("/"), default=None)
-
-
-def _published_ports(compose: Path) -> dict[str, str]:
-    """The first port on this machine of each service that publishes one."""
-    try:
-        services = dig(yaml.load(text_of(compose), yaml.BaseLoader), dict, "services") or {}
-    except (yaml.YAMLError, RecursionError):
-        return {}
-    ports: dict[str, str] = {}
-    for name, service in services.items():
-        for entry in dig(service, list, "ports") or ():
-            if (port := _host_port(entry)) and re.fullmatch(r"[A-Za-z0-9][\w.-]{0,60}", name, re.ASCII):
-                ports.setdefault(name, port)
-    return ports
-
-
-def _host_port(entry: object) -> str | None:
-    """Compose writes it as `[ADDRESS:]HOST:CONTAINER` or under `published`, maybe as `${NAME:-DEFAULT}`."""
-    text = entry.rpartition(":")[0] if isinstance(entry, str) else dig(entry, str, "published") or ""
-    match = re.search(r"(?:^|:|:-)(\d+)\}?$", text)
-    return match[1] if match else None
-
-
 # The text of the two files
 
 
-def _manifest_text(drafts: _Drafts, suggestions: Sequence[_Suggestion], name: str) -> str:
+def _manifest_text(drafts: _Drafts, suggestions: Sequence[Suggestion], name: str) -> str:
     if not is_yaml(name):
         checks = drafts.checks
         if not drafts.is_telling:  # JSON has no comments
@@ -243,7 +177,7 @@ def _manifest_text(drafts: _Drafts, suggestions: Sequence[_Suggestion], name: st
 
 def _settings_text(drafts: _Drafts, agent: str | None, root: Path, placeholders: Mapping[str, str]) -> str:
     role_command = load_agent(agent or AGENTS[0]).command_for_role
-    roles: dict[str, _Draft] = {}
+    roles: dict[str, Draft] = {}
     for role, phase in _ROLES.items():
         jobs = [
             Job([filled(word, placeholders) for word in check["argv"]], root / check.get("cwd", ""), timeout=0)
@@ -271,7 +205,7 @@ def _settings_text(drafts: _Drafts, agent: str | None, root: Path, placeholders:
     return "\n".join([*parts, "# pass_env: [GH_TOKEN]  # secrets that probes and workers may see\n"])
 
 
-def _list_item(draft: _Draft) -> str:
+def _list_item(draft: Draft) -> str:
     return indent(_yaml([draft]), "  ")
 
 

@@ -14,14 +14,15 @@ from preflight_tui.cli.arguments import parse
 # code. Only its own module is loaded, since Textual alone takes longer to load than most commands take to run.
 _COMMANDS_BY_MODULE = {
     "approve": ("validate", "approve"),
+    "author": ("init", "pin", "split", "schema"),
     "check": ("check", "resume"),
     "completion": ("completion",),
     "console": ("console", "demo"),
     "exec": ("exec",),
     "fix": ("fix",),
-    "inspect": ("status", "report", "watch", "schema"),
+    "inspect": ("status", "report", "watch"),
     "logs": ("logs",),
-    "manage": ("init", "pin", "split", "pause", "clean"),
+    "manage": ("pause", "clean"),
 }
 
 

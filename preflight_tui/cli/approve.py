@@ -8,7 +8,7 @@ from pathlib import Path
 
 from preflight_tui import actions
 from preflight_tui.attempt.pins import pin_command, unpinned_scripts
-from preflight_tui.attempt.plan import cwd_blockers, paths_blockers
+from preflight_tui.attempt.places import cwd_blockers, paths_blockers
 from preflight_tui.cli.output import run_of, say
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.errors import UnusableError
@@ -70,7 +70,7 @@ def approve_files(run: Run, *, only_plan: bool = False, dry_run: bool = False) -
 
 
 def _look_at_project(run: Run, definition: Definition) -> Snapshot:
-    return Snapshot(run.project, definition, load_identities(run.store), dict)
+    return Snapshot(run.project, definition, load_identities(run.store))
 
 
 def _place_faults(snapshot: Snapshot) -> Iterator[str]:

@@ -39,7 +39,7 @@ def exec_command(options: Namespace) -> int:
         options.role,
         tuple(options.command),
         tuple(options.arg),
-        wait=options.wait or options.wait_timeout is not None or options.retry is not None,
+        wait=options.wait,
         wait_timeout=options.wait_timeout,
         retry=options.retry,
     )

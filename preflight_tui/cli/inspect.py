@@ -1,4 +1,4 @@
-"""The commands that only read: `status`, `report`, `watch` and `schema`. `logs` has a module of its own."""
+"""The commands that only read: `status`, `report` and `watch`. `logs` has a module of its own."""
 
 from argparse import Namespace
 from contextlib import closing, suppress
@@ -18,8 +18,6 @@ from preflight_tui.cli.output import (
 )
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import Status
-from preflight_tui.manifest.manifest import Manifest
-from preflight_tui.manifest.settings import Settings
 from preflight_tui.reporting.overview import NO_PROJECTS, arranged, overview, summarise
 from preflight_tui.reporting.report import report, report_of_all
 from preflight_tui.reporting.text import held_elsewhere
@@ -84,11 +82,3 @@ def watch_command(options: Namespace) -> int:
             return run_console(lambda: OverviewScreen(projects))
     with closing(WatchedProject(run_of(options))) as project:
         return run_console(lambda: WatchScreen(project))
-
-
-def schema_command(options: Namespace) -> int:
-    from preflight_tui.manifest.validation import json_schema  # it loads pydantic
-
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    emit(as_json(dialect | json_schema(Manifest if options.document == "manifest" else Settings)))
-    return 0

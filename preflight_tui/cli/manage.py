@@ -1,39 +1,12 @@
-"""The commands that write the project's files (`init`, `pin`, `split`) or act on its run (`pause`, `clean`)."""
+"""The commands that act on a run without checking it: `pause` and `clean`."""
 
 from argparse import Namespace
-from contextlib import chdir
 
 from preflight_tui import actions
 from preflight_tui.cli.output import note, run_of, say
-from preflight_tui.common.bundle import design_helper
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import shown
 from preflight_tui.verdict.run import find_state_dir
-
-
-def init_command(options: Namespace) -> int:
-    from preflight_tui.authoring.init import write_starter  # it loads PyYAML, which would delay a pause
-
-    say(*write_starter(run_of(options), options.agent), "", "Read them, then run `preflight`.")
-    return 0
-
-
-def pin_command(options: Namespace) -> int:
-    from preflight_tui.authoring.pin import pin  # it loads pydantic
-
-    run = run_of(options)
-    paths = [run.root / path if options.directory else path.absolute() for path in options.paths]
-    if changes := pin(run, paths, design=options.design):
-        say(*changes, "This change is not approved yet: run `preflight approve`.")
-    else:
-        say("The inputs are up to date.")
-    return 0
-
-
-def split_command(options: Namespace) -> int:
-    arguments = [f"--encoding={options.encoding}", f"--output={options.output}", "--", options.source]
-    with chdir(options.directory or "."):  # so that the paths it prints can go straight into the manifest
-        return int(design_helper()["main"](arguments, prog="preflight split"))
 
 
 def pause_command(options: Namespace) -> int:

@@ -16,10 +16,10 @@ from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.files import naming
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import coloured, plain
-from preflight_tui.reporting.report import report, unusable_view
+from preflight_tui.reporting.report import report
 from preflight_tui.reporting.text import RESET, summary
 from preflight_tui.verdict.run import Run, find_run
-from preflight_tui.verdict.view import RunView
+from preflight_tui.verdict.view import RunView, unusable_view
 
 READY, BLOCKED, UNUSABLE, NO_VERDICT = range(4)
 """The exit codes."""

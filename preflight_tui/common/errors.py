@@ -4,9 +4,10 @@
 class UnusableError(Exception):
     """The request, or a file that it names, can't be used. Each problem says how to fix it."""
 
-    def __init__(self, *problems: str) -> None:
+    def __init__(self, *problems: str, file: str | None = None) -> None:
+        """`file` is the one to open for the first problem."""
         super().__init__("\n".join(problems))
-        self.problems = problems
+        self.problems, self.file = problems, file
 
 
 def problems_of(error: UnusableError | OSError) -> tuple[str, ...]:

@@ -62,10 +62,9 @@ def commands_in(text: str) -> list[str]:
     """Each command of a list or a pipeline as it was typed, followed by those that it substitutes."""
     commands = []
     for own in tokens_by_command(text):
-        if own[0].text == "for":
-            continue
         command = text[own[0].start : own[-1].end]
-        commands.append(command)
+        if own[0].text != "for":
+            commands.append(command)
         for substitution in re.findall(_SUBSTITUTION, expandable(command)):
             commands += commands_in(substitution[2:-1])
     return commands

@@ -25,3 +25,8 @@ def wait_for(
     while not (value := look()) and (left := deadline - time.monotonic()) > 0:
         sleep(min(interval, left))
     return value
+
+
+def never() -> bool:
+    """A condition, for a caller that has none."""
+    return False

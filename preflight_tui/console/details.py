@@ -12,6 +12,7 @@ from preflight_tui.common.text import plain, shown
 from preflight_tui.console.styling import MUTED, text
 from preflight_tui.manifest.difference import Change
 from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.settings import COMMAND
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.reporting.diff import diff_lines
 from preflight_tui.reporting.launches import clock_time, head_move
@@ -111,7 +112,7 @@ def _places(item: Item, view: RunView) -> Iterator[str]:
     for worker in item.workers:
         redactor = Redactor(secrets_in(worker.wrapper, worker.program))
         yield f"{worker.role}: {shlex.join(map(redactor.text, worker.words))}"
-        if (facts := view.facts.get(worker.id)) and facts.provider != "command":
+        if (facts := view.facts.get(worker.id)) and facts.provider != COMMAND:
             sandbox = f"sandbox {facts.sandbox}" if facts.has_os_sandbox else "no OS sandbox"
             yield f"{sandbox}, model {facts.model or 'default'}, by {facts.method}"
     for result, probe in item.probes:

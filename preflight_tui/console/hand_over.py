@@ -12,6 +12,7 @@ from pathlib import Path
 from textual.app import App, SuspendNotSupported
 
 from preflight_tui.common.errors import UnusableError, problems_of
+from preflight_tui.common.waiting import wait_for
 from preflight_tui.process.command import Command
 
 _TERMINAL = 0
@@ -83,10 +84,10 @@ def _restoring_terminal() -> Iterator[None]:
 
 
 def _wait(program: subprocess.Popen[bytes], received: list[int]) -> int:
-    while not received and os.isatty(_TERMINAL):  # a terminal that has closed is no longer one
-        with suppress(subprocess.TimeoutExpired):
-            return program.wait(0.1)
-    _hang_up(program.pid)
+    # A terminal that has closed is no longer one.
+    wait_for(lambda: program.poll() is not None or received or not os.isatty(_TERMINAL))
+    if program.returncode is None:
+        _hang_up(program.pid)
     return program.wait()
 
 

@@ -19,7 +19,7 @@ from textual.selection import Selection
 from textual.strip import Strip
 
 from preflight_tui.common.text import coloured, plain
-from preflight_tui.contracts.result_lines import starts_with_result, without_result
+from preflight_tui.contracts.result_lines import starts_with_collection, without_collection
 
 _SLICE_SECONDS = 0.012
 """How long indexing or searching may keep the keyboard waiting."""
@@ -59,7 +59,9 @@ class LogIndex:
         start = self._offsets[-1]
         data = self._read(start, start + BLOCK_BYTES)
         is_full, end = len(data) == BLOCK_BYTES, start + len(data)
-        if is_full and starts_with_result(data) and b"\n" not in data:  # it is shown as a note, so it must not be cut
+        if (
+            is_full and starts_with_collection(data) and b"\n" not in data
+        ):  # it is shown as a note, so it must not be cut
             end, is_full = self._end_of_line(max(end, self._size))
         elif is_full:
             data = data[: data.rfind(b"\n") + 1 or _last_character(data)]
@@ -139,7 +141,7 @@ class LogIndex:
 
 
 def _decoded(data: bytes) -> str:
-    return without_result(data.decode(errors="replace"))
+    return without_collection(data.decode(errors="replace"))
 
 
 def _lines(text: str) -> list[str]:

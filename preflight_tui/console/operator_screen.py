@@ -121,10 +121,11 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
 
     def action_edit(self) -> None:
         file, line = self.run.manifest_path() or "", None
-        are_settings_faulty = self.view and self.view.errors and self.view.errors[0].startswith(settings_beside(file))
         if self.selected and (named := [blocker for blocker in self.selected.blockers if blocker.file]):
             file, line = named[0].file or file, named[0].line
-        elif are_settings_faulty or (self.selected and self.selected.step):
+        elif self.view and self.view.faulty_file:
+            file = self.view.faulty_file
+        elif self.selected and self.selected.step:
             file = settings_beside(file)
         self._edit(file, line)
 

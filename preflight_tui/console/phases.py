@@ -14,7 +14,7 @@ from textual.visual import Visual
 
 from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.console.styling import MUTED, badge, colour, set_tone, spread, text
-from preflight_tui.reporting.wording import WARNING_SYMBOL, detail, state_word, symbol_of
+from preflight_tui.reporting.wording import WARNING_SYMBOL, short_detail, state_word, symbol_of
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import PhaseView, RunView
 
@@ -114,11 +114,11 @@ def _line(item: Item, width: int, *, is_selected: bool) -> Content:
         text(f"{symbol} ", f"bold {colour(item.status)}"),
         text(label, f"bold {colour(item.status)}" if item.has_failed else "bold" if is_selected else style),
     )
-    word, more = text(f"{state_word(item)} ", colour(item.status)), detail(item).partition(";")[0]
+    word, more = text(f"{state_word(item)} ", colour(item.status)), short_detail(item)
     padded = " " * (8 - word.cell_length) + word
     if item.warnings:  # the mark goes with the state, which a long name does not push out
         word = padded = text(f"{WARNING_SYMBOL} ", "bold $text-warning") + word
-    if more not in ("", "approved", "blocked") and name.cell_length + len(more) + padded.cell_length + 2 <= width:
+    if more and name.cell_length + len(more) + padded.cell_length + 2 <= width:
         word = Content.assemble(text(f"{more} ", MUTED), padded)
     return spread(name, word, width)
 

@@ -79,10 +79,10 @@ class ProjectScreen(BaseScreen):
             self._offer_keys()
         else:
             self.phases.show(view)
-            if launch_row := row_of_launch(view, self._first_launch):
+            if launch_row := _row_of_launch(view, self._first_launch):
                 self.selected, self._keeps_selection = launch_row, True
             self._first_launch = None
-            choose = same_row if self._keeps_selection else most_relevant
+            choose = _same_row if self._keeps_selection else _most_relevant
             self._select(choose(view, self.selected))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -128,7 +128,7 @@ def _needing_attention(view: RunView) -> set[str]:
     return held | {item.key for item in view.rows if item.has_failed}
 
 
-def most_relevant(view: RunView, selected: Item | None) -> Item:
+def _most_relevant(view: RunView, selected: Item | None) -> Item:
     """The row that is running, else the first that blocks, else a recorded launch, else one that is not READY."""
     rows = [item for item in view.rows if item.kind != "launch"]
     current = [item for item in rows if selected and item.key == selected.key]
@@ -144,13 +144,13 @@ def most_relevant(view: RunView, selected: Item | None) -> Item:
     return (blocked or failed or followed or live or unready or [item for item in (*current, *rows) if item.check])[0]
 
 
-def same_row(view: RunView, selected: Item | None) -> Item:
+def _same_row(view: RunView, selected: Item | None) -> Item:
     """The selected row in a new view, or the most relevant one if it has gone."""
     same = (item for item in view.rows if selected and item.key == selected.key)
-    return next(same, None) or most_relevant(view, selected)
+    return next(same, None) or _most_relevant(view, selected)
 
 
-def row_of_launch(view: RunView, launch_id: str | None) -> Item | None:
+def _row_of_launch(view: RunView, launch_id: str | None) -> Item | None:
     """A launch's own row comes before those of its results."""
     return next((item for item in view.rows if item.launch and item.launch.id == launch_id), None)
 

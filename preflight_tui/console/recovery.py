@@ -8,12 +8,14 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
+from preflight_tui.common.record import Record
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import listed, seconds
 from preflight_tui.console.base import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
 from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, age, detail, in_brief, withheld_notice
+from preflight_tui.state.results import ADOPTED
 from preflight_tui.verdict.verdict import AGENT_GATE, Item
 from preflight_tui.verdict.view import RunView
 
@@ -25,7 +27,7 @@ _LABEL_WIDTH = 11
 _LEAST_WIDTH_FOR_LABELS = 60
 
 
-class Entry(NamedTuple):
+class _Entry(NamedTuple):
     label: Content | None
     body: Content
     least_rows: int = 1
@@ -38,8 +40,8 @@ class Recovery(Page):
         self._can_act = can_act
         self._body = Static()
         self._keys: list[tuple[str, str]] = []
-        self._key = self._item_name = self._where = ""
-        self._entries: list[Entry] = []
+        self._key, self._title = "", _Title()
+        self._entries: list[_Entry] = []
 
     def compose(self) -> ComposeResult:
         yield self._body
@@ -49,7 +51,7 @@ class Recovery(Page):
             set_tone(self, Status.BLOCKED)
         else:
             set_tone(self, Status.PAUSED if view.paused_in else item.status)
-        self._item_name, self._where = _title(item, view)
+        self._title = _title(item, view)
         self._keys = list(_next_keys(item, view)) if self._can_act else []
         self._entries = list(_entries(item, view))
         if self._key != item.key:
@@ -62,7 +64,7 @@ class Recovery(Page):
         update(self._body, Content("\n").join(rows))
         pairs = [*self._keys, ("tab", "more")] if is_cut else self._keys
         room = self.outer_size.width - 6
-        self.border_title = _fitted_title(self._item_name, self._where, room)
+        self.border_title = _fitted_title(self._title, room)
         if keys(*pairs).cell_length > room:
             pairs = [(key, what.partition(" ")[0]) for key, what in pairs]
         while pairs and keys(*pairs).cell_length > room:
@@ -79,25 +81,35 @@ class Recovery(Page):
         assert isinstance(self.parent, Widget)
         width = max(self.size.width - 1, 20)
         height = max(int(self.parent.size.height * _MOST_OF_THE_HEIGHT) - self.gutter.height, 1)
-        whole = [row for entry in self._entries for row in wrapped(entry, width)]
+        whole = [row for entry in self._entries for row in _wrapped(entry, width)]
         if self.has_focus or len(whole) <= height:
             return whole, False
-        return fitted(self._entries, width, height), True
+        return _fitted(self._entries, width, height), True
 
 
-def _title(item: Item, view: RunView) -> tuple[str, str]:
+class _Title(Record):
+    name: str = ""
+    where: str = ""
+    where_in_brief: str = ""
+    """With one worker, it leaves out the sandbox."""
+
+
+def _title(item: Item, view: RunView) -> _Title:
     """The item's name, and where it runs."""
     workers = [str(view.facts.get(worker.id, f"{worker.role}: {worker.provider}")) for worker in item.workers]
     kind = "setup step" if item.step else "gate"
     where = " · ".join(workers) or (item.check.execution if item.check else kind)
-    return "launch" if item.kind == "launch" else item.name, where
+    only = view.facts.get(item.workers[0].id) if len(item.workers) == 1 else None
+    return _Title(
+        "launch" if item.kind == "launch" else item.name, where, str(only.but(sandbox=None)) if only else where
+    )
 
 
-def _fitted_title(name: str, where: str, room: int) -> Content:
+def _fitted_title(whole: _Title, room: int) -> Content:
     """The worker's method stays in sight. The sandbox gives way first, and then the name, which the list has too."""
-    title, place = text(name, "bold $foreground"), text(f" · {where}", MUTED)
-    if title.cell_length + place.cell_length > room and " · " not in where:
-        place = text(f" · {where.partition(', ')[0]}", MUTED)
+    title, place = text(whole.name, "bold $foreground"), text(f" · {whole.where}", MUTED)
+    if title.cell_length + place.cell_length > room:
+        place = text(f" · {whole.where_in_brief}", MUTED)
     return title.truncate(max(room - place.cell_length, _SHORTEST_NAME), ellipsis=True) + place
 
 
@@ -107,10 +119,10 @@ def _with_code(sentence: str) -> Content:
     return Content().join(text(part, "bold $text-accent" if index % 2 else "") for index, part in enumerate(parts))
 
 
-def _entries(item: Item, view: RunView) -> Iterator[Entry]:
+def _entries(item: Item, view: RunView) -> Iterator[_Entry]:
     if view.paused_in:
         elsewhere = "" if view.paused_in == view.root else f" It was paused in the main checkout, {view.paused_in}."
-        yield Entry(
+        yield _Entry(
             text(" PAUSED ", "bold reverse $text-warning"),
             text(f"Nothing runs or launches until a resume.{elsewhere}"),
         )
@@ -118,44 +130,44 @@ def _entries(item: Item, view: RunView) -> Iterator[Entry]:
         yield from _block(item)
     style = "" if item.blockers or item.status is Status.PENDING else colour(item.status)
     if item.kind == "launch":
-        yield Entry(None, text(_launch_sentence(item), f"bold {style}" if item.has_failed else style))
+        yield _Entry(None, text(_launch_sentence(item), f"bold {style}" if item.has_failed else style))
         yield from _recording_entries(item)
     elif not item.blockers:
-        yield Entry(None, text(_sentence(item, view), style))
+        yield _Entry(None, text(_sentence(item, view), style))
         if item.status is Status.RUNNING and item.ran_because:
-            yield Entry(None, text(f"Why: {in_brief(item.ran_because)}", MUTED))
+            yield _Entry(None, text(f"Why: {in_brief(item.ran_because)}", MUTED))
     if (launch := view.phase(item.phase).staled_by) and (item.status is Status.STALE or item.launch == launch):
-        yield Entry(None, text(f"The phase is {own_edits_sentence(launch)}", MUTED))
+        yield _Entry(None, text(f"The phase is {own_edits_sentence(launch)}", MUTED))
     if item.changed:
         changes = "; ".join((each.binding == "source" and each.names) or each.text for each in item.changes)
-        yield Entry(None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes)))
+        yield _Entry(None, Content.assemble(text("Changed since: ", "bold $text-warning"), text(changes)))
     for warning in item.warnings:
-        yield Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(warning))
+        yield _Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(warning))
     if notice := withheld_notice(item, view):
-        yield Entry(text("Withheld", f"bold {MUTED}"), _with_code(notice).stylize_before(MUTED), least_rows=0)
+        yield _Entry(text("Withheld", f"bold {MUTED}"), _with_code(notice).stylize_before(MUTED), least_rows=0)
 
 
-def _block(item: Item) -> Iterator[Entry]:
+def _block(item: Item) -> Iterator[_Entry]:
     """What is wrong, and the way forward. A fix that is cut short is of no use, so it gives way last."""
     blockers = item.blockers
     least_rows = 2 if len(blockers) == 1 else 1
     for blocker in blockers[:_MOST_REASONS]:
-        yield Entry(None, text(f"{SYMBOLS[Status.BLOCKED]} {blocker.reason}", "bold $text-error"), least_rows)
+        yield _Entry(None, text(f"{SYMBOLS[Status.BLOCKED]} {blocker.reason}", "bold $text-error"), least_rows)
     if len(blockers) > _MOST_REASONS:
-        yield Entry(None, text(f"  and {len(blockers) - _MOST_REASONS} more, under Details", "$text-error"))
+        yield _Entry(None, text(f"  and {len(blockers) - _MOST_REASONS} more, under Details", "$text-error"))
     if item.key_line:
-        yield Entry(text("Output", "bold $text-error"), text(item.key_line), least_rows=2)
+        yield _Entry(text("Output", "bold $text-error"), text(item.key_line), least_rows=2)
     recovery = text("\n".join(item.recoveries).strip(), "bold")
-    yield Entry(text(" RECOVERY ", "bold reverse $text-error"), recovery, least_rows=2)
+    yield _Entry(text(" RECOVERY ", "bold reverse $text-error"), recovery, least_rows=2)
     for hint in item.hints:
-        yield Entry(text("Likely", "bold $text-warning"), text(hint.cause), least_rows=2)
-        yield Entry(text("Fix", "bold $text-warning"), _with_code(hint.fix), least_rows=6)
+        yield _Entry(text("Likely", "bold $text-warning"), text(hint.cause), least_rows=2)
+        yield _Entry(text("Fix", "bold $text-warning"), _with_code(hint.fix), least_rows=6)
 
 
 def _sentence(item: Item, view: RunView) -> str:
     symbol, probes = SYMBOLS[item.status], [probe for _, probe in item.probes]
     match item.status:
-        case Status.READY if item.step and detail(item) == "adopted":
+        case Status.READY if item.step and item.results[0].summary == ADOPTED:
             return f"{symbol} Adopted: {item.step.creates} was already there, so the step did not run."
         case Status.READY if item.step:
             outcome = f"made {item.step.creates}" if item.step.creates else "succeeded"
@@ -207,12 +219,12 @@ def _launch_sentence(item: Item) -> str:
     }[item.launch.state]
 
 
-def _recording_entries(item: Item) -> Iterator[Entry]:
+def _recording_entries(item: Item) -> Iterator[_Entry]:
     if item.launch and item.launch.recording:
         if changes := changes_sentence(item.launch):
-            yield Entry(None, text(changes))
+            yield _Entry(None, text(changes))
         for note in item.launch.recording.notes:
-            yield Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(note))
+            yield _Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(note))
 
 
 def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
@@ -237,7 +249,7 @@ def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
         yield "n", "next blocked"
 
 
-def wrapped(entry: Entry, width: int) -> list[Content]:
+def _wrapped(entry: _Entry, width: int) -> list[Content]:
     """Where there is room, the labels get a column of their own."""
     label, body, _ = entry
     if not label or width < _LEAST_WIDTH_FOR_LABELS:
@@ -248,10 +260,10 @@ def wrapped(entry: Entry, width: int) -> list[Content]:
     ]
 
 
-def fitted(entries: Sequence[Entry], width: int, height: int) -> list[Content]:
+def _fitted(entries: Sequence[_Entry], width: int, height: int) -> list[Content]:
     """The rows for a panel that can't hold everything. The longest entries lose their ends, as far as they may."""
     entries = [entry for entry in entries if entry.least_rows]
-    paragraphs = [wrapped(entry, width) for entry in entries]
+    paragraphs = [_wrapped(entry, width) for entry in entries]
     lengths = [min(len(rows), height) for rows in paragraphs]
     while sum(lengths) > height:
         spare = [length - entry.least_rows for length, entry in zip(lengths, entries, strict=True)]

@@ -20,8 +20,8 @@ from preflight_tui.manifest.fields import repeated
 from preflight_tui.manifest.settings import figma_target
 
 MAX_BYTES = 16 << 20
-MAX_ELEMENTS = 200_000
-MAX_DEPTH = 256
+_MAX_ELEMENTS = 200_000
+_MAX_DEPTH = 256
 _CONTAINERS = ("FRAME", "COMPONENT", "COMPONENT_SET", "INSTANCE")
 
 
@@ -192,10 +192,10 @@ def _layers(path: Path) -> Iterator[Layer]:
                 is_nested.pop()
                 continue
             count += 1
-            if count > MAX_ELEMENTS:
-                raise ValueError(f"has more than the limit of {MAX_ELEMENTS:,} elements")
-            if len(is_nested) > MAX_DEPTH:
-                raise ValueError(f"nests deeper than the limit of {MAX_DEPTH} levels")
+            if count > _MAX_ELEMENTS:
+                raise ValueError(f"has more than the limit of {_MAX_ELEMENTS:,} elements")
+            if len(is_nested) > _MAX_DEPTH:
+                raise ValueError(f"nests deeper than the limit of {_MAX_DEPTH} levels")
             layer = Layer((element.get("type") or element.tag).upper(), element.attrib, is_nested[-1])
             is_nested.append(layer.is_nested or layer.kind in _CONTAINERS)
             yield layer

@@ -8,7 +8,6 @@ from preflight_tui.manifest.manifest import ProofContract
 from preflight_tui.manifest.settings import Plan
 
 _METHODS = {"test:": "fail_to_pass", "guard:": "preserve"}
-
 """How a criterion's verification method starts, and the kind of case that it then asks for."""
 
 

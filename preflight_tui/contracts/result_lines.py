@@ -38,11 +38,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def starts_with_result(output: bytes) -> bool:
+def starts_with_collection(output: bytes) -> bool:
     """Whether the output starts with the collection helper's line."""
     return bool(re.match(_COLLECTION_START.encode(), output))
 
 
-def without_result(output: str) -> str:
+def without_collection(output: str) -> str:
     """The output with `NOTE` in the place of the collection helper's line."""
     return re.sub(f"(?m)^{_COLLECTION_START}.*", NOTE, output) if '"tests_executed"' in output else output

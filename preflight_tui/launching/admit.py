@@ -80,8 +80,8 @@ def admit(
                     launch.record.mark_running(os.getpid(), outcome.verdict.evidence.state)
                     announce_launch(run, outcome.verdict.evidence.review.definition)
                     return outcome
-                if not request.wait or is_last:
-                    refusal = outcome.but(cause="timeout") if request.wait else outcome
+                if not request.may_be_held or is_last:
+                    refusal = outcome.but(cause="timeout") if request.may_be_held else outcome
                     break
 
                 launch.deadline.start()

@@ -37,7 +37,7 @@ _UNUSABLE_FILES = Blocker(
     Kind.INVALID, "the manifest or the settings can't be used", "Run `preflight validate` to see why."
 )
 _ABSOLUTE_PATH = re.compile(r"/[^\s'\"`;|&<>(),]+")
-SECONDS = 10
+_NOTIFIER_SECONDS = 10
 _KEPT_BYTES = 4096
 _LONGEST_QUOTE = 200
 
@@ -252,14 +252,14 @@ def _run(command: NotifyCommand, event: Mapping[str, object], sink: Sink, stoppe
         with open(writer, "wb") as file:
             file.write(line)  # an event is smaller than a pipe's buffer
     with open(reader, "rb") as stdin, closing(Supervisor(None, stopped)) as supervisor:
-        wanted = Command(command.argv, command.folder, command.environment, SECONDS, stdin=stdin)
+        wanted = Command(command.argv, command.folder, command.environment, _NOTIFIER_SECONDS, stdin=stdin)
         return supervisor.run(wanted.but(includes_background=True), sink)
 
 
 def _failure(ending: Exit, last_line: str) -> str | None:
     if ending.code == 0:
         return None
-    how = f"it did not end within {SECONDS}s" if ending.code is None else f"it ended with exit {ending.code}"
+    how = f"it did not end within {_NOTIFIER_SECONDS}s" if ending.code is None else f"it ended with exit {ending.code}"
     return f"{how}: {last_line}" if last_line else f"{how}."
 
 

@@ -14,13 +14,13 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import token
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
+from preflight_tui.process.birth import birth
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.state.journal import RunState
 from preflight_tui.state.launches import (
     Cause,
     Launch,
     Recording,
-    birth,
     is_cancelled,
     read_launches,
     store_holding,

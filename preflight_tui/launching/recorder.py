@@ -11,10 +11,11 @@ from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import listed
 from preflight_tui.launching.command import HANDOFF_VARIABLE, LaunchCommand
 from preflight_tui.launching.record import LaunchRecord
+from preflight_tui.process.birth import birth
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.recording.parent import Ending, Parent, die_by
 from preflight_tui.state.caches import load_identities
-from preflight_tui.state.launches import Recording, alongside, birth, log_name, read_launches
+from preflight_tui.state.launches import Recording, alongside, log_name, read_launches
 from preflight_tui.verdict.run import find_run
 from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.verdict.verdict import Verdict
@@ -102,7 +103,7 @@ class Recorder:
         moved = find_run(Path.cwd(), state_dir=run.state_dir)
         if moved.project.repository.identity != run.project.repository.identity:
             raise UnusableError("Its folder is no longer in its repository.")
-        return Snapshot(moved.project, self._before.definition, load_identities(run.store), dict)
+        return Snapshot(moved.project, self._before.definition, load_identities(run.store))
 
     def _find_changes(self) -> None:
         record = self._record

@@ -16,12 +16,11 @@ from preflight_tui.common.status import Phase, Status
 from preflight_tui.common.text import listed
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Role
-from preflight_tui.reporting.report import unusable_view
 from preflight_tui.reporting.wording import how_to_resume
 from preflight_tui.state.launches import Cause, Launch
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.verdict import Item, Verdict
-from preflight_tui.verdict.view import RunView, view_of, view_with_launches
+from preflight_tui.verdict.view import RunView, unusable_view, view_of, view_with_launches
 
 _LONGEST_REASON = 500
 
@@ -39,6 +38,10 @@ class LaunchRequest(Record):
     retry: float | None = None
     """The seconds between the attempts of a held launch, if it is not to wait for the operator."""
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+
+    @property
+    def may_be_held(self) -> bool:
+        return self.wait or self.wait_timeout is not None or self.retry is not None
 
     def resolve(self, definition: Definition) -> tuple[Worker, tuple[str, ...]]:
         """The worker and its whole command line."""
@@ -132,9 +135,12 @@ class LaunchListener(Listener):
 
 
 def _way_of_failing(item: Item) -> Hashable:
-    """The files that changed while probes ran don't count, since they may be others each time."""
+    """Reasons may quote other output each time, and other files may change while probes run. So neither counts."""
     failed = [probe for _, probe in item.probes if probe.status is Status.BLOCKED]
     if item.command and failed:
         return item.label, failed[0].context, failed[0].exit_code
-    ways = ((each.kind, () if each.kind is Kind.SOURCE_CHANGED else each.subjects) for each in item.blockers)
+    ways = (
+        each.kind if each.kind is Kind.SOURCE_CHANGED else (each.kind, each.subjects, each.recovery)
+        for each in item.blockers
+    )
     return item.label, *ways

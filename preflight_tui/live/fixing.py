@@ -21,6 +21,8 @@ class Fixing(TrialListener):
         self._follower = Follower()
         self._is_cancelled = False
         self.proposal = propose(run, name, attempts.environment)
+        if not self.proposal.targets:  # an earlier release has stored the block, with no kind
+            raise UnusableError("Nothing is known yet of what might help. Press r to check again.")
         self.stage: Literal["choosing", "trying", "proven", "stopped"] = "choosing"
         self.trials: list[Trial] = []
         self.proof: Proof | None = None

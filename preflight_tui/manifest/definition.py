@@ -67,7 +67,7 @@ def read_definition(root: Path, manifest_path: str, *known: Definition) -> OnDis
     elif manifest and settings:
         more = tuple(_faulty_ids(manifest, settings, settings_path))
     if not manifest or not settings or more:
-        raise UnusableError(*problems, *more)
+        raise UnusableError(*problems, *more, file=settings_path if has_settings and not problems else manifest_path)
     contents = dict(reader.contents)
     bare = Definition(manifest_path, manifest, settings, has_settings)
     plan, plan_problems = reader.read("plan", settings.plan, parse_plan)

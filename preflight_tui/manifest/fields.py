@@ -1,7 +1,6 @@
 """What the models of an operator's files are made of: their base, the rules for a field, and the shared field types."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from json import dumps
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
+from preflight_tui.common.shell import words_in
 
 # The limits on one file, which bound the time and memory that reading it can take
 MAX_BYTES = 8 * 1024 * 1024
@@ -104,12 +104,7 @@ def _not_a_shell_line(value: object) -> object:
         return value
     if len(value) > MAX_FAULT_LENGTH:
         raise ValueError("must be a list, not a shell line. Write each word as an item.")
-    try:
-        words = shlex.split(value)
-    except ValueError:
-        words = value.split()
-    if set(value) & set("|&;<>$*"):
-        words = ["sh", "-c", value]
+    words = ["sh", "-c", value] if set(value) & set("|&;<>$*()") else words_in(value.replace("\n", " "))
     raise ValueError(f"must be a list, not a shell line. Write {dumps(words, ensure_ascii=False)}")
 
 

@@ -56,7 +56,7 @@ def is_yaml(name: str) -> bool:
 
 
 def parse_manifest(text: str, name: str) -> Manifest:
-    data, problems = parse_data(text, name)
+    data, problems = _parse_data(text, name)
     version = data.get("version") if isinstance(data, dict) else None
     if isinstance(version, int | float | str) and str(version) not in ("1", "2"):
         # Only this is reported, because the rest of such a file follows rules that this release does not know.
@@ -65,11 +65,11 @@ def parse_manifest(text: str, name: str) -> Manifest:
 
 
 def parse_settings(text: str, name: str) -> Settings:
-    return _valid(Settings, name, *parse_data(text, name))
+    return _valid(Settings, name, *_parse_data(text, name))
 
 
 def parse_export(text: str, name: str) -> Export:
-    data, problems = parse_data(text, name)
+    data, problems = _parse_data(text, name)
     version = data.get("version", 1) if isinstance(data, dict) else 1
     if str(version) not in ("1", "2"):
         fault = f"version: export manifest version {version} is not supported. Export version 1 or 2."
@@ -81,7 +81,7 @@ def parse_plan(text: str, name: str) -> dict[str, Any]:
     """Returns all of the plan's data, because the keys that Preflight does not read need approval too."""
     from preflight_tui.manifest.validation import as_json
 
-    data, problems = parse_data(text, name)
+    data, problems = _parse_data(text, name)
     try:
         plan: dict[str, Any] = as_json(data)
     except ValueError:
@@ -133,7 +133,7 @@ def _shortened(line: str) -> str:
 # From text to plain data
 
 
-def parse_data(text: str, name: str) -> tuple[Any, list[str]]:
+def _parse_data(text: str, name: str) -> tuple[Any, list[str]]:
     """Returns the file's data, and any faults that did not stop it from being read, such as repeated keys."""
     if text.lstrip().startswith("```"):
         raise UnusableError(f"{name}: starts with a Markdown fence. Remove the ``` lines.")

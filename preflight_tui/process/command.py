@@ -13,6 +13,10 @@ Sink = Callable[[bytes], object]
 """Takes a command's output, a chunk at a time."""
 
 
+def discard(chunk: bytes) -> None:
+    """The sink for output that nobody wants."""
+
+
 class Command(Record):
     argv: Sequence[str]
     folder: Path

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from preflight_tui.contracts.result_lines import NOTE, starts_with_result
+from preflight_tui.contracts.result_lines import NOTE, starts_with_collection
 
 _MOST_BYTES = 16_384
 _BLOCK_BYTES = 1 << 16
@@ -24,7 +24,7 @@ def _last_lines(log: int, count: int) -> list[bytes]:
     while end > 0 and room > 0 and len(found) < count:
         start = _start_of_line(log, end)
         size = min(end - start, room)
-        line = NOTE.encode() if starts_with_result(os.pread(log, 100, start)) else os.pread(log, size, end - size)
+        line = NOTE.encode() if starts_with_collection(os.pread(log, 100, start)) else os.pread(log, size, end - size)
         if found or line.strip():
             found.insert(0, line)
         end, room = start - 1, room - len(line) - 1

@@ -1,7 +1,6 @@
 """The JSON report. Programs read it: add fields freely, but never change or remove one."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from preflight_tui.agents.worker import Facts
@@ -41,15 +40,6 @@ def launch_report(view: RunView, cause: str | None, *, is_held: bool = False) ->
 
 def report_of_all(views: Iterable[RunView]) -> dict[str, Any]:
     return {"schema": SCHEMA, "projects": list(map(report, views))}
-
-
-def unusable_view(problems: tuple[str, ...]) -> RunView:
-    """For a request that failed before there was a run to look at."""
-    try:
-        here = Path.cwd()
-    except FileNotFoundError:  # it has been deleted
-        here = Path()
-    return RunView(here, Path(), Status.BLOCKED, errors=problems)
 
 
 def _phase(phase: PhaseView) -> dict[str, Any]:

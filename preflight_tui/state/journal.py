@@ -28,7 +28,7 @@ RAN_TO_END = Status.READY
 """How the journal stores that an attempt was neither paused nor interrupted. It is no verdict."""
 
 
-class Progress(Record):
+class PhaseProgress(Record):
     """How a phase's latest attempt went as a process."""
 
     attempt: int
@@ -39,7 +39,7 @@ class RunState(Record):
     attempt: int = 0
     started: float = 0.0
     trigger: str = ""
-    phases: dict[Phase, Progress] = {}
+    phases: dict[Phase, PhaseProgress] = {}
     results: dict[str, Result] = {}
     workers: dict[str, Facts] = {}
 
@@ -51,7 +51,7 @@ class RunState(Record):
 class Started(Record, tag_field="event", tag="started"):
     """It carries the earlier results forward, so that the newest journal alone tells the whole state."""
 
-    state: RunState = field(name="ledger")
+    state: RunState = field(name="ledger")  # this is its name in stored journals
 
 
 class Reported(Record, tag_field="event", tag="reported"):

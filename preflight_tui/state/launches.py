@@ -1,7 +1,6 @@
 """A record for each launch. Only its own process writes it; others may leave a request to cancel."""
 
 import math
-import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
@@ -10,6 +9,7 @@ from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
+from preflight_tui.process.birth import birth
 from preflight_tui.state.store import DamagedError, Store
 
 Cause = Literal["blocked", "paused", "unapproved", "invalid", "cancelled", "timeout"]
@@ -128,21 +128,6 @@ def as_it_stands(launch: Launch) -> Launch:
     if not launch.is_live or any(each.born and birth(each.pid) == each.born for each in processes):
         return launch
     return launch.but(state="ended") if launch.state == "running" else launch.but(state="refused", cause="cancelled")
-
-
-def birth(pid: int) -> str:
-    """A live process's start time, or nothing. Linux counts it from boot, so setting the clock can't move it."""
-    if sys.platform == "linux":
-        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-            return "" if fields[0] == b"Z" else fields[19].decode()
-    else:
-        import psutil
-
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            return "" if process.status() == psutil.STATUS_ZOMBIE else f"{process.create_time():.0f}"
-    return ""
 
 
 def damaged_records(store: Store, intact: Iterable[Launch]) -> list[str]:

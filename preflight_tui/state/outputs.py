@@ -12,7 +12,7 @@ from pathlib import Path
 
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
-from preflight_tui.state.launches import birth
+from preflight_tui.process.birth import birth
 from preflight_tui.state.store import Store
 from preflight_tui.workspace.identity import Identities
 from preflight_tui.workspace.project import Project

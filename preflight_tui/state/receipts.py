@@ -12,6 +12,9 @@ from preflight_tui.common.status import Status
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 
+FINGERPRINTS = "facets"
+"""The folder of the fingerprints, by the name that stored state has always had for it."""
+
 
 def save_receipt(store: Store, result: Result) -> None:
     store.write(_receipt_name(result), result)
@@ -59,7 +62,7 @@ class Fingerprint(Record):
 
 def save_fingerprint(store: Store, fingerprint: Fingerprint) -> None:
     """It is stored under its digest."""
-    path = store.folder / "facets" / fingerprint.digest
+    path = store.folder / FINGERPRINTS / fingerprint.digest
     with suppress(FileNotFoundError):
         if path.read_bytes() == fingerprint.encoded.encode():
             return
@@ -68,7 +71,7 @@ def save_fingerprint(store: Store, fingerprint: Fingerprint) -> None:
 
 def load_fingerprint(store: Store, name: str) -> Fingerprint | None:
     try:
-        encoded = (store.folder / "facets" / name).read_text()
+        encoded = (store.folder / FINGERPRINTS / name).read_text()
     except (OSError, ValueError):
         return None
     if digest(encoded) != name:

@@ -9,6 +9,8 @@ from preflight_tui.contracts.design import Provenance
 from preflight_tui.workspace.room import Room
 
 ResultKind = Literal["gate", "step", "check"]
+ADOPTED = "adopted"
+"""The summary of a step that did not run, since what it creates was already there."""
 
 
 class Probe(Record):

@@ -8,11 +8,12 @@ from pathlib import Path
 from preflight_tui.state.caches import HASHES, VALIDATED
 from preflight_tui.state.journal import RunState, attempt_folder, attempt_numbers
 from preflight_tui.state.launches import Launch, current_launches, damaged_records, log_name, read_launches
+from preflight_tui.state.receipts import FINGERPRINTS
 from preflight_tui.state.results import Result
 from preflight_tui.state.store import Store
 
 KEPT = 50
-LAUNCH_LOG_BYTES = 1 << 30
+_LAUNCH_LOG_BYTES = 1 << 30
 """The room for the logs of launches that have ended. The newest are kept."""
 
 
@@ -48,7 +49,7 @@ def prune(store: Store, state: RunState, launches: Sequence[Launch], repeats: fr
         else:
             (store.folder / "receipts" / name).unlink()
     _remove(store.folder / attempt_folder(number) for number in old)
-    _remove(store.folder / "facets" / name for name in store.names("facets") if name not in needed)
+    _remove(store.folder / FINGERPRINTS / name for name in store.names(FINGERPRINTS) if name not in needed)
 
 
 def prune_launches(store: Store, handoffs: Path) -> None:
@@ -62,7 +63,7 @@ def prune_launches(store: Store, handoffs: Path) -> None:
         _remove_launches(store, handoffs, set(over[:-KEPT]) - failures)
 
 
-def prune_launch_logs(store: Store, room: int = LAUNCH_LOG_BYTES) -> None:
+def prune_launch_logs(store: Store, room: int = _LAUNCH_LOG_BYTES) -> None:
     """The log of a failure that still stands is the last to go."""
     sizes = {}
     for path in (store.folder / "launches").glob("*.log"):
@@ -102,7 +103,7 @@ def clear(store: Store, handoffs: Path | None) -> None:
     if is_needed:  # a hand-off cites its phase receipt, and a held launch shows its results
         _remove((store.folder / "attempts").glob("*/*.log"))
     else:
-        _remove(store.folder / name for name in ("attempts", "facets"))
+        _remove(store.folder / name for name in ("attempts", FINGERPRINTS))
 
 
 def _remove(paths: Iterable[Path]) -> None:

@@ -80,7 +80,7 @@ class Lock(Record):
 
 @contextmanager
 def attempt_lock(
-    store: Store, purpose: str, gives_up: Callable[[], bool], on_wait: Callable[[str], object] = len
+    store: Store, purpose: str, gives_up: Callable[[], bool], on_wait: Callable[[str], object] = lambda holder: None
 ) -> Iterator[Lock]:
     """`on_wait` is told of each executor that has to be waited for."""
     store.create()

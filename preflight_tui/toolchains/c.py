@@ -11,20 +11,9 @@ from platformdirs import user_cache_path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
-from preflight_tui.toolchains.base import (
-    BUILD_SECONDS,
-    Binding,
-    Call,
-    DetectedProject,
-    Layout,
-    StarterCheck,
-    Toolchain,
-    files_in,
-    is_ignored,
-    project_folders,
-    reached_from,
-    text_of,
-)
+from preflight_tui.agents.rehearsal.program import text_of
+from preflight_tui.toolchains.base import BUILD_SECONDS, Binding, Call, DetectedProject, Layout, StarterCheck, Toolchain
+from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, reached_from
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.source import Source
@@ -33,6 +22,8 @@ _MAKEFILES = "GNUmakefile", "makefile", "Makefile"
 """In the order in which Make looks for them."""
 _SOURCE_ENDINGS = ".c", ".cc", ".cpp", ".cxx"
 _MARKERS = ("CMakeLists.txt", *_MAKEFILES)
+_DEEPEST_BUILD_FILE = 2
+"""Deeper build files are not read. A large project has thousands, and they seldom reach outside."""
 _NO_HEADER = r"fatal error: '?([\w./+-]+\.h\w*)(?:: No such file or directory|' file not found)"
 _RULES = (
     HintRule(
@@ -81,7 +72,7 @@ _ERROR_PATTERNS = (
 class C(Toolchain):
     @classmethod
     def neighbours(cls, source: Source) -> Iterable[Path]:
-        files = [source.top / path for path in _build_files(source) if path.count("/") <= _DEEPEST]
+        files = [source.top / path for path in _build_files(source) if path.count("/") <= _DEEPEST_BUILD_FILE]
         return reached_from(source.top, files, _source_folders, "CMakeLists.txt")
 
     def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
@@ -118,8 +109,6 @@ TOOLCHAIN = C
 # What a build reads outside the repository
 
 
-_DEEPEST = 2
-"""Deeper build files are not read. A large project has thousands, and they seldom reach outside."""
 _THIS_FOLDER = r"\$\{(?:CMAKE_CURRENT_SOURCE|CMAKE_CURRENT_LIST|CMAKE_SOURCE|PROJECT_SOURCE)_DIR\}/|\$[({]CURDIR[)}]/"
 _UP = r"(?:\./)?(?:\.\./)+\w"
 _WORD = r'"([^"\n]*)"|([^\s"():;=]+)'
@@ -174,7 +163,7 @@ def _builds_c(root: Path, path: str, files: Sequence[str]) -> bool:
 
 
 def _with_cmake(root: Path, folder: str) -> DetectedProject:
-    """The copy has no build folder, so configuring is part of the check, and not a set-up step."""
+    """The copy has no build folder, so configuring is part of the check, and not a setup step."""
     own = os.path.relpath(scratch.cache(root) / "cmake" / folder, root / folder)
     build = shlex.quote(next((name for name in _BUILD_FOLDERS if is_ignored(root / folder, f"{name}/")), own))
     argv = ["sh", "-c", f"cmake -S . -B {build} && cmake --build {build}"]

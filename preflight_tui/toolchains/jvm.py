@@ -9,28 +9,14 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace
-from preflight_tui.toolchains.base import (
-    BUILD_SECONDS,
-    Binding,
-    Call,
-    DetectedProject,
-    Layout,
-    StarterCheck,
-    Toolchain,
-    files_in,
-    home_of,
-    project_folders,
-    reached_from,
-    text_of,
-    unignored_outputs,
-)
+from preflight_tui.agents.rehearsal.program import text_of
+from preflight_tui.toolchains.base import BUILD_SECONDS, Binding, Call, DetectedProject, Layout, StarterCheck, Toolchain
+from preflight_tui.toolchains.project_files import files_in, home_of, project_folders, reached_from, unignored_outputs
 from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.source import Source
 
 _GRADLE_FILES = "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"
 _BUILD_FILES = ("pom.xml", *_GRADLE_FILES)
-
-
 # Gradle says this when it can't write to its home, and names neither the folder nor the reason.
 _GRADLE_CANNOT_START = (
     r"Could not create service of type|Failed to load native library|Could not initialize native services"
@@ -95,7 +81,7 @@ class Jvm(Toolchain):
         yield from reached_from(top, scripts, _paths_in_gradle, "settings.gradle")
 
     def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
-        """Both tools download as they build, so neither has a set-up step."""
+        """Both tools download as they build, so neither has a setup step."""
         for folder in project_folders(files, _BUILD_FILES):
             own = files_in(folder, files)
             if "pom.xml" in own and "gradlew" not in own:

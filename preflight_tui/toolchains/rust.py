@@ -16,6 +16,8 @@ from preflight_tui.toolchains.base import (
     StarterCheck,
     StarterStep,
     Toolchain,
+)
+from preflight_tui.toolchains.project_files import (
     files_in,
     home_of,
     is_ignored,

@@ -9,10 +9,10 @@ from preflight_tui.common.status import PHASES, Phase, Status, overall
 from preflight_tui.contracts.design import is_visual
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.state.journal import phase_receipt_name
+from preflight_tui.state.journal import RAN_TO_END, phase_receipt_name
 from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Result, ResultKind, result_key
-from preflight_tui.verdict.snapshot import Change
+from preflight_tui.verdict.snapshot import BindingChange
 from preflight_tui.verdict.verdict import (
     AGENT_GATE,
     DESIGN_READS_GATE,
@@ -62,7 +62,7 @@ def _judge_phase(evidence: Evidence, phase: Phase, scope: Scope | None) -> Phase
     shared = (*maker.review_gates(), *maker.file_gates(), *maker.steps())
     items = (*shared, *maker.worker_gates(workers), *maker.checks(workers))
     progress, receipt = evidence.state.phases.get(phase), None
-    if progress and progress.status is Status.READY:
+    if progress and progress.status is RAN_TO_END:
         receipt = evidence.run.store.folder / phase_receipt_name(progress.attempt, phase)
     own_status = maker.after_resume(progress.status) if progress else Status.PENDING
     status = _unless_paused(overall([own_status, *(item.status for item in items)]), evidence)
@@ -143,7 +143,7 @@ class PhaseItems(Record):
     def _item(self, kind: ResultKind, name: str, workers: Sequence[Worker] = (), check: Check | None = None) -> Item:
         results: list[Result] = []
         statuses: list[Status] = []
-        changed: dict[Change, None] = {}
+        changed: dict[BindingChange, None] = {}
         for worker_id in [worker.id for worker in workers] or [""]:
             result = self._result(kind, name, worker_id)
             if not result:

@@ -17,12 +17,12 @@ from preflight_tui.state.secret_marks import SecretMarks
 from preflight_tui.verdict.judge import judge_run
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.snapshot import Change, Snapshot
+from preflight_tui.verdict.snapshot import BindingChange, Snapshot
 from preflight_tui.verdict.steps import StepStatus, step_status
 from preflight_tui.verdict.verdict import Evidence
 from preflight_tui.verdict.view import PhaseView, RunView, view_of
 
-_NOT_COMPARED = Change("", "not yet compared with the files")
+_NOT_COMPARED = BindingChange("", "not yet compared with the files")
 
 
 def gather_evidence(
@@ -36,11 +36,11 @@ def gather_evidence(
         step = next(step for step in snapshot.definition.settings.setup if step.id == step_id)
         return step_status(step, snapshot, run.step_store.read())
 
-    def changes_since(result: Result) -> list[Change]:
+    def changes_since(result: Result) -> list[BindingChange]:
         if state.is_open and result.attempt == state.attempt:
             return []  # the result is newer than the snapshot, and its executor is watching for changes
         if result.kind == "step":
-            changes = [Change("step", text) for text in status_of(result.name).changes_since(result)]
+            changes = [BindingChange("step", text) for text in status_of(result.name).changes_since(result)]
         else:
             changes = snapshot.changes_since(result, run.store, ignoring)
         return [change.but(text=marks.masked(change.text), names=marks.masked(change.names)) for change in changes]
@@ -77,7 +77,8 @@ class Observer:
             return view_of(judge_run(self.evidence(look_again=look_again)))
         except (UnusableError, OSError) as error:
             run, launches = self._run, launches_if_readable(self._run.launch_store)  # one may have broken the files
-            return RunView(run.root, run.store.folder, Status.BLOCKED, errors=problems_of(error), launches=launches)
+            view = RunView(run.root, run.store.folder, Status.BLOCKED, errors=problems_of(error), launches=launches)
+            return view.but(faulty_file=error.file) if isinstance(error, UnusableError) else view
 
     @property
     def snapshot(self) -> Snapshot | None:
@@ -98,13 +99,13 @@ class Comparison(Record):
     """
 
     definition: Definition | None = None
-    changes: Mapping[Hashable, Sequence[Change]] = {}
+    changes: Mapping[Hashable, Sequence[BindingChange]] = {}
 
 
 def compare(evidence: Evidence) -> Comparison:
-    changes: dict[Hashable, Sequence[Change]] = {}
+    changes: dict[Hashable, Sequence[BindingChange]] = {}
 
-    def noting(result: Result) -> Sequence[Change]:
+    def noting(result: Result) -> Sequence[BindingChange]:
         found = evidence.changes_since(result)
         if not (evidence.state.is_open and result.attempt == evidence.state.attempt):  # those are taken on trust
             changes[_identity(result)] = found
@@ -122,7 +123,7 @@ def view_by(comparison: Comparison, run: Run, state: RunState) -> RunView:
     reviewed = review(run)
     changes = comparison.changes if comparison.definition == reviewed.definition else {}
 
-    def changes_since(result: Result) -> Sequence[Change]:
+    def changes_since(result: Result) -> Sequence[BindingChange]:
         return changes.get(_identity(result), (_NOT_COMPARED,))
 
     launches = read_launches(run.launch_store)

@@ -69,8 +69,8 @@ class Review(Record):
         return [change for change in self.changes if _gate_of(change) == gate]
 
     def _unapproved(self, document: str) -> str:
-        places = [change.place or "the whole" for change in self.changes if change.document == document]
-        detail = "" if "the whole" in places else f": {listed(places)}"
+        places = [change.place for change in self.changes if change.document == document]
+        detail = f": {listed(places)}" if all(places) else ""
         return f"a change to the {document} is not approved{detail}"
 
     def plan_faults(self, phase: Phase) -> tuple[Blocker, ...]:

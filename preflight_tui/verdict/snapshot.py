@@ -52,7 +52,7 @@ MAY_CHANGE_DURING_PROBES = ("Git index", ROOM)
 _KNOWN_ONLY_TO_EXECUTOR = ("environment", "worker")
 
 
-class Change(Record):
+class BindingChange(Record):
     """How something that a result depends on differs from what it was."""
 
     binding: str
@@ -70,7 +70,7 @@ class Snapshot:
         project: Project,
         definition: Definition,
         identities: Identities,
-        outputs: Callable[[], dict[str, str]],
+        outputs: Callable[[], dict[str, str]] = dict,
     ) -> None:
         """`outputs` gives the files that Preflight's own output goes to, with what others had put in them."""
         self.project, self.definition = project, definition
@@ -151,7 +151,7 @@ class Snapshot:
         own = {"check": self.of_check(check.id), "source": self._source_of(check.id)}
         return own | {name: self.named(name) for name in names}
 
-    def changes_since(self, result: Result, store: Store, ignoring: Collection[str] = ()) -> list[Change]:
+    def changes_since(self, result: Result, store: Store, ignoring: Collection[str] = ()) -> list[BindingChange]:
         """How the result's bindings differ from what is there now. The caller's environment plays no part."""
         changes = (
             self._change(name, digest, result.name if self._is_own(name, result.name) else "", store)
@@ -159,14 +159,17 @@ class Snapshot:
             if name not in _KNOWN_ONLY_TO_EXECUTOR and name not in ignoring
         )
         needed = () if ROOM in ignoring else result.room
-        return [*filter(None, changes), *(Change(ROOM, room.shortage) for room in needed if not self._is_free(room))]
+        return [
+            *filter(None, changes),
+            *(BindingChange(ROOM, room.shortage) for room in needed if not self._is_free(room)),
+        ]
 
     def _is_own(self, name: str, check_id: str) -> bool:
         """Whether that binding is particular to the check. A change to any other is worked out once for all checks."""
         return name == "check" or (name == "source" and self._patterns(check_id) is not None)
 
     @remembered
-    def _change(self, name: str, old_digest: str, check_id: str, store: Store) -> Change | None:
+    def _change(self, name: str, old_digest: str, check_id: str, store: Store) -> BindingChange | None:
         now: Fingerprint | None
         if name == "check":
             now = self.of_check(check_id)
@@ -330,11 +333,11 @@ def _design(definition: Definition) -> Fingerprint:
     )
 
 
-def describe_change(name: str, old: Fingerprint | None, new: Fingerprint | None, project: Project) -> Change:
+def describe_change(name: str, old: Fingerprint | None, new: Fingerprint | None, project: Project) -> BindingChange:
     if not old or not new or name == "helpers":  # other helpers mean another release, or another installation
-        return Change(name, f"{name} changed")
+        return BindingChange(name, f"{name} changed")
     if name == "source" and (old.kind, old.paths) != (new.kind, new.paths):
-        return Change("check", "check changed: paths")  # the two hold different files, whatever became of those
+        return BindingChange("check", "check changed: paths")  # the two hold different files, whatever became of those
     paths = differing(old.entries, new.entries)
     if name == "source" and project.prefix:
         paths = [os.path.relpath(path, project.prefix) for path in paths]
@@ -346,4 +349,4 @@ def describe_change(name: str, old: Fingerprint | None, new: Fingerprint | None,
         for folder in {*old.paths, *new.paths}:
             paths = [path.removeprefix(f"{folder}/") for path in paths]
     names = listed([path.removeprefix(f"{project.root}/") for path in paths])
-    return Change(name, f"{name} changed: {names}" if paths else f"{name} changed", names)
+    return BindingChange(name, f"{name} changed: {names}" if paths else f"{name} changed", names)

@@ -17,7 +17,7 @@ from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Probe, Result
 from preflight_tui.verdict.review import Review
 from preflight_tui.verdict.run import Run
-from preflight_tui.verdict.snapshot import Change
+from preflight_tui.verdict.snapshot import BindingChange
 
 AGENT_GATE = "agent"
 WORKER_GATE = "worker"
@@ -51,7 +51,7 @@ class Evidence(Record):
     review: Review
     paused_in: Path | None
     launches: Sequence[Launch]
-    changes_since: Callable[[Result], Sequence[Change]]
+    changes_since: Callable[[Result], Sequence[BindingChange]]
     """Says which of a result's bindings are no longer as they were."""
     digest_of: Callable[[str], str]
     """Gives the present digest of a binding that follows from the project alone."""
@@ -65,7 +65,7 @@ class Item(Record):
     phase: Phase
     status: Status
     results: tuple[Result, ...] = ()
-    changes: tuple[Change, ...] = ()
+    changes: tuple[BindingChange, ...] = ()
     """The bindings that have changed since the results were reached."""
     check: Check | None = None
     launch: Launch | None = None

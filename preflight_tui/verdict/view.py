@@ -47,6 +47,8 @@ class RunView(Record):
     review: Review | None = None
     errors: tuple[str, ...] = ()
     """Why the manifest or the settings can't be used."""
+    faulty_file: str | None = None
+    """The file that the first of those is about."""
     paused_in: Path | None = None
     attempt: int = 0
     is_running: bool = False
@@ -148,3 +150,12 @@ def _staled_by(phase: PhaseVerdict, evidence: Evidence) -> Launch | None:
     held_at_start = all(result.attempt >= admitted_in or result.bindings.get("source") == before for result in results)
     is_as_left = bool(left) and all(evidence.digest_of(name) == digest for name, digest in left.items())
     return launch if held_at_start and (launch.state == "running" or is_as_left) else None
+
+
+def unusable_view(problems: tuple[str, ...]) -> RunView:
+    """For a request that failed before there was a run to look at."""
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:  # it has been deleted
+        here = Path()
+    return RunView(here, Path(), Status.BLOCKED, errors=problems)

@@ -53,3 +53,12 @@ def test_a_missing_program_supplies_no_credential(agents, line):
     assert prober(agents, line, probe="rehearsal").launch_traits()["credential"] == "missing"
     agents.write(agents.home / "token", "#!/bin/sh\n", 0o755)
     assert prober(agents, line, probe="rehearsal").launch_traits()["credential"] == "found"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["function f { . ~/.a; }", "if [[ -f ~/.a ]] { source ~/.a }", "if [[ -f ~/.a ]] then source ~/.a; fi"],
+)
+def test_a_file_that_is_sourced_after_a_keyword_is_found(tmp_path, line):
+    (tmp_path / ".zshrc").write_text(line)
+    assert sourced_by([str(tmp_path / ".zshrc")], {"HOME": str(tmp_path)}) == [str(tmp_path / ".a")]

@@ -33,6 +33,7 @@ def test_a_line_is_split_into_words_and_operators(line, words):
         ("""a 'b; $(c)' "d | e" f\\;""", ["""a 'b; $(c)' "d | e" f\\;"""]),
         ('a "$(b | c)"', ['a "$(b | c)"', "b", "c"]),
         ("if ! a; then (b); fi; for x in 1; do done-list; done", ["a", "b", "done-list"]),
+        ("for x in $(ls); do c; done", ["ls", "c"]),
         ("a # b; c", ["a"]),
     ],
 )

@@ -10,6 +10,7 @@ from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.codex.config import TRUST_FIX, CodexConfig
 from preflight_tui.agents.grants import adding, git_grant, replacing
+from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.common.blockers import Blocker, Kind
@@ -19,7 +20,6 @@ from preflight_tui.manifest.settings import Role
 # Refusals
 
 
-USE_HELPER = "Or set `probe: helper` on the role."
 OUTPUT = "\nOutput:\n"
 """In an answer, this parts Codex's own words from the command's."""
 
@@ -144,10 +144,10 @@ HINT_RULES = (
         _is_lost,
     ),
     HintRule(
-        r"(?m)^bwrap:",
+        r"bwrap: ",
         "Codex can't make its sandbox here, usually because user namespaces are off.",
         "Allow unprivileged user namespaces, or in a container relax its seccomp and AppArmor profiles.",
-        lambda failure, _: failure.is_of(Kind.SANDBOX_FAILED),
+        lambda failure, _: failure.is_of(Kind.SANDBOX_FAILED, Kind.READ_REFUSED),
     ),
     HintRule(
         rf"{_READ_ONLY}|No usable temporary directory",

@@ -20,7 +20,7 @@ from preflight_tui.agents.codex.config import (
 )
 from preflight_tui.agents.codex.login import credentials
 from preflight_tui.agents.codex.rules import require_allowed
-from preflight_tui.agents.rehearsal.program import Ended, helper_program
+from preflight_tui.agents.rehearsal.program import FinishedRun, helper_program
 from preflight_tui.agents.worker import require_fit_for_helper
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import BlockedError, Kind
@@ -129,7 +129,7 @@ def _in_login_shell(script: str, config: CodexConfig) -> list[str]:
     return ["/bin/sh", "-c", 'exec "$@" 7>&1 8<&0 >&2 </dev/null', "preflight", shell, flags, "; ".join(steps), script]
 
 
-def _require_sandbox_command(usage: Ended) -> None:
+def _require_sandbox_command(usage: FinishedRun) -> None:
     if usage.exit.code != 0:
         raise _did_not_start(f"{usage.errors}{usage.output}".encode())
     # An old release has a subcommand for each platform, or no such command at all.
@@ -141,7 +141,7 @@ def _require_sandbox_command(usage: Ended) -> None:
         )
 
 
-def _require_accepted(parsing: Ended) -> None:
+def _require_accepted(parsing: FinishedRun) -> None:
     if parsing.exit.code == _USAGE_ERROR:
         raise BlockedError(
             Kind.BAD_LAUNCH_COMMAND,

@@ -59,7 +59,7 @@ def without_login(home: Path, url: str) -> dict[str, str | None]:
 def with_dotenv(home: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Codex lays the `.env` file of its home over its environment, but for the names that start with CODEX_."""
     try:
-        assigned = dotenv_variables((home / ".env").read_text("utf-8-sig", errors="replace"))
+        assigned = dotenv_variables((home / ".env").read_text("utf-8-sig", errors="replace"), is_node=False)
     except OSError:
         assigned = {}
     return {**environment, **{name: value for name, value in assigned.items() if not name.startswith("CODEX_")}}

@@ -11,11 +11,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.codex.advice import USE_HELPER
 from preflight_tui.agents.codex.config import SYSTEM, THREAD_COMMANDS, CodexConfig, login_shell
 from preflight_tui.agents.codex.login import WORKLOAD_IDENTITY, with_dotenv
 from preflight_tui.agents.config_files import read_layer
 from preflight_tui.agents.rehearsal.hooks import Hook
+from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import BlockedError, Kind

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.codex.advice import OUTPUT, USE_HELPER, refused_command, refused_edit
+from preflight_tui.agents.codex.advice import OUTPUT, refused_command, refused_edit
 from preflight_tui.agents.codex.config import OLDEST_RELEASE, CodexConfig
 from preflight_tui.agents.codex.redirect import (
     IN_A_TOOL_CALL,
@@ -23,6 +23,7 @@ from preflight_tui.agents.codex.redirect import (
 )
 from preflight_tui.agents.rehearsal.endpoint import PROMPT
 from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, Start
+from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.script import IMAGE_SUFFIXES, Script
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Request, Responses, ToolCall

@@ -186,7 +186,7 @@ class Shell:
     def expect(self, line: str) -> None:
         """Copilot CLI spells a lone command anew if its program is a path: resolved, and with every word quoted."""
         spellings = [line]
-        program, *arguments = words_in(line) or [""]
+        program, *arguments = words_in(line.strip()) or [""]
         if "/" in program:
             words = [os.path.realpath(self._root / program), *arguments]
             for quote in (r"'\''", "'\"'\"'"):

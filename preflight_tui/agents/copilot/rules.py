@@ -52,9 +52,8 @@ def fits_in_rule(name: str) -> bool:
 
 def _flags_for(job: Job, root: Path) -> Iterator[Option]:
     """What `init` writes for a job, without asking Copilot CLI."""
-    is_line = len(job.argv) == 3 and list(job.argv[:2]) == ["sh", "-c"]
     line = command_line(job, root)
-    for command in commands_in(line) if is_line else [line]:
+    for command in commands_in(line) if job.is_shell_line else [line]:
         words = (token.text for token in tokens_in(command))
         program, subcommand, *_ = [*dropwhile(lambda word: re.match(r"\w+=", word), words), "", ""]
         name = program

@@ -150,6 +150,5 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _assignments(path: Path) -> dict[str, str]:
-    """Gemini CLI also takes `NAME: value`."""
     text = path.read_text(errors="replace") if os.path.isfile(path) and os.access(path, os.R_OK) else ""
-    return dotenv_variables(re.sub(r"(?m)^([ \t]*[\w.-]+): ", r"\1=", text))
+    return dotenv_variables(text, is_node=True)

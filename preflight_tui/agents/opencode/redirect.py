@@ -16,12 +16,11 @@ from urllib.parse import unquote, urlencode
 
 from preflight_tui.agents.opencode.config import INLINE, OpenCodeConfig
 from preflight_tui.agents.rehearsal.program import Start
+from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.nested import dig, merged
-
-USE_HELPER = "Or set `probe: helper` on the role."
 
 _SHELL = """\
 #!/bin/sh
@@ -32,8 +31,6 @@ if [ "$1" = -c ]; then
 fi
 exec {shell} "$@"
 """
-
-
 _HOST = "127.0.0.1"
 
 

@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 from preflight_tui.agents.opencode.advice import BINARY_FAULT, BY_RULE, IS_BINARY, refused, text_fault
 from preflight_tui.agents.opencode.config import OpenCodeConfig, servers_in
 from preflight_tui.agents.opencode.login import Logins
-from preflight_tui.agents.opencode.redirect import USE_HELPER, Plugins, Redirect, Server, serving
+from preflight_tui.agents.opencode.redirect import Plugins, Redirect, Server, serving
 from preflight_tui.agents.opencode.rules import Policy, require_named_agent
 from preflight_tui.agents.rehearsal.endpoint import PROMPT
 from preflight_tui.agents.rehearsal.program import Start
+from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Chat, Request, ToolCall

@@ -27,6 +27,7 @@ from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain, shown
+from preflight_tui.common.waiting import never
 from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.process.command import Exit
 from preflight_tui.process.redaction import Redactor
@@ -54,7 +55,7 @@ class Start(Record):
     """Those of `variables` that the agent keeps from its commands in any case. A probe does not get them back."""
 
 
-class Ended(Record):
+class FinishedRun(Record):
     """A run of the agent that is over."""
 
     exit: Exit
@@ -174,9 +175,9 @@ class AgentProgram:
         seconds: float = 0,
         *,
         streams: Path | None = None,
-        is_unwanted: Callable[[], bool] = bool,
+        is_unwanted: Callable[[], bool] = never,
         must_be_killed: bool = False,
-    ) -> Ended:
+    ) -> FinishedRun:
         """Run the agent to its end. `streams` is a new folder, in which `output` and `errors` grow meanwhile."""
         streams = streams or self.folder / token()
         files = given, output, errors = streams / "input", streams / "output", streams / "errors"
@@ -185,14 +186,14 @@ class AgentProgram:
         with self._is_running:
             argv, seconds = [*self.words, *start.arguments], seconds or PATIENCE_SECONDS
             ending = self._stand_in.run(argv, environment, files, seconds, is_unwanted, must_be_killed)
-        return Ended(ending, text_of(output), text_of(errors))
+        return FinishedRun(ending, text_of(output), text_of(errors))
 
     def variables_of(self, start: Start) -> Changes:
         """Hooks are told that this is a rehearsal, no key is real, and no proxy sees the requests to the endpoint."""
         ours = {"PREFLIGHT_REHEARSAL": "1", **without_proxy_for_loopback(self.environment)}
         return {**self._for_other_agents, **ours, **self._made_up(self._credentials.keys), **start.variables}
 
-    def run_without_login(self, arguments: Sequence[str], seconds: float = 0) -> Ended:
+    def run_without_login(self, arguments: Sequence[str], seconds: float = 0) -> FinishedRun:
         """For a question that needs none of the operator's configuration, such as the help text."""
         return self.run(Start(arguments, self._without_login(self._worker.provider)), seconds)
 

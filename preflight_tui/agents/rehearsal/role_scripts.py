@@ -19,6 +19,7 @@ QUESTIONS = ("--version", "-v", "-V", "--help", "-h")
 """With only one of these, an agent does no work."""
 ELSEWHERE = ("docker", "podman", "devcontainer", "kubectl", "ssh", "sudo", "doas", "su", "runuser", "systemd-run")
 """Programs that start a command where a rehearsal's variables don't reach, and where it may have a login."""
+USE_HELPER = "Or set `probe: helper` on the role."
 USE_RUNNER = "Or give the checks `execution: runner`, and leave out the role's `edits`."
 _SHELLS = ("sh", "bash", "dash", "zsh")
 # These two are first on a script's PATH. A script has no login there, so its test or upkeep of one is passed over.
@@ -108,7 +109,8 @@ class RoleScript:
         """The tokens of each, from the agent's name on."""
         tokens = tokens_in(self._text, splits_substitutions=True)
         for index, token in enumerate(tokens):
-            if os.path.basename(unquoted(token.text)) == self._agent:
+            has_arguments = self._text.startswith((" ", "\t"), token.end)
+            if has_arguments and re.fullmatch(rf"(?:\S*/)?{self._agent}", unquoted(token.text)):
                 yield list(takewhile(lambda each: each.text not in (";", "\n"), tokens[index:]))
 
     def _expanded(self, word: str, environment: Mapping[str, str]) -> str:

@@ -12,7 +12,7 @@ from preflight_tui.agents.rehearsal.wires import Answer, Request, ToolCall, Wire
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.text import excerpt, quoted
-from preflight_tui.process.command import Exit, Sink
+from preflight_tui.process.command import Exit, Sink, discard
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _RUN_IT = "Take `reuse: true` off the check, so that it is run and not only asked for."
@@ -111,7 +111,7 @@ class Script(ABC):
         """Ask for the job as `probe` does, but have the shell end before the command begins."""
         self._require_interception(job)
         line = self.typed(job)
-        watch, answer = self._send(line, line, job, len, is_run=False)
+        watch, answer = self._send(line, line, job, discard, is_run=False)
         if self._ending(line, watch, answer, sink).code != 0:
             raise BlockedError(Kind.SHELL_FAILED, f"{self._title}'s shell failed before the command began", _RUN_IT)
 
@@ -129,7 +129,7 @@ class Script(ABC):
         """A harmless line is sent while another is expected, as when a hook has rewritten it. It must not run."""
         if self._has_intercepted:
             return
-        watch, answer = self._send(self.harmless_line, token(), job, len, is_run=False)
+        watch, answer = self._send(self.harmless_line, token(), job, discard, is_run=False)
         if watch.other_line(answer.text) is None:
             raise BlockedError(
                 Kind.CANNOT_PROBE,

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from preflight_tui.agents.base import Invocation, load_agent
 from preflight_tui.agents.rehearsal.endpoint import BrokenError, Conversation, Endpoint
 from preflight_tui.agents.rehearsal.hooks import HookFilter
-from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, AgentProgram, Ended, Start, text_of
+from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, AgentProgram, FinishedRun, Start, text_of
 from preflight_tui.agents.rehearsal.relay import Relay, restoring
 from preflight_tui.agents.rehearsal.wires import Answer, Request, ToolCall
 from preflight_tui.common.blockers import BlockedError, Kind
@@ -71,7 +71,7 @@ class Session:
 
         self.restore = self._restoring(start)
         with ThreadPoolExecutor(1) as pool:
-            self._run: Future[Ended] = pool.submit(
+            self._run: Future[FinishedRun] = pool.submit(
                 self._program.run,
                 start,
                 math.inf,
@@ -94,7 +94,7 @@ class Session:
                     wait([self._run])
                     self._conversation.end()
 
-    def consult(self, start: Start) -> Ended:
+    def consult(self, start: Start) -> FinishedRun:
         """Run the agent to its end, for something that needs no model. It must be given no prompt."""
         return self._program.run(start)
 
@@ -176,7 +176,7 @@ class Session:
             quoted=excerpt(words),
         )
 
-    def did_not_start(self, ended: Ended) -> BlockedError:
+    def did_not_start(self, ended: FinishedRun) -> BlockedError:
         """An error for an agent that refuses its flags or its configuration, as it would in the launch."""
         words = self.agent.start_failure(f"{ended.output}\n{ended.errors}")
         if ended.exit.timed_out:

@@ -20,7 +20,8 @@ import psutil
 from preflight_tui.common.files import token, write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import plain
-from preflight_tui.process.command import Command, Exit
+from preflight_tui.common.waiting import never
+from preflight_tui.process.command import Command, Exit, discard
 from preflight_tui.process.marked_tree import MarkedTree
 from preflight_tui.process.supervisor import Output, Supervisor
 
@@ -76,13 +77,13 @@ class StandIn:
         write_atomically(self._folder / "input", given.encode())
         with (
             closing(Output(self._folder / "replies", self._received.extend)) as self._replies,
-            closing(Output(self._folder / "requests", len)) as self._requests,
+            closing(Output(self._folder / "requests", discard)) as self._requests,
             (self._folder / "input").open("rb") as stdin,
             tempfile.TemporaryFile() as self._printed,
             ThreadPoolExecutor(1) as pool,
         ):
             command = Command(argv, root, environment, math.inf, self._printed, self._printed, stdin=stdin)
-            self._run = pool.submit(self._supervisor.run, command.but(is_unwanted=lambda: is_over), len)
+            self._run = pool.submit(self._supervisor.run, command.but(is_unwanted=lambda: is_over), discard)
             self._run.add_done_callback(lambda _: os.write(self._replies.writer, b"\n"))
             try:
                 yield
@@ -100,7 +101,7 @@ class StandIn:
         size = os.fstat(self._printed.fileno()).st_size
         return plain(os.pread(self._printed.fileno(), 1 << 16, max(size - (1 << 16), 0)).decode(errors="replace"))
 
-    def await_arrival(self, seconds: float, is_futile: Callable[[], bool] = bool) -> Arrival | None:
+    def await_arrival(self, seconds: float, is_futile: Callable[[], bool] = never) -> Arrival | None:
         """It is None if the command ended first, the time ran out, or `is_futile` came true."""
         if not self._await_reply(seconds, is_futile):
             return None
@@ -148,7 +149,7 @@ class StandIn:
             if must_be_killed:
                 _kill(tree.members())
             tree.end(None)
-            if self._await_reply(0.1, bool) or self.ending:
+            if self._await_reply(0.1, never) or self.ending:
                 break
         return Exit(timed_out=True)
 

@@ -9,13 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from preflight_tui.agents.rehearsal.program import text_of
 from preflight_tui.common.record import Record
-from preflight_tui.toolchains.base import (
-    files_in,
-    reached_from,
-    text_of,
-    texts_in,
-)
+from preflight_tui.toolchains.project_files import files_in, reached_from, texts_in
 from preflight_tui.workspace.source import Source
 
 
@@ -127,7 +123,7 @@ NPM = Manager(
     add_for_development="npm install --save-dev",
     run_program="npx --offline --no-install",
 )
-PNPM = Manager(
+_PNPM = Manager(
     name="pnpm",
     title="pnpm",
     install="pnpm install",
@@ -138,7 +134,7 @@ PNPM = Manager(
     node="pnpm exec node",
     env={"pnpm_config_verify_deps_before_run": "error"},
 )
-YARN_1 = Manager(
+_YARN_1 = Manager(
     name="yarn",
     title="Yarn 1",
     install="yarn install --check-files",
@@ -147,17 +143,17 @@ YARN_1 = Manager(
     add_for_development="yarn add --dev",
     run_program="yarn exec --",
 )
-YARN = YARN_1.but(
+_YARN = _YARN_1.but(
     title="Yarn",
     install="yarn install",
     locked_install="yarn install --immutable",
     run_program="yarn exec",
     run_top_program="yarn run --top-level --binaries-only",
 )
-YARN_PLUG_AND_PLAY = YARN.but(title="Yarn Plug'n'Play", node="yarn node", creates=".pnp.cjs")
+YARN_PLUG_AND_PLAY = _YARN.but(title="Yarn Plug'n'Play", node="yarn node", creates=".pnp.cjs")
 _SIGNS = {
-    "pnpm": (*PNPM.lock_files, "pnpm-workspace.yaml"),
-    "yarn": (*YARN.lock_files, ".yarnrc.yml"),
+    "pnpm": (*_PNPM.lock_files, "pnpm-workspace.yaml"),
+    "yarn": (*_YARN.lock_files, ".yarnrc.yml"),
     "npm": NPM.lock_files,
 }
 
@@ -168,15 +164,15 @@ def manager_in(folder: Path) -> Manager | None:
     if name not in _SIGNS:
         name = next((each for each, signs in _SIGNS.items() if any((folder / sign).is_file() for sign in signs)), "")
         version = ""
-    return _yarn_in(folder, version) if name == "yarn" else {"npm": NPM, "pnpm": PNPM}.get(name)
+    return _yarn_in(folder, version) if name == "yarn" else {"npm": NPM, "pnpm": _PNPM}.get(name)
 
 
 def _yarn_in(folder: Path, version: str) -> Manager:
     lock = text_of(folder / "yarn.lock")
     if version.startswith("1.") or (not version and lock and "\n__metadata:" not in lock):
-        return YARN_1
+        return _YARN_1
     has_folders = re.search(r"""(?m)^nodeLinker: *["']?(?:node-modules|pnpm)""", text_of(folder / ".yarnrc.yml"))
-    return YARN if has_folders else YARN_PLUG_AND_PLAY
+    return _YARN if has_folders else YARN_PLUG_AND_PLAY
 
 
 # Packages that are named by their paths

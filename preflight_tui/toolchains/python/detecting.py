@@ -9,17 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from preflight_tui.agents.rehearsal.program import text_of
 from preflight_tui.common.nested import dig
-from preflight_tui.toolchains.base import (
-    DetectedProject,
-    StarterCheck,
-    StarterStep,
-    files_in,
-    is_ignored,
-    project_folders,
-    text_of,
-    toml_of,
-)
+from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep
+from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, toml_of
 from preflight_tui.toolchains.python.project import (
     MARKERS,
     Manager,
@@ -155,7 +148,7 @@ def _discovery(root: Path, tests: list[str]) -> list[str]:
     return ["--discover", folder, "--pattern", pattern, *(["--top-level", top] if top != folder else [])]
 
 
-# The set-up step
+# The setup step
 
 
 _FOR_TESTS = "test", "tests", "testing", "dev"
