@@ -11,9 +11,8 @@ from platformdirs import user_cache_path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
-from preflight_tui.agents.rehearsal.program import text_of
 from preflight_tui.toolchains.base import BUILD_SECONDS, Binding, Call, DetectedProject, Layout, StarterCheck, Toolchain
-from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, reached_from
+from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, reached_from, text_of
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.source import Source

@@ -10,7 +10,6 @@ from platformdirs import user_cache_path, user_config_path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace
-from preflight_tui.agents.rehearsal.program import text_of
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -21,7 +20,7 @@ from preflight_tui.toolchains.base import (
     StarterStep,
     Toolchain,
 )
-from preflight_tui.toolchains.project_files import files_in, home_of, project_folders, reached_from
+from preflight_tui.toolchains.project_files import files_in, home_of, project_folders, reached_from, text_of
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables, resolve
 from preflight_tui.workspace.source import Source

@@ -186,7 +186,7 @@ class AgentProgram:
         with self._is_running:
             argv, seconds = [*self.words, *start.arguments], seconds or PATIENCE_SECONDS
             ending = self._stand_in.run(argv, environment, files, seconds, is_unwanted, must_be_killed)
-        return FinishedRun(ending, text_of(output), text_of(errors))
+        return FinishedRun(ending, stream_text(output), stream_text(errors))
 
     def variables_of(self, start: Start) -> Changes:
         """Hooks are told that this is a rehearsal, no key is real, and no proxy sees the requests to the endpoint."""
@@ -317,7 +317,7 @@ def without_proxy_for_loopback(environment: Mapping[str, str]) -> dict[str, str]
     return {"NO_PROXY": direct, "no_proxy": direct}
 
 
-def text_of(path: Path) -> str:
+def stream_text(path: Path) -> str:
     """What a run of the agent has written to one of its streams."""
     return plain(path.read_bytes().decode(errors="replace")) if path.exists() else ""
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from preflight_tui.agents.base import Invocation, load_agent
 from preflight_tui.agents.rehearsal.endpoint import BrokenError, Conversation, Endpoint
 from preflight_tui.agents.rehearsal.hooks import HookFilter
-from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, AgentProgram, FinishedRun, Start, text_of
+from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, AgentProgram, FinishedRun, Start, stream_text
 from preflight_tui.agents.rehearsal.relay import Relay, restoring
 from preflight_tui.agents.rehearsal.wires import Answer, Request, ToolCall
 from preflight_tui.common.blockers import BlockedError, Kind
@@ -104,7 +104,7 @@ class Session:
         streams, is_unwanted = self.folder / token(), threading.Event()
 
         def has_begun() -> bool:
-            return sign in text_of(streams / "output") + text_of(streams / "errors")
+            return sign in stream_text(streams / "output") + stream_text(streams / "errors")
 
         with ThreadPoolExecutor(1) as pool:
             run = pool.submit(self._program.run, start, streams=streams, is_unwanted=is_unwanted.is_set)
@@ -119,7 +119,7 @@ class Session:
 
     def errors(self) -> str:
         """What the running agent has written to its standard error so far."""
-        return text_of(self._streams / "errors")
+        return stream_text(self._streams / "errors")
 
     def hooks_run(self) -> list[str]:
         """The hooks that the filter has let through so far, and those that the role accepts."""

@@ -9,10 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.rehearsal.program import text_of
 from preflight_tui.common.nested import dig
 from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep
-from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, toml_of
+from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, text_of, toml_of
 from preflight_tui.toolchains.python.project import (
     MARKERS,
     Manager,
