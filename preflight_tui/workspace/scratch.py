@@ -15,8 +15,8 @@ NAME = ".preflight"
 
 # Only folders are unlocked, as a file may be a hard link to one elsewhere.
 _REMOVE = r'rm -rf "$0" || { find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"; }'
-# A large copy goes in half the time if several processes take its inner folders. `find` follows no symlink.
-_REMOVE_SIDE_BY_SIDE = 'find "$0" -mindepth 3 -maxdepth 3 -type d -print0 | xargs -0 -n 32 -P 4 rm -rf --; '
+# A large copy goes in half the time if two processes share its inner folders. `find` follows no symlink.
+_REMOVE_SIDE_BY_SIDE = 'find "$0" -mindepth 3 -maxdepth 3 -type d -print0 | xargs -0 -n 100 -P 2 rm -rf --; '
 
 
 def prepare(root: Path) -> Path:

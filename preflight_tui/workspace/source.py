@@ -64,7 +64,7 @@ class Source(Record):
 
     def packages(self, package_folders: Sequence[str]) -> list[str]:
         """The folders and files with those names that are not source, and the symlinks to such folders."""
-        top = self.top
+        top = str(self.top)
         names = (*package_folders, _VENDOR)
         candidates = (f"{folder}/{name}".lstrip("/") for folder in self.folders for name in names)
         return _outermost({path for path in candidates if os.access(f"{top}/{path}", os.F_OK) and self._lacks(path)})
@@ -206,7 +206,7 @@ def is_below(path: str, folders: Container[str]) -> bool:
 
 def differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """The names that were added, removed or changed."""
-    return [] if old == new else sorted({name for name, _ in old.items() ^ new.items()})
+    return [] if old is new or old == new else sorted({name for name, _ in old.items() ^ new.items()})
 
 
 def within(prefix: str, paths: Iterable[str]) -> list[str]:

@@ -111,7 +111,7 @@ _PROJECT_FOLDER = r"\{root:uri\}|file:///\$\{PROJECT_ROOT\}"
 
 def neighbours(source: Source) -> Iterator[Path]:
     """Those beside the repository, and theirs in turn."""
-    lists = (path for path in source.files if path.endswith((".txt", ".in")) and "requirements" in path)
+    lists = (path for path in source.files if "requirements" in path and path.endswith((".txt", ".in")))
     files = [source.top / path for path in (*source.named("pyproject.toml"), *lists)]
     reached = reached_from(source.top, files, _paths_in, "pyproject.toml")
     return (place for place in reached if not source.top.is_relative_to(place))
