@@ -7,8 +7,6 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
 from preflight_tui.toolchains.base import BUILD_SECONDS, Binding, Call, DetectedProject, Layout, StarterCheck, Toolchain
@@ -93,6 +91,8 @@ class C(Toolchain):
         yield Binding("C toolchain", tuple(filter(None, programs)))
 
     def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable[Cache]:
+        from platformdirs import user_cache_path
+
         folder = environment.get("CCACHE_DIR") or str(user_cache_path("ccache"))
         yield Cache("ccache's folder", "CCACHE_DIR", folder, r"ccache: error: .*Read-only file system")
 

@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from platformdirs import user_cache_path, user_config_path
-
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace
 from preflight_tui.toolchains.base import (
@@ -106,6 +104,8 @@ class Go(Toolchain):
     def caches(self, environment: Mapping[str, str], layout: Layout) -> Iterable[Cache]:
         if not layout.source.named("go.mod"):
             return
+        from platformdirs import user_cache_path
+
         build_cache = _go_settings(environment).get("GOCACHE") or str(user_cache_path("go-build"))
         yield Cache("Go's build cache", "GOCACHE", build_cache, "failed to (?:initialize build|trim) cache")
         signs = "could not create module cache"
@@ -142,6 +142,8 @@ def _work_files(call: Call) -> list[Path]:
 
 
 def _settings_file(environment: Mapping[str, str]) -> Path:
+    from platformdirs import user_config_path
+
     return Path(environment.get("GOENV") or user_config_path("go") / "env")
 
 

@@ -23,7 +23,7 @@ from preflight_tui.agents.claude.redirect import (
     unskippable_hooks,
 )
 from preflight_tui.agents.grants import command_line
-from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.hooks import Hook
 from preflight_tui.agents.rehearsal.program import Start
 from preflight_tui.agents.rehearsal.script import IMAGE_SUFFIXES, Script

@@ -21,7 +21,7 @@ from preflight_tui.agents.codex.redirect import (
     require_hookable_shell,
     require_redirectable,
 )
-from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, Start
 from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.script import IMAGE_SUFFIXES, Script

@@ -19,7 +19,7 @@ from preflight_tui.agents.copilot.redirect import (
     redirected,
 )
 from preflight_tui.agents.copilot.rules import typed
-from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.hooks import Hook
 from preflight_tui.agents.rehearsal.program import Start
 from preflight_tui.agents.rehearsal.relay import ran_without_sandbox

@@ -14,7 +14,7 @@ from preflight_tui.agents.gemini.config import PROMPT_FLAG, GeminiConfig, is_on
 from preflight_tui.agents.gemini.redirect import HARMLESS_LINE, Redirect, Shell
 from preflight_tui.agents.gemini.rules import SHELL_TOOL
 from preflight_tui.agents.grants import command_line
-from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.program import Start
 from preflight_tui.agents.rehearsal.relay import ran_without_sandbox
 from preflight_tui.agents.rehearsal.script import Script

@@ -9,7 +9,6 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlencode
@@ -48,6 +47,8 @@ class Server:
 
     def _request(self, method: str, path: str) -> Any:
         """It needs no timeout, since the server is ended at its deadline."""
+        from http.client import HTTPConnection, HTTPException  # it would slow `status` down
+
         try:
             with closing(HTTPConnection(_HOST, self._port)) as connection:
                 connection.request(method, path, headers=self._headers)

@@ -15,7 +15,7 @@ from preflight_tui.agents.opencode.config import OpenCodeConfig, servers_in
 from preflight_tui.agents.opencode.login import Logins
 from preflight_tui.agents.opencode.redirect import Plugins, Redirect, Server, serving
 from preflight_tui.agents.opencode.rules import Policy, require_named_agent
-from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.program import Start
 from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.script import Script

@@ -8,7 +8,7 @@ from typing import Any
 
 from preflight_tui.agents.base import AgentConfig, Invocation, Job, WorkerProber, load_agent
 from preflight_tui.agents.credentials import asked_warnings
-from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.program import reaching_agent
 from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.agents.rehearsal.session import Session

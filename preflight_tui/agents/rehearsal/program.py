@@ -18,7 +18,7 @@ import psutil
 from preflight_tui.agents.base import Invocation, load_agent
 from preflight_tui.agents.binary import agent_named, locate_program, own_program
 from preflight_tui.agents.credentials import Credentials
-from preflight_tui.agents.rehearsal.endpoint import PROMPT
+from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.role_scripts import QUESTIONS, USE_RUNNER, RoleScript, write_path_folder
 from preflight_tui.agents.rehearsal.stand_in import Arrival, Changes, StandIn, changed
 from preflight_tui.agents.worker import require_fit_for_helper

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 from preflight_tui.agents.base import Invocation, load_agent
-from preflight_tui.agents.rehearsal.endpoint import BrokenError, Conversation, Endpoint
+from preflight_tui.agents.rehearsal.conversation import BrokenError, Conversation
 from preflight_tui.agents.rehearsal.hooks import HookFilter
 from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, AgentProgram, FinishedRun, Start, stream_text
 from preflight_tui.agents.rehearsal.relay import Relay, restoring
@@ -33,6 +33,8 @@ class Session:
     """Only one thread at a time may use it. Call `close` in any case."""
 
     def __init__(self, invocation: Invocation, program: AgentProgram, supervisor: Supervisor) -> None:
+        from preflight_tui.agents.rehearsal.endpoint import Endpoint  # its HTTP server would slow `status` down
+
         self.agent, self.project, self.supervisor = (
             load_agent(invocation.worker.provider),
             invocation.project,
