@@ -25,7 +25,7 @@ from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace import scratch
-from preflight_tui.workspace.environment import Environment, Variables
+from preflight_tui.workspace.environment import Environment, Variables, home_of
 from preflight_tui.workspace.project import Project
 
 
@@ -100,7 +100,7 @@ class AgentConfig:
         """
         self.invocation, self.environment = invocation, environment
         self.worker, self.project, self.root = invocation.worker, invocation.project, invocation.project.root
-        self.user_home = Path(environment.get("HOME") or Path.home())
+        self.user_home = home_of(environment)
         self.facts = Facts(role=self.worker.role, provider=self.worker.provider)
 
     def files(self) -> list[str]:

@@ -63,10 +63,9 @@ def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
 
 def with_arguments(worker: Worker, arguments: Sequence[str], *, ends_in_prompt: bool) -> Worker:
     """A rehearsed worker as a script really starts its agent."""
-    assert worker.rehearsed
     parsed = load_agent(worker.provider).read_arguments(arguments)
     fault = _swallowing(parsed) if parsed.open_flag and ends_in_prompt else parsed.prompt_fault
-    rehearsed = worker.rehearsed.but(arguments=tuple(parsed.kept), prompt_fault=fault, left_out=tuple(parsed.left_out))
+    rehearsed = worker.rehearsal.but(arguments=tuple(parsed.kept), prompt_fault=fault, left_out=tuple(parsed.left_out))
     return worker.but(options=tuple(parsed.options), refused=tuple(parsed.refused), rehearsed=rehearsed)
 
 

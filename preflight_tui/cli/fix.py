@@ -114,10 +114,7 @@ def _end_with_verdict(view: RunView, options: Namespace, proposal: Proposal, pro
     return exit_code(view)
 
 
-class _TrialProgress(TrialListener):
-    def note(self, text: str) -> None:
-        note(text)
-
+class _TrialProgress(Progress, TrialListener):
     def trial_changed(self, trial: Trial) -> None:
         note(_trial_line(trial))
 

@@ -76,7 +76,7 @@ class FileCopier:
             status = os.fstat(reader)
             writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode & 0o777)
             try:
-                if not (self._may_clone and self._clone(reader, writer)):
+                if not self._clone(reader, writer):
                     _transfer(reader, writer, status.st_size)
                 os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
                 if (copied := os.fstat(writer)).st_mode == status.st_mode:
@@ -89,10 +89,11 @@ class FileCopier:
             os.close(reader)
 
     def _clone(self, reader: int, writer: int) -> bool:
-        try:
-            fcntl.ioctl(writer, _FICLONE, reader)
-        except OSError:
-            self._may_clone = False
+        if self._may_clone:
+            try:
+                fcntl.ioctl(writer, _FICLONE, reader)
+            except OSError:
+                self._may_clone = False
         return self._may_clone
 
 

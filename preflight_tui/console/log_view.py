@@ -59,9 +59,8 @@ class LogIndex:
         start = self._offsets[-1]
         data = self._read(start, start + BLOCK_BYTES)
         is_full, end = len(data) == BLOCK_BYTES, start + len(data)
-        if (
-            is_full and starts_with_collection(data) and b"\n" not in data
-        ):  # it is shown as a note, so it must not be cut
+        # A collection is shown as a note, so it must not be cut.
+        if is_full and starts_with_collection(data) and b"\n" not in data:
             end, is_full = self._end_of_line(max(end, self._size))
         elif is_full:
             data = data[: data.rfind(b"\n") + 1 or _last_character(data)]

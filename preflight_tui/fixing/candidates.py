@@ -33,7 +33,7 @@ from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.snapshot import Snapshot
 from preflight_tui.verdict.verdict import AGENT_GATE, DESIGN_READS_GATE
 from preflight_tui.verdict.view import view_of
-from preflight_tui.workspace.environment import secrets_among
+from preflight_tui.workspace.environment import home_of, secrets_among
 
 _MOST_LINKS = 6
 
@@ -204,7 +204,7 @@ def _is_within_limits(grant: Grant, run: Run, environment: Mapping[str, str]) ->
 
 def _may_open(path: Path, run: Run, environment: Mapping[str, str]) -> bool:
     real, state = real_path(path), run.state_dir
-    home = real_path(Path(environment.get("HOME") or Path.home()))
+    home = real_path(home_of(environment))
     if home.is_relative_to(real) or state.is_relative_to(real) or real.is_relative_to(state):
         return False
     repository = run.project.repository

@@ -18,9 +18,9 @@ from preflight_tui.toolchains.base import (
     StarterStep,
     Toolchain,
 )
-from preflight_tui.toolchains.project_files import files_in, home_of, project_folders, reached_from, text_of
+from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from, text_of
 from preflight_tui.workspace.copy import Copy
-from preflight_tui.workspace.environment import Variables, resolve
+from preflight_tui.workspace.environment import Variables, home_of, resolve
 from preflight_tui.workspace.source import Source
 
 _RULES = (

@@ -10,15 +10,8 @@ from pathlib import Path
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace
 from preflight_tui.toolchains.base import BUILD_SECONDS, Binding, Call, DetectedProject, Layout, StarterCheck, Toolchain
-from preflight_tui.toolchains.project_files import (
-    files_in,
-    home_of,
-    project_folders,
-    reached_from,
-    text_of,
-    unignored_outputs,
-)
-from preflight_tui.workspace.environment import resolve
+from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from, text_of, unignored_outputs
+from preflight_tui.workspace.environment import home_of, resolve
 from preflight_tui.workspace.source import Source
 
 _GRADLE_FILES = "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"

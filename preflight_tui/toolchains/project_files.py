@@ -3,7 +3,7 @@
 import glob
 import os
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -55,10 +55,6 @@ def texts_in(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(data, dict):
         for name, item in data.items():
             yield from texts_in(item, name)
-
-
-def home_of(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("HOME") or Path.home())
 
 
 # Finding neighbours

@@ -19,7 +19,6 @@ from preflight_tui.toolchains.base import (
 )
 from preflight_tui.toolchains.project_files import (
     files_in,
-    home_of,
     is_ignored,
     project_folders,
     reached_from,
@@ -29,7 +28,7 @@ from preflight_tui.toolchains.project_files import (
 )
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.copy import Copy
-from preflight_tui.workspace.environment import Variables, resolve
+from preflight_tui.workspace.environment import Variables, home_of, resolve
 from preflight_tui.workspace.source import Source
 
 _KEYS_OF_PATHS = "path", "paths", "members", "workspace", "build"

@@ -48,14 +48,10 @@ class Copy:
         with naming(self.top):
             for folder in sorted(self.source.folders):
                 os.makedirs(f"{self.top}/{folder}", exist_ok=True)
-            origin, top = str(self._origin), str(self.top)
             for path, identity in self._without_packages(self.source.files).items():
                 if stopped():
                     return
-                if is_file(identity):
-                    self._copy_file(path, identity, origin, top)
-                else:
-                    self._place_other(path, identity)
+                self._place(path, identity)
             self._trees.place(self.packages, self._shared, stopped)
             self._link_shared_paths()
             for branch in branches(self._origin, self._neighbours):
@@ -111,22 +107,20 @@ class Copy:
         # Git stops at this file. It would otherwise find the operator's repository, once a probe removed the copy's.
         (self._slot / ".git").write_text("gitdir: outside-the-source-copy\n")
 
-    def _copy_file(self, path: str, identity: str, origin: str, top: str) -> None:
-        try:
-            status = self._copier.copy(f"{origin}/{path}", f"{top}/{path}")
-        except FileNotFoundError:
-            raise BlockedError(
-                Kind.COPY_FAILED,
-                f"{shown(path)} vanished while it was being copied",
-                "Check again.",
-                subjects=(path,),
-            ) from None
-        self._identities.assume(status, identity)
-        self._size += status.st_size
-        self._expected[path] = identity
-
-    def _place_other(self, path: str, identity: str) -> None:
-        if identity == FOLDER:
+    def _place(self, path: str, identity: str) -> None:
+        if is_file(identity):
+            try:
+                status = self._copier.copy(f"{self._origin}/{path}", f"{self.top}/{path}")
+            except FileNotFoundError:
+                raise BlockedError(
+                    Kind.COPY_FAILED,
+                    f"{shown(path)} vanished while it was being copied",
+                    "Check again.",
+                    subjects=(path,),
+                ) from None
+            self._identities.assume(status, identity)
+            self._size += status.st_size
+        elif identity == FOLDER:
             (self.top / path).mkdir(exist_ok=True)
         elif identity.startswith(LINK):
             target = self._retarget(path, identity.removeprefix(LINK))

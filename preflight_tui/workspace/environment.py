@@ -136,3 +136,7 @@ def resolve(program: str, folder: Path, environment: Mapping[str, str]) -> str |
         return str(folder / program) if os.path.exists(folder / program) else None
     search = (entry if entry.startswith("/") else str(folder / entry) for entry in os.get_exec_path(environment))
     return shutil.which(program, path=os.pathsep.join(search))
+
+
+def home_of(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or Path.home())

@@ -30,6 +30,7 @@ from preflight_tui.agents.opencode.config import INLINE, NATIVE, VARIABLE, OpenC
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import digest, write_atomically
 from preflight_tui.common.nested import dig, merged
+from preflight_tui.workspace.environment import home_of
 
 _LOGINS = ("OPENCODE_AUTH_CONTENT", "OPENCODE_CONSOLE_TOKEN")
 _PRIMARY_AGENTS = ("build", "plan")
@@ -176,7 +177,7 @@ _ORGANISATION = "SELECT 1 FROM account_state WHERE active_org_id IS NOT NULL"
 class Logins:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
-        home = Path(environment.get("HOME") or Path.home())
+        home = home_of(environment)
         self._data_home = Path(environment.get("XDG_DATA_HOME") or home / ".local/share").absolute()
 
     def kinds(self) -> dict[str, str | None]:

@@ -71,7 +71,7 @@ class Rehearsal(WorkerProber):
                 with session.running(start, must_be_killed=script.must_be_killed) as first_request:
                     script.begin(first_request)
                     self.warnings, self.must_run_alone = script.warnings, script.must_run_alone
-                    self.hooks = [*script.hooks, *session.hooks_run()]
+                    self.hooks = script.hooks_run()
                     yield
 
     def probe(self, job: Job, supervisor: Supervisor, sink: Sink) -> Exit:
@@ -164,7 +164,7 @@ class Rehearsal(WorkerProber):
         try:
             yield
         finally:
-            self.hooks = [*self._script.hooks, *self._script.session.hooks_run()]
+            self.hooks = self._script.hooks_run()
 
     def _note_secrets(self, secrets: frozenset[str]) -> None:
         """A probe could print a secret that a wrapper or the agent supplies, so those are masked too."""

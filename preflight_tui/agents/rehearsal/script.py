@@ -93,6 +93,10 @@ class Script(ABC):
         self.session.require_accepted([name for call in calls for name in self.hooks_after(call)])
         return self.session.ask(*calls)
 
+    def hooks_run(self) -> list[str]:
+        """The hooks that have run so far."""
+        return [*self.hooks, *self.session.hooks_run()]
+
     def read(self, paths: Sequence[Path]) -> Iterator[str | None]:
         """Yields, for each file in turn, what went wrong in reading it."""
         for path in paths:

@@ -35,11 +35,8 @@ class Session:
     def __init__(self, invocation: Invocation, program: AgentProgram, supervisor: Supervisor) -> None:
         from preflight_tui.agents.rehearsal.endpoint import Endpoint  # its HTTP server would slow `status` down
 
-        self.agent, self.project, self.supervisor = (
-            load_agent(invocation.worker.provider),
-            invocation.project,
-            supervisor,
-        )
+        self.agent = load_agent(invocation.worker.provider)
+        self.project, self.supervisor = invocation.project, supervisor
         self.version = ""
         """The agent's release, once it is known."""
         self.folder = program.folder

@@ -9,11 +9,11 @@ from pathlib import Path
 from preflight_tui.common.descriptors import start_process
 from preflight_tui.common.files import real_path
 from preflight_tui.common.record import Record
-from preflight_tui.toolchains.project_files import home_of, text_of
+from preflight_tui.toolchains.project_files import text_of
 from preflight_tui.toolchains.python.project import (
     cached_environment,
 )
-from preflight_tui.workspace.environment import resolve
+from preflight_tui.workspace.environment import home_of, resolve
 from preflight_tui.workspace.identity import FOLDER, Identities
 
 VIRTUAL_ENVIRONMENTS = ".venv", "venv"
