@@ -64,10 +64,11 @@ def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(r
         window.sees("greet the zebra")
         window.tmux("resize-window", "-x", "140")
         wait_for(lambda: any(len(line) > 120 for line in window.screen.split("\n")))
-        wait_for(lambda: window.press("Enter") or FAREWELL in window.screen)
+        window.presses_until("Enter", FAREWELL)
+        window.lacks("interrupt")  # Copilot queues a command that is typed as its turn ends, and may never run it.
         ready.write("made.txt")
         window.tmux("send-keys", "-l", "/exit" if name != "gemini" else "/quit")
-        wait_for(lambda: window.press("Enter") or "exit=0" in window.screen)
+        window.presses_until("Enter", "exit=0")
         assert "record" not in window.screen
         window.type("echo $((6 * 7))")
         window.sees("echo $((6 * 7))", "42")

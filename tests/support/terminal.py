@@ -51,6 +51,16 @@ class Terminal:
     def lacks(self, text):
         self._until(lambda screen: text not in screen)
 
+    def presses_until(self, key, text):
+        """For a program that may drop a key while it is busy."""
+
+        def is_shown(screen):
+            if text not in screen:
+                self.press(key)
+            return text in screen
+
+        self._until(is_shown)
+
     def verdict_is(self, status):
         self._until(lambda screen: screen.partition("\n")[0].rstrip().endswith(status))
 
