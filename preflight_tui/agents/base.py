@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -226,6 +227,8 @@ class Agent(Record, Generic[Config], kw_only=True):
     rehearsal: Callable[[Invocation], WorkerProber] | None = None
     helper: Callable[[Invocation], WorkerProber] | None = None
     """The prober for a worker that is not rehearsed."""
+    ending_signal: int = signal.SIGTERM
+    """What cuts a rehearsal short, so that the agent's sandbox still removes what it put in the project."""
 
     # Advice
     start_failure: Callable[[str], str] = error_line

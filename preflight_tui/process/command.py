@@ -1,6 +1,7 @@
 """A command to run, and the ways in which it can end."""
 
 import errno
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -32,6 +33,8 @@ class Command(Record):
     stdin: IO[bytes] | None = None
     includes_background: bool = False
     """Whether what it leaves running has until the deadline to finish. Otherwise that is ended when it exits."""
+    ending_signal: int = signal.SIGTERM
+    """What its processes are sent to end them. SIGKILL follows."""
 
 
 class Exit(Record):

@@ -120,7 +120,7 @@ class _Reaper:
                 if code is not None and request["includes_background"] and not self._wait_for_the_rest(tree):
                     code = None
             finally:
-                survivors = tree.end(None)
+                survivors = tree.end(None, request["ending_signal"])
             send(self._executor, ("ended", code, survivors))
 
     def _wait(self, pid: int, tree: Tree) -> int | None:

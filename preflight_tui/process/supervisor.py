@@ -108,7 +108,8 @@ class Supervisor:
         except ConnectionError:
             from preflight_tui.process.marked_tree import MarkedTree  # It loads psutil.
 
-            return _Report(None, MarkedTree(marker).end(pid), was_stopped, was_reaper_lost=True)
+            survivors = MarkedTree(marker).end(pid, command.ending_signal)
+            return _Report(None, survivors, was_stopped, was_reaper_lost=True)
 
 
 class _Report(Record):
@@ -129,6 +130,7 @@ def _ask_to_start(reaper: socket.socket, command: Command, marker: str, output: 
         "environment": {os.fsencode(name): os.fsencode(value) for name, value in environment.items() if name},
         "marker": marker,
         "includes_background": command.includes_background,
+        "ending_signal": int(command.ending_signal),
     }
     streams = [file.fileno() if file else output.writer for file in (command.stdout, command.stderr)]
     if command.stdin:

@@ -16,7 +16,7 @@ else:
     import _signal as signal
 
 _GRACE_SECONDS = 1.0
-"""The time between SIGTERM and SIGKILL. A sandbox needs a moment to remove the folders that it mounted over."""
+"""The time before SIGKILL. A sandbox needs a moment to remove the folders that it mounted over."""
 
 _KILL_SECONDS = 5.0
 """How long to keep trying SIGKILL. It can't end another user's process, or one that is stuck in the kernel."""
@@ -54,7 +54,7 @@ class Tree(ABC):
         """Call this while the command runs, and again after the seconds that it returns."""
         return _SECONDS_IN_AN_HOUR
 
-    def end(self, leader: int | None) -> list[tuple[int, str]] | None:
+    def end(self, leader: int | None, first_signal: int = signal.SIGTERM) -> list[tuple[int, str]] | None:
         """End every process. `leader` is the command's own process id, if that is known.
 
         Returns None if they are all gone, and otherwise the id and program of each survivor that can be seen.
@@ -63,7 +63,7 @@ class Tree(ABC):
             self.lead_by(leader)
         if self.is_gone():
             return None
-        if self._end_with(signal.SIGTERM, _GRACE_SECONDS) or self._end_with(signal.SIGKILL, _KILL_SECONDS):
+        if self._end_with(first_signal, _GRACE_SECONDS) or self._end_with(signal.SIGKILL, _KILL_SECONDS):
             return None
         survivors = self._survivors()
         return None if self.is_gone() else survivors

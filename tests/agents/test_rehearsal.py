@@ -8,7 +8,7 @@ import pytest
 from tests.support.agents import install_as_agent
 from tests.support.projects import check, is_alive, wait_for
 from tests.support.reports import log_of, verdicts
-from tests.support.workers import check_with, in_worker
+from tests.support.workers import check_with, in_worker, role
 
 WRITER = "codex exec --sandbox workspace-write"
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
@@ -91,18 +91,25 @@ def test_it_goes_through_wrappers(agents):
     assert "from-the-wrapper" not in log_of(outcome["ok"])
 
 
-@pytest.mark.parametrize("ending", ["pause", "kill"])
-def test_a_pause_or_a_kill_leaves_nothing_behind(agents, ending):
-    agents.manifest(in_worker("slow", "echo begun; sleep 600"))
-    agents.settings(probe="rehearsal", workers={"builder": {"phase": "build", "command": WRITER.split()}})
+@pytest.mark.parametrize(("ending", "wrapper"), [("pause", ""), ("interrupt", "timeout 600"), ("kill", "")])
+def test_a_pause_an_interrupt_or_a_kill_leaves_nothing_behind(agents, ending, wrapper):
+    agents.manifest(in_worker("slow", "echo begun; sleep 600", copy=False))
+    agents.settings(probe="rehearsal", workers={"builder": role(f"{wrapper} {WRITER}")})
+    before = set(agents.root.iterdir())
     process = agents.start("check", env=KEY)
     wait_for(lambda: any("begun" in path.read_text() for path in agents.state.glob("*/attempts/*/slow*.log")))
     started = psutil.Process(process.pid).children(recursive=True)
     assert leftovers(agents)
+    assert set(agents.root.iterdir()) > before  # The sandbox has made folders to mount over.
+    assert any(agents.codex_home.glob("shell_snapshots/*"))
     if ending == "pause":
         agents.run("pause")
+    elif ending == "interrupt":
+        process.terminate()
     else:
         process.kill()
     agents.finish(process)
     wait_for(lambda: not any(is_alive(each.pid) for each in started))
     assert not leftovers(agents)
+    assert set(agents.root.iterdir()) == before
+    assert not any(agents.codex_home.glob("shell_snapshots/*"))

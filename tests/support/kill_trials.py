@@ -132,10 +132,7 @@ class RecordedTrials(Trials):
 
 
 def _operators_files(shop):
-    """A Codex that is ended during a command leaves the folders that its sandbox mounted over. They must be empty."""
-    mounted_over = {shop.root / name for name in (".agents", ".aws", ".codex") if (shop.root / name).is_dir()}
-    found = contents(shop.root).items()
-    return {path: content for path, content in found if ".preflight" not in path.parts and path not in mounted_over}
+    return {path: content for path, content in contents(shop.root).items() if ".preflight" not in path.parts}
 
 
 def _processes_of(shop):

@@ -1,5 +1,6 @@
 """Codex."""
 
+import signal
 from collections.abc import Sequence
 from functools import partial
 
@@ -69,6 +70,7 @@ AGENT = Agent(
     without_login=without_login,
     rehearsal=partial(Rehearsal, CodexScript),
     helper=CodexHelper,
+    ending_signal=signal.SIGHUP,  # On SIGTERM, Codex kills its sandbox outright.
     hint_rules=HINT_RULES,
     grants=grants,
     denials=denials,

@@ -87,6 +87,8 @@ class CodexScript(Script):
         if self._config.takes_snapshot and (thread := dig(turn, str, "session_id")):
             snapshots = self._config.home / "shell_snapshots"
             self.session.wait_until(lambda: any(snapshots.glob(f"{thread}*.sh")), _SNAPSHOT_SECONDS)
+            for snapshot in snapshots.glob(f"{thread}*.sh"):  # It holds variables, and outlasts a Codex that is ended.
+                self.session.supervisor.remove_at_end(snapshot)
 
     def run_line(self, line: str, seconds: float) -> Answer:
         require_hookable_shell()

@@ -80,7 +80,7 @@ def reaching_agent(
     supervisor.remove_at_end(folder)
     folder.mkdir(mode=0o700)
     try:
-        stand_in = StandIn(folder, supervisor)
+        stand_in = StandIn(folder, supervisor, load_agent(invocation.worker.provider).ending_signal)
         with (
             socket.create_server(("127.0.0.1", 0)) as silent,
             stand_in.running(["/bin/sh", str(stand_in.program), *command], root, environment, f"{PROMPT}\n"),

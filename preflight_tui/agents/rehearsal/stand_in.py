@@ -60,8 +60,8 @@ class StandIn:
 
     _run: Future[Exit]
 
-    def __init__(self, folder: Path, supervisor: Supervisor) -> None:
-        self._folder, self._supervisor = folder, supervisor
+    def __init__(self, folder: Path, supervisor: Supervisor, ending_signal: int) -> None:
+        self._folder, self._supervisor, self._ending_signal = folder, supervisor, ending_signal
         self.program = folder / "stand-in"
         """It takes the command that it stands for as its arguments."""
         write_atomically(self.program, os.fsencode(_PROGRAM.format(folder=shlex.quote(str(folder)))), mode=0o700)
@@ -83,7 +83,8 @@ class StandIn:
             ThreadPoolExecutor(1) as pool,
         ):
             command = Command(argv, root, environment, math.inf, self._printed, self._printed, stdin=stdin)
-            self._run = pool.submit(self._supervisor.run, command.but(is_unwanted=lambda: is_over), discard)
+            command = command.but(is_unwanted=lambda: is_over, ending_signal=self._ending_signal)
+            self._run = pool.submit(self._supervisor.run, command, discard)
             self._run.add_done_callback(lambda _: os.write(self._replies.writer, b"\n"))
             try:
                 yield
@@ -148,7 +149,7 @@ class StandIn:
         for _ in range(_MOST_ENDINGS):
             if must_be_killed:
                 _kill(tree.members())
-            tree.end(None)
+            tree.end(None, self._ending_signal)
             if self._await_reply(0.1, never) or self.ending:
                 break
         return Exit(timed_out=True)
