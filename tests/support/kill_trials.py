@@ -132,7 +132,10 @@ class RecordedTrials(Trials):
 
 
 def _operators_files(shop):
-    return {path: content for path, content in contents(shop.root).items() if ".preflight" not in path.parts}
+    """A Codex that is ended just as it sets up a sandbox may leave the folders to mount over. They must be empty."""
+    mounted_over = {shop.root / name for name in (".agents", ".aws", ".codex") if (shop.root / name).is_dir()}
+    found = contents(shop.root).items()
+    return {path: content for path, content in found if ".preflight" not in path.parts and path not in mounted_over}
 
 
 def _processes_of(shop):
