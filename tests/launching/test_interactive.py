@@ -60,14 +60,15 @@ def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(r
     with terminal(ready, size=(100, 40)) as window:
         window.open(*EXEC, "--", *command.split())
         window.sees(prompt)
-        window.tmux("send-keys", "-l", "greet the zebra")
-        window.sees("greet the zebra")
+        window.fills_in("greet the zebra")
         window.tmux("resize-window", "-x", "140")
         wait_for(lambda: any(len(line) > 120 for line in window.screen.split("\n")))
         window.presses_until("Enter", FAREWELL)
-        window.lacks("interrupt")  # Copilot queues a command that is typed as its turn ends, and may never run it.
+        # A command that is typed as a turn ends may be refused, or queued and never run.
+        window.lacks("interrupt")
+        window.lacks("esc to cancel")
         ready.write("made.txt")
-        window.tmux("send-keys", "-l", "/exit" if name != "gemini" else "/quit")
+        window.fills_in("/exit" if name != "gemini" else "/quit")
         window.presses_until("Enter", "exit=0")
         assert "record" not in window.screen
         window.type("echo $((6 * 7))")

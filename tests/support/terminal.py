@@ -2,7 +2,7 @@
 
 import shlex
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -50,6 +50,15 @@ class Terminal:
 
     def lacks(self, text):
         self._until(lambda screen: text not in screen)
+
+    def fills_in(self, text):
+        """Type into a program that may drop keys while it redraws. If it does, the line is cleared and typed again."""
+        for _ in range(3):
+            self.tmux("send-keys", "-l", text)
+            with suppress(AssertionError):
+                return self.sees(text, seconds=20)
+            self.press("C-u")
+        raise AssertionError(self.screen)
 
     def presses_until(self, key, text):
         """For a program that may drop a key while it is busy."""
