@@ -3,8 +3,10 @@
 import json
 import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from preflight_tui.recording.log import FULL_SCREEN_NOTE
@@ -54,6 +56,26 @@ def ready(agents):
         yield agents
 
 
+def leave(window, name):
+    """End the agent, and return the outcome and the exit code that its launch should have."""
+    if name == "gemini":
+        # Its `/quit` screen reads freed memory, and may hang. So its inner process gets SIGTERM.
+        window.lacks("esc to cancel")
+        [process for process in window.processes() if runs_gemini(process)][-1].terminate()
+        window.sees("exit=143")
+        return "failed", 143
+    window.lacks("interrupt")  # Copilot queues a command that is typed as its turn ends, and may never run it.
+    window.fills_in("/exit")
+    window.presses_until("Enter", "exit=0")
+    return "succeeded", 0
+
+
+def runs_gemini(process):
+    with suppress(psutil.Error):
+        return any(word.endswith("/gemini") for word in process.cmdline())
+    return False
+
+
 @pytest.mark.parametrize("name", INTERACTIVE)
 def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(ready, name):
     command, prompt = INTERACTIVE[name]
@@ -64,17 +86,13 @@ def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(r
         window.tmux("resize-window", "-x", "140")
         wait_for(lambda: any(len(line) > 120 for line in window.screen.split("\n")))
         window.presses_until("Enter", FAREWELL)
-        # A command that is typed as a turn ends may be refused, or queued and never run.
-        window.lacks("interrupt")
-        window.lacks("esc to cancel")
         ready.write("made.txt")
-        window.fills_in("/exit" if name != "gemini" else "/quit")
-        window.presses_until("Enter", "exit=0")
+        ending = leave(window, name)
         assert "record" not in window.screen
         window.type("echo $((6 * 7))")
         window.sees("echo $((6 * 7))", "42")
     launch = ready.launches()[-1]
-    assert (launch["outcome"], launch["changed_files"]) == ("succeeded", ["made.txt"])
+    assert (launch["outcome"], launch["exit_code"], launch["changed_files"]) == (*ending, ["made.txt"])
     assert launch["notes"] == [FULL_SCREEN_NOTE]
     stored = Path(launch["log"]).read_bytes()
     assert not any(text.encode() in stored for text in (prompt, "zebra", FAREWELL))
