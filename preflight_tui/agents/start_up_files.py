@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from preflight_tui.common.shell import tokens_by_command
+from preflight_tui.workspace.environment import home_of
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}")
 _GENERATED = re.compile(r"/\.?cache/|\.ssh/|ssh[-_.]?(?:agent|env)|\.keychain/|gpg-agent")
@@ -17,7 +18,7 @@ _LARGEST = 32_000
 
 
 def start_up_files(shell: str, environment: Mapping[str, str]) -> list[str]:
-    home = environment.get("HOME") or str(Path.home())
+    home = home_of(environment)
     if os.path.basename(shell) == "zsh":
         folders = ("/etc/", "/etc/zsh/", f"{environment.get('ZDOTDIR') or home}/.")
         names = [folder + name for folder in folders for name in ("zshenv", "zprofile", "zshrc", "zlogin")]

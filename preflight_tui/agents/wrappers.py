@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.workspace.environment import scrub
+from preflight_tui.workspace.environment import home_of, scrub
 
 
 class _Wrapper(Record):
@@ -97,7 +97,7 @@ def that_change_the_environment(wrapper: Sequence[str]) -> list[str]:
 
 def wrapper_files(wrapper: Sequence[str], root: Path, environment: Mapping[str, str]) -> list[str]:
     """What decides the wrappers' work, as far as that can be told without running them."""
-    home = environment.get("HOME") or Path.home()
+    home = home_of(environment)
     bases = {name: environment.get(name) or f"{home}/{usual}" for name, usual in _BASE_FOLDERS.items()}
     files = []
     for name, own in _layers(wrapper):
