@@ -39,7 +39,7 @@ def test_commands_ids_roles_and_files(shop, name):
         window.type(f"{set_up}; printf '%s-%s\\n' set up")
         window.sees("set-up")
         for typed, rest in COMPLETIONS.items():
-            window.tmux("send-keys", "-l", typed)
+            window.write(typed)
             window.press("Tab")
             window.sees(typed + rest)
             window.press("C-u")

@@ -22,8 +22,12 @@ class Terminal:
     def screen(self):
         return self.tmux("capture-pane", "-p")
 
+    def write(self, text):
+        """Type it, without pressing Enter."""
+        self.tmux("send-keys", "-l", text)
+
     def type(self, line):
-        self.tmux("send-keys", "-l", line)
+        self.write(line)
         self.press("Enter")
 
     def open(self, *arguments, program=PREFLIGHT):
@@ -54,7 +58,7 @@ class Terminal:
     def fills_in(self, text):
         """Type into a program that may drop keys while it redraws. If it does, the line is cleared and typed again."""
         for _ in range(3):
-            self.tmux("send-keys", "-l", text)
+            self.write(text)
             with suppress(AssertionError):
                 return self.sees(text, seconds=20)
             self.press("C-u")
