@@ -203,6 +203,8 @@ class Agent(Record, Generic[Config], kw_only=True):
     """Its name on npm, by which it is recognised behind `npx`."""
     own_names: Sequence[str] = ()
     """The names of the files and folders that hold its configuration. `fix` never opens one."""
+    instruction_names: Sequence[Sequence[str]] = ()
+    """The instruction files that it looks for in a folder. It loads the first group of which any file is there."""
 
     # Its command line
     read_arguments: Callable[[Sequence[str]], Parsed]
@@ -253,6 +255,11 @@ class Agent(Record, Generic[Config], kw_only=True):
     """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
     demo_env: Mapping[str, str] = {}
     """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
+
+    def instruction_files(self, folder: Path) -> list[str]:
+        """The names of those that it would load from the folder, under its stock settings."""
+        present = ([name for name in group if (folder / name).is_file()] for group in self.instruction_names)
+        return next(filter(None, present), [])
 
     def command_for_role(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
         return self.role_command(root, jobs, may_edit) if self.role_command else self.starter_command

@@ -58,6 +58,7 @@ def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
         wrapper=parts.wrapper,
         program=parts.program if is_wrapped else (),
         rehearsed=rehearsed,
+        needs=role.needs,
     )
 
 

@@ -9,7 +9,7 @@ from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import listed, shown
-from preflight_tui.manifest.settings import COMMAND
+from preflight_tui.manifest.settings import COMMAND, Needs
 
 
 class Rehearsed(Record):
@@ -48,6 +48,7 @@ class Worker(Record):
     """What starts the agent, if that is not just the executable: the word after a wrapper, or `npx` and a package."""
     rehearsed: Rehearsed | None = None
     """It is None for a worker that is probed through its agent's helper, or can't be probed."""
+    needs: Needs = Needs()
 
     @property
     def agent_words(self) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from preflight_tui.manifest.fields import (
     Name,
     OneOf,
     Positive,
+    Prose,
     RelativePath,
     Text,
     Word,
@@ -56,6 +57,20 @@ def _linkable(path: str) -> str:
     return path
 
 
+class Needs(Document):
+    """What a role's task needs. Each entry is a gate of its own."""
+
+    commands: list[Prose] = []
+    """Lines of shell that the agent must be willing to start. They are never run."""
+    servers: list[Word] | None = None
+    """MCP servers that must start. If this is not set, they are those of the project's files and the launch's flags."""
+    tools: list[Word] = []
+    """Tools that the model must be offered, and may call. An MCP tool is `SERVER/TOOL`."""
+    instructions: list[RelativePath] | None = None
+    """Files whose whole text must reach the model. If this is not set, a fault in the project's own is a warning."""
+    skills: list[Word] = []
+
+
 class Role(Document):
     """A worker, given as the command line that would launch it."""
 
@@ -68,6 +83,7 @@ class Role(Document):
     """Folders in which the agent's own editing tool must be able to create a file."""
     accept: list[Word] = []
     """The hooks that may run during a rehearsal, although they can't change its verdict."""
+    needs: Needs = Needs()
 
 
 def _not_a_gate(name: str) -> str:

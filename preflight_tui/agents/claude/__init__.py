@@ -60,6 +60,7 @@ AGENT = Agent(
     title="Claude Code",
     package="@anthropic-ai/claude-code",
     own_names=(".claude", ".claude.json", ".mcp.json"),
+    instruction_names=(("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"), ("AGENTS.md",)),
     read_arguments=_read_arguments,
     waits_for_end_of_input=_waits_for_end_of_input,
     configure=ClaudeConfig,

@@ -62,6 +62,7 @@ AGENT = Agent(
     title="Codex",
     package="@openai/codex",
     own_names=(".codex",),
+    instruction_names=(("AGENTS.override.md",), ("AGENTS.md",)),
     read_arguments=_read_arguments,
     waits_for_end_of_input=lambda arguments, has_data: True,
     configure=CodexConfig,

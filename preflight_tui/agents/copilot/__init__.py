@@ -54,6 +54,7 @@ AGENT = Agent(
     title="Copilot CLI",
     package="@github/copilot",
     own_names=(".copilot", ".github", ".mcp.json"),
+    instruction_names=((".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"),),
     read_arguments=_read_arguments,
     configure=CopilotConfig,
     credentials=credentials,

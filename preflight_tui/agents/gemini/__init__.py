@@ -44,6 +44,7 @@ AGENT = Agent(
     title="Gemini CLI",
     package="@google/gemini-cli",
     own_names=(".gemini", ".geminiignore"),
+    instruction_names=(("GEMINI.md",),),
     read_arguments=_read_arguments,
     waits_for_end_of_input=lambda arguments, has_data: has_data,  # it gives up on a pipe that stays empty
     configure=GeminiConfig,

@@ -39,6 +39,7 @@ AGENT = Agent(
     title="OpenCode",
     package="opencode-ai",
     own_names=(".opencode", "opencode.json", "opencode.jsonc"),
+    instruction_names=(("AGENTS.md",), ("CLAUDE.md",)),
     read_arguments=_read_arguments,
     waits_for_end_of_input=lambda arguments, has_data: True,
     configure=OpenCodeConfig,
