@@ -18,11 +18,13 @@ from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule
 from preflight_tui.agents.command_line import Parsed
 from preflight_tui.agents.credentials import Credentials
+from preflight_tui.agents.inventory import Inventory
 from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Hint
-from preflight_tui.manifest.settings import AGENTS
+from preflight_tui.manifest.manifest import ToolUse
+from preflight_tui.manifest.settings import AGENTS, Need
 from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace import scratch
@@ -113,6 +115,14 @@ class AgentConfig:
         return None
 
 
+class Inspection(Record):
+    """What the agent gate has found."""
+
+    faults: tuple[Blocker, ...]
+    warnings: tuple[str, ...]
+    inventory: Inventory
+
+
 class Prober(ABC):
     """Somewhere that a probe can run: the runner, or a worker."""
 
@@ -181,9 +191,17 @@ class WorkerProber(Prober):
         """What binds the agent gate beyond the worker's other bindings. Only a rehearsed worker has that gate."""
         return {}
 
-    def launch_faults(self, sink: Sink) -> Sequence[Blocker]:
+    def inspect(self, sink: Sink) -> Inspection:
         """Probe the agent gate, once the agent has started. `sink` is told what was found."""
-        return ()
+        raise NotImplementedError
+
+    def need_fault(self, need: Need, sink: Sink) -> Blocker | None:
+        """Why the agent would not have what its role needs. Only a rehearsal can see that."""
+        raise NotImplementedError
+
+    def call_fault(self, use: ToolUse, seconds: float, sink: Sink) -> Blocker | None:
+        """Have the agent call an MCP tool, and pass the answer to `sink`. Only a rehearsal can ask for that."""
+        raise NotImplementedError
 
 
 def error_line(output: str, pattern: str = r"(?i)error\b") -> str:
@@ -241,6 +259,8 @@ class Agent(Record, Generic[Config], kw_only=True):
 
     None may be full access, or may skip permissions.
     """
+    need_grants: Callable[[Failure], Iterable[Grant]] = lambda failure: ()
+    """The same, for a tool, a skill or an instruction file."""
     denials: Callable[[Facts], str | None] = lambda facts: None
     """A sentence on what a worker's commands can't do, if more is known than whether it has a sandbox."""
     network_fix: str = ""

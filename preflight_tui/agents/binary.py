@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,10 @@ _NODES = ("node", "nodejs", "bun")
 _VERSION_MANAGERS = ("asdf", "nodenv")
 _MAYBE_A_PATH = r""""([^"\n]*)"|'([^'\n]*)'|([^\s"'=;]+)"""
 """In a script of any language."""
+
+
+def installed_agents() -> list[str]:
+    return [name for name in AGENTS if shutil.which(name)]
 
 
 def locate(worker: Worker, root: Path, environment: Mapping[str, str]) -> str:

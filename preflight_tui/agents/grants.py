@@ -9,6 +9,7 @@ from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.agents.base import Job
 from preflight_tui.agents.wrappers import unwrap
+from preflight_tui.common.blockers import Kind
 from preflight_tui.manifest.settings import Role
 from preflight_tui.workspace import scratch
 
@@ -42,6 +43,15 @@ def allow_grant(failure: Failure, allowed: Sequence[str], change: RoleChange, wi
         change,
         warning=f"The rule has a wildcard ({' and '.join(found)}), so it fits other commands too." if found else "",
     )
+
+
+def tool_rules(failure: Failure) -> list[str]:
+    """What the rules must name, to allow a tool or a skill that was refused or could not be proven."""
+    return failure.subjects_of(Kind.TOOL_REFUSED, Kind.UNPROVABLE)
+
+
+def tool_grant(name: str, change: RoleChange) -> Grant:
+    return Grant(f"allow:{name}", f"Use {name} without asking.", change)
 
 
 _GIT_IS_DENIED = r"(?i)(?:\.git\b|\.lock'|unable to create temporary file).*read-only file system"

@@ -15,7 +15,7 @@ from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.setup import set_up
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import PHASES, Phase, Status
+from preflight_tui.common.status import GATES, PHASES, Phase, Status
 from preflight_tui.common.text import listed
 from preflight_tui.manifest.definition import Definition, read_definition
 from preflight_tui.process.command import StoppedError
@@ -165,6 +165,7 @@ def _opening_state(
     known |= {"", *(launch.worker.id for launch in launches)}
     attempted = {"", *(worker.id for own in workers.values() for worker in own)}
     names = {(check.phase, check.id) for check in definition.manifest.checks}
+    gates = {*GATES, *(need.gate for role in definition.settings.workers.values() for need in role.needs.entries)}
 
     def is_kept(result: Result) -> bool:
         if result.kind == "gate" and result.name in INCIDENTS:  # dropped if this attempt will test it again
@@ -172,7 +173,7 @@ def _opening_state(
             return is_skipped or not (result.phase in workers and result.worker in attempted)
         if result.kind == "step":
             return any(step.id == result.name for step in definition.settings.setup)
-        return result.kind == "gate" or (result.phase, result.name) in names
+        return result.name in gates if result.kind == "gate" else (result.phase, result.name) in names
 
     number = before.attempt + 1
     return RunState(

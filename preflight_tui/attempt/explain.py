@@ -9,7 +9,7 @@ from preflight_tui.advice.hints import hints_for, unknown_cause
 from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.worker import Worker
 from preflight_tui.attempt.agent_shell import AgentShell
-from preflight_tui.attempt.tasks import CheckTask, FinishedProbe, Task
+from preflight_tui.attempt.tasks import CheckTask, FinishedProbe, NeedTask, Task
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PLACES, Context, Hint, Status
@@ -22,10 +22,14 @@ from preflight_tui.workspace.project import Project
 class Explainer(Record):
     snapshot: Snapshot
     toolchains: Sequence[Toolchain]
+    can_be_fixed: bool = True
+    """Whether the check is one of the operator's files, so that `fix` can take it further."""
 
     def explained(self, task: Task, finished: FinishedProbe, folder: Path, shell: AgentShell | None = None) -> Result:
         """The task's result after its latest probe has failed. `folder` is the project's, where that probe ran."""
         result, faults, output = finished.result, finished.outcome.blockers, finished.log.recent_text
+        if isinstance(task, NeedTask):  # nothing has run, so there is no output to read and no place to name
+            return result.but(blockers=faults)
         *earlier, probe = result.probes
         if probe.exit_code or probe.timed_out:  # a command that succeeded and broke its contract printed no error
             patterns = (each.error_patterns() for each in self.toolchains)
@@ -38,7 +42,7 @@ class Explainer(Record):
         blockers = _with_faults(result.blockers, faults, probe.context, *place)
 
         # A cause that either probe reveals replaces the hint that knows of none.
-        last_resort = last_resort_of(task)
+        last_resort = last_resort_of(task) if self.can_be_fixed else ()
         hints = tuple(hint for hint in result.hints if hint not in last_resort) or self._hints(task, failure, shell)
         if not hints and any(each.has_run for each in result.probes) and not any(each.recovery for each in blockers):
             hints = last_resort
@@ -84,7 +88,7 @@ def hints_about_start(blocker: Blocker, worker: Worker, project: Project) -> tup
 
 def last_resort_of(task: Task) -> tuple[Hint, ...]:
     """The hint for a worker's check whose failure no rule explains."""
-    if not (isinstance(task, CheckTask) and task.worker_prober):
+    if not (isinstance(task, CheckTask) and task.worker_prober) or task.check.tool:
         return ()
     facts = task.prober.facts
     agent = load_agent(facts.provider)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from preflight_tui.agents.base import Prober, WorkerProber, load_agent
+from preflight_tui.agents.instructions import usual_instruction_files
 from preflight_tui.agents.worker import Worker
 from preflight_tui.attempt.base import Attempt
 from preflight_tui.attempt.gates import BOUND_TO, design_gates, file_gates
@@ -11,13 +12,14 @@ from preflight_tui.attempt.pins import fixture_blockers
 from preflight_tui.attempt.places import cwd_blockers, paths_blockers
 from preflight_tui.attempt.probers import Probers
 from preflight_tui.attempt.reuse import Reuse
-from preflight_tui.attempt.tasks import AgentGateTask, CheckTask, DesignReadsTask, Task
+from preflight_tui.attempt.tasks import AgentGateTask, CheckTask, DesignReadsTask, NeedTask, Task
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Phase, Status
+from preflight_tui.common.text import shown
 from preflight_tui.contracts.proof import contract_blockers
 from preflight_tui.manifest.manifest import Check, ProofContract
-from preflight_tui.manifest.settings import AGENTS
+from preflight_tui.manifest.settings import AGENTS, COMMAND, Need
 from preflight_tui.state.receipts import Fingerprint
 from preflight_tui.state.results import Result
 from preflight_tui.toolchains.base import Binding, Call
@@ -98,6 +100,9 @@ class Planner:
         scope, workers = self.attempt.request.scope, self.attempt.workers
         for phase in phases if scope.selects_worker_gate(AGENT_GATE) else ():
             yield from (self.gate_task(AGENT_GATE, worker) for worker in workers[phase] if worker.rehearsed)
+        for worker in (worker for phase in phases for worker in workers[phase]):
+            needs = (need for need in worker.needs.entries if scope.selects_worker_gate(need.gate))
+            yield from (self._need_task(need, worker) for need in needs)
         for phase in design_phases if scope.selects_worker_gate(DESIGN_READS_GATE) else ():
             yield from (self.gate_task(DESIGN_READS_GATE, worker) for worker in workers[phase])
         for check in self.attempt.definition.manifest.checks:
@@ -112,9 +117,27 @@ class Planner:
         except BlockedError as error:
             return Task(_stopped_by_worker(result, error), self.probers.runner)
         if name == AGENT_GATE:
-            return _bound(AgentGateTask(result, prober), self._prober_fingerprints(prober, prober.launch_traits()))
+            return _bound(AgentGateTask(result, prober), self._launch_fingerprints(prober))
         design = {each: self.attempt.snapshot.named(each) for each in ("design files", "helpers")}
         return _bound(DesignReadsTask(result, prober), self._prober_fingerprints(prober, {}) | design)
+
+    def _need_task(self, need: Need, worker: Worker) -> Task:
+        result = Result("gate", need.gate, worker.phase, Status.PENDING, worker=worker.id, role=worker.role)
+        try:
+            prober = self.probers.of_worker(worker)
+        except BlockedError as error:
+            return Task(_stopped_by_worker(result, error), self.probers.runner)
+        result = result.but(blockers=tuple(_without_a_rehearsal(worker)))
+        return _bound(NeedTask(result, prober=prober, need=need), self._launch_fingerprints(prober))
+
+    def _launch_fingerprints(self, prober: WorkerProber) -> dict[str, Fingerprint]:
+        """What binds the agent gate and each need."""
+        project = self.attempt.run.project
+        named = (project.root / name for name in prober.worker.needs.instructions or ())
+        files = Binding("instruction files", tuple(map(str, (*usual_instruction_files(project), *named))))
+        return self._prober_fingerprints(prober, prober.launch_traits()) | {
+            files.name: self.attempt.snapshot.of_binding(files)
+        }
 
     def _check_tasks(self, check: Check, workers: Sequence[Worker]) -> Iterator[Task]:
         """One for each worker, or one for the runner. Any that must not be probed already has its blockers."""
@@ -125,6 +148,8 @@ class Planner:
             return
         for worker in workers:
             own = result.but(worker=worker.id, role=worker.role)
+            if check.tool:
+                own = own.but(blockers=(*blockers, *_without_a_rehearsal(worker)))
             try:
                 prober = self.probers.of_worker(worker)
             except BlockedError as error:
@@ -136,6 +161,8 @@ class Planner:
         snapshot, toolchains = self.attempt.snapshot, self.probers.toolchains
         fingerprints = self._prober_fingerprints(prober, {})
         snapshot.start_listing()
+        if check.tool:
+            return _bound(CheckTask(result, prober, check=check), fingerprints | snapshot.bound_to(check))
         call = self.probers.call(check, prober)
         tools = [_executable(call), *(binding for each in toolchains for binding in each.bindings(call, snapshot))]
         blockers = (*result.blockers, *(blocker for each in toolchains for blocker in each.blockers(call, snapshot)))
@@ -169,6 +196,18 @@ def _bound(task: Task, fingerprints: Mapping[str, Fingerprint]) -> Task:
 
 def _stopped_by_worker(result: Result, error: BlockedError) -> Result:
     return result.but(blockers=(error.blocker,), stopped_by=WORKER_GATE)
+
+
+def _without_a_rehearsal(worker: Worker) -> Iterator[Blocker]:
+    """Only a rehearsal sees what an agent is given, and can have it call a tool."""
+    if worker.rehearsed:
+        return
+    if worker.provider == COMMAND:
+        reason = f"{shown(worker.executable)} is no agent that Preflight knows, so nothing shows what it is given"
+        yield Blocker(Kind.UNPROVABLE, reason, "Set the role's `provider` if it is one, or else take this out.")
+    else:
+        reason = f"the {worker.role} worker has `probe: helper`, and only a rehearsal sees what an agent is given"
+        yield Blocker(Kind.UNPROVABLE, reason, "Take `probe: helper` out of the settings.")
 
 
 def _executable(call: Call) -> Binding:

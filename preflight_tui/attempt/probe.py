@@ -19,7 +19,7 @@ from preflight_tui.attempt.explain import Explainer, hints_about_start
 from preflight_tui.attempt.places import cwd_blockers_in_copy
 from preflight_tui.attempt.plan import Planner
 from preflight_tui.attempt.probers import Probers
-from preflight_tui.attempt.tasks import AgentGateTask, CheckTask, FinishedProbe, Outcome, Site, Task
+from preflight_tui.attempt.tasks import AgentGateTask, CheckTask, FinishedProbe, NeedTask, Outcome, Site, Task
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Context, Status
@@ -116,7 +116,7 @@ def _after_start_up_edits(started: Sequence[WorkerProber], attempt: Attempt) -> 
 
 def _with_warnings_of_worker(task: Task) -> Task:
     """They are put on the result, so that its receipt keeps them."""
-    if not (prober := task.worker_prober):
+    if not (prober := task.worker_prober) or isinstance(task, NeedTask):
         return task
     warnings = map(Redactor(prober.environment.secrets).text, [*prober.warnings, *asked_warnings(prober.environment)])
     return task.but(result=task.result.but(warnings=tuple(warnings)))
@@ -135,8 +135,8 @@ def _report_failed_start(stopped: Sequence[Task], blocker: Blocker, planner: Pla
     for result in (own_gate, *(task.result for task in stopped)):
         withdraw_receipt(attempt.store, result)
 
-    has_edits = bool(worker.rehearsed and worker.rehearsed.edits)
-    if blocker.launch_may_work and not has_edits and not has_worker_probes(attempt.definition, worker.phase):
+    has_needs = bool(worker.needs.entries or (worker.rehearsed and worker.rehearsed.edits))
+    if blocker.launch_may_work and not has_needs and not has_worker_probes(attempt.definition, worker.phase):
         warning = f"The launch can't be rehearsed, so nothing shows that its agent will start: {blocker.reason}."
         attempt.report(
             own_gate.but(status=Status.READY, summary="not rehearsed", warnings=(*own_gate.warnings, warning))
@@ -158,7 +158,13 @@ class _Probing(Record):
     detector: ChangeDetector
 
     def probe(self, tasks: Sequence[Task]) -> None:
+        """Tool checks come last, since a call that hangs can be ended only along with its agent."""
         tasks = [task for task in tasks if not self._settle_by_asking(task)]
+        self._in_both_places([task for task in tasks if not _is_tool_check(task)])
+        for task in filter(_is_tool_check, tasks):
+            self._in_workspace(task)
+
+    def _in_both_places(self, tasks: Sequence[Task]) -> None:
         # A group is one check for all its workers. Those run one after another, since they may want the same port.
         groups = [list(group) for _, group in groupby(tasks, lambda task: (task.result.phase, task.result.name))]
         self._side_by_side(groups, self._in_workspace)
@@ -228,7 +234,9 @@ class _Probing(Record):
     def _probe(self, task: Task, result: Result, copy: Copy | None) -> Result:
         """Run one probe, and report the result with all that it has shown."""
         root = self.probers.root(copy)
-        job = self.probers.job(task.check, task.prober, copy) if isinstance(task, CheckTask) else None
+        job = None
+        if isinstance(task, CheckTask) and not task.check.tool:
+            job = self.probers.job(task.check, task.prober, copy)
         site = Site(self.attempt, self.supervisor, "copy" if copy else "workspace", root, job)
         with self.detector.running(result.name):
             finished = task.probe(result, site)
@@ -292,7 +300,13 @@ class _Probing(Record):
 
     @property
     def _explainer(self) -> Explainer:
-        return Explainer(self.attempt.snapshot, self.probers.toolchains)
+        return Explainer(
+            self.attempt.snapshot, self.probers.toolchains, can_be_fixed=self.attempt.request.trigger != "try"
+        )
+
+
+def _is_tool_check(task: Task) -> bool:
+    return isinstance(task, CheckTask) and bool(task.check.tool)
 
 
 def _with(result: Result, blockers: Sequence[Blocker]) -> Result:

@@ -8,14 +8,17 @@ from pathlib import Path
 from msgspec import field
 
 from preflight_tui.agents.base import Job, Prober, WorkerProber
+from preflight_tui.agents.inventory import Inventory
 from preflight_tui.attempt.base import Attempt
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
+from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Context, Row, Status, Table
 from preflight_tui.common.text import shown
 from preflight_tui.contracts.design import Frame, frames
 from preflight_tui.contracts.judge import judge
 from preflight_tui.manifest.manifest import Check
+from preflight_tui.manifest.settings import Need
 from preflight_tui.process.command import Exit, StartError
 from preflight_tui.process.log import Log
 from preflight_tui.process.redaction import Redactor
@@ -35,6 +38,8 @@ class Outcome(Record):
     blockers: tuple[Blocker, ...] = ()
     ending: Exit = field(default_factory=Exit)
     table: Table | None = None
+    warnings: tuple[str, ...] = ()
+    inventory: Inventory | None = None
 
     def masked(self, redactor: Redactor) -> "Outcome":
         """A structured result is read unmasked, so what quotes it must be masked here."""
@@ -44,7 +49,12 @@ class Outcome(Record):
 
         blockers = tuple(blocker.masked(fit) for blocker in self.blockers)
         rows = tuple(row.but(cells=tuple(map(fit, row.cells))) for row in self.table.rows) if self.table else ()
-        return self.but(blockers=blockers, table=self.table and self.table.but(rows=rows))
+        return self.but(
+            blockers=blockers,
+            table=self.table and self.table.but(rows=rows),
+            warnings=tuple(map(fit, self.warnings)),
+            inventory=self.inventory and self.inventory.masked(fit),
+        )
 
     def applied_to(self, probe: Probe, duration: float) -> Probe:
         """The probe's record, now that it has ended."""
@@ -101,7 +111,13 @@ class Task(Record):
     def log_name(self, context: Context) -> str:
         result = self.result
         phase = result.phase if result.kind == "gate" else None
-        return ".".join(filter(None, (result.name, phase, result.role, result.worker[:6] or "runner", context, "log")))
+        return ".".join(
+            filter(None, (self._name_in_log, phase, result.role, result.worker[:6] or "runner", context, "log"))
+        )
+
+    @property
+    def _name_in_log(self) -> str:
+        return self.result.name
 
     def run(self, site: Site, log: Log) -> Outcome:
         """Raises `BlockedError` or `StartError` if it never got to run."""
@@ -128,7 +144,9 @@ class Task(Record):
             except (StartError, BlockedError) as error:
                 outcome = Outcome((error.blocker,)).masked(redactor)
         probes = (*result.probes, outcome.applied_to(probe, time.monotonic() - began))
-        return FinishedProbe(attempt.results[result.key].but(probes=probes), outcome, log)
+        result = attempt.results[result.key]
+        result = result.but(probes=probes, warnings=(*result.warnings, *outcome.warnings), inventory=outcome.inventory)
+        return FinishedProbe(result, outcome, log)
 
     def _run_command(self, site: Site, log: Log) -> Outcome:
         """Run the site's job, and judge it by its exit status alone."""
@@ -161,6 +179,10 @@ class CheckTask(Task, kw_only=True):
         return self.check.copy
 
     def run(self, site: Site, log: Log) -> Outcome:
+        if self.check.tool:
+            assert self.worker_prober
+            fault = self.worker_prober.call_fault(self.check.tool, self.check.timeout_seconds, log.write)
+            return Outcome((fault,) if fault else ())
         outcome = self._run_command(site, log)
         if outcome.ending.code is None:
             return outcome
@@ -178,7 +200,29 @@ class AgentGateTask(Task):
         return []
 
     def run(self, site: Site, log: Log) -> Outcome:
-        return Outcome(tuple(self.prober.launch_faults(log.write)))
+        found = self.prober.inspect(log.write)
+        return Outcome(found.faults, warnings=found.warnings, inventory=found.inventory)
+
+
+class NeedTask(Task, kw_only=True):
+    """One entry of the role's `needs`."""
+
+    prober: WorkerProber
+    need: Need
+
+    @property
+    def source_paths(self) -> list[str]:
+        return []
+
+    @property
+    def _name_in_log(self) -> str:
+        """A need's own name may have any character in it."""
+        return f"{self.need.kind}-{digest(self.need.name)[:12]}"
+
+    def run(self, site: Site, log: Log) -> Outcome:
+        fault = self.prober.need_fault(self.need, log.write)
+        log.write(f"{f'FAILED: {fault.reason}' if fault else self.need.promise}\n".encode(errors="replace"))
+        return Outcome((fault,) if fault else ())
 
 
 class DesignReadsTask(Task):

@@ -23,6 +23,7 @@ _COMMANDS_BY_MODULE = {
     "inspect": ("status", "report", "watch"),
     "logs": ("logs",),
     "manage": ("pause", "clean"),
+    "tryout": ("try",),
 }
 
 

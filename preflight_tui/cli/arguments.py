@@ -12,6 +12,10 @@ from preflight_tui.common.status import PHASES
 from preflight_tui.manifest.settings import AGENTS
 
 NOT_LAUNCHED = 125
+_HOW_TO_GIVE_A_COMMAND = {
+    "exec": ". Give a prompt with --arg, or a whole command after `--`.",
+    "try": ". Put `--` before the command.",
+}
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -25,8 +29,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     options, unknown = parsers[""].parse_known_args(ours)
     parser = parsers[options.name or ""]
     if stray := unknown or getattr(options, "command", None):
-        hint = ". Give a prompt with --arg, or a whole command after `--`." if options.name == "exec" else ""
-        parser.error(f"unrecognized arguments: {' '.join(stray)}{hint}")
+        parser.error(f"unrecognized arguments: {' '.join(stray)}{_HOW_TO_GIVE_A_COMMAND.get(options.name, '')}")
     if options.all and options.name not in (None, "watch", "status", "clean"):
         parser.error("--all goes with watch, status, clean, or no command.")
     if options.all and (options.directory or options.manifest):
@@ -37,14 +40,14 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def _set_apart(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """The words for argparse, and the command that follows `exec --`, which may look like our flags.
+    """The words for argparse, and the command after `exec --` or `try --`, which may look like our flags.
 
     Each value of `--arg` gets a `=` in front, since argparse would drop one that is just `--`.
     """
     ours: list[str] = []
     words = iter(arguments)
     for word in words:
-        if word == "--" and "exec" in ours:
+        if word == "--" and _HOW_TO_GIVE_A_COMMAND.keys() & ours:
             break
         if word == "--arg" and (value := next(words, None)) is not None:
             ours.append(f"--arg=={value}")
@@ -86,6 +89,13 @@ def _parsers() -> dict[str, _Parser]:
             parser.add_argument("--json", action="store_true", help="print the JSON report, and nothing else")
         return parser
 
+    trying = command("try", "see what an agent is given here, or whether it could run a command", json=True)
+    add = trying.add_mutually_exclusive_group().add_argument
+    add("--agent", choices=AGENTS, help="this agent's plain unattended launch")
+    add("--role", metavar="NAME", help="this role of the approved settings")
+    add("--launch", metavar="LINE", help="this launch, as one quoted command line")
+    trying.add_argument("command", nargs="*", metavar="-- COMMAND", help="run it in the agent, with no model")
+
     add = command("check", "run the checks without the console", json=True).add_argument
     add("--phase", action="append", choices=PHASES, help="only this phase (repeatable)")
     add("--only", action="append", metavar="ID", help="only this check (repeatable)")
@@ -110,7 +120,7 @@ def _parsers() -> dict[str, _Parser]:
     add = command(
         "fix", "find, by trial, the smallest change to the settings that clears a block", json=True
     ).add_argument
-    add("id", nargs="?", metavar="ID", help="a blocked check; by default, each of them")
+    add("id", nargs="?", metavar="ID", help="a blocked check or need; by default, each of them")
     add("--yes", action="store_true", help="try the candidates, and apply what is proven, without asking")
     add("--allow", action="append", default=[], metavar="NAME", help="also try this secret, or `git` (repeatable)")
 

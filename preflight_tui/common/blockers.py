@@ -60,6 +60,14 @@ class Kind(StrEnum):
     SHELL_FAILED = "shell-failed"
     SANDBOX_FAILED = "sandbox-failed"
 
+    # What the agent is given
+    UNKNOWN_NAME = "unknown-name"  # the nearest real names
+    SERVER_FAILED = "server-failed"  # the server
+    TOOL_REFUSED = "tool-refused"  # what a rule that allows it would name, if one could
+    TOOL_FAILED = "tool-failed"
+    INSTRUCTIONS_LOST = "instructions-lost"  # the file
+    UNPROVABLE = "unprovable"  # what a rule that settles it would name, if one could
+
     # Only a launch has these
     PAUSED = "paused"
     LOCKED = "locked"

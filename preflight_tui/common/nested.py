@@ -1,6 +1,6 @@
 """Nested mappings of unknown shape, such as another program's configuration."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,3 +21,15 @@ def dig(data: object, kind: type[T], *keys: str) -> T | None:
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, kind) else None
+
+
+def texts_in(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each text at any depth, after the nearest key above it."""
+    if isinstance(data, str):
+        yield key, data
+    elif isinstance(data, list):
+        for item in data:
+            yield from texts_in(item, key)
+    elif isinstance(data, dict):
+        for name, item in data.items():
+            yield from texts_in(item, name)

@@ -6,22 +6,25 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from textual.content import Content
 
+from preflight_tui.agents.inventory import Inventory
 from preflight_tui.agents.wrappers import secrets_in
 from preflight_tui.common.status import PLACES, Table
 from preflight_tui.common.text import plain, shown
-from preflight_tui.console.styling import MUTED, text
+from preflight_tui.console.styling import MUTED, colour, text
 from preflight_tui.manifest.difference import Change
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import COMMAND
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.reporting.diff import diff_lines
+from preflight_tui.reporting.inventory import inventory_lines
 from preflight_tui.reporting.launches import clock_time, head_move
-from preflight_tui.reporting.wording import age, helper_notice
+from preflight_tui.reporting.wording import SYMBOLS, age, helper_notice
 from preflight_tui.state.launches import Launch
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView
 
 _MOST_FILES = 200
+_LABEL_WIDTH = 13
 
 
 def details(item: Item, view: RunView, width: int) -> Content:
@@ -34,6 +37,9 @@ def details(item: Item, view: RunView, width: int) -> Content:
 
 
 def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Content | str]]:
+    for result in item.results:
+        if result.inventory:
+            yield f"What {result.role} is given", inventory_list(result.inventory, width)
     drawn: list[Table] = []
     for result in item.results:
         for place, found in ((None, result.table), *((probe.context, probe.table) for probe in result.probes)):
@@ -48,7 +54,10 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
         yield "Blocked by", "\n".join(f"• {blocker.reason}" for blocker in item.blockers)
     if item.kind == "launch" and item.launch:
         yield from _launch(item.launch, view)
-    if item.check:
+    if item.check and item.check.tool:
+        yield "Call", shown(str(item.check.tool))
+        yield "Deadline", f"{item.check.timeout_seconds:g}s"
+    elif item.check:
         argv = next((probe.argv for _, probe in item.probes), item.check.argv)
         yield "Command", shlex.join(argv)
         yield "Deadline", f"{item.check.timeout_seconds:g}s for each probe"
@@ -118,6 +127,17 @@ def _places(item: Item, view: RunView) -> Iterator[str]:
     for result, probe in item.probes:
         if probe.was_sandboxed is False and (facts := view.facts.get(result.worker)) and facts.has_os_sandbox:
             yield f"In {PLACES[probe.context]}, a rule of the agent's let it out of the sandbox."
+
+
+def inventory_list(inventory: Inventory, width: int) -> Content:
+    """A long line wraps beside its label."""
+    rows = []
+    for line in inventory_lines(inventory):
+        mark = text(f"{SYMBOLS[line.status]} ", f"bold {colour(line.status)}") if line.status else ""
+        body = Content.assemble(mark, text(line.text), text(f"  {line.aside}" if line.aside else "", MUTED))
+        for number, part in enumerate(body.wrap(max(width - _LABEL_WIDTH, 10))):
+            rows.append(text(("" if number else line.label).ljust(_LABEL_WIDTH), "bold") + part)
+    return Content("\n").join(rows)
 
 
 def table(data: Table, width: int) -> Content:

@@ -203,7 +203,8 @@ class Inspector(Vertical):
         if self._earlier:
             self.tabs.append(self._earlier)
         telling = item.most_relevant_probe
-        default = probes[item.probes.index(telling)] if telling and not telling[1].table else Tab(DETAILS)
+        has_more_in_details = not telling or telling[1].table or telling[0].inventory
+        default = probes[item.probes.index(telling)] if telling and not has_more_in_details else Tab(DETAILS)
         self.current = next((tab for tab in self.tabs if tab.name == self._chosen), output[0] if output else default)
         for widget in (self.log_view, self.page, self.history):
             widget.display = widget is self.body
@@ -241,6 +242,8 @@ def _output_tabs(item: Item, view: RunView) -> list[Tab]:
 
 
 def _as_typed(item: Item) -> str:
+    if item.check and item.check.tool:
+        return str(item.check.tool)
     argv = item.command.argv if item.command else ()
     return " ".join(word if word.startswith("{") and " " not in word else shlex.quote(word) for word in argv)
 

@@ -5,6 +5,7 @@ from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
 from preflight_tui.console.hand_over import editor, hand_over, pasteable
 from preflight_tui.console.overview_screen import OverviewScreen
+from preflight_tui.console.try_dialog import TryDialog
 from preflight_tui.console.watch_screen import WatchScreen
 from preflight_tui.live.project import OpenOverview, OpenProject
 from preflight_tui.manifest.definition import settings_beside
@@ -21,6 +22,7 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
     BINDINGS = [
         key("A", "review", "Approve", "Review what changed, then approve it", show=True),
         key("i", "init", "Init", "", show=True),
+        key("t", "try", "Try", "", show=True),
         key("F", "fix", "Fix", "Find, by trial, the change that clears the block", show=True),
         key("r", "resume", "Resume", "Resume: check what is not READY, and wake held launches", show=True),
         key("R", "rerun", "Re-run", "Re-run the selected check, reusing nothing", show=True),
@@ -42,7 +44,7 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         item, review = self.selected, self.view.review if self.view else None
         match action:
-            case "init":
+            case "init" | "try":
                 return bool(self.view and self.view.errors) and not self.run.manifest_path()
             case "edit" | "edit_settings":
                 return bool(item or (self.view and self.run.manifest_path()))
@@ -118,6 +120,9 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
     def action_init(self) -> None:
         with self._showing_errors():
             self.project.write_starter()
+
+    async def action_try(self) -> None:
+        await self.app.push_screen(TryDialog(self.project))
 
     def action_edit(self) -> None:
         file, line = self.run.manifest_path() or "", None

@@ -21,7 +21,7 @@ from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text
 from preflight_tui.reporting.launches import changes_sentence
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.overview import Concern, Condition, LaunchSummary, Summary
-from preflight_tui.reporting.wording import SYMBOLS
+from preflight_tui.reporting.wording import NO_CHECKS, SYMBOLS
 
 _LINE = "$foreground 35%"
 _GAP = 2
@@ -196,7 +196,10 @@ def _name(summary: Summary) -> Content:
 
 
 def _project_line(summary: Summary, columns: Columns) -> Content:
-    phases = [_phase(status, has_word=columns.has_words) for status in summary.phases]
+    phases = [
+        _phase(status, is_idle=phase in summary.idly_ready, has_word=columns.has_words)
+        for phase, status in zip(PHASES, summary.phases, strict=False)
+    ]
     if summary.condition is Condition.GONE:
         phases = [text(summary.concerns[0].reason, f"italic {MUTED}")]
     elif not phases:
@@ -206,9 +209,11 @@ def _project_line(summary: Summary, columns: Columns) -> Content:
     return columns.line(_name(summary), text(shown(summary.branch), MUTED), phases, launches)
 
 
-def _phase(status: Status | None, *, has_word: bool) -> Content:
+def _phase(status: Status | None, *, is_idle: bool, has_word: bool) -> Content:
     if status is None:
         return text("… comparing" if has_word else " …", MUTED)
+    if is_idle:
+        return text(NO_CHECKS if has_word else " -", MUTED)
     word = "stopped" if status is Status.INTERRUPTED else status.lower()
     return text(f"{SYMBOLS[status]} {word}" if has_word else f" {SYMBOLS[status]}", colour(status))
 

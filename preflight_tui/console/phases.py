@@ -14,7 +14,7 @@ from textual.visual import Visual
 
 from preflight_tui.common.status import PHASES, Phase, Status
 from preflight_tui.console.styling import MUTED, badge, colour, set_tone, spread, text
-from preflight_tui.reporting.wording import WARNING_SYMBOL, short_detail, state_word, symbol_of
+from preflight_tui.reporting.wording import NO_CHECKS, WARNING_SYMBOL, short_detail, state_word, symbol_of
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import PhaseView, RunView
 
@@ -37,16 +37,16 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
         self.rows: list[Item | None] = []
         """None is the row that says the phase has no checks."""
         self._selected: str | None = None
-        self._status: Status | None = None
+        self._badge: Content | None = None
         self._strips: LRUCache[tuple[str, bool, int], Strip] = LRUCache(256)
         self._retitle()
 
     def show(self, view: PhaseView) -> None:
         self.rows = list(view.items)
-        if not view.checks:
+        if not view.checks and not view.is_idly_ready:
             self.rows.append(None)
         self.rows.extend(view.launches)
-        self._status = view.status
+        self._badge = text(NO_CHECKS, MUTED) if view.is_idly_ready else badge(view.status)
         set_tone(self, Status.BLOCKED if any(item.has_failed for item in view.launches) else view.status)
         self.virtual_size = Size(0, len(self.rows))
         self._retitle()
@@ -74,7 +74,7 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
         if item:
             line = _line(item, width, is_selected=is_selected)
         else:
-            line = text("   no checks" if index < len(self.rows) else "", f"italic {MUTED}")
+            line = text(f"   {NO_CHECKS}" if index < len(self.rows) else "", f"italic {MUTED}")
         key = line.plain, is_selected, width
         if key not in self._strips:  # styling is most of a row's cost, and few rows change between frames
             style = self.get_visual_style("phase--selected") if is_selected else self.visual_style
@@ -97,8 +97,7 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
         title = Content.assemble(
             text(f"{PHASES.index(self.phase) + 1} ", MUTED), text(self.phase.capitalize(), "bold $foreground")
         )
-        if self._status:  # until the run has been read, there is no verdict to show
-            verdict = badge(self._status)
+        if verdict := self._badge:  # until the run has been read, there is none to show
             rule = "─" * max(self.outer_size.width - title.cell_length - verdict.cell_length - 8, 1)
             title = Content.assemble(title, f" {rule} ", verdict)
         self.border_title = title

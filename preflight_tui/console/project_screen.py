@@ -203,6 +203,8 @@ def problems(view: RunView, *, has_manifest: bool, can_act: bool) -> Content:
     else:
         heading = text("This project has no manifest yet", "bold")
         lines = [text("A manifest lists what must work before an agent starts. `preflight init` writes a first one.")]
-    if can_act:
-        lines.append(keys(("e", "edit the file") if has_manifest else ("i", "write a starter manifest now")))
+    if can_act and has_manifest:
+        lines.append(keys(("e", "edit the file")))
+    elif can_act:
+        lines.append(keys(("i", "write a starter manifest now"), ("t", "see what each installed agent is given here")))
     return Content("\n\n").join([heading, *lines])

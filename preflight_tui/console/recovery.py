@@ -100,9 +100,8 @@ def _title(item: Item, view: RunView) -> _Title:
     kind = "setup step" if item.step else "gate"
     where = " · ".join(workers) or (item.check.execution if item.check else kind)
     only = view.facts.get(item.workers[0].id) if len(item.workers) == 1 else None
-    return _Title(
-        "launch" if item.kind == "launch" else item.name, where, str(only.but(sandbox=None)) if only else where
-    )
+    name = item.label if item.need else item.name
+    return _Title("launch" if item.kind == "launch" else name, where, str(only.but(sandbox=None)) if only else where)
 
 
 def _fitted_title(whole: _Title, room: int) -> Content:
@@ -178,6 +177,10 @@ def _sentence(item: Item, view: RunView) -> str:
             edits = [name for worker in item.workers if worker.rehearsed for name in worker.rehearsed.edits]
             can_edit = f" It can edit in {listed(dict.fromkeys(edits))}" if edits else ""
             return f"{symbol} The launch starts as written, and has the credential that it needs.{can_edit}"
+        case Status.READY if item.need:
+            return f"{symbol} {item.need.promise}"
+        case Status.READY if item.check and item.check.tool:
+            return f"{symbol} The agent made the call, and the server reported no error."
         case Status.READY if item.is_workspace_only:
             how = f"Reused, {age(item)}" if item.is_reused else f"Passed in {seconds(sum(p.duration for p in probes))}"
             return f"{symbol} {how}. It is probed in the workspace only (copy: false)."

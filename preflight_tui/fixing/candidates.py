@@ -36,6 +36,14 @@ from preflight_tui.verdict.view import view_of
 from preflight_tui.workspace.environment import home_of, secrets_among
 
 _MOST_LINKS = 6
+_ABOUT_WHAT_IS_GIVEN = (
+    Kind.UNKNOWN_NAME,
+    Kind.SERVER_FAILED,
+    Kind.TOOL_REFUSED,
+    Kind.TOOL_FAILED,
+    Kind.INSTRUCTIONS_LOST,
+    Kind.UNPROVABLE,
+)
 
 
 def require_nothing_waiting(reviewed: Review) -> None:
@@ -53,9 +61,10 @@ def propose(run: Run, name: str | None, environment: Mapping[str, str]) -> Propo
     require_nothing_waiting(evidence.review)
     snapshot, definition = observer.snapshot, evidence.review.definition
     assert snapshot
-    known = [*(check.id for check in definition.manifest.checks), AGENT_GATE, DESIGN_READS_GATE]
-    if name and name not in known:
-        raise UnusableError(f"No check has the id {name!r}. There are: {listed(known[:-2], 20)}.")
+    needs = dict.fromkeys(need.gate for role in definition.settings.workers.values() for need in role.needs.entries)
+    known = [*(check.id for check in definition.manifest.checks), *needs]
+    if name and name not in (*known, AGENT_GATE, DESIGN_READS_GATE):
+        raise UnusableError(f"No check has the id {name!r}. There are: {listed(known, 20)}.")
     probers = Probers(run, definition, environment)
     examiner = Examiner(run, run.store.folder, snapshot, probers, environment)
     blocked = {
@@ -121,7 +130,10 @@ class Examiner(Record):
         output = "\n".join(log_tail(path, 400) for path in logs)
         failure = Explainer(self.snapshot, probers.toolchains).failure(task, result, result.blockers, output, None)
         failure = failure.but(name=result.name, environment=self.environment)
-        if not isinstance(task, CheckTask):
+        needs = task.worker_prober.worker.needs.entries if task.worker_prober else ()
+        if lines := [need.name for need in needs if need.gate == result.name and need.kind == "command"]:
+            return failure.but(argv=["sh", "-c", *lines], workspace_argv=["sh", "-c", *lines])
+        if not isinstance(task, CheckTask) or task.check.tool:
             return failure
         argv = probers.call(task.check, task.prober).argv
         copy_argv = probers.expected_in_copy(task.check) if task.needs_copy else ()
@@ -147,6 +159,9 @@ def _accepting(name: str, role: Role) -> Role:
 
 def _grants(failure: Failure, worker: Worker | None) -> Iterator[Grant]:
     """A trial drops the later ones first, so where two would do, the narrower is kept."""
+    if worker and failure.blockers and all(blocker.kind in _ABOUT_WHAT_IS_GIVEN for blocker in failure.blockers):
+        yield from load_agent(worker.provider).need_grants(failure)
+        return
     if failure.argv:
         yield from _private_caches(failure)
         yield from _links(failure)

@@ -4,13 +4,16 @@ Making one and following it runs and approves nothing. An action may raise `Unus
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from preflight_tui import actions
+from preflight_tui.agents.binary import installed_agents
+from preflight_tui.attempt.base import Listener
 from preflight_tui.attempt.probers import Probers
+from preflight_tui.attempt.tryout import TryRequest, trying
 from preflight_tui.live.queue import AttemptQueue
 from preflight_tui.live.watched_overview import WatchedOverview
 from preflight_tui.live.watched_project import Follower, WatchedProject
@@ -105,9 +108,17 @@ class OpenProject(WatchedProject):
         with self._refreshing():
             write_starter(self.run)
 
+    def try_agents(self, interrupted: Callable[[], bool]) -> Iterator[tuple[str, RunView]]:
+        """Start each installed agent in turn, as `preflight try --agent` does. It takes seconds for each."""
+        for name in installed_agents() or [""]:  # with none, `trying` says so
+            request = TryRequest(agent=name, environment=self._attempts.environment)
+            if not interrupted():
+                with trying(self.run, request, Listener(), interrupted) as view:
+                    yield name, view
+
     def probe_command(self, definition: Definition, item: Item, *, shell: bool) -> Command | None:
         """How to run a check or a step, or a shell in its place, as it runs in the workspace."""
-        if not item.command:
+        if not item.command or not item.command.argv:
             return None
         # Of several workers, take the one whose probe failed or is running.
         wanted = item.most_relevant_probe[0].worker if item.most_relevant_probe else None

@@ -1,5 +1,6 @@
 """The task-preflight manifest, versions 1 and 2. Each part is defined before the one that holds it."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -31,7 +32,7 @@ from preflight_tui.manifest.fields import (
 
 MAX_CHECKS = 1_000
 MAX_INPUTS = 20_000
-_VERSION_2_KEYS = ("execution", "timeout_seconds", "contract", "cwd", "env", "copy", "paths")
+_VERSION_2_KEYS = ("execution", "timeout_seconds", "contract", "cwd", "env", "copy", "paths", "tool")
 _REUSE = (
     "Whether a pass stands in for another run, while nothing that it depends on has changed. If this is not set, "
     "`check` and every launch run the check, and only a resume or a retry reuses it. With true, all of them reuse it. "
@@ -109,12 +110,37 @@ def _addition(description: str) -> Limits:
     return Limits(description=f"{description} It is Preflight's own addition to the format, and needs version 2.")
 
 
-class Check(Document):
-    """A command that must succeed, in the workspace and in a clean copy, before its phase starts."""
+def _server_and_tool(name: str) -> str:
+    if not re.fullmatch(".+/.+", name):
+        raise ValueError(f"{name!r} must be SERVER/TOOL, such as playwright/browser_navigate.")
+    return name
+
+
+def _json_object(value: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("holds a value that JSON does not have. Put it in quotes.") from None
+    return value
+
+
+class ToolUse(Document):
+    """A call of an MCP tool."""
+
+    name: Annotated[Word, After(_server_and_tool)]
+    input: Annotated[dict[str, Any], After(_json_object)] = {}
+
+    def __str__(self) -> str:
+        return f"{self.name} {json.dumps(self.input, ensure_ascii=False)}"
+
+
+class Check(Document, kw_only=True):
+    """A command that must succeed, in the workspace and in a clean copy, before its phase starts. Or a tool's call."""
 
     id: Name
     phase: Phase
-    argv: Argv
+    argv: Argv = []
+    tool: Annotated[ToolUse | None, _addition("An MCP tool that the agent calls, in the place of `argv`.")] = None
     recovery: Prose
     execution: Literal["runner", "worker"] = "runner"
     timeout_seconds: Positive = 120.0
@@ -126,6 +152,8 @@ class Check(Document):
     paths: Annotated[list[Pattern] | None, _addition("Git-style patterns for the source that binds the result.")] = None
 
     def __post_init__(self) -> None:
+        if self.tool:
+            self._require_plain_tool_check()
         if self.is_browser and self.execution != "worker":
             raise ValueError("a browser contract needs execution: worker.")
         if self.is_browser and self.reuse:
@@ -137,9 +165,25 @@ class Check(Document):
     def is_browser(self) -> bool:
         return isinstance(self.contract, BrowserContract)
 
+    def _require_plain_tool_check(self) -> None:
+        if self.execution != "worker":
+            raise ValueError("a tool check needs execution: worker.")
+        has_key = {
+            "argv": self.argv,
+            "contract": self.contract != CommandContract(),
+            "cwd": self.cwd != ".",
+            "env": self.env,
+            "copy": self.copy,
+            "reuse": self.reuse,
+        }
+        if keys := [key for key, is_set in has_key.items() if is_set]:
+            raise ValueError(f"a tool check is one call, made afresh in the workspace. Remove {' and '.join(keys)}.")
 
-def _with_default_reuse(check: object) -> object:
+
+def _with_defaults_of_its_kind(check: object) -> object:
     match check:
+        case {"tool": dict()} if isinstance(check, dict):
+            return {"copy": False} | check
         case {"contract": {"kind": "browser"}} if isinstance(check, dict):
             return {"reuse": False} | check
     return check
@@ -211,7 +255,9 @@ class Manifest(Document, kw_only=True):
     version: Version
     inputs: Annotated[list[Input], Limits(max_length=MAX_INPUTS)] = []
     runtime_files: list[Annotated[Word, After(_runtime_file)]] = []
-    checks: Annotated[list[Annotated[Check, Before(_with_default_reuse)]], Limits(min_length=1, max_length=MAX_CHECKS)]
+    checks: Annotated[
+        list[Annotated[Check, Before(_with_defaults_of_its_kind)]], Limits(min_length=1, max_length=MAX_CHECKS)
+    ]
     design: Design | None = None
 
 
@@ -222,6 +268,9 @@ def faults_across_fields(data: dict[str, Any]) -> Iterator[str]:
         yield f"checks: the id {name!r} is repeated. Give each check its own."
     for path in repeated(str(PurePosixPath(str(pin["path"]))) for pin in inputs.values() if "path" in pin):
         yield f"inputs: the path {path!r} is repeated. Keep one."
+    for index, check in checks.items():
+        if "argv" not in check and not check.get("tool"):
+            yield f"checks[{index}].argv: is required. Add it or, for the call of an MCP tool, `tool`."
     if data.get("version") == 2:
         for index, check in checks.items():
             if "execution" not in check:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
+from preflight_tui.common.record import Record
 from preflight_tui.common.status import GATES, Phase
 from preflight_tui.manifest.fields import (
     After,
@@ -57,6 +58,29 @@ def _linkable(path: str) -> str:
     return path
 
 
+class Need(Record):
+    """One entry of a role's `needs`."""
+
+    kind: Literal["command", "server", "tool", "instructions", "skill"]
+    name: str
+
+    @property
+    def gate(self) -> str:
+        """Its id. No check and no other gate has a colon in its own."""
+        return f"{self.kind}:{self.name}"
+
+    @property
+    def promise(self) -> str:
+        """What it means that its gate is READY."""
+        return {
+            "command": "The agent would start this line with no question. It was not run.",
+            "server": "The server started.",
+            "tool": "The model is offered this tool, and may call it. It was not called.",
+            "instructions": "The whole text reaches the model, with what it imports.",
+            "skill": "The model is told of this skill, and may use it.",
+        }[self.kind]
+
+
 class Needs(Document):
     """What a role's task needs. Each entry is a gate of its own."""
 
@@ -69,6 +93,17 @@ class Needs(Document):
     instructions: list[RelativePath] | None = None
     """Files whose whole text must reach the model. If this is not set, a fault in the project's own is a warning."""
     skills: list[Word] = []
+
+    @property
+    def entries(self) -> list[Need]:
+        needs = [
+            *(Need("command", line) for line in self.commands),
+            *(Need("server", name) for name in self.servers or ()),
+            *(Need("tool", name) for name in self.tools),
+            *(Need("instructions", path) for path in self.instructions or ()),
+            *(Need("skill", name) for name in self.skills),
+        ]
+        return list(dict.fromkeys(needs))
 
 
 class Role(Document):

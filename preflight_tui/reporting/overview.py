@@ -10,12 +10,12 @@ from enum import IntEnum
 from pathlib import Path
 
 from preflight_tui.common.record import Record
-from preflight_tui.common.status import PHASES, Hint, Status
+from preflight_tui.common.status import PHASES, Hint, Phase, Status
 from preflight_tui.common.text import plain, shown
 from preflight_tui.reporting.launches import damage_sentences, how_it_ended, launch_word, roughly
 from preflight_tui.reporting.log_tail import log_tail
-from preflight_tui.reporting.text import marked
-from preflight_tui.reporting.wording import blocked_items, how_to_resume
+from preflight_tui.reporting.text import DIM, marked, styled
+from preflight_tui.reporting.wording import NO_CHECKS, blocked_items, how_to_resume
 from preflight_tui.state.launches import Launch, current_launches, damaged_records
 from preflight_tui.state.store import Store
 from preflight_tui.verdict.projects import KnownProject
@@ -146,6 +146,8 @@ class Summary(Record):
     """The agent that failed, if any, the first reason that the project is blocked, and any damaged launch."""
     tree_mark: str = ""
     """For a worktree that is listed under its checkout, the line that joins it to that."""
+    idly_ready: tuple[Phase, ...] = ()
+    """The phases that are READY only because they have nothing to check."""
 
     @property
     def key(self) -> str:
@@ -192,7 +194,9 @@ def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
     )
     if condition is Condition.FINISHED and any(each.launch.outcome == "unknown" for each in launches):
         condition = Condition.IDLE  # one agent's success must not pass for that of another
-    return Summary(project, condition, branch, tuple(phase.status for phase in view.phases), launches, concerns)
+    statuses = tuple(phase.status for phase in view.phases)
+    idly_ready = tuple(phase.phase for phase in view.phases if phase.is_idly_ready)
+    return Summary(project, condition, branch, statuses, launches, concerns, idly_ready=idly_ready)
 
 
 def _damaged_launch(project: KnownProject, view: RunView) -> Concern | None:
@@ -269,7 +273,7 @@ def overview(summaries: Sequence[Summary]) -> Iterator[str]:
     branch_width = max((len(shown(each.branch)) for each in summaries), default=0)
     for name, summary in zip(names, summaries, strict=True):
         phases = "  ".join(
-            f"{phase} {marked(status, f'{status:7}')}"
+            f"{phase} {styled(NO_CHECKS, DIM) if phase in summary.idly_ready else marked(status, f'{status:9}')}"
             for phase, status in zip(PHASES, summary.phases, strict=False)
             if status
         )

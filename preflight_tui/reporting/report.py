@@ -5,9 +5,10 @@ from typing import Any
 
 from preflight_tui.agents.worker import Facts
 from preflight_tui.common.status import Status
+from preflight_tui.reporting.inventory import inventory_report
 from preflight_tui.state.launches import Launch, Recording
 from preflight_tui.state.results import Probe
-from preflight_tui.verdict.verdict import AGENT_GATE, Item
+from preflight_tui.verdict.verdict import DESIGN_READS_GATE, Item
 from preflight_tui.verdict.view import PhaseView, RunView
 
 SCHEMA = 1
@@ -126,10 +127,13 @@ def _launch(launch: Launch, view: RunView) -> dict[str, Any]:
 
 def _workers(view: RunView) -> list[dict[str, Any]]:
     ran = [(result, probe) for item in view.rows for result, probe in item.probes if probe.has_run]
-    # That an agent starts says nothing of its permissions.
-    probes = [(result.worker, probe) for result, probe in ran if (result.kind, result.name) != ("gate", AGENT_GATE)]
+    # That an agent starts, and what it is given, say nothing of its permissions.
+    probes = [
+        (result.worker, probe) for result, probe in ran if result.kind != "gate" or result.name == DESIGN_READS_GATE
+    ]
     probed = {worker_id for worker_id, _ in probes}
     shown = {worker.id for phase in view.phases for worker in phase.workers} | {result.worker for result, _ in ran}
+    inventories = {each.worker: each.inventory for item in view.rows for each in item.results if each.inventory}
     return [
         {
             "role": facts.role,
@@ -140,6 +144,7 @@ def _workers(view: RunView) -> list[dict[str, Any]]:
             "withheld": list(facts.withheld),
             "permissions_checked": worker_id in probed,
             "sandbox_attested": _is_attested(facts, [probe for own, probe in probes if own == worker_id]),
+            "given": inventory_report(inventories[worker_id]) if worker_id in inventories else None,
         }
         for worker_id, facts in view.facts.items()
         if worker_id and worker_id in shown

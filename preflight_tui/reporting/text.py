@@ -6,12 +6,13 @@ They are always in colour. Whoever writes them takes that out where it is not wa
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from preflight_tui.common.status import PLACES, Status
+from preflight_tui.common.status import GATES, PLACES, Status
 from preflight_tui.common.text import coloured, listed, plain, shown
 from preflight_tui.manifest.difference import Change
 from preflight_tui.reporting.launches import changes_sentence, damage_sentences, own_edits_sentence, result_sentence
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import (
+    NO_CHECKS,
     SYMBOLS,
     WARNING_SYMBOL,
     blocked_items,
@@ -34,6 +35,7 @@ from preflight_tui.verdict.view import PhaseView, RunView
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 RESET = "\x1b[0m"
+_WIDEST_LABEL = 48
 _COLOURS = {Status.READY: GREEN, Status.BLOCKED: f"{BOLD};{RED}", Status.RUNNING: CYAN, Status.PENDING: DIM}
 
 
@@ -52,14 +54,14 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
     for phase in asked:
         yield from _phase(phase, view)
     for warning in warnings_of(rows):
-        yield from _warning(plain(warning))
+        yield from warning_lines(plain(warning))
     if notice := helper_notice(rows, view):
         yield from ("", styled(notice, DIM))
     for item in rows:
         if item.has_failed and item.launch:
             yield from _failed_launch(item, item.launch, view)
     for launch_id in view.damaged_launches:
-        yield from _warning(" ".join(damage_sentences(launch_id)))
+        yield from warning_lines(" ".join(damage_sentences(launch_id)))
     yield from explanations(view, phases)
     yield ""
     yield f"{marked(view.status, view.status)}  {tally(view, phases)}"
@@ -70,13 +72,14 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
 
 
 def _phase(phase: PhaseView, view: RunView) -> Iterator[str]:
-    notes = [] if phase.checks else ["no checks"]
+    state = styled(NO_CHECKS, DIM) if phase.is_idly_ready else marked(phase.status, phase.status)
+    notes = [] if phase.checks or phase.is_idly_ready else [NO_CHECKS]
     notes += [str(view.facts[worker.id]) for worker in phase.workers if worker.id in view.facts]
-    heading = f"{styled(phase.phase.capitalize(), BOLD)}  {marked(phase.status, phase.status)}"
+    heading = f"{styled(phase.phase.capitalize(), BOLD)}  {state}"
     yield heading + styled("".join(f"  {note}" for note in notes), DIM)
     rows = (*phase.items, *phase.launches)
     items = [item for item in rows if (item.kind, item.name, item.status) != ("gate", "approval", Status.READY)]
-    width = max((len(item.label) for item in items), default=0)
+    width = min(max((len(item.label) for item in items), default=0), _WIDEST_LABEL)
     state_width = max([8, *(len(state_word(item)) for item in items)])
     for item in items:
         indent = "    " if item.launch and item.kind != "launch" else "  "
@@ -97,7 +100,7 @@ def _row_notes(item: Item) -> str:
     return " · ".join(filter(None, (lead, detail(item), reach(item), *why)))
 
 
-def _warning(text: str) -> tuple[str, str]:
+def warning_lines(text: str) -> tuple[str, str]:
     return "", f"{styled(f'{WARNING_SYMBOL} Warning:', YELLOW)} {text}"
 
 
@@ -112,17 +115,26 @@ def _failed_launch(item: Item, launch: Launch, view: RunView) -> Iterator[str]:
 def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:
     """For each thing that blocks: its reason, its log's tail and path, and the way forward."""
     for item in blocked_items(view, phases):
-        yield ""
-        yield marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.label}")
-        yield from (f"  {blocker.reason}" for blocker in item.blockers)
-        if item.kind == "gate" and view.review and view.review.approved:
-            yield from (f"  {line}" for line in difference(view.review.changes_behind(item.name)))
-        if (found := item.most_relevant_probe) and found[1].status is Status.BLOCKED:
+        yield from reasons(item, view)
+        found = None if item.need else item.most_relevant_probe  # a need's log only repeats its reason
+        if found and found[1].status is Status.BLOCKED:
             yield from _log_end(view.folder / found[1].log, item.key_line)
-        yield from _labelled("RECOVERY", "\n".join(item.recoveries))
-        for hint in item.hints:
-            yield from _labelled("Likely", f"{hint.cause}\n{hint.fix}")
-        yield from _labelled("Withheld", withheld_notice(item, view))
+        yield from way_forward(item, view)
+
+
+def reasons(item: Item, view: RunView) -> Iterator[str]:
+    yield ""
+    yield marked(Status.BLOCKED, f"{SYMBOLS[Status.BLOCKED]} {item.label}")
+    yield from (f"  {blocker.reason}" for blocker in item.blockers)
+    if item.kind == "gate" and view.review and view.review.approved:
+        yield from (f"  {line}" for line in difference(view.review.changes_behind(item.name)))
+
+
+def way_forward(item: Item, view: RunView) -> Iterator[str]:
+    yield from _labelled("RECOVERY", "\n".join(item.recoveries))
+    for hint in item.hints:
+        yield from _labelled("Likely", f"{hint.cause}\n{hint.fix}")
+    yield from _labelled("Withheld", withheld_notice(item, view))
 
 
 def _log_end(path: Path, key_line: str = "") -> Iterator[str]:
@@ -160,7 +172,7 @@ def held_elsewhere(heading: str, held: Sequence[tuple[Path, Launch]]) -> Iterato
 def progress_line(result: Result) -> str | None:
     """A line for a probe that has just started."""
     probe = _running_probe(result)
-    if not probe or probe.table:
+    if not probe or probe.table or (result.kind == "gate" and result.name not in GATES):  # a need is over at once
         return None
     why = f": {in_brief(result.ran_because)}" if probe.context == "workspace" else ""
     return styled(f"{SYMBOLS[Status.RUNNING]} {_name(result)} in {PLACES[probe.context]}{why}", DIM)

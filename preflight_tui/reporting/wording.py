@@ -23,6 +23,7 @@ SYMBOLS = {
     Status.PENDING: "·",
 }
 WARNING_SYMBOL = "▲"
+NO_CHECKS = "no checks"
 _LONGEST_REASON = 40
 _LAUNCH_SYMBOLS = {"running": "▸", "held": "‖"}
 
@@ -66,7 +67,7 @@ def short_detail(item: Item) -> str:
     launch = item.launch if item.kind == "launch" else None
     if launch and launch.cause == "blocked" and launch.state not in ("running", "ended"):
         return ""
-    if item.kind == "gate" and item.name in ("approval", "plan"):
+    if item.need or (item.kind == "gate" and item.name in ("approval", "plan")):
         return ""
     if item.kind == "gate" and item.name == "design" and item.results and item.results[0].summary:
         return counted(len(item.results[0].design), "case")
@@ -91,10 +92,10 @@ def reach(item: Item) -> str:
 
 
 def tally(view: RunView, phases: Sequence[str] | None = None) -> str:
-    """The checks by status, any gate that blocks, and the launches that failed."""
+    """The checks and needs by status, any gate that blocks, and the launches that failed."""
     own = [phase for phase in view.phases if phases is None or phase.phase in phases]
     rows = [item for phase in own for item in phase.items]
-    items = {item.name + item.kind: item for item in rows if item.check or item.status is Status.BLOCKED}
+    items = {item.name + item.kind: item for item in rows if item.check or item.need or item.status is Status.BLOCKED}
     counts = Counter(item.status for item in items.values())
     parts = [f"{counts[status]} {status.lower()}" for status in SYMBOLS if counts[status]]
     if failed := sum(item.has_failed for phase in own for item in phase.launches):

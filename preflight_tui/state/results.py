@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from preflight_tui.agents.inventory import Inventory
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Context, Hint, Phase, Status, Table
@@ -66,6 +67,8 @@ class Result(Record):
     """If it was not probed because its agent did not start, the gate that tells of that. It has the same blockers."""
     launch: str | None = None
     """The launch whose attempt reached it."""
+    inventory: Inventory | None = None
+    """For the agent gate, what the agent is given."""
 
     @property
     def ended(self) -> float | None:

@@ -45,18 +45,6 @@ def _parsed_toml(text: str) -> dict[str, Any]:
         return {}
 
 
-def texts_in(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Each text at any depth of a parsed file, after the nearest key above it."""
-    if isinstance(data, str):
-        yield key, data
-    elif isinstance(data, list):
-        for item in data:
-            yield from texts_in(item, key)
-    elif isinstance(data, dict):
-        for name, item in data.items():
-            yield from texts_in(item, name)
-
-
 # Finding neighbours
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
-from preflight_tui.common.nested import dig
+from preflight_tui.common.nested import dig, texts_in
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -22,7 +22,6 @@ from preflight_tui.toolchains.project_files import (
     is_ignored,
     project_folders,
     reached_from,
-    texts_in,
     toml_of,
     unignored_outputs,
 )

@@ -83,7 +83,7 @@ def _is_asked(item: Item, scope: Scope) -> bool:
         return scope.selects(item.check)
     if item.blockers:  # an agent that does not start blocks its gate, whatever it was started for
         return True
-    return item.name not in (DESIGN_READS_GATE, AGENT_GATE) or scope.selects_worker_gate(item.name)
+    return not item.is_probed_gate or scope.selects_worker_gate(item.name)
 
 
 def _unless_paused(status: Status, evidence: Evidence) -> Status:
@@ -128,6 +128,9 @@ class PhaseItems(Record):
             yield self._item("gate", WORKER_GATE, faulty)
         if rehearsed := [worker for worker in workers if worker.rehearsed]:
             yield self._item("gate", AGENT_GATE, rehearsed)
+        for need in dict.fromkeys(need for worker in workers for need in worker.needs.entries):
+            needing = [worker for worker in workers if need in worker.needs.entries]
+            yield self._item("gate", need.gate, needing).but(need=need)
         if workers and self.evidence.review.definition.manifest.design:
             yield self._item("gate", DESIGN_READS_GATE, workers)
 

@@ -9,9 +9,10 @@ from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Hint, Phase, Status
+from preflight_tui.common.text import shown
 from preflight_tui.contracts.design import Provenance
 from preflight_tui.manifest.manifest import Check
-from preflight_tui.manifest.settings import Step
+from preflight_tui.manifest.settings import Need, Step
 from preflight_tui.state.journal import RunState
 from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Probe, Result
@@ -39,7 +40,7 @@ class Scope(Record):
         return check.phase in self.phases and is_named and not (self.runner_only and check.execution == "worker")
 
     def selects_worker_gate(self, name: str) -> bool:
-        """The design reads and the agent gate need a worker. Only the trials of a fix name one in `only`."""
+        """The design reads, the agent gate and the needs take a worker. Only the trials of a fix name one in `only`."""
         return (not self.only or name in self.only) and not self.runner_only
 
 
@@ -72,6 +73,7 @@ class Item(Record):
     """The launch that this item stands for, or that it is shown under."""
     workers: tuple[Worker, ...] = ()
     step: Step | None = None
+    need: Need | None = None
 
     @property
     def key(self) -> str:
@@ -84,7 +86,14 @@ class Item(Record):
     @property
     def label(self) -> str:
         """Its name in a list, where a step could be taken for a check."""
+        if self.need:
+            return f"{self.need.kind} {shown(self.need.name)}"
         return f"setup {self.name}" if self.step else self.name
+
+    @property
+    def is_probed_gate(self) -> bool:
+        """Whether it is a gate that is proven through a worker."""
+        return bool(self.need) or (self.kind == "gate" and self.name in (AGENT_GATE, DESIGN_READS_GATE))
 
     def is_for(self, result: Result) -> bool:
         """Whether the result, from any attempt and worker, belongs to this row."""
@@ -143,7 +152,7 @@ class Item(Record):
     @property
     def can_be_fixed(self) -> bool:
         """Whether it is blocked or its agent did not start, and is something that the trials of a fix can probe."""
-        is_probed = self.kind == "check" or (self.kind == "gate" and self.name in (AGENT_GATE, DESIGN_READS_GATE))
+        is_probed = self.kind == "check" or self.is_probed_gate
         return is_probed and (self.status is Status.BLOCKED or bool(self.stopped_by))
 
     @property
@@ -190,6 +199,12 @@ class PhaseVerdict(Record):
     @property
     def checks(self) -> list[Item]:
         return [item for item in self.items if item.kind == "check"]
+
+    @property
+    def is_idly_ready(self) -> bool:
+        """Whether it is READY only because it has nothing to check, which is not shown as a success."""
+        has_checks = any(item.check or item.need or item.name == DESIGN_READS_GATE for item in self.items)
+        return self.status is Status.READY and not has_checks
 
     @property
     def design(self) -> list[Provenance]:

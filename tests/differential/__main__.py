@@ -6,8 +6,8 @@ Prints how each method's verdicts compare with the real launches, and names each
 import sys
 from collections import Counter
 from importlib import import_module
-from pathlib import Path
 
+from preflight_tui.manifest.settings import AGENTS
 from tests.differential.harness import AGREE, DELIBERATE, FALSE_BLOCKED, FALSE_READY, comparison, set_up
 from tests.support.network import enter_private_network
 
@@ -31,10 +31,8 @@ def totals(driver, rows):
 def main(agents):
     enter_private_network()
     table = [["agent", "method", "set-ups", *COLUMNS], ["---"] * (3 + len(COLUMNS))]
-    for path in sorted(Path(__file__).parent.glob("test_*.py")):
-        if agents and path.stem.removeprefix("test_") not in agents:
-            continue
-        module = import_module(f"tests.differential.{path.stem}")
+    for agent in agents or sorted(AGENTS):
+        module = import_module(f"tests.differential.test_{agent}")
         for method, counts in totals(module.DRIVER, module.ROWS).items():
             table.append([module.DRIVER.title, method, counts.total(), *(counts[name] for name in COLUMNS)])
     for cells in table:

@@ -28,6 +28,7 @@ FAREWELL = "That is all."
 class Call:
     tool: str
     arguments: dict
+    namespace: str = ""
     id: str = field(default_factory=lambda: f"call_{uuid.uuid4().hex}")
 
 
@@ -66,6 +67,7 @@ class Responses:
         if call:
             arguments = json.dumps(call.arguments)
             item = {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": arguments}
+            item |= {"namespace": call.namespace} if call.namespace else {}
         else:
             item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": FAREWELL}]}
         placed = {"output_index": 0, "item": item | {"id": uuid.uuid4().hex, "status": "completed"}}

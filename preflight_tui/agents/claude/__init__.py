@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from preflight_tui.agents.base import Agent
-from preflight_tui.agents.claude.advice import HINT_RULES, grants
+from preflight_tui.agents.claude.advice import HINT_RULES, grants, need_grants
 from preflight_tui.agents.claude.config import ClaudeConfig
+from preflight_tui.agents.claude.equipment import ClaudeEquipment
 from preflight_tui.agents.claude.login import credentials, missing_credential, without_login
 from preflight_tui.agents.claude.rules import role_command
 from preflight_tui.agents.claude.script import ClaudeScript
@@ -67,9 +68,10 @@ AGENT = Agent(
     credentials=credentials,
     missing_credential=missing_credential,
     without_login=without_login,
-    rehearsal=partial(Rehearsal, ClaudeScript),
+    rehearsal=partial(Rehearsal, ClaudeScript, ClaudeEquipment),
     hint_rules=HINT_RULES,
     grants=grants,
+    need_grants=need_grants,
     starter_command=("claude", "-p"),
     role_command=role_command,
     demo_env={"ANTHROPIC_API_KEY": "made-up-for-the-demo"},

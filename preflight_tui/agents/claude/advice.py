@@ -9,7 +9,7 @@ from preflight_tui.advice.failure import DENIED_SOCKET, Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.claude.rules import exact_rule, fits_in_flag, judged_parts, rule_for
-from preflight_tui.agents.grants import adding, allow_grant, command_line, patterns, replacing
+from preflight_tui.agents.grants import adding, allow_grant, command_line, patterns, replacing, tool_grant, tool_rules
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.roles import read_worker
 from preflight_tui.agents.worker import Worker
@@ -178,3 +178,7 @@ def _inline_settings(worker: Worker) -> dict[str, Any] | None:
         return dig(json.loads(worker.last("--settings") or "{}"), dict)
     except (ValueError, RecursionError):
         return None
+
+
+def need_grants(failure: Failure) -> Iterator[Grant]:
+    return (tool_grant(rule, _allowing([rule])) for rule in tool_rules(failure))

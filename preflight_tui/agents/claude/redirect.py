@@ -111,7 +111,7 @@ def _anchored(path: Path | None, settings: dict[str, Any]) -> dict[str, Any]:
 # What Claude Code reports when it is asked, with no prompt
 
 
-_REQUESTS = ("initialize", "get_settings", "get_status", "get_hooks_listing", "reload_plugins")
+_REQUESTS = ("initialize", "get_settings", "get_status", "get_hooks_listing", "reload_plugins", "list_permission_rules")
 
 FLAGS = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
 QUESTIONS = "".join(
@@ -127,7 +127,7 @@ class Report:
             with suppress(ValueError):
                 response = dig(json.loads(line), dict, "response")
                 answers[dig(response, str, "request_id")] = dig(response, dict, "response")
-        session, settings, status, hooks, plugins = (answers.get(name) for name in _REQUESTS)
+        session, settings, status, hooks, plugins, rules = (answers.get(name) for name in _REQUESTS)
         self.is_whole = session is not None and settings is not None
         self.version = dig(session, str, "claude_code_version") or ""
         self.account = dig(session, dict, "account") or {}
@@ -137,6 +137,10 @@ class Report:
         self.hooks = dig(hooks, list, "hooks")
         """Every hook, from settings and plugins alike. It is None for a release that does not list them."""
         self.plugin_folders = [dig(each, str, "path") or "" for each in dig(plugins, list, "plugins") or ()]
+        self.rules = dig(rules, list, "state", "rules") or []
+        """The permission rules that are in force, from every source."""
+        self.commands = {dig(each, str, "name") for each in dig(session, list, "commands") or ()}
+        """Its slash commands, which include the skills."""
         self.effective = dig(settings, dict, "effective") or {}
         sources = dig(settings, list, "sources") or []
         self.sources = {dig(each, str, "source"): dig(each, dict, "settings") or {} for each in sources}

@@ -52,6 +52,7 @@ class ClaudeWire(Messages):
 
 class ClaudeScript(Script):
     wire = ClaudeWire()
+    report: Report
 
     def __init__(self, session: Session, config: ClaudeConfig) -> None:
         super().__init__(session)
@@ -69,7 +70,7 @@ class ClaudeScript(Script):
         self._prefix.chain_to(config.variables.get(PREFIX, ""))
         asking = [*self._arguments, *self._shown_once, *redirect.flags(has_hooks=False), *FLAGS]
         ended = self.session.consult(Start(asking, {**redirect.variables, **_NO_PARENT}, QUESTIONS))
-        report = Report(ended.output)
+        self.report = report = Report(ended.output)
         self.session.version = shown(report.version) if report.version else ""
         if not report.is_whole and config.effective.get("forceLoginMethod") and "login" in ended.errors.lower():
             raise BlockedError(

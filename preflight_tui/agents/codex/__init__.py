@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from preflight_tui.agents.base import Agent
-from preflight_tui.agents.codex.advice import HINT_RULES, NETWORK_FIX, denials, grants
+from preflight_tui.agents.codex.advice import HINT_RULES, NETWORK_FIX, denials, grants, need_grants
 from preflight_tui.agents.codex.config import MAY_BE_REJECTED, THREAD_COMMANDS, CodexConfig
+from preflight_tui.agents.codex.equipment import CodexEquipment
 from preflight_tui.agents.codex.helper import CodexHelper
 from preflight_tui.agents.codex.login import credentials, missing_credential, without_login
 from preflight_tui.agents.codex.script import CodexScript
@@ -69,11 +70,12 @@ AGENT = Agent(
     credentials=credentials,
     missing_credential=missing_credential,
     without_login=without_login,
-    rehearsal=partial(Rehearsal, CodexScript),
+    rehearsal=partial(Rehearsal, CodexScript, CodexEquipment),
     helper=CodexHelper,
     ending_signal=signal.SIGHUP,  # On SIGTERM, Codex kills its sandbox outright.
     hint_rules=HINT_RULES,
     grants=grants,
+    need_grants=need_grants,
     denials=denials,
     network_fix=NETWORK_FIX,
     starter_command=("codex", "exec", "--sandbox", "workspace-write"),

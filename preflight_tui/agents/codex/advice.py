@@ -9,7 +9,7 @@ from preflight_tui.advice.failure import DENIED_SOCKET, PROGRAM_NOT_FOUND, Failu
 from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.codex.config import TRUST_FIX, CodexConfig
-from preflight_tui.agents.grants import adding, git_grant, replacing
+from preflight_tui.agents.grants import adding, git_grant, replacing, tool_grant, tool_rules
 from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.worker import Facts, Worker
@@ -194,6 +194,7 @@ HINT_RULES = (
 
 
 _WORKSPACE_WRITE = replacing(["--sandbox", "-s"], "workspace-write")
+_INSTRUCTION_BYTES = 32 * 1024
 
 
 def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
@@ -238,3 +239,14 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
 
 def _without_full_auto(role: Role) -> Role:
     return _WORKSPACE_WRITE(role.but(command=[word for word in role.command if word != "--full-auto"]))
+
+
+def need_grants(failure: Failure) -> Iterator[Grant]:
+    for setting in tool_rules(failure):
+        yield tool_grant(failure.name, adding(("-c", setting)))
+    if failure.is_of(Kind.INSTRUCTIONS_LOST):
+        files = (path for folder in failure.project.lineage for path in folder.glob("AGENTS*.md") if path.is_file())
+        if (size := sum(path.stat().st_size for path in files)) > _INSTRUCTION_BYTES:
+            budget = 1 << (size.bit_length() + 1)  # it leaves room for the files to grow
+            effect = f"Load up to {budget // 1024} KiB of instructions."
+            yield Grant("instructions", effect, adding(("-c", f"project_doc_max_bytes={budget}")))

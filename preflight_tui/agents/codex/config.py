@@ -72,7 +72,9 @@ class CodexConfig(AgentConfig):
         self.requirements = _read(SYSTEM / "requirements.toml")
         layers += [overrides, self.managed]
         self.layers, self.effective = layers, merged(layers)
-        sourced = list(zip([*personal, *trusted, None, SYSTEM / "managed_config.toml"], layers, strict=True))
+        self.sourced = sourced = list(
+            zip([*personal, *trusted, None, SYSTEM / "managed_config.toml"], layers, strict=True)
+        )
         self.outside = outside_repository(project, sourced)
         """The configuration without the repository's part."""
         for path, layer in sourced:

@@ -139,6 +139,15 @@ class Hooks:
         managed = [hook for hook in self._managed if _key_of(hook.event) in _DECIDING]
         return list(dict.fromkeys(hook.name for hook in (*own, *managed)))
 
+    def in_force(self) -> list[Hook]:
+        """Those that the real launch runs, at any event."""
+        return list(dict.fromkeys([*(hook for key, hook in self._own.items() if self._is_on(key)), *self._managed]))
+
+    def untrusted(self) -> list[Hook]:
+        """Those that the real launch skips without a word, although nobody has turned them off."""
+        turned_off = [hook for key, hook in self._own.items() if dig(self._state, bool, key, "enabled") is False]
+        return [hook for hook in dict.fromkeys(self._own.values()) if hook not in (*self.in_force(), *turned_off)]
+
     def has_managed_closing_hook(self) -> bool:
         return any(_key_of(hook.event) not in _DECIDING for hook in self._managed)
 

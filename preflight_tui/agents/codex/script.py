@@ -46,7 +46,7 @@ class CodexWire(Responses):
 
 class CodexScript(Script):
     wire = CodexWire()
-    _hooks: Hooks
+    found_hooks: Hooks
 
     def __init__(self, session: Session, config: CodexConfig) -> None:
         super().__init__(session)
@@ -61,7 +61,7 @@ class CodexScript(Script):
         settings = {**overrides(name, self._config), **hook.settings}
         variables = {**hidden_tokens(self.session.environment), **hook.variables}
         self._require_redirect(name, Start(self._arguments_with(settings, "-"), variables))
-        self._hooks = hooks = Hooks(self._worker, self._config, self.session.project)
+        self.found_hooks = hooks = Hooks(self._worker, self._config, self.session.project)
         self.hooks, self.must_be_killed = hooks.deciding(), hooks.has_managed_closing_hook()
         settings |= hooks.overrides()
         settings[f"model_providers.{name}.name"] = "Preflight"
@@ -97,7 +97,7 @@ class CodexScript(Script):
     def hooks_after(self, call: ToolCall) -> Sequence[str]:
         is_edit = "apply_patch <<" in str(call.arguments)
         tools = _EDITING_TOOLS if is_edit else ["view_image" if call.tool == "view_image" else "Bash"]
-        return self._hooks.managed_after(tools)
+        return self.found_hooks.managed_after(tools)
 
     def reading_fault(self, path: Path) -> str | None:
         """Codex has a tool for images, and reads all else through its shell."""

@@ -5,8 +5,9 @@ from functools import partial
 
 from preflight_tui.agents.base import Agent
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
-from preflight_tui.agents.copilot.advice import grants, start_failure
+from preflight_tui.agents.copilot.advice import grants, need_grants, start_failure
 from preflight_tui.agents.copilot.config import PROMPT_FLAG, CopilotConfig
+from preflight_tui.agents.copilot.equipment import CopilotEquipment
 from preflight_tui.agents.copilot.login import credentials, missing_credential, without_login
 from preflight_tui.agents.copilot.rules import role_command
 from preflight_tui.agents.copilot.script import CopilotScript
@@ -60,9 +61,10 @@ AGENT = Agent(
     credentials=credentials,
     missing_credential=missing_credential,
     without_login=without_login,
-    rehearsal=partial(Rehearsal, CopilotScript),
+    rehearsal=partial(Rehearsal, CopilotScript, CopilotEquipment),
     start_failure=start_failure,
     grants=grants,
+    need_grants=need_grants,
     starter_command=("copilot", "-p"),
     role_command=role_command,
     starter_note=(

@@ -13,7 +13,7 @@ from preflight_tui.advice.grant import Grant
 from preflight_tui.agents.base import error_line
 from preflight_tui.agents.command_line import Option
 from preflight_tui.agents.copilot.rules import WRITE, allowing, fits_in_rule, reading, uses_helpers
-from preflight_tui.agents.grants import adding, leading
+from preflight_tui.agents.grants import adding, leading, tool_grant, tool_rules
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker, Kind
@@ -106,3 +106,7 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
         yield Grant("helpers", "Read Preflight's own helper scripts.", leading(adding(*reading(RUNTIME))))
     if any(">" in word for word in failure.argv) or (not failure.argv and worker.rehearsed and worker.rehearsed.edits):
         yield Grant("write", "Create and edit files in the project without asking.", leading(adding(WRITE)))
+
+
+def need_grants(failure: Failure) -> Iterator[Grant]:
+    return (tool_grant(rule, leading(adding(("--allow-tool", rule)))) for rule in tool_rules(failure))

@@ -61,6 +61,7 @@ class CopilotWire(Chat):
 
 class CopilotScript(Script):
     wire = CopilotWire()
+    listed_hooks: Sequence[Mapping[str, Any]]
 
     def __init__(self, session: Session, config: CopilotConfig) -> None:
         super().__init__(session)
@@ -87,7 +88,8 @@ class CopilotScript(Script):
         plugins = [f"--plugin-dir={folder}" for folder in worker.values("--plugin-dir")]
         report = consult(session, [*worker.rehearsal.left_out_arguments, *plugins], variables | trust)
         self._known_models = report.models
-        self._skip_late_hooks([hook for hook in report.hooks if hook["enabled"]])
+        self.listed_hooks = [hook for hook in report.hooks if hook["enabled"]]
+        self._skip_late_hooks(self.listed_hooks)
         arguments = [*worker.rehearsal.arguments, "--stream=on", f"--prompt={PROMPT}"]
         return Start(arguments, variables, hidden=[IN_A_TOOL_CALL, *filter(HIDDEN.fullmatch, variables)])
 
@@ -158,7 +160,7 @@ class CopilotScript(Script):
     def _skip_late_hooks(self, listed: Sequence[Mapping[str, Any]]) -> None:
         keys = []
         for entry in listed:
-            hook = Hook(entry["hookType"], self._as_in_real_home(entry.get("source") or entry["origin"]))
+            hook = Hook(entry["hookType"], self.source_of(entry))
             if hook.event in _DECIDING:
                 self.hooks = [*self.hooks, hook.name]
             elif "disableKey" in entry:
@@ -168,7 +170,9 @@ class CopilotScript(Script):
         disable_hooks(self._home, keys)
         self.must_be_killed = bool(self._unskippable)
 
-    def _as_in_real_home(self, source: str) -> str:
+    def source_of(self, hook: Mapping[str, Any]) -> str:
+        """Where a listed hook is defined, as in the real home."""
+        source: str = hook.get("source") or hook["origin"]
         return source.replace(str(self._home), str(self._config.home))
 
     def _call(self, tool: str, **arguments: object) -> Answer:

@@ -5,8 +5,9 @@ from functools import partial
 
 from preflight_tui.agents.base import Agent
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
-from preflight_tui.agents.gemini.advice import HINT_RULES, grants, start_failure
+from preflight_tui.agents.gemini.advice import HINT_RULES, grants, need_grants, start_failure
 from preflight_tui.agents.gemini.config import PROMPT_FLAG, GeminiConfig
+from preflight_tui.agents.gemini.equipment import GeminiEquipment
 from preflight_tui.agents.gemini.login import credentials, missing_credential, without_login
 from preflight_tui.agents.gemini.rules import role_command
 from preflight_tui.agents.gemini.script import GeminiScript
@@ -51,10 +52,11 @@ AGENT = Agent(
     credentials=credentials,
     missing_credential=missing_credential,
     without_login=without_login,
-    rehearsal=partial(Rehearsal, GeminiScript),
+    rehearsal=partial(Rehearsal, GeminiScript, GeminiEquipment),
     start_failure=start_failure,
     hint_rules=HINT_RULES,
     grants=grants,
+    need_grants=need_grants,
     starter_command=("gemini", "-p"),
     role_command=role_command,
     starter_note="Gemini CLI runs only in a folder that you trust. If this one is new, start `gemini` here once.",

@@ -10,7 +10,16 @@ from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.base import error_line
 from preflight_tui.agents.gemini.config import GeminiConfig
 from preflight_tui.agents.gemini.rules import flag_rules, policy_rule
-from preflight_tui.agents.grants import adding, allow_grant, command_line, jobs_of, leading, replacing
+from preflight_tui.agents.grants import (
+    adding,
+    allow_grant,
+    command_line,
+    jobs_of,
+    leading,
+    replacing,
+    tool_grant,
+    tool_rules,
+)
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker, Kind
@@ -113,3 +122,7 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
             "Create and edit files in the project, and fetch web pages, without asking.",
             leading(replacing(["--approval-mode"], "auto_edit")),
         )
+
+
+def need_grants(failure: Failure) -> Iterator[Grant]:
+    return (tool_grant(rule, leading(adding(("--allowed-tools", rule)))) for rule in tool_rules(failure))

@@ -6,8 +6,9 @@ from functools import partial
 
 from preflight_tui.agents.base import Agent
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
-from preflight_tui.agents.opencode.advice import grants, start_failure
+from preflight_tui.agents.opencode.advice import grants, need_grants, start_failure
 from preflight_tui.agents.opencode.config import INLINE, PERMISSION, OpenCodeConfig
+from preflight_tui.agents.opencode.equipment import OpenCodeEquipment
 from preflight_tui.agents.opencode.helper import OpenCodeHelper
 from preflight_tui.agents.opencode.login import Logins, credentials, without_login
 from preflight_tui.agents.opencode.script import OpenCodeScript
@@ -46,10 +47,11 @@ AGENT = Agent(
     credentials=credentials,
     saved_logins=lambda config: Logins(config.environment).kinds(),
     without_login=without_login,
-    rehearsal=partial(Rehearsal, OpenCodeScript),
+    rehearsal=partial(Rehearsal, OpenCodeScript, OpenCodeEquipment),
     helper=OpenCodeHelper,
     start_failure=start_failure,
     grants=grants,
+    need_grants=need_grants,
     starter_command=("opencode", "run", "--agent", "build"),
     starter_note=(
         "Unless you have set it, OpenCode asks before it leaves the project, and that ends an unattended run. "

@@ -8,7 +8,7 @@ from typing import Any
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.agents.base import Job, error_line
-from preflight_tui.agents.grants import allow_grant, patterns
+from preflight_tui.agents.grants import allow_grant, patterns, tool_grant, tool_rules
 from preflight_tui.agents.opencode.config import PERMISSION
 from preflight_tui.agents.opencode.rules import Policy, refusal_kind
 from preflight_tui.agents.rehearsal.wires import Answer
@@ -131,3 +131,10 @@ def _parsed(text: str) -> dict[str, Any] | None:
         return dig(json.loads(text), dict)
     except (ValueError, RecursionError):
         return None
+
+
+def need_grants(failure: Failure) -> Iterator[Grant]:
+    """Each rule is a permission and a pattern, with a space between them."""
+    for rule in tool_rules(failure):
+        permission, pattern = rule.split(" ", 1)
+        yield tool_grant(rule.removesuffix(" *"), _adding(permission, {pattern: "allow"}, failure.environment))

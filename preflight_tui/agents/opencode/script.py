@@ -39,7 +39,7 @@ class OpenCodeScript(Script):
     wire = Chat()
     harmless_line = "# preflight"
     """It has no command in it, so no rule applies."""
-    _survey: "Survey"
+    survey: "Survey"
     _tools: Sequence[str]
 
     def __init__(self, session: Session, config: OpenCodeConfig) -> None:
@@ -48,7 +48,7 @@ class OpenCodeScript(Script):
         self._worker, self._config, self._project = worker, config, config.project
         self._arguments = worker.rehearsal.arguments
         self._asks_allowed = worker.has("--auto")
-        self._is_pure = worker.has("--pure") or session.environment.get("OPENCODE_PURE", "").lower() in ("1", "true")
+        self.is_pure = worker.has("--pure") or session.environment.get("OPENCODE_PURE", "").lower() in ("1", "true")
         self._shown_once = worker.rehearsal.left_out_arguments
 
     def start(self) -> Start:
@@ -61,22 +61,22 @@ class OpenCodeScript(Script):
             )
         require_named_agent(self._worker)
         logins.require_no_remote_configuration()
-        plugins = Plugins(session.folder, self._config, is_pure=self._is_pure)
+        plugins = Plugins(session.folder, self._config, is_pure=self.is_pure)
         hidden, redirect = (
             logins.hide(session.folder / "data"),
             Redirect(session, plugins.added_to(self._config.inline)),
         )
         with serving(session, hidden | redirect.dormant(), is_pure=self._worker.has("--pure")) as server:
             self.session.version = shown(server.get("/global/health")["version"])
-            self._survey = _survey(server, self._worker, self._project.root, session.environment, logins.kinds())
+            self.survey = _survey(server, self._worker, self._project.root, session.environment, logins.kinds())
             self._require_workable_policy()
             self.hooks, unfiltered = plugins.judge(server.get("/config"))
             session.require_accepted(unfiltered)
             redirect.require_in_force(server)
-        model = self._survey.model.id
+        model = self.survey.model.id
         # With a title, OpenCode asks no model for one.
         ours = [f"--model={redirect.provider}/{model}", "--title=Preflight", "--", PROMPT]
-        return Start([*self._arguments, *self._shown_once, *ours], hidden | redirect.active(model, self._survey.shell))
+        return Start([*self._arguments, *self._shown_once, *ours], hidden | redirect.active(model, self.survey.shell))
 
     def begin(self, request: Request) -> None:
         self._tools = self.wire.tools(request)
@@ -84,8 +84,8 @@ class OpenCodeScript(Script):
     def run_line(self, line: str, seconds: float) -> Answer:
         """Each call has a turn of its own, and OpenCode looks for a `doom_loop` only within one turn."""
         if not self._asks_allowed and "bash" in self._tools:
-            self._survey.policy.require_no_question_about_folders()
-        if (shell := os.path.basename(self._survey.shell)) in _OTHER_LANGUAGES:
+            self.survey.policy.require_no_question_about_folders()
+        if (shell := os.path.basename(self.survey.shell)) in _OTHER_LANGUAGES:
             raise BlockedError(
                 Kind.CANNOT_PROBE,
                 f"OpenCode would run commands in {shell}, and a rehearsal needs a POSIX shell",
@@ -115,21 +115,21 @@ class OpenCodeScript(Script):
         return self._refusal_of_file(answer, "edit", path)
 
     def refused_command(self, answer: Answer, line: str) -> Blocker:
-        blocker = refused(answer, self._survey.policy, "bash", commands_in(line), asks_allowed=self._asks_allowed)
+        blocker = refused(answer, self.survey.policy, "bash", commands_in(line), asks_allowed=self._asks_allowed)
         return blocker.but(reason=f"OpenCode did not run it: {blocker.reason}")
 
     def launch_faults(self) -> Sequence[Blocker]:
         session = self._worker.last("--session")
         if not session or Logins(self.session.environment).has_session(session):
-            return self._survey.faults
+            return self.survey.faults
         recovery = "Give `--session` one that `opencode session list` shows."
         return [
-            *self._survey.faults,
+            *self.survey.faults,
             Blocker(Kind.BAD_LAUNCH_COMMAND, f"OpenCode has no session {shown(session)}", recovery),
         ]
 
     def _require_workable_policy(self) -> None:
-        policy = self._survey.policy
+        policy = self.survey.policy
         if not self._asks_allowed:
             policy.require_no_broad_question()
             self.warnings = policy.warnings()
@@ -155,7 +155,7 @@ class OpenCodeScript(Script):
 
     def _fault_without_text(self, path: Path, answer: Answer) -> str | None:
         if attached := re.fullmatch(r"(Image|PDF) read successfully", answer.text):
-            if (kind := attached[1].lower()) not in self._survey.model.cannot_see:
+            if (kind := attached[1].lower()) not in self.survey.model.cannot_see:
                 return None
             return (
                 f"OpenCode would withhold it, since the model takes no {kind} input. Choose another model or, "
@@ -170,7 +170,7 @@ class OpenCodeScript(Script):
 
     def _refusal_of_file(self, answer: Answer, permission: str, path: Path) -> Blocker:
         name = os.path.relpath(path, self._project.repository.top)
-        return refused(answer, self._survey.policy, permission, [name], asks_allowed=self._asks_allowed)
+        return refused(answer, self.survey.policy, permission, [name], asks_allowed=self._asks_allowed)
 
 
 def _numbered_lines(answer: str) -> tuple[list[str], int | None] | None:

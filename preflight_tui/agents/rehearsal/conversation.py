@@ -21,6 +21,7 @@ class Conversation:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._first: Request | None = None
+        self.latest: Request | None = None
         self._calls: dict[str, ToolCall] = {}
         self._sendings = 0
         self._answers: list[Answer] | None = None
@@ -66,7 +67,7 @@ class Conversation:
     def take(self, request: Request, answers: Mapping[str, Answer]) -> None:
         """Note a request of the agent's, and hand over the answers if it has them all."""
         with self._changed:
-            self._first = self._first or request
+            self._first, self.latest = self._first or request, request
             if self._calls and self._calls.keys() <= answers.keys():
                 self._answers = [answers[call_id].but(id=call_id) for call_id in self._calls]
                 self._calls = {}

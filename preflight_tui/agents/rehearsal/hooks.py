@@ -11,6 +11,10 @@ from pathlib import Path
 
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
+from preflight_tui.common.shell import words_in
+from preflight_tui.common.text import shown
+
+_INTERPRETERS = ("sh", "bash", "zsh", "python", "python3", "node", "bun", "ruby", "perl")
 
 # The hook's input is one line of JSON. If it names no event, the hook may be a guard, and so it runs.
 _FILTER = """\
@@ -63,3 +67,24 @@ class HookFilter:
     def hooks_run(self) -> list[str]:
         notes = self._notes.read_bytes().decode(errors="replace") if self._notes.exists() else ""
         return list(dict.fromkeys(notes.split("\0")[:-1]))
+
+
+def hook_warning(hook: Hook, root: Path, home: Path, *, follows_the_shell: bool) -> str | None:
+    """A warning if the hook's script is missing, or would be once the agent's shell has left the project's folder."""
+    program, *arguments = words_in(hook.text) or [""]
+    if os.path.basename(program) in _INTERPRETERS and arguments and not arguments[0].startswith("-"):
+        script = arguments[0]
+    else:
+        script = program if "/" in program else ""
+    path = re.sub(r"^\$\{?\w+_PROJECT_DIR\}?", lambda _: str(root), script)
+    path = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(home), path)
+    if not re.search(r"/|\.\w+$", path) or re.search(r"[$`*=]|://", path):
+        return None
+    if not os.path.exists(root / path):
+        return f"The hook {shown(hook.name)} can't run, since {shown(script)} is missing. Restore or remove it."
+    if follows_the_shell and not os.path.isabs(path):
+        return (
+            f"The hook {shown(hook.name)} names its script by a relative path. After a `cd` it is not found, which "
+            "turns the guard off or refuses every command. Start the path with the project's folder."
+        )
+    return None

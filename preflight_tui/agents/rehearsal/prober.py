@@ -6,9 +6,12 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.base import AgentConfig, Invocation, Job, WorkerProber, load_agent
+from preflight_tui.agents.base import AgentConfig, Inspection, Invocation, Job, WorkerProber, load_agent
 from preflight_tui.agents.credentials import asked_warnings
+from preflight_tui.agents.inventory import Inventory
 from preflight_tui.agents.rehearsal.conversation import PROMPT
+from preflight_tui.agents.rehearsal.equipment import Equipment
+from preflight_tui.agents.rehearsal.needs import NeedsJudge
 from preflight_tui.agents.rehearsal.program import reaching_agent
 from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.agents.rehearsal.session import Session
@@ -19,6 +22,8 @@ from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
+from preflight_tui.manifest.manifest import ToolUse
+from preflight_tui.manifest.settings import Need
 from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace.environment import scrub
@@ -26,9 +31,17 @@ from preflight_tui.workspace.environment import scrub
 
 class Rehearsal(WorkerProber):
     _script: Script
+    _equipment: Equipment[Any, Any]
+    _judge: NeedsJudge
 
-    def __init__(self, make_script: Callable[[Session, Any], Script], invocation: Invocation) -> None:
-        """`make_script` takes a session and the agent's own kind of `AgentConfig`."""
+    def __init__(
+        self,
+        make_script: Callable[[Session, Any], Script],
+        make_equipment: Callable[[Any, Any], Equipment[Any, Any]],
+        invocation: Invocation,
+    ) -> None:
+        """The first takes a session and the second that script, each with the agent's own kind of `AgentConfig`."""
+        self._make_equipment = make_equipment
         worker = invocation.worker
         self._make_script, self._invocation, self._root = make_script, invocation, invocation.project.root
         self._agent = agent = load_agent(worker.provider)
@@ -67,9 +80,14 @@ class Rehearsal(WorkerProber):
             with closing(Session(invocation, program, supervisor)) as session:
                 self._script = script = self._make_script(session, self._config)
                 session.endpoint.serve(script.wire)
-                start = script.start()
+                self._equipment = equipment = self._make_equipment(script, self._config)
+                self._judge = NeedsJudge(equipment, self.worker.needs)
+                for declaration in equipment.declared.values():
+                    self._note_secrets(declaration.secrets)
+                start = equipment.revealing(script.start())
                 with session.running(start, must_be_killed=script.must_be_killed) as first_request:
                     script.begin(first_request)
+                    equipment.begin(first_request)
                     self.warnings, self.must_run_alone = script.warnings, script.must_run_alone
                     self.hooks = script.hooks_run()
                     yield
@@ -102,11 +120,20 @@ class Rehearsal(WorkerProber):
         return {
             "launch command": digest([self._rehearsed.arguments, self._rehearsed.prompt_fault]),
             "edits": digest([(name, (self._root / name).is_dir()) for name in self._rehearsed.edits]),
+            "needs": digest([self.worker.needs.servers, self.worker.needs.instructions]),
             "credential": "missing" if self._agent.missing_credential(self._bound_config) else "found",
             "saved logins": digest(sorted(self._agent.saved_logins(self._bound_config))),
         }
 
-    def launch_faults(self, sink: Sink) -> Sequence[Blocker]:
+    def need_fault(self, need: Need, sink: Sink) -> Blocker | None:
+        with self._noting_hooks():
+            return self._judge.fault(need, sink)
+
+    def call_fault(self, use: ToolUse, seconds: float, sink: Sink) -> Blocker | None:
+        with self._noting_hooks():
+            return self._judge.call(use, seconds, sink)
+
+    def inspect(self, sink: Sink) -> Inspection:
         def say(text: str) -> None:
             sink(f"{text}\n".encode(errors="replace"))
 
@@ -124,9 +151,27 @@ class Rehearsal(WorkerProber):
                 faults.append(fault)
             else:
                 say(f"It can edit in {shown(name)}")
+        with self._noting_hooks():
+            faults += self._judge.default_faults()
+            warnings = tuple(dict.fromkeys(self._judge.warnings()))
         for fault in faults:
             say(f"FAILED: {fault.reason}")
-        return faults
+        has_credential = not any(fault.kind is Kind.NO_CREDENTIAL for fault in faults)
+        return Inspection(tuple(faults), warnings, self._inventory(release, has_credential=has_credential))
+
+    def _inventory(self, release: str, *, has_credential: bool) -> Inventory:
+        equipment, environment = self._equipment, self._script.session.environment
+        keys = [name for name in self._agent.credentials(self._config).keys if environment.get(name)]
+        return Inventory(
+            release=release,
+            model=equipment.model(),
+            sandbox=self.facts.sandbox or "none",
+            credential=(", ".join(keys) or "a saved login, or its own configuration") if has_credential else "none",
+            instructions=tuple(self._judge.instructions),
+            skills=tuple(equipment.skills()),
+            servers=tuple(equipment.servers.values()),
+            hooks=tuple(dict.fromkeys(hook.name for hook in equipment.hooks())),
+        )
 
     def _edit_fault(self, name: str) -> Blocker | None:
         if not (self._root / name).is_dir():

@@ -53,6 +53,8 @@ class Start(Record):
     """Variables that a probe gets back although the agent drops them, or whose values come from its settings."""
     hidden: Sequence[str] = ()
     """Those of `variables` that the agent keeps from its commands in any case. A probe does not get them back."""
+    server_seconds: float = 0
+    """How long the agent may wait for its MCP servers before its first request."""
 
 
 class FinishedRun(Record):

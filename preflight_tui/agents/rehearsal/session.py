@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from preflight_tui.agents.base import Invocation, load_agent
 from preflight_tui.agents.rehearsal.conversation import BrokenError, Conversation
@@ -81,7 +81,7 @@ class Session:
             self._run.add_done_callback(lambda _: self._conversation.break_off("ended early"))
             try:
                 with self._explaining():
-                    request = self._conversation.first_request(PATIENCE_SECONDS)
+                    request = self._conversation.first_request(PATIENCE_SECONDS + start.server_seconds)
                 yield request
             finally:
                 try:
@@ -119,6 +119,19 @@ class Session:
     def errors(self) -> str:
         """What the running agent has written to its standard error so far."""
         return stream_text(self._streams / "errors")
+
+    def events(self) -> list[object]:
+        """The lines of JSON that the running agent has printed so far."""
+        events = []
+        for line in stream_text(self._streams / "output").split("\n"):
+            with suppress(ValueError):
+                events.append(json.loads(line))
+        return events
+
+    @property
+    def latest_request(self) -> Request:
+        assert self._conversation.latest
+        return self._conversation.latest
 
     def hooks_run(self) -> list[str]:
         """The hooks that the filter has let through so far, and those that the role accepts."""

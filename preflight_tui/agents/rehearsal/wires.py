@@ -12,6 +12,8 @@ class ToolCall(Record):
     tool: str
     arguments: Mapping[str, Any] | str
     """It is text for a tool that takes free-form input."""
+    namespace: str = ""
+    """Only some formats group their tools."""
 
 
 class Answer(Record):
@@ -159,8 +161,9 @@ class Responses(Wire):
         return names
 
     def answers(self, request: Request) -> dict[str, Answer]:
-        items = (item for item in request.body["input"] if item.get("type", "").endswith("_call_output"))
-        return {item["call_id"]: _responses_answer(item["output"]) for item in items}
+        """A search for tools is answered by the tools themselves, and has no output."""
+        items = (item for item in request.body["input"] if item.get("type", "").endswith("_output"))
+        return {item["call_id"]: _responses_answer(item.get("output", "")) for item in items}
 
     def events(self, reply: Reply, request: Request) -> str:
         items = [_item(call_id, call) for call_id, call in reply.calls.items()]
@@ -174,7 +177,10 @@ class Responses(Wire):
 def _item(call_id: str, call: ToolCall) -> dict[str, Any]:
     if isinstance(call.arguments, str):
         return {"type": "custom_tool_call", "call_id": call_id, "name": call.tool, "input": call.arguments}
-    return {"type": "function_call", "call_id": call_id, "name": call.tool, "arguments": json.dumps(call.arguments)}
+    if call.tool == "tool_search" and not call.namespace:
+        return {"type": "tool_search_call", "call_id": call_id, "execution": "client", "arguments": call.arguments}
+    item = {"type": "function_call", "call_id": call_id, "name": call.tool, "arguments": json.dumps(call.arguments)}
+    return item | ({"namespace": call.namespace} if call.namespace else {})
 
 
 def _responses_answer(output: str | list[dict[str, Any]]) -> Answer:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from preflight_tui.common.nested import texts_in
 from preflight_tui.common.record import Record
-from preflight_tui.toolchains.project_files import files_in, reached_from, text_of, texts_in
+from preflight_tui.toolchains.project_files import files_in, reached_from, text_of
 from preflight_tui.workspace.source import Source
 
 

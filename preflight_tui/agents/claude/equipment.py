@@ -1,0 +1,183 @@
+"""What Claude Code is given. Its debug log tells how its MCP servers fare, and it lists its own rules and hooks."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from preflight_tui.agents.claude.advice import said
+from preflight_tui.agents.claude.config import ClaudeConfig
+from preflight_tui.agents.claude.script import ClaudeScript
+from preflight_tui.agents.credentials import Layer
+from preflight_tui.agents.instructions import FRONT_MATTER
+from preflight_tui.agents.inventory import Server
+from preflight_tui.agents.rehearsal.equipment import Declaration, Equipment, Tool
+from preflight_tui.agents.rehearsal.hooks import Hook
+from preflight_tui.agents.rehearsal.program import Start, stream_text
+from preflight_tui.agents.rehearsal.wires import Answer
+from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.nested import dig
+from preflight_tui.common.text import listed, shown
+
+_NEVER_ASK = ("Agent", "Glob", "Grep", "Read", "Skill", "TaskStop", "TodoWrite", "ToolSearch")
+_EDITING = ("Edit", "Write", "NotebookEdit")
+_ALWAYS_ASK = (*_EDITING, "WebFetch", "WebSearch")
+_REFUSAL = r"haven't granted|requires approval|Permission to use .* denied|^PreToolUse\b|(?:Blocked|Denied) by .*hook"
+_HOOK_KEYS = ("event", "commandText", "matcher")
+
+
+class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
+    name_format = "mcp__{server}__{tool}"
+    guard_events = ("PreToolUse",)
+    hooks_follow_the_shell = True
+    instructions_advice = "Keep it short, and look for `--bare`, `--setting-sources` and `claudeMdExcludes`."
+    skills_advice = (
+        "Claude Code reads .claude/skills/NAME/SKILL.md, and not .agents/skills. "
+        "It hides a skill that has `disable-model-invocation`."
+    )
+
+    def server_tables(self) -> Iterator[Layer]:
+        return ((path, dig(content, dict, "mcpServers") or {}) for path, content in self.config.servers)
+
+    def revealing(self, start: Start) -> Start:
+        """Left alone, it goes on after two seconds, and adds a slow server's tools later."""
+        limit = self.config.variables.get("MCP_TIMEOUT", "")
+        seconds = 10 + (int(limit) / 1000 if limit.isdecimal() else 30)
+        variables = {**start.variables, "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": str(round(seconds * 1000))}
+        arguments = [f"--debug-file={self._log_path}", *start.arguments]
+        return start.but(arguments=arguments, variables=variables, server_seconds=seconds)
+
+    def server_states(self) -> Iterator[Server]:
+        lines: dict[str, list[str]] = {name: [] for name in self.declared}
+        for name, line in re.findall(r'\] MCP server "(.*?)":? (.*)', stream_text(self._log_path)):
+            lines.setdefault(name, []).append(line)
+        for name, own in lines.items():
+            yield self._server(self.declared.get(name) or Declaration(name, {}, None, False), "\n".join(own))
+
+    def tool_names(self) -> list[str]:
+        deferred = re.search(r"The following deferred tools .*\n((?:[\w-]+(?:\n|\Z))*)", self.sent_text)
+        return [*super().tool_names(), *(deferred[1].split() if deferred else ())]
+
+    def tool_refusal(self, tool: Tool) -> Blocker | None:
+        name, mode = self.name_of(tool), self.script.report.mode
+        names = [name, *(["Edit"] if name in _EDITING else []), *([self._prefix_of(tool)] if tool.server else [])]
+        if refusal := self._refusal_by_rule(tool, names):
+            return refusal
+        if mode == "plan" and name not in _NEVER_ASK:
+            return self.only_a_call_can_tell(tool, "it is in plan mode", "Launch with `--permission-mode acceptEdits`.")
+        is_free = mode == "bypassPermissions" or name in _NEVER_ASK or (name in _EDITING and mode == "acceptEdits")
+        if is_free or self._rules_for("allow", names):
+            return None
+        if mode == "auto":
+            return self.only_a_call_can_tell(tool, "auto mode leaves that to a model", _allow(name), name)
+        if name == "Bash":
+            return self.only_a_call_can_tell(tool, "it depends on the line", "Name the lines in `needs.commands`.")
+        has_narrow_rule = any(rule.startswith(f"{name}(") for rule in self._rules("allow"))
+        if has_narrow_rule or not (tool.server or name in _ALWAYS_ASK):
+            return self.only_a_call_can_tell(tool, "it depends on the input", _allow(name), name)
+        return self.would_ask(tool, _allow(name), name)
+
+    def refused_call(self, tool: Tool, answer: Answer) -> Blocker | None:
+        if not re.search(_REFUSAL, answer.text):
+            return None
+        name, reason = self.name_of(tool), f"Claude Code did not call it, and said {said(answer)}"
+        if "hook" in answer.text:
+            return Blocker(Kind.TOOL_REFUSED, reason, "Change that hook, in Claude Code's settings or in a plugin.")
+        return Blocker(Kind.TOOL_REFUSED, reason, _allow(name), subjects=(name,))
+
+    def skills(self) -> list[str]:
+        """A description may have several lines, so only the names that Claude Code also lists as commands count."""
+        listing = self.sent_text.partition("The following skills are available")[2]
+        names = re.findall(r"(?m)^- (\S+?)(?::? |:?$)", listing)
+        return [name for name in dict.fromkeys(names) if name in self.script.report.commands]
+
+    def skill_refusal(self, name: str) -> Blocker | None:
+        """It asks before a skill that brings permissions or hooks of its own."""
+        what, rule = f"the skill {shown(name)}", f"Skill({name})"
+        names = ["Skill", rule, f"Skill({name}:*)", f"Skill({name} *)"]
+        if refusal := self._refusal_by_rule(what, names):
+            return refusal
+        if self.script.report.mode == "bypassPermissions" or self._rules_for("allow", names):
+            return None
+        if not (path := next(filter(Path.is_file, self._skill_files(name)), None)):
+            reason = f"only a real use can tell whether Claude Code would ask before {what}"
+            return Blocker(Kind.UNPROVABLE, reason, _allow(rule), subjects=(rule,))
+        if re.search(r"(?m)^(?:allowed-tools|hooks) *:", _front_matter(path)):
+            return self.would_ask(what, _allow(rule), rule)
+        return None
+
+    def hooks(self) -> list[Hook]:
+        return [] if self.config.effective.get("disableAllHooks") else self._listed_hooks()
+
+    def notices(self) -> Iterator[str]:
+        invalid = re.findall(r"Invalid setting skipped without dialog.*?: (.*)", stream_text(self._log_path))
+        yield from (self.reported(f"It skips an invalid setting in {words}") for words in invalid)
+        yield from map(self.reported, filter(str.strip, self.session.errors().splitlines()))
+        if self.config.effective.get("disableAllHooks") and (names := [hook.name for hook in self._listed_hooks()]):
+            yield f"Claude Code skips the hook {listed(names)}, since `disableAllHooks` is set."
+
+    def configured_instructions(self) -> list[Path]:
+        """A rule that has `paths` is loaded only along with a file that it is about."""
+        rules = sorted(self.config.root.glob(".claude/rules/**/*.md"))
+        return [path for path in rules if path.is_file() and not re.search(r"(?m)^paths *:", _front_matter(path))]
+
+    def personal_instructions(self) -> list[Path]:
+        return [self.config.home / "CLAUDE.md"]
+
+    @property
+    def _log_path(self) -> Path:
+        return self.session.folder / "debug.log"
+
+    def _server(self, declaration: Declaration, log: str) -> Server:
+        name = declaration.name
+        if failures := re.findall(r"(?m)^(?:Connection failed|Failed to fetch tools)[^:]*: (.*)", log):
+            printed = re.findall(r"(?m)^Server stderr: (.*)", log)
+            return declaration.failed(". It printed: ".join([failures[-1], *printed[-1:]]))
+        if "Successfully connected" in log:
+            return Server(name, "started")
+        if log:
+            return declaration.failed(log.rpartition("\n")[2])
+        for key in ("disabledMcpjsonServers", "disabledMcpServers"):
+            layers = (*self.config.layers, *self.config.servers)
+            if any(name in (dig(content, list, key) or ()) for _, content in layers):
+                return self.turned_off(name, f"`{key}`")
+        recovery = "Look for `--strict-mcp-config`, `--bare` and `deniedMcpServers`, and try `claude mcp list`."
+        return self.skipped(name, "a flag, a setting or a mistake in its entry leaves it out", recovery)
+
+    def _prefix_of(self, tool: Tool) -> str:
+        return self.name_of(tool.but(name="")).removesuffix("__")
+
+    def _rules(self, behaviour: str) -> list[str]:
+        rules = self.script.report.rules
+        return [dig(each, str, "rule") or "" for each in rules if dig(each, str, "behavior") == behaviour]
+
+    def _rules_for(self, behaviour: str, names: list[str]) -> list[str]:
+        """Those that hold for every use of a tool with one of the names."""
+        return [rule for rule in self._rules(behaviour) if any(fnmatchcase(name, rule) for name in names)]
+
+    def _refusal_by_rule(self, what: Tool | str, names: list[str]) -> Blocker | None:
+        if denying := self._rules_for("deny", names):
+            reason = f"Claude Code's rule {shown(denying[0])} denies {what}"
+            return Blocker(Kind.TOOL_REFUSED, reason, "Take it out of `permissions.deny` or `--disallowedTools`.")
+        if asking := self._rules_for("ask", names):
+            return self.would_ask(what, f"Take {shown(asking[0])} out of `permissions.ask`. It outranks any other.", "")
+        return None
+
+    def _skill_files(self, name: str) -> Iterator[Path]:
+        """A plugin's skill has the plugin's name and a colon before its own."""
+        plugin, _, own_name = name.rpartition(":")
+        folders = [self.config.home, *(folder / ".claude" for folder in reversed(self.config.project.lineage))]
+        for folder in map(Path, self.script.report.plugin_folders) if plugin else folders:
+            yield from (folder / "skills" / own_name / "SKILL.md", folder / "commands" / f"{own_name}.md")
+
+    def _listed_hooks(self) -> list[Hook]:
+        return [Hook(*(dig(each, str, key) or "" for key in _HOOK_KEYS)) for each in self.script.report.hooks or ()]
+
+
+def _allow(rule: str) -> str:
+    return f"Add `{shown(rule)}` to `--allowedTools`, or to `permissions.allow` in Claude Code's settings."
+
+
+def _front_matter(path: Path) -> str:
+    found = re.match(FRONT_MATTER, path.read_text("utf-8-sig", "replace"), re.DOTALL)
+    return found[0] if found else ""
