@@ -9,9 +9,12 @@ from benchmarks.measure import ratio, timed
 from tests.support import visual_task as example
 from tests.support.agents import Agents, agent_project
 from tests.support.endpoint import Call
+from tests.support.equipment import INSTRUCTIONS, declare_servers, server, settle, write_skill
 from tests.support.projects import PREFLIGHT, SETTINGS
+from tests.support.workers import role
 
 KEY = {"LOCAL_API_KEY": "made-up-key-0123"}
+APPROVING = "mcp_servers.shop.default_tools_approval_mode=approve"
 LAUNCHES = {
     "Codex": ("codex exec -s workspace-write", ("exec_command", {"cmd": "true"})),
     "Claude Code": ("claude -p --allowedTools Bash --", ("Bash", {"command": "true"})),
@@ -53,6 +56,48 @@ def launches():
             yield "The same, with that run", ratio(launch, bare, count=7), ""
             floor = more(bare, timed(project, PREFLIGHT, "status"))
             yield "Floor: the bare agent, after `preflight status`", ratio(floor, bare, count=7), ""
+
+
+def needs():
+    """Both sides have the server, the skills and the file, so the needs alone make the difference."""
+    for agent, (title, (line, _)) in zip(("codex", "claude"), LAUNCHES.items(), strict=True):
+        with project_with(1, "true", execution="worker") as project:
+            settle(project, agent)
+            declare_servers(project, agent, shop=server(project, "works"))
+            project.write(INSTRUCTIONS[agent], "Keep the shop tidy.\n" * 200)
+            skills = [write_skill(project, agent, f"skill-{number}").parent.name for number in range(4)]
+            commands = [f"make target-{number}" for number in range(20)]
+            mixed = {
+                "commands": commands[:10],
+                "servers": ["shop"],
+                "tools": [f"shop/{name}" for name in ("look_up", "put.item", "fail", "hang")],
+                "instructions": [INSTRUCTIONS[agent]],
+                "skills": skills,
+            }
+            line = line.replace("Bash", "Bash mcp__shop") if agent == "claude" else f"{line} -c {APPROVING}"
+            for kind, named in (("needs of all kinds", mixed), ("needed commands", {"commands": commands})):
+                timers = checking(project, line, named), checking(project, line, {})
+                yield f"One {title} check with 20 {kind}, against none", ratio(*timers, count=7), "1.5×"
+
+
+def checking(project, line, needs):
+    def run():
+        project.settings(workers={"builder": role(line, needs=needs)})
+        project.run("approve")
+        return timed(project, PREFLIGHT, "check", "--phase", "build")()
+
+    return run
+
+
+def first_answer():
+    with agent_project(Agents) as project:
+        settle(project, "claude")
+        project.write("CLAUDE.md", "Keep the shop tidy.\n")
+        line, call = LAUNCHES["Claude Code"]
+        bare = scripted(project, [call], *line.split(), "Work.")
+        for title, arguments in (("with a command", ("--", "true")), ("for the list", ())):
+            trying = timed(project, PREFLIGHT, "try", "--launch", line, *arguments)
+            yield f"`try` {title}, against one bare scripted run of Claude Code", ratio(trying, bare), "3×"
 
 
 def more(one, other):
@@ -99,4 +144,4 @@ def rehearsed_reads():
         yield "20 design parts read by OpenCode, rehearsed, against the helper", ratio(*methods, count=3), "0.35×"
 
 
-ALL = (launches, rehearsed_opencode, rehearsed_reads)
+ALL = (launches, needs, first_answer, rehearsed_opencode, rehearsed_reads)

@@ -76,7 +76,8 @@ def _model(document: type[Document]) -> Any:
     for field in msgspec.structs.fields(document):
         default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
         written = ... if field.required else msgspec.to_builtins(default)  # as the schema shows it
-        rules = Field(written, alias=field.encode_name, validate_default=True)
+        # An empty list needs no converting, and may be the default of a key that can't be written as one.
+        rules = Field(written, alias=field.encode_name, validate_default=written != [])
         fields[f"{field.name}_"] = _translated(field.type), rules  # a bare `copy` would hide pydantic's own method
     # Nothing is coerced, so that YAML's `no` or `5` never passes for the text that was meant.
     config = ConfigDict(strict=True, allow_inf_nan=False, extra="forbid" if struct.forbid_unknown_fields else "ignore")

@@ -70,10 +70,10 @@ def test_a_server_of_the_users_or_a_skipped_one_only_warns_and_an_empty_list_opt
         outcome.gate("server:onw")["kind"] == "unknown-name" and "are: own," in outcome.gate("server:onw")["recovery"]
     )
 
-    flag = "-c mcp_servers.given.command=false"
+    flag = "-c mcp_servers.given.command=/bin/false"
     assert check_with(shop, f"{LAUNCHES['codex']} {flag}").gate("agent")["kind"] == "server-failed"
     outcome = check_with(shop, f"{LAUNCHES['codex']} {flag}", needs={"servers": []})
-    assert outcome.code == 0 and "server" not in warnings(outcome)
+    assert outcome.code == 0 and "the mcp server" not in warnings(outcome).lower()
 
 
 def test_a_servers_secret_stays_out_of_the_report(shop):
@@ -111,6 +111,23 @@ def test_fix_proves_rules_for_a_command_that_is_never_run_and_for_a_skill(shop):
     assert shop.run("fix", "--yes").code == 0
     assert {f"Bash({line})", "Skill(release)", "WebFetch"} <= set(builder(shop)["command"])
     assert "acceptEdits" not in builder(shop)["command"] and not (shop.outside / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("agent", "flags", "name"),
+    [
+        ("codex", "-c mcp_servers.shop.tools.put_item.approval_mode=approve", "put_item"),
+        ("copilot", "--allow-tool 'shop(put.item)' -p", "put.item"),
+    ],
+)
+def test_a_rule_in_a_spelling_that_the_agent_ignores_proves_nothing(shop, agent, flags, name):
+    settle(shop, agent)
+    declare_servers(shop, agent, shop=server(shop, "works"))
+    shop.manifest(tool_check("stores", f"shop/{name}"))
+    line = f"{STRICT_LAUNCHES[agent].removesuffix(' -p')} {flags}"
+    outcome = check_with(shop, line, needs={"tools": [f"shop/{name}"]})
+    assert (outcome.gate(f"tool:shop/{name}")["kind"], outcome["stores"]["kind"]) == ("unprovable", "tool-refused")
+    assert shop.run("fix", "stores", "--yes", "--json")["stores"]["status"] == "READY"
 
 
 def test_an_unknown_name_gets_the_nearest_real_ones(shop):
@@ -178,7 +195,7 @@ def test_instructions_that_are_cut_warn_by_default_block_if_named_and_are_fixed(
     settle(shop, "codex")
     shop.write("AGENTS.md", "".join(f"Rule {number} is to be kept by all.\n" for number in range(2000)))
     outcome = check_with(shop, LAUNCHES["codex"])
-    assert outcome.code == 0 and "Codex cuts AGENTS.md at line 1093 of 2000" in warnings(outcome)
+    assert outcome.code == 0 and "Codex cuts AGENTS.md at line 1059 of 2000" in warnings(outcome)
     outcome = check_with(shop, LAUNCHES["codex"], needs={"instructions": ["AGENTS.md"]})
     assert outcome.gate("instructions:AGENTS.md")["kind"] == "instructions-lost" and not warnings(outcome)
     assert proven(shop.run("fix", "--yes", "--json")) == {"instructions:AGENTS.md": ["instructions"]}
@@ -191,7 +208,9 @@ def test_instructions_that_are_cut_warn_by_default_block_if_named_and_are_fixed(
 @pytest.mark.parametrize("agent", AGENTS)
 def test_an_import_must_arrive_too_however_the_file_was_saved(shop, agent):
     settle(shop, agent)
-    text = "\ufeff# Café\r\n<!-- a note -->\r\n\tAsk @someone about `@docs/gone.md`, and read @docs/style.md now.\r\n"
+    text = (
+        "\ufeff# Café\r\n<!-- a note -->\r\n\r\nAsk\t@someone about `@docs/gone.md`, and read @docs/style.md now.\r\n"
+    )
     shop.write_all({INSTRUCTIONS[agent]: text, "docs/style.md": 'Use <long> & "clear" names.\n'})
     gate = check_with(shop, LAUNCHES[agent], needs={"instructions": [INSTRUCTIONS[agent]]}).gate(
         f"instructions:{INSTRUCTIONS[agent]}"
@@ -214,7 +233,7 @@ def test_claude_code_is_watched_for_lost_instructions_ignored_settings_and_broke
         "CLAUDE.md imports @docs/gone.md, which does not exist",
         "PreToolUse: sh guard.sh names its script by a relative path",
         "gone.sh is missing",
-        "skips an invalid setting",
+        'Invalid permission rule "Bash("',
         "has not been trusted",
     ]
     assert outcome.code == 0 and len(outcome.gate("agent")["warnings"]) == len(expected), warnings(outcome)

@@ -23,7 +23,7 @@ LAUNCHES = {
     "claude": "claude -p --allowedTools 'Bash(python3 *)' mcp__my-db__put_item mcp__my-db__fail --",
     "codex": "codex exec -s workspace-write "
     """-c 'mcp_servers.my-db.tools={"put.item"={approval_mode="approve"},fail={approval_mode="approve"}}'""",
-    "copilot": "copilot --trust-folder --allow-tool 'shell(python3),my-db(put.item),my-db(fail)' -p",
+    "copilot": "copilot --trust-folder --allow-tool 'shell(python3),my-db(put-item),my-db(fail)' -p",
     "gemini": "gemini -m gemini-2.5-pro --allowed-tools "
     "'run_shell_command(python3),mcp_my-db_put.item,mcp_my-db_fail,activate_skill' -p",
     "opencode": "opencode run --pure",

@@ -23,6 +23,7 @@ _NEVER_ASK = ("Agent", "Glob", "Grep", "Read", "Skill", "TaskStop", "TodoWrite",
 _EDITING = ("Edit", "Write", "NotebookEdit")
 _ALWAYS_ASK = (*_EDITING, "WebFetch", "WebSearch")
 _REFUSAL = r"haven't granted|requires approval|Permission to use .* denied|^PreToolUse\b|(?:Blocked|Denied) by .*hook"
+_AROUND_A_REPORT = r":$|^Fix each problem listed"
 _HOOK_KEYS = ("event", "commandText", "matcher")
 
 
@@ -110,9 +111,8 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
         return [] if self.config.effective.get("disableAllHooks") else self._listed_hooks()
 
     def notices(self) -> Iterator[str]:
-        invalid = re.findall(r"Invalid setting skipped without dialog.*?: (.*)", stream_text(self._log_path))
-        yield from (self.reported(f"It skips an invalid setting in {words}") for words in invalid)
-        yield from map(self.reported, filter(str.strip, self.session.errors().splitlines()))
+        lines = filter(str.strip, self.session.errors().splitlines())
+        yield from (self.reported(line) for line in lines if not re.search(_AROUND_A_REPORT, line))
         if self.config.effective.get("disableAllHooks") and (names := [hook.name for hook in self._listed_hooks()]):
             yield f"Claude Code skips the hook {listed(names)}, since `disableAllHooks` is set."
 

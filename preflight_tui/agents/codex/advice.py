@@ -243,7 +243,9 @@ def _without_full_auto(role: Role) -> Role:
 
 def need_grants(failure: Failure) -> Iterator[Grant]:
     for setting in tool_rules(failure):
-        yield tool_grant(failure.name, adding(("-c", setting)))
+        grant = tool_grant(failure.name.removeprefix("tool:"), adding(("-c", setting)))
+        is_for_all = "default_tools_approval_mode" in setting
+        yield grant.but(warning="That allows all of the server's tools." if is_for_all else "")
     if failure.is_of(Kind.INSTRUCTIONS_LOST):
         files = (path for folder in failure.project.lineage for path in folder.glob("AGENTS*.md") if path.is_file())
         if (size := sum(path.stat().st_size for path in files)) > _INSTRUCTION_BYTES:

@@ -71,12 +71,24 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
                 return self.only_a_call_can_tell(tool, "it depends on the input", recovery)
             return None
         entry = self.declared[tool.server].entry
-        mode = dig(entry, str, "tools", tool.name, "approval_mode") or entry.get("default_tools_approval_mode")
-        if mode == "approve" or self.config.worker.has("--dangerously-bypass-approvals-and-sandbox"):
+        if self.config.worker.has("--dangerously-bypass-approvals-and-sandbox"):
             return None
-        if mode == "prompt":
-            return self.would_ask(tool, *_how_to_allow(tool))
-        return self.only_a_call_can_tell(tool, "it asks, unless the server marks it as read-only", *_how_to_allow(tool))
+        # A tool's own setting goes by the server's spelling. Where Codex has `_`, that may be any sign.
+        modes = {
+            name: mode
+            for name, table in (dig(entry, dict, "tools") or {}).items()
+            if self.name_of(tool.but(name=name)) == self.name_of(tool) and (mode := dig(table, str, "approval_mode"))
+        }
+        is_spelled_surely = "_" not in tool.name
+        has_own_mode = is_spelled_surely and tool.name in modes
+        possible = {modes[tool.name]} if has_own_mode else {*modes.values(), entry.get("default_tools_approval_mode")}
+        if possible == {"approve"}:
+            return None
+        way_forward = _how_to_allow(tool.server, tool.name if is_spelled_surely else None)
+        if possible == {"prompt"}:
+            return self.would_ask(tool, *way_forward)
+        why = "it does not show how the server spells it" if modes else "it asks, unless the server marks it read-only"
+        return self.only_a_call_can_tell(tool, why, *way_forward)
 
     def call(self, tool: Tool, arguments: Mapping[str, Any]) -> Answer:
         """The model is not told whether the server reported an error, but Codex prints how each call ended."""
@@ -86,14 +98,16 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
         (answer,) = self.script.ask(call)
         self.session.wait_until(lambda: len(self._endings(tool.server)) > before, _SECONDS_TO_PRINT)
         text = answer.text.partition(OUTPUT)[2] or answer.text
-        return answer.but(text=text, is_error=self._endings(tool.server)[before:] != ["completed"])
+        endings = [ending for _, ending in self._endings(tool.server)[before:]]
+        return answer.but(text=text, is_error=endings != ["completed"])
 
     def refused_call(self, tool: Tool, answer: Answer) -> Blocker | None:
         reason = f"Codex did not call it, and said {quoted(answer.text)}"
         if re.search(_BY_HOOK, answer.text):
             return Blocker(Kind.TOOL_REFUSED, reason, "Change that hook, in Codex's hooks.json or config.toml.")
         if re.search(_WOULD_ASK, answer.text):
-            recovery, setting = _how_to_allow(tool)
+            endings = self._endings(tool.server)
+            recovery, setting = _how_to_allow(tool.server, endings[-1][0] if endings else tool.name)
             return Blocker(Kind.TOOL_REFUSED, reason, recovery, subjects=(setting,))
         return None
 
@@ -151,8 +165,9 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
     def _namespace(self, server: str) -> str:
         return self.name_of(Tool(server, "")).removesuffix("__")
 
-    def _endings(self, server: str) -> list[str]:
-        pattern = rf"(?m)^mcp: {re.escape(server)}/(?!list_mcp_resources ).* \((completed|failed)\)$"
+    def _endings(self, server: str) -> list[tuple[str, str]]:
+        """Each call so far: the tool as the server spells it, and how it ended."""
+        pattern = rf"(?m)^mcp: {re.escape(server)}/(?!list_mcp_resources )(.*) \((completed|failed)\)$"
         return re.findall(pattern, self.session.errors())
 
 
@@ -167,10 +182,11 @@ def _limit(declaration: Declaration) -> float:
     return declaration.seconds("startup_timeout_sec", 1, default=30)
 
 
-def _how_to_allow(tool: Tool) -> tuple[str, str]:
-    """The advice, and the setting that it names. A table keeps a dot in a name from being read as a step."""
-    setting = f'mcp_servers.{tool.server}.tools.{tool.name}.approval_mode="approve"'
-    if "." in tool.server + tool.name:
-        server, name = json.dumps(tool.server), json.dumps(tool.name)
-        setting = f'mcp_servers={{{server}={{tools={{{name}={{approval_mode="approve"}}}}}}}}'
+def _how_to_allow(server: str, tool: str | None) -> tuple[str, str]:
+    """The advice and its setting, for one tool or for all of a server's."""
+    keys = ["mcp_servers", server, *(["tools", tool, "approval_mode"] if tool else ["default_tools_approval_mode"])]
+    value = '"approve"'
+    while any("." in key for key in keys):  # an override can spell such a key only inside a table
+        value = f"{{{json.dumps(keys.pop())}={value}}}"
+    setting = f"{'.'.join(keys)}={value}"
     return f"Add `-c {shown(shlex.quote(setting))}` to the role's command.", setting

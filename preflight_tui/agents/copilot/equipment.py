@@ -22,6 +22,7 @@ _EDITING = ("apply_patch", "create", "edit")
 _TRUST_FIX = (
     "Put `--trust-folder` before `-p` in the role's command, or start `copilot` here once and trust the folder."
 )
+_SECONDS_FOR_SERVERS = 60
 _SECONDS_TO_PRINT = 10
 
 
@@ -42,16 +43,14 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
         if not self.declared:
             return start
         arguments = ["--output-format=json", *without_option(start.arguments, "--output-format", ["text", "json"])]
-        seconds = max(declaration.seconds("timeout", 0.001, default=60) for declaration in self.declared.values())
-        return start.but(arguments=arguments, server_seconds=seconds)
+        limits = (declaration.seconds("timeout", 0.001, default=0) for declaration in self.declared.values())
+        return start.but(arguments=arguments, server_seconds=max(_SECONDS_FOR_SERVERS, *limits))
 
     def server_states(self) -> Iterator[Server]:
         if not self.declared:
             return
-        self.session.wait_until(lambda: bool(self._events("session.tools_updated")), _SECONDS_TO_PRINT)
-        loaded = (each for data in self._events("session.mcp_servers_loaded") for each in data["servers"])
-        reports = dict.fromkeys(self.declared) | {report["name"]: report for report in loaded}
-        for name, report in reports.items():
+        self.session.wait_until(self._are_servers_settled, _SECONDS_FOR_SERVERS + _SECONDS_TO_PRINT)
+        for name, report in (dict.fromkeys(self.declared) | self._server_reports()).items():
             yield self._server(self.declared.get(name) or Declaration(name, {}, None, False), report)
 
     def absent_tool(self, tool: Tool) -> Blocker | None:
@@ -65,7 +64,7 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
             return self.only_a_call_can_tell(tool, "it depends on the line", "Name the lines in `needs.commands`.")
         if not tool.server and tool.name not in _EDITING:
             return None
-        rule = _rule_for(tool)
+        rule = self._rule_for(tool)
         if denying := self._rules_for(tool, "--deny-tool"):
             reason = f"Copilot CLI's rule {shown(denying[0])} denies {tool}"
             return Blocker(Kind.TOOL_REFUSED, reason, "Take it out of `--deny-tool`. An allow rule can't outrank it.")
@@ -84,7 +83,7 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
     def refused_call(self, tool: Tool, answer: Answer) -> Blocker | None:
         if dig(self._ending_of(answer), str, "error", "code") != "denied":
             return None
-        reason, rule = f"Copilot CLI did not call it, and said {quoted(answer.text)}", _rule_for(tool)
+        reason, rule = f"Copilot CLI did not call it, and said {quoted(answer.text)}", self._rule_for(tool)
         if "no interactive user response" in answer.text:
             return Blocker(Kind.TOOL_REFUSED, reason, _allow(rule), subjects=(rule,))
         return Blocker(Kind.TOOL_REFUSED, reason, "Look at `--deny-tool`, its hooks and its managed settings.")
@@ -120,6 +119,17 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
     def model(self) -> str:
         return self.config.model or "your account's default"
 
+    def _are_servers_settled(self) -> bool:
+        """It does not wait for a server whose tools it remembers from an earlier run."""
+        is_pending = any(report.get("status") == "pending" for report in self._server_reports().values())
+        return bool(self._events("session.tools_updated")) and not is_pending
+
+    def _server_reports(self) -> dict[str, dict[str, Any]]:
+        """The latest of each, by name."""
+        loaded = (report for data in self._events("session.mcp_servers_loaded") for report in data["servers"])
+        changes = self._events("session.mcp_server_status_changed")
+        return {report["name"]: report for report in loaded} | {report["serverName"]: report for report in changes}
+
     def _server(self, declaration: Declaration, report: object) -> Server:
         name = declaration.name
         match dig(report, str, "status"):
@@ -135,10 +145,13 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
                 return declaration.failed(dig(report, str, "error") or f"it is still {status}")
 
     def _rules_for(self, tool: Tool, flag: str) -> list[str]:
-        """It takes a tool's name both as the server spells it and as it does itself."""
         rules = (rule.strip() for value in self.config.worker.values(flag) for rule in value.split(","))
-        respelled = tool.but(name=self.name_of(tool).removeprefix(self.name_of(tool.but(name=""))))
-        return [rule for rule in rules if rule in (tool.server or "write", _rule_for(tool), _rule_for(respelled))]
+        return [rule for rule in rules if rule in (tool.server or "write", self._rule_for(tool))]
+
+    def _rule_for(self, tool: Tool) -> str:
+        """A rule must spell the tool as Copilot CLI does, and not as the server does."""
+        respelled = self.name_of(tool).removeprefix(self.name_of(tool.but(name="")))
+        return f"{tool.server}({respelled})" if tool.server else "write"
 
     def _hooks_in(self, source: str) -> Iterator[Hook]:
         with suppress(BlockedError):
@@ -155,10 +168,6 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
         return next(
             (data for data in self._events("tool.execution_complete") if data.get("toolCallId") == answer.id), None
         )
-
-
-def _rule_for(tool: Tool) -> str:
-    return f"{tool.server}({tool.name})" if tool.server else "write"
 
 
 def _allow(rule: str) -> str:
