@@ -74,9 +74,9 @@ def needs():
                 "instructions": [INSTRUCTIONS[agent]],
                 "skills": skills,
             }
-            line = line.replace("Bash", "Bash mcp__shop") if agent == "claude" else f"{line} -c {APPROVING}"
+            launch = line.replace("Bash", "Bash mcp__shop") if agent == "claude" else f"{line} -c {APPROVING}"
             for kind, named in (("needs of all kinds", mixed), ("needed commands", {"commands": commands})):
-                timers = checking(project, line, named), checking(project, line, {})
+                timers = checking(project, launch, named), checking(project, launch, {})
                 yield f"One {title} check with 20 {kind}, against none", ratio(*timers, count=7), "1.5×"
 
 

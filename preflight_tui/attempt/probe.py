@@ -253,7 +253,8 @@ class _Probing(Record):
 
     def _conclude(self, task: Task, result: Result, copy: Copy | None) -> None:
         """Give a task its verdict, now that its last probe has ended."""
-        changed = self.detector.source_blockers(task.source_paths, copy)
+        # A need runs nothing, so it is spared a scan of its own. The scan after the last probe covers it.
+        changed = [] if isinstance(task, NeedTask) else self.detector.source_blockers(task.source_paths, copy)
         result = _with(result, changed or self.detector.binding_blockers(result))
         result = result.but(status=Status.BLOCKED if result.blockers else Status.READY)
         if result.status is Status.READY:

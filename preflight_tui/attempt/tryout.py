@@ -3,9 +3,8 @@
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -28,14 +27,15 @@ from preflight_tui.manifest.manifest import Check, Manifest
 from preflight_tui.manifest.settings import COMMAND, Role, Settings
 from preflight_tui.process.command import StoppedError
 from preflight_tui.process.supervisor import Supervisor
-from preflight_tui.state.caches import load_identities
 from preflight_tui.state.journal import RAN_TO_END, Ended, Journal, PhaseProgress, RunState
-from preflight_tui.state.outputs import read_outputs
-from preflight_tui.state.store import attempt_lock
+from preflight_tui.state.receipts import Fingerprint
+from preflight_tui.state.results import Result
+from preflight_tui.state.store import Store, attempt_lock
+from preflight_tui.toolchains.base import Binding
 from preflight_tui.verdict.judge import judge_attempt
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import DEFAULT_MANIFESTS, Run
-from preflight_tui.verdict.snapshot import Snapshot
+from preflight_tui.verdict.snapshot import BindingChange, Snapshot
 from preflight_tui.verdict.verdict import Evidence, Scope
 from preflight_tui.verdict.view import RunView, view_of
 from preflight_tui.workspace import scratch
@@ -57,6 +57,19 @@ class TryRequest(Record):
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
 
 
+class _BindingNothing(Snapshot):
+    """No result is kept, so neither the agent's program nor the source has to be hashed."""
+
+    def named(self, name: str) -> Fingerprint:
+        return Fingerprint({})
+
+    def of_binding(self, binding: Binding) -> Fingerprint:
+        return Fingerprint({})
+
+    def changes_since(self, result: Result, store: Store, ignoring: Collection[str] = ()) -> list[BindingChange]:
+        return []
+
+
 @contextmanager
 def trying(run: Run, request: TryRequest, listener: Listener, interrupted: Callable[[], bool]) -> Iterator[RunView]:
     """Yields the verdict. Its logs last only as long as the block."""
@@ -65,7 +78,7 @@ def trying(run: Run, request: TryRequest, listener: Listener, interrupted: Calla
     if worker.provider == COMMAND:
         raise UnusableError(f"{shown(worker.executable)} is not {agent_titles()}, so there is nothing to try.")
     scope, stop = Scope((worker.phase,), worker=worker), Stop(run, interrupted)
-    snapshot = Snapshot(run.project, reviewed.definition, load_identities(run.store), partial(read_outputs, run.store))
+    snapshot = _BindingNothing.of(run, reviewed.definition)
     opening = RunState(attempt=1, started=time.time(), phases={worker.phase: PhaseProgress(1, Status.RUNNING)})
     with ExitStack() as stack:
         own_run = run.but(state_dir=stack.enter_context(_folder_for_now(run.state_dir)))

@@ -88,7 +88,7 @@ class Snapshot:
 
     def again(self) -> "Snapshot":
         """A later snapshot. It spares the work on a large source, if that has not changed."""
-        later = Snapshot(self.project, self.definition, self.identities, self._read_outputs)
+        later = type(self)(self.project, self.definition, self.identities, self._read_outputs)
         later._scanner, later._latest_source = self._scanner, self._latest_source
         return later
 
