@@ -1,4 +1,4 @@
-"""Makes screenshots/ from the real console, real Codex and real Chromium."""
+"""Makes screenshots/ from the real console, real agents and real Chromium."""
 
 import asyncio
 import re
@@ -13,6 +13,7 @@ from unittest.mock import patch
 from preflight_tui.authoring.demo import FILES
 from tests.support.agents import agent_project
 from tests.support.console import console, overview
+from tests.support.equipment import declare_servers, server, settle, write_skill
 from tests.support.network import enter_private_network
 from tests.support.projects import SETTINGS, check, find_chromium, release, shell, until_released, wait_for
 from tests.support.visual_task import install, use_whole_chromium
@@ -113,6 +114,24 @@ async def live():
             release(project)
 
 
+async def given():
+    with stage() as project:
+        write_shop(project)
+        (project.root / "qualification/preflight.yaml").unlink()
+        settle(project, "claude")
+        declare_servers(project, "claude", stock=server(project, "works"), orders=server(project, "crashes"))
+        write_skill(project, "claude", "release")
+        project.write_all({"CLAUDE.md": "See @docs/style.md\n", "docs/style.md": "Be plain.\n", "AGENTS.md": "Test.\n"})
+        project.manifest(check("python-starts", "python3", "--version", execution="worker"))
+        command = ["claude", "-p", "--permission-mode", "acceptEdits", "--allowedTools", "Bash(python3 *)", "--"]
+        needs = {"commands": ["python3 -m unittest", "git push"], "tools": ["stock/look_up"], "skills": ["release"]}
+        project.settings(workers={"builder": {"phase": "build", "command": command, "needs": needs}})
+        async with console(project, (120, 36)) as operator:
+            await operator.settles("BLOCKED")
+            await operator.sees("What builder is given")
+            save(operator, "given")
+
+
 async def proof():
     with stage() as project:
         use_whole_chromium(install(project))
@@ -181,5 +200,5 @@ async def morning():
 
 if __name__ == "__main__":
     enter_private_network()
-    for scene in (small, held_launch, live, proof, morning):
+    for scene in (small, held_launch, live, given, proof, morning):
         asyncio.run(scene())

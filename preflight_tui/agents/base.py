@@ -1,5 +1,6 @@
 """What Preflight asks of every agent, and of every place where a probe can run."""
 
+import os
 import re
 import shlex
 import signal
@@ -23,6 +24,7 @@ from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Hint
+from preflight_tui.common.text import shown
 from preflight_tui.manifest.manifest import ToolUse
 from preflight_tui.manifest.settings import AGENTS, Need
 from preflight_tui.process.command import Command, Exit, Sink
@@ -109,6 +111,12 @@ class AgentConfig:
     def files(self) -> list[str]:
         """Its programs, configuration, rules, hooks and shell start-up files, also those that don't exist yet."""
         return []
+
+    def name_of(self, path: Path) -> str:
+        """A file's name for the operator: from the project's folder or their home, if it lies there."""
+        if path.is_relative_to(self.project.repository.top):
+            return shown(os.path.relpath(path, self.root))
+        return shown(f"~/{path.relative_to(self.user_home)}" if path.is_relative_to(self.user_home) else str(path))
 
     def setting_behind(self, name: str) -> Hint | None:
         """The setting by which the agent's shell has another value for a variable than its launch, or has none."""

@@ -54,10 +54,10 @@ class SentText:
         meant = [path for path, fault in faults.items() if fault and path in own]
         if not meant and not set(reached).difference(personal):
             meant = [path for path, fault in faults.items() if fault]
-        return [InstructionFile(self._name_of(path), faults[path]) for path in (*meant, *reached)]
+        return [InstructionFile(self._config.name_of(path), faults[path]) for path in (*meant, *reached)]
 
     def fault(self, path: Path) -> Blocker | None:
-        name, title = self._name_of(path), self._agent.title
+        name, title = self._config.name_of(path), self._agent.title
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return self._blocker(path, f"{name} is missing, or can't be read", "Restore it, or correct its name.")
         text = _text_of(path)
@@ -66,7 +66,7 @@ class SentText:
         if not self._has_whole(text):
             return self._loss(path, text)
         for importer, word, target in self._imports(path):
-            place = f"{self._name_of(importer)} imports {shown(word)}"
+            place = f"{self._config.name_of(importer)} imports {shown(word)}"
             if not os.path.isfile(target):
                 return self._blocker(path, f"{place}, which does not exist", "Correct that import, or remove it.")
             if not self._has_whole(_text_of(target)):
@@ -84,7 +84,7 @@ class SentText:
 
     def _loss(self, path: Path, text: str) -> Blocker:
         """Why a file's own text is not all there."""
-        name, title, names = self._name_of(path), self._agent.title, _names_read_by(self._agent)
+        name, title, names = self._config.name_of(path), self._agent.title, _names_read_by(self._agent)
         loaded = self._agent.instruction_files(path.parent)
         if loaded and path.name in names and path.name not in loaded:
             reason = f"{title} loads {listed(loaded)} in the place of {name}"
@@ -114,14 +114,8 @@ class SentText:
                     yield path, f"@{name}", target
                     files.append(target)
 
-    def _name_of(self, path: Path) -> str:
-        config = self._config
-        if path.is_relative_to(config.project.repository.top):
-            return shown(os.path.relpath(path, config.root))
-        return shown(f"~/{path.relative_to(config.user_home)}" if path.is_relative_to(config.user_home) else str(path))
-
     def _blocker(self, path: Path, reason: str, recovery: str) -> Blocker:
-        name = self._name_of(path)
+        name = self._config.name_of(path)
         return Blocker(Kind.INSTRUCTIONS_LOST, reason, recovery, str(path), subjects=(name,))
 
 

@@ -100,9 +100,7 @@ class OpenCodeEquipment(Equipment[OpenCodeScript, OpenCodeConfig]):
         pattern = rf'message="server unavailable" key="?{re.escape(name)}"? .*status=(\w+)'
         if not (logged := re.search(pattern, self.session.errors())):
             recovery = "If it has tools, look for a rule under `permission` or `tools` that denies them."
-            if refusal := self._refusal(Tool(name, "tool"), "*"):
-                return Server(name, "unseen", refusal.reason, recovery)
-            return declaration.failed("it offers no tool")
+            return Server(name, "unseen", "OpenCode offers the model no tool of it, and reports no failure", recovery)
         return self.behind_a_login(name) if logged[1].startswith("needs_") else declaration.failed("server unavailable")
 
     def _refusal(self, tool: Tool, subject: str) -> Blocker | None:

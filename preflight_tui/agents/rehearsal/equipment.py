@@ -34,12 +34,13 @@ class Declaration(Record):
     file: Path | None
     """It has none if a flag or a variable declares it."""
     is_the_projects: bool
+    place: str = "its configuration"
+    """The same for a person."""
 
     def failed(self, words: str) -> Server:
         """`words` are the agent's own. The entry's command is not repeated, since it may hold a key."""
         step = "Run its command by hand" if self.entry.get("command") else "Try its address and its login"
-        place = shown(str(self.file)) if self.file else "the launch"
-        recovery = f"{step}, as {place} has it. If it is only slow, raise the agent's limit for its start."
+        recovery = f"{step}, as {self.place} has it. If it is only slow, raise the agent's limit for its start."
         return Server(self.name, "failed", quoted(words), recovery)
 
     @property
@@ -175,7 +176,13 @@ class Equipment(ABC, Generic[AnyScript, AnyConfig]):
                     not path or is_in_repository(self.config.project, path) or self._is_named_by_a_flag(path)
                 )
                 earlier = found[name].entry if name in found else {}
-                found[name] = Declaration(name, {**earlier, **(dig(entry, dict) or {})}, path, is_the_projects)
+                found[name] = Declaration(
+                    name,
+                    {**earlier, **(dig(entry, dict) or {})},
+                    path,
+                    is_the_projects,
+                    self.config.name_of(path) if path else "the launch",
+                )
         return found
 
     @cached_property
