@@ -119,14 +119,20 @@ async def given():
         write_shop(project)
         (project.root / "qualification/preflight.yaml").unlink()
         settle(project, "claude")
-        declare_servers(project, "claude", stock=server(project, "works"), orders=server(project, "crashes"))
+        declare_servers(
+            project, "claude", playwright=[str(project.real_bin / "playwright-mcp")], orders=server(project, "crashes")
+        )
         write_skill(project, "claude", "release")
         project.write_all({"CLAUDE.md": "See @docs/style.md\n", "docs/style.md": "Be plain.\n", "AGENTS.md": "Test.\n"})
         project.manifest(check("python-starts", "python3", "--version", execution="worker"))
         command = ["claude", "-p", "--permission-mode", "acceptEdits", "--allowedTools", "Bash(python3 *)", "--"]
-        needs = {"commands": ["python3 -m unittest", "git push"], "tools": ["stock/look_up"], "skills": ["release"]}
+        needs = {
+            "commands": ["python3 -m unittest", "git push"],
+            "tools": ["playwright/browser_click"],
+            "skills": ["release"],
+        }
         project.settings(workers={"builder": {"phase": "build", "command": command, "needs": needs}})
-        async with console(project, (120, 36)) as operator:
+        async with console(project, (132, 40)) as operator:
             await operator.settles("BLOCKED")
             await operator.sees("What builder is given")
             save(operator, "given")

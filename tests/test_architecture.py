@@ -29,10 +29,10 @@ def files_with(pattern, flags=0):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_only_its_own_package_and_the_settings_name_an_agent(agent):
-    """One agent may read another's files, so its package may have a path such as `.NAME/settings.json`."""
+    """One agent may read another's files, so its package may have a path such as `.NAME` or `NAME.md`."""
     others = tuple(f"agents/{name}/" for name in AGENTS)
     found = {name for name in files_with(agent, re.IGNORECASE) if not name.startswith(others)}
-    found |= files_with(rf"(?<!\.){agent}|{agent}(?!/)", re.IGNORECASE)
+    found |= files_with(rf"(?<!\.){agent}(?!\.md)", re.IGNORECASE)
     assert {name for name in found if not name.startswith(f"agents/{agent}/")} == {"manifest/settings.py"}
 
 
