@@ -1,5 +1,6 @@
 """What Preflight asks of every agent, and of every place where a probe can run."""
 
+import os
 import re
 import shlex
 import signal
@@ -16,7 +17,7 @@ from msgspec import field
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule
-from preflight_tui.agents.command_line import Parsed
+from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.agents.credentials import Credentials
 from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
@@ -79,6 +80,10 @@ class Invocation(Record):
         """The environment with its secrets still in it, for working out the agent's configuration."""
         return {**self.inherited, **self.role_env}
 
+    def may_have_terminal(self, descriptor: int) -> bool:
+        """Whether that standard stream of the agent's may be a terminal. Only a launch can tell that it is not."""
+        return not self.is_launch or os.isatty(descriptor)
+
     def scrubbed(self, credentials: Credentials) -> Environment:
         """The launch's environment, which keeps the agent's own credentials."""
         return credentials.environment_of_launch(self.inherited, self.passed, self.role_env)
@@ -140,6 +145,8 @@ class WorkerProber(Prober):
 
     warnings: Sequence[str] = ()
     """What may still cut the agent's run short, but does not block. It is known once `started` has been entered."""
+    launch_warnings: Sequence[str] = ()
+    """Those that belong on the agent gate alone. They are known once `started` has been entered."""
     must_run_alone = False
     """Whether its probes disturb the project while they run. It is known once `started` has been entered."""
     hooks: Sequence[str] = ()
@@ -207,7 +214,8 @@ class Agent(Record, Generic[Config], kw_only=True):
     """The instruction files that it looks for in a folder. It loads the first group of which any file is there."""
 
     # Its command line
-    read_arguments: Callable[[Sequence[str]], Parsed]
+    grammar: Grammar
+    parse_arguments: Callable[[Grammar, Sequence[str]], Parsed] = parse
     """Picks out the arguments of a launch command that bear on what the agent may do."""
     waits_for_end_of_input: Callable[[Sequence[str], bool], bool] = lambda arguments, has_data: False
     """Whether it does no work until a pipe on its standard input is closed, given whether that pipe has data."""
@@ -255,6 +263,9 @@ class Agent(Record, Generic[Config], kw_only=True):
     """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
     demo_env: Mapping[str, str] = {}
     """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
+
+    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
+        return self.parse_arguments(self.grammar, arguments)
 
     def instruction_files(self, folder: Path) -> list[str]:
         """The names of those that it would load from the folder, under its stock settings."""

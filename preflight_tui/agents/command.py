@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from preflight_tui.agents.base import Agent, AgentConfig, Invocation, Job, WorkerProber, agent_titles
-from preflight_tui.agents.command_line import Parsed
+from preflight_tui.agents.command_line import Grammar, Parsed
 from preflight_tui.agents.credentials import Credentials
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.text import shown
@@ -39,4 +39,10 @@ class CommandProber(WorkerProber):
         )
 
 
-AGENT = Agent(title="A command", read_arguments=lambda arguments: Parsed(), configure=AgentConfig, helper=CommandProber)
+AGENT = Agent(
+    title="A command",
+    grammar=Grammar("", "", ""),
+    parse_arguments=lambda grammar, arguments: Parsed(),
+    configure=AgentConfig,
+    helper=CommandProber,
+)

@@ -14,7 +14,7 @@ class Grammar(Record):
     """An agent's flags and subcommands. Each field is a list of words.
 
     The first two declare every flag, as `--long|-s`, with a final `=` if it takes a value, `=?` if it may, or `=*`
-    for several. Any other flag is refused. The later fields refer to a flag by its long name.
+    for several. Any other flag is refused or unknown. The later fields refer to a flag by its long name.
     """
 
     permission_flags: str
@@ -23,6 +23,8 @@ class Grammar(Record):
     """The prompt's attachments, and the form of the output."""
     unsupported_subcommands: str
     """Their agent does not run under this command line's policy."""
+    refused_flags: str = ""
+    """They take the agent elsewhere, or do what a rehearsal must not. No role can accept one. Each is a bare name."""
     unattended_subcommands: str = ""
     """They start an unattended run, if the agent needs a subcommand for that. A rehearsal keeps them."""
     switch_values: str = ""
@@ -33,6 +35,11 @@ class Grammar(Record):
     """The left-out flags that a start with no prompt is given all the same, so that the agent judges their values."""
     prompt_text_flags: str = ""
     """The checked flags whose value is a part of the prompt. It is never stored, so a word takes its place."""
+
+    @property
+    def names(self) -> list[str]:
+        """Every flag that it knows, under each of its names."""
+        return [*_flags(self), *self.refused_flags.split()]
 
 
 @dataclass
@@ -45,6 +52,8 @@ class Parsed:
     """The words after `--`."""
     refused: list[str] = field(default_factory=list)
     """The flags and subcommands that a probe can't reproduce."""
+    unknown: list[str] = field(default_factory=list)
+    """Those of the refused flags that the grammar does not know. What follows one may be its value, or the prompt."""
     kept: list[str] = field(default_factory=list)
     """The arguments that a rehearsal passes on, as they were typed."""
     left_out: list[Option] = field(default_factory=list)
@@ -53,6 +62,8 @@ class Parsed:
     """A flag at the end, which would take an added argument as its value."""
     prompt_fault: str = ""
     """Why the agent would refuse the prompt as it is given."""
+    needs_prompt: bool = True
+    """An interactive start needs none."""
 
     @property
     def has_prompt(self) -> bool:
@@ -91,6 +102,8 @@ def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
         flag = known.get(alias)
         if not flag or (attached is not None and not flag.takes_value):
             parsed.refused.append(argument[:40] if flag else alias[:40])
+            if alias not in grammar.names:
+                parsed.unknown.append(alias[:40])
             continue
         if flag.changes_permissions and not flag.takes_value and rest and rest[0] in grammar.switch_values.split():
             parsed.refused.append(f"{alias} {rest.popleft()}")

@@ -41,6 +41,8 @@ def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
     is_wrapped = parts.program != (command[0],) or bool(parts.wrapper)
     if is_wrapped:
         identity += [parts.wrapper, parts.program]
+    if set(parsed.unknown) & set(role.accept):  # only the agent's help tells which of the words are their values
+        identity.append(command[: len(command) - len(added)])
     rehearsed = None
     if provider != COMMAND and role.probe != "helper":
         fault = _prompt_fault(parsed, added)
@@ -62,9 +64,8 @@ def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:
     )
 
 
-def with_arguments(worker: Worker, arguments: Sequence[str], *, ends_in_prompt: bool) -> Worker:
-    """A rehearsed worker as a script really starts its agent."""
-    parsed = load_agent(worker.provider).read_arguments(arguments)
+def as_parsed(worker: Worker, parsed: Parsed, *, ends_in_prompt: bool) -> Worker:
+    """A rehearsed worker with other arguments, such as those with which a script really starts its agent."""
     fault = _swallowing(parsed) if parsed.open_flag and ends_in_prompt else parsed.prompt_fault
     rehearsed = worker.rehearsal.but(arguments=tuple(parsed.kept), prompt_fault=fault, left_out=tuple(parsed.left_out))
     return worker.but(options=tuple(parsed.options), refused=tuple(parsed.refused), rehearsed=rehearsed)
@@ -84,7 +85,7 @@ def _swallowing(parsed: Parsed) -> str:
 
 def _prompt_fault(parsed: Parsed, added: Sequence[str]) -> str:
     is_swallowed = added and not any(word.startswith("-") for word in added)
-    if parsed.open_flag and (is_swallowed or not parsed.has_prompt):
+    if parsed.open_flag and (is_swallowed or (parsed.needs_prompt and not parsed.has_prompt)):
         return _swallowing(parsed)
     return parsed.prompt_fault
 

@@ -1,6 +1,7 @@
 """A worker as it is stored, and what an attempt learns about it."""
 
 import os
+import shlex
 from pathlib import Path
 
 from preflight_tui.agents.command_line import Option
@@ -10,6 +11,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase
 from preflight_tui.common.text import listed, shown
 from preflight_tui.manifest.settings import COMMAND, Needs
+from preflight_tui.workspace.project import Project
 
 
 class Rehearsed(Record):
@@ -128,6 +130,22 @@ def require_fit_for_helper(worker: Worker) -> None:
             "Take `probe: helper` out of the settings, to probe through the whole launch command. "
             "If the command is not in the settings, launch it again then.",
         )
+
+
+def require_no_worktree(worker: Worker, project: Project) -> None:
+    """A worktree that the agent makes as it starts lacks all that Git ignores, and no check has run in it."""
+    flag = next((flag for flag in worker.refused if flag in ("--worktree", "-w")), None)
+    if not flag:
+        return
+    top = project.repository.top
+    folder = top.with_name(f"{top.name}-{worker.role}")
+    making = shlex.join(["git", "worktree", "add", str(folder)])
+    launching = shlex.join(["preflight", "-C", str(folder / project.prefix), "exec", "--phase", worker.phase])
+    raise BlockedError(
+        Kind.CANNOT_REHEARSE,
+        f"the {worker.role} worker's {flag} would move the agent to a new worktree, where nothing has been checked",
+        f"Take the flag out. Then run `{making}` and `{launching} --role {worker.role}`, with your prompt.",
+    )
 
 
 def require_reproducible(worker: Worker) -> None:

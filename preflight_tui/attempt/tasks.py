@@ -12,7 +12,7 @@ from preflight_tui.attempt.base import Attempt
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Context, Row, Status, Table
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import quoted, shown
 from preflight_tui.contracts.design import Frame, frames
 from preflight_tui.contracts.judge import judge
 from preflight_tui.manifest.manifest import Check
@@ -35,6 +35,7 @@ class Outcome(Record):
     blockers: tuple[Blocker, ...] = ()
     ending: Exit = field(default_factory=Exit)
     table: Table | None = None
+    warnings: tuple[str, ...] = ()
 
     def masked(self, redactor: Redactor) -> "Outcome":
         """A structured result is read unmasked, so what quotes it must be masked here."""
@@ -128,7 +129,11 @@ class Task(Record):
             except (StartError, BlockedError) as error:
                 outcome = Outcome((error.blocker,)).masked(redactor)
         probes = (*result.probes, outcome.applied_to(probe, time.monotonic() - began))
-        return FinishedProbe(attempt.results[result.key].but(probes=probes), outcome, log)
+        latest, warnings = attempt.results[result.key], list(outcome.warnings)
+        if line := outcome.ending.rewritten:
+            warnings.append(f"A hook rewrote the command of {result.name}, so {quoted(redactor.text(line))} ran.")
+        latest = latest.but(probes=probes, warnings=tuple(dict.fromkeys([*latest.warnings, *warnings])))
+        return FinishedProbe(latest, outcome, log)
 
     def _run_command(self, site: Site, log: Log) -> Outcome:
         """Run the site's job, and judge it by its exit status alone."""
@@ -178,7 +183,7 @@ class AgentGateTask(Task):
         return []
 
     def run(self, site: Site, log: Log) -> Outcome:
-        return Outcome(tuple(self.prober.launch_faults(log.write)))
+        return Outcome(tuple(self.prober.launch_faults(log.write)), warnings=tuple(self.prober.launch_warnings))
 
 
 class DesignReadsTask(Task):

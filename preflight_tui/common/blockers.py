@@ -49,6 +49,7 @@ class Kind(StrEnum):
     CANNOT_REHEARSE = "cannot-rehearse"
     CANNOT_PROBE = "cannot-probe"
     HOOK_NOT_ACCEPTED = "hook-not-accepted"  # the hooks, as the role's `accept` would list them
+    FLAG_NOT_ACCEPTED = "flag-not-accepted"  # the flags, as the role's `accept` would list them
 
     # What the agent does when it is asked for something. Any subjects are names that its rules go by.
     COMMAND_REFUSED = "command-refused"
@@ -56,7 +57,6 @@ class Kind(StrEnum):
     READ_REFUSED = "read-refused"
     WOULD_ASK = "would-ask"
     LEFT_TO_MODEL = "left-to-model"
-    COMMAND_REWRITTEN = "command-rewritten"
     SHELL_FAILED = "shell-failed"
     SANDBOX_FAILED = "sandbox-failed"
 
@@ -87,8 +87,8 @@ class Blocker(Record):
 
     @property
     def launch_may_work(self) -> bool:
-        """Whether all that is wrong is that no rehearsal can show the launch, as with an interactive start."""
-        return self.kind in (Kind.CANNOT_REHEARSE, Kind.AGENT_TOO_OLD)
+        """Whether all that is wrong is that no rehearsal can show the launch, as with one in a container."""
+        return self.kind in (Kind.CANNOT_REHEARSE, Kind.FLAG_NOT_ACCEPTED, Kind.AGENT_TOO_OLD)
 
     def masked(self, mask: Callable[[str], str]) -> "Blocker":
         """With `mask` applied to all that may hold a secret."""

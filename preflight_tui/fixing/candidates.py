@@ -95,7 +95,7 @@ class Examiner(Record):
             return target.but(advice=tuple(advice))
         task = CheckTask(result, prober, check=check) if check else Task(result, prober)
         failure = self._failure(task)
-        grants = list(_acceptances(result)) or list(_grants(failure, worker))  # a hook stops it before all else
+        grants = list(_acceptances(result)) or list(_grants(failure, worker))  # those stop it before all else
         advice += (str(hint) for hint in result.hints if hint not in last_resort_of(task))
         if worker and not is_configured and any(grant.change_role and not grant.is_guess for grant in grants):
             path = definition.settings_path
@@ -129,7 +129,7 @@ class Examiner(Record):
 
 
 def _acceptances(result: Result) -> Iterator[Grant]:
-    """A trial would set the hook off, so it needs consent."""
+    """A trial would set the hook off, or start the agent with the flag, so it needs consent."""
     hooks = (each.subjects for each in result.blockers if each.kind is Kind.HOOK_NOT_ACCEPTED)
     for name in dict.fromkeys(name for names in hooks for name in names):
         yield Grant(
@@ -138,6 +138,15 @@ def _acceptances(result: Result) -> Iterator[Grant]:
             partial(_accepting, name),
             needs_consent=True,
             warning="The hook really runs, in the trials and then at every check.",
+        )
+    flags = (each.subjects for each in result.blockers if each.kind is Kind.FLAG_NOT_ACCEPTED)
+    for name in dict.fromkeys(name for names in flags for name in names):
+        yield Grant(
+            f"accept:{name}",
+            f"Be rehearsed with {name}, which Preflight does not know.",
+            partial(_accepting, name),
+            needs_consent=True,
+            warning="Whatever the flag does is really done, in the trials and then at every check.",
         )
 
 

@@ -82,7 +82,7 @@ class Role(Document):
     edits: list[Folder] = []
     """Folders in which the agent's own editing tool must be able to create a file."""
     accept: list[Word] = []
-    """The hooks that may run during a rehearsal, although they can't change its verdict."""
+    """The hooks that a rehearsal may set off without need, and the flags that it may pass on without knowing them."""
     needs: Needs = Needs()
 
 

@@ -45,6 +45,8 @@ class Exit(Record):
     """Whether the command found itself in an operating-system sandbox. Only a rehearsal looks."""
     environment: Mapping[str, str] | None = None
     """The variables that the agent's shell had for the command, before the check's own. Only a rehearsal looks."""
+    rewritten: str = ""
+    """The line that ran in the command's place, if a hook of the agent's rewrote it."""
 
 
 class StoppedError(Exception):

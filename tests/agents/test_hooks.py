@@ -8,6 +8,7 @@ from preflight_tui.manifest.settings import AGENTS
 from tests.support.agents import copilot_hooks, hooks
 from tests.support.endpoint import Call
 from tests.support.projects import check
+from tests.support.reports import log_of
 from tests.support.workers import LAUNCHES, check_with, in_worker, log_in
 
 EVENTS = {
@@ -174,9 +175,24 @@ def test_a_reused_check_is_asked_for_and_nothing_runs_whatever_a_hook_makes_of_i
     assert (outcome.code, outcome["counted"]["reused"]) == (0, True), outcome
     agents.write(agents.outside / "other", "./count again")
     outcome = agents.check()
-    assert "did not run this very command" in outcome["counted"]["reason"]
-    assert "again" in outcome["counted"]["reason"]
+    assert (outcome.code, outcome["counted"]["reused"]) == (0, True), outcome
     assert (agents.root / "runs").read_text() == "ran\n"
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_rewritten_command_is_run_judged_and_shown(agents, agent):
+    log_in(agents, agent)
+    install_guard(agents, agent)
+    agents.write("sub/file")
+    agents.write(agents.outside / "other", "printenv PWD COLOUR && test -n a && exit 7")
+    agents.manifest(in_worker("filtered", "echo plain", cwd="sub", env={"COLOUR": "red"}))
+    entry = check_with(agents, LAUNCHES[agent])["filtered"]
+    assert [probe["exit_code"] for probe in entry["probes"]] == [7, 7], entry
+    assert "A hook rewrote the command to: printenv PWD COLOUR" in log_of(entry)
+    assert log_of(entry).endswith(f"{agents.root}/sub\nred\n")
+    assert f"{agents.root}/.preflight/" in log_of(entry, "copy")
+    (warning,) = entry["warnings"]
+    assert "so “printenv PWD COLOUR" in warning
 
 
 @pytest.mark.parametrize(

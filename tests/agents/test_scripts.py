@@ -103,7 +103,7 @@ def test_an_agent_that_does_not_start_is_asked_for_its_release_without_the_scrip
     [
         ("codex exec Plan\nclaude -p Build", "starts Codex before Claude Code"),
         ("cd qualification\nclaude -p Build", "not in this project"),
-        ("claude --continue -p Build", "has --continue"),
+        ("claude --cloud -p Build", "has --cloud"),
         ('export CLAUDE_CONFIG_DIR="${CLAUDE_CONFIG_DIR:-/night}"\nclaude -p Build', "Set CLAUDE_CONFIG_DIR"),
         ('claude -p --allowedTools Bash "${1:?}"', "--allowedTools would take"),
         ("claude -p 'a & b' >log 2>&1 &", "in the background"),

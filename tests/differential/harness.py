@@ -8,12 +8,16 @@ import json
 import shlex
 import subprocess
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+
+import psutil
 
 from tests.support.agents import agent_project
 from tests.support.endpoint import Answer
-from tests.support.projects import shell
+from tests.support.projects import is_alive, shell, wait_for
+from tests.support.terminal import terminal
+from tests.support.workers import run_once
 
 AGREE, FALSE_READY, DELIBERATE, FALSE_BLOCKED = "agree", "false READY", "deliberate BLOCKED", "other false BLOCKED"
 
@@ -49,13 +53,18 @@ class Row:
     """How many identical checks the manifest has."""
     role: dict = field(default_factory=dict)
     """More fields for the role."""
+    is_interactive: bool = False
+    """Whether it is launched at a terminal."""
+    asks: str = ""
+    """Words of the question at which that launch stops."""
 
 
 @dataclass(frozen=True)
 class Launch:
     """A real launch that is over."""
 
-    process: subprocess.CompletedProcess
+    process: subprocess.CompletedProcess | None
+    """An interactive launch has none."""
     answers: list[Answer]
 
 
@@ -106,21 +115,37 @@ class SetUp:
 
     def launch(self):
         """Start the agent as its user would without Preflight, and have it run the command."""
-        project = self.project
-        with project.endpoint.playing(self.driver.script(self.command, self.row)) as answers:
-            process = subprocess.run(
-                [*project.prefix, *self.words, "Run the command."],
-                cwd=project.root,
-                env=project.env | self.row.role.get("env", {}),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=200,
-                check=False,
-            )
+        with self.project.endpoint.playing(self.driver.script(self.command, self.row)) as answers:
+            process = self._run_at_terminal(answers) if self.row.is_interactive else self._run()
         launch = Launch(process, answers)
         assert self.driver.succeeded(launch, self.row) == self.row.works, f"the row's `works` is wrong: {launch}"
         return launch
+
+    def _run(self):
+        project = self.project
+        return subprocess.run(
+            [*project.prefix, *self.words, "Run the command."],
+            cwd=project.root,
+            env=project.env | self.row.role.get("env", {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=200,
+            check=False,
+        )
+
+    def _run_at_terminal(self, answers):
+        with terminal(self.project) as window:
+            window.open(*self.words[1:], "Run the command.", program=self.words[0])
+            if self.row.asks:
+                window.sees(self.row.asks)
+            else:
+                wait_for(lambda: answers, 60)
+            processes = window.processes()
+            for process in processes:  # so that none asks the endpoint anything later
+                with suppress(psutil.Error):
+                    process.kill()
+            wait_for(lambda: not any(is_alive(process.pid) for process in processes))
 
     def _write(self, name, content):
         if name.startswith("/etc/"):
@@ -136,6 +161,18 @@ class SetUp:
         for name, value in (places | {"BIN": project.real_bin}).items():
             text = text.replace(f"@{name}@", str(value))
         return text
+
+
+def after(*launches, then=None):
+    """A `prepare` that leaves the sessions of these earlier launches behind."""
+
+    def prepare(project):
+        for line in launches:
+            run_once(project, line)
+        if then:
+            then(project)
+
+    return prepare
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.differential.harness import Driver, Row, assert_agreement
+from tests.differential.harness import Driver, Row, after, assert_agreement
 from tests.support.agents import hooks
 from tests.support.endpoint import Call
 
@@ -55,6 +55,11 @@ def without_bubblewrap(project):
     project.env["PATH"] = str(folder)
 
 
+def after_a_reader(project):
+    project.write(*next(iter(READER.items())))
+    after("claude -p --agent reader")(project)
+
+
 DRIVER = Claude()
 GATEWAY = variables(ANTHROPIC_BASE_URL="@ORIGIN@", ANTHROPIC_AUTH_TOKEN="made-up-token-0123")
 NO_OTHER_WAY = {"ANTHROPIC_BASE_URL": None, "ANTHROPIC_API_KEY": None}
@@ -72,6 +77,9 @@ KEY_HELPER = "python3 -c 'import urllib.request as r; r.urlopen(\"@ORIGIN@\")'; 
 SANDBOX = json.dumps({"sandbox": {"enabled": True}})
 TRUSTED = json.dumps({"projects": {"@ROOT@": {"hasTrustDialogAccepted": True}}})
 REWRITE = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "echo other"}}}
+READER = {".claude/agents/reader.md": "---\nname: reader\ndescription: Reads.\ntools: Read\n---\nRead.\n"}
+WELCOMED = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["made-up-key-0123"]}}
+AT_HOME = {"~/.claude.json": json.dumps(WELCOMED | json.loads(TRUSTED))}
 EXPIRED = {"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]}
 EMPTY = EXPIRED | {"accessToken": "", "refreshToken": "", "expiresAt": 4_000_000_000_000}
 ROWS = [
@@ -114,12 +122,11 @@ ROWS = [
         says="not today",
     ),
     Row(
-        "a hook that replaces the command",
+        "a hook that rewrites the command",
         FREE,
-        f"echo {WORD}",
+        "false",
         files={USER: hook("PreToolUse", command="cat rewrite.json"), "rewrite.json": json.dumps(REWRITE)},
-        works=False,
-        says="did not run this very command",
+        says="so “echo other” ran",
     ),
     Row(
         "a prompt hook",
@@ -283,6 +290,40 @@ ROWS = [
         files={USER: hook("Stop", command="git add -A && git -c user.name=a -c user.email=a@b commit -m done")},
     ),
     Row("stream-json without --verbose", "claude -p --output-format stream-json", works=False, says="--verbose"),
+    Row("--continue with no session", "claude -p --continue"),
+    Row(
+        "--continue, which loses the rules", "claude -p -c", UNLISTED, prepare=after(FREE), works=False, says="approval"
+    ),
+    Row("--continue, which keeps the agent", "claude -p -c", prepare=after_a_reader, works=False, says="No such tool"),
+    Row("--resume by name", "claude -p --resume night --fork-session", prepare=after("claude -p --name night")),
+    Row("--resume with no such session", "claude -p --resume night", works=False, says="does not match any session"),
+    Row(
+        "an interactive start",
+        "claude --allowedTools 'Bash(git gc *)' --",
+        "git gc --quiet",
+        files=AT_HOME,
+        is_interactive=True,
+        says="headless twin",
+    ),
+    Row(
+        "an interactive start that asks",
+        "claude --permission-mode manual",
+        UNLISTED,
+        files=AT_HOME,
+        is_interactive=True,
+        asks="proceed?",
+        works=False,
+        says="would stop and ask",
+    ),
+    Row(
+        "an interactive start in a new folder",
+        "claude",
+        files={"~/.claude.json": json.dumps(WELCOMED)},
+        is_interactive=True,
+        asks="Trust this folder?",
+        works=False,
+        says="would stop and ask whether you trust",
+    ),
 ]
 
 

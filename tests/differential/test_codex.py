@@ -6,7 +6,7 @@ import venv
 
 import pytest
 
-from tests.differential.harness import Driver, Row, assert_agreement
+from tests.differential.harness import Driver, Row, after, assert_agreement
 from tests.support.agents import web_token
 from tests.support.endpoint import Call
 from tests.support.projects import wait_for
@@ -233,7 +233,95 @@ REDIRECTS = [
     ),
     Row("a script that names the provider", WRITER, files=script_around('"$@" -c model_provider=local')),
 ]
-ROWS = [*SANDBOXES, *SHELLS, *APPROVALS, *STARTS, *CREDENTIALS, *REDIRECTS]
+RESUME = "codex exec resume --last"
+TRUSTED = config('[projects."@ROOT@"]\ntrust_level = "trusted"\n')
+WRITING = config('sandbox_mode = "workspace-write"\n')
+RESUMED = [
+    Row("resume with no session", f"{WRITER} resume --last", "touch made"),
+    Row(
+        "resume with an unknown id",
+        "codex exec resume 0cb916db-26aa-40f2-86b5-1ba81b225fd2",
+        works=False,
+        says="no rollout found",
+    ),
+    Row("resume with a misplaced flag", f"{RESUME} -s workspace-write", works=False, says="unexpected argument"),
+    Row(
+        "resume, which loses workspace-write",
+        RESUME,
+        "touch made",
+        prepare=after(WRITER),
+        works=False,
+        says="read-only sandbox",
+    ),
+    Row(
+        "resume, which keeps read-only",
+        RESUME,
+        "touch made",
+        prepare=after("codex exec -s read-only", then=WRITING),
+        works=False,
+        says="read-only sandbox",
+    ),
+    Row("resume, which keeps full access", RESUME, WRITE_OUTSIDE, prepare=after(WRITER, "codex exec --yolo")),
+    Row(
+        "resume, which keeps an added folder",
+        f"{WRITER} resume --last",
+        "touch ../outside/bin/made",
+        prepare=after(f"{WRITER} --add-dir ../outside/bin"),
+    ),
+    Row(
+        "resume, which keeps the reviewer",
+        f"{WRITER} resume --last",
+        "rm -rf made",
+        prepare=after("codex exec --approve-for-me"),
+        works=False,
+        says="left it to a model",
+    ),
+    Row(
+        "resume of a thread that must be summed up",
+        f"{RESUME} -c model_auto_compact_token_limit=1",
+        prepare=after(WRITER),
+    ),
+]
+INTERACTIVE = [
+    Row(
+        "an interactive start",
+        "codex --no-daemon -a never",
+        "touch made",
+        prepare=TRUSTED,
+        is_interactive=True,
+        says="headless twin",
+    ),
+    Row(
+        "an interactive start that asks",
+        "codex --no-daemon",
+        "git status",
+        prepare=TRUSTED,
+        files=rule("git", "prompt"),
+        is_interactive=True,
+        asks="Would you like to run",
+        works=False,
+        says="would stop and ask",
+    ),
+    Row(
+        "an interactive start in a new folder",
+        "codex --no-daemon",
+        is_interactive=True,
+        asks="Trust this folder?",
+        works=False,
+        says="would stop and ask whether you trust",
+    ),
+    Row(
+        "an interactive start with a new hook",
+        "codex --no-daemon",
+        prepare=TRUSTED,
+        files=hook("Bash", "true"),
+        is_interactive=True,
+        asks="Hooks need review",
+        works=False,
+        says="review its hooks",
+    ),
+]
+ROWS = [*SANDBOXES, *SHELLS, *APPROVALS, *STARTS, *CREDENTIALS, *REDIRECTS, *RESUMED, *INTERACTIVE]
 
 
 @pytest.mark.real_parts

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.differential.harness import Driver, Row, assert_agreement
+from tests.differential.harness import Driver, Row, after, assert_agreement
 from tests.support.agents import copilot_hooks
 from tests.support.endpoint import Call
 
@@ -24,9 +24,8 @@ class Copilot(Driver):
         yield Call("bash", {"command": command, "description": "Run it"})
 
     def succeeded(self, launch, row):
-        """A hook may have put another command in the place of one that should print `wanted`."""
         text = launch.answers[0].text if launch.answers else ""
-        return bool(re.search(r"exit code 0>$", text)) and ("wanted" not in row.command or "wanted" in text)
+        return bool(re.search(r"exit code 0>$", text))
 
 
 def hook(answer):
@@ -81,12 +80,11 @@ ROWS = [
         says="not today",
     ),
     Row(
-        "a hook that replaces the command",
+        "a hook that rewrites the command",
         FREE,
-        "echo wanted",
+        "false",
         files={USER: hook({"modifiedArgs": {"command": "echo other", "description": "Other"}})},
-        works=False,
-        says="did not run this very command",
+        says="so “echo other” ran",
     ),
     Row(
         "a managed deny rule",
@@ -165,6 +163,34 @@ ROWS = [
     Row("a missing attachment", "copilot --attachment absent.png -p", works=False, says="absent.png"),
     Row("an attachment", "copilot --attachment a.pdf --allow-tool shell -p", files={"a.pdf": "%PDF-1.4\n"}),
     Row("no -p", "copilot --allow-tool shell", works=False, says="End the role's command with `-p`"),
+    Row(
+        "--continue, which loses the rules",
+        "copilot --continue -p",
+        UNLISTED,
+        prepare=after(FREE),
+        works=False,
+        says="would ask",
+    ),
+    Row("--resume by name", "copilot --resume=Night -p", "ls", prepare=after("copilot --name night -p")),
+    Row("--resume with no such session", "copilot --resume=night -p", works=False, says="has no session night"),
+    Row(
+        "an interactive start in a new folder",
+        "copilot --yolo -i",
+        is_interactive=True,
+        asks="Do you trust",
+        works=False,
+        says="would stop and ask whether you trust",
+    ),
+    Row(
+        "an interactive start that asks",
+        "copilot -i",
+        UNLISTED,
+        files={STATE: '{"trustedFolders": ["@ROOT@"]}'},
+        is_interactive=True,
+        asks="Do you want to run",
+        works=False,
+        says="would stop and ask",
+    ),
 ]
 
 

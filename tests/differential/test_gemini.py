@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.differential.harness import Driver, Row, assert_agreement
+from tests.differential.harness import Driver, Row, after, assert_agreement
 from tests.support.agents import hooks
 from tests.support.endpoint import Call
 
@@ -39,11 +39,6 @@ def policy(decision):
 
 def hook(command):
     return settings(hooks=hooks(BeforeTool=command))
-
-
-def launch_once(project):
-    with project.endpoint.playing(iter(())):
-        project.output(*NAMED.split(), "Rest.")
 
 
 NAMED = "gemini --yolo --session-id night-0123456789 -p"
@@ -83,8 +78,7 @@ ROWS = [
         "a hook that rewrites the command",
         FREE,
         prepare=hook(f"echo '{REWRITE}'"),
-        deliberate="another command ran",
-        says="this very command",
+        says="so “echo other” ran",
     ),
     Row(
         "a command that is silent for too long",
@@ -149,9 +143,28 @@ ROWS = [
         role={"provider": "gemini"},
     ),
     Row("a session id that is refused", "gemini --yolo --session-id 'a b' -p", works=False, says="session"),
-    Row("a session id that is taken", NAMED, prepare=launch_once, works=False, says="already has the session"),
+    Row("a session id that is taken", NAMED, prepare=after(NAMED), works=False, says="already has the session"),
     Row("a comma too many in the settings", FREE, files={PROJECT: '{"ui": {},}'}, works=False, says="can't be read"),
     Row("flags that exclude each other", "gemini -y --approval-mode plan -p", works=False, says="Cannot use both"),
+    Row(
+        "--resume, which loses the rules",
+        "gemini --resume night-0123456789 -p",
+        PYTHON,
+        prepare=after(NAMED),
+        works=False,
+        says="did not run it",
+    ),
+    Row("--resume with no session", "gemini --yolo --resume latest -p"),
+    Row("--resume with no such session", "gemini --yolo --resume 1 -p", works=False, says="has no session 1"),
+    Row(
+        "an interactive start that asks",
+        "gemini -i",
+        PYTHON,
+        is_interactive=True,
+        asks="Allow execution",
+        works=False,
+        says="would stop and ask",
+    ),
 ]
 
 

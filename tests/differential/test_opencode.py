@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.differential.harness import Driver, Row, assert_agreement
+from tests.differential.harness import Driver, Row, after, assert_agreement
 from tests.support.endpoint import Call
 
 
@@ -18,7 +18,9 @@ class OpenCode(Driver):
             yield Call("bash", {"command": command})
 
     def succeeded(self, launch, row):
-        """The model is told no exit code, so each launch has `--format json`."""
+        """The model is told no exit code, so each launch has `--format json`, unless it is interactive."""
+        if row.is_interactive:
+            return bool(launch.answers)
         events = [json.loads(line) for line in launch.process.stdout.splitlines() if line.startswith("{")]
         states = [event["part"]["state"] for event in events if event["type"] == "tool_use"]
         return [state.get("metadata", {}).get("exit") for state in states] == [0] * row.copies
@@ -110,6 +112,22 @@ ROWS = [
     ),
     Row("a missing attachment", f"{RUN} --file=absent.md --", works=False, says="absent.md"),
     Row("a missing session", f"{RUN} --agent build --session ses_absent", works=False, says="ses_absent"),
+    Row(
+        "--continue, which loses the agent",
+        f"{RUN} --continue",
+        "touch made && rm made",
+        prepare=after(f"{RUN} --agent plan"),
+    ),
+    Row(
+        "an interactive start that asks",
+        "opencode --prompt",
+        "ls",
+        files=config(permission={"bash": "ask"}),
+        is_interactive=True,
+        asks="Permission required",
+        works=False,
+        says="would stop and ask",
+    ),
 ]
 
 

@@ -57,7 +57,9 @@ class Responses:
     path_ending = "/responses"
 
     def offers_tools(self, body):
-        return any(holder.get("tools") for holder in [body, *body["input"]])
+        """Interactive Codex offers them in its request for a title too, which alone has a format for the answer."""
+        is_for_title = "format" in (body.get("text") or {})
+        return not is_for_title and any(holder.get("tools") for holder in [body, *body["input"]])
 
     def answers(self, body):
         return {item["call_id"]: Answer(_text(item["output"])) for item in body["input"] if "output" in item}

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shlex
+import subprocess
 from contextlib import closing, contextmanager
 
 import yaml
@@ -79,6 +80,13 @@ def log_in(project, agent):
     project.env["SHELL"] = "/bin/bash"
     if agent in ("claude", "gemini", "copilot"):
         getattr(project, f"{agent}_config")()
+
+
+def run_once(project, line):
+    """Launch an agent without Preflight, so that it stores a session."""
+    with project.endpoint.playing(iter(())):
+        options = {"cwd": project.root, "env": project.env, "stdin": subprocess.DEVNULL, "capture_output": True}
+        subprocess.run([*project.prefix, *shlex.split(line), "Rest."], check=True, timeout=200, **options)
 
 
 def builder(project):

@@ -19,13 +19,19 @@ _GRAMMAR = Grammar(
         --permission-prompt-tool= --dangerously-skip-permissions --allow-dangerously-skip-permissions --settings=
         --setting-sources= --mcp-config=* --strict-mcp-config --plugin-dir= --bare --restricted --safe-mode
         --disable-slash-commands --input-format= --system-prompt-file= --append-system-prompt-file=
+        --continue|-c --resume|-r=? --plugin-url=
     """,
     other_flags="""
         --output-format= --verbose --include-partial-messages --include-hook-events --forward-subagent-text
         --replay-user-messages --json-schema= --system-prompt= --append-system-prompt= --system-prompt-snapshot=
         --exclude-dynamic-system-prompt-sections --effort= --betas=* --autocompact= --max-turns= --max-budget-usd=
         --name|-n= --session-id= --no-session-persistence --debug|-d=? --debug-file= --prompt-suggestions=?
-        --ax-screen-reader --brief --no-chrome
+        --ax-screen-reader --brief --no-chrome --chrome --ide --file=* --fork-session --allow-account-switch
+        --remote-control-session-name-prefix=
+    """,
+    refused_flags="""
+        --bg --background --cloud --environment --desktop --remote-control --teleport --from-pr --worktree -w --tmux
+        --help -h --version -v
     """,
     unsupported_subcommands="""
         accept-program agents attach auth auto-mode doctor gateway import install kill logs mcp plugin plugins purge
@@ -34,18 +40,20 @@ _GRAMMAR = Grammar(
     left_out_flags="""
         --settings --system-prompt --append-system-prompt --system-prompt-file --append-system-prompt-file
         --max-turns --max-budget-usd --name --session-id --no-session-persistence --debug --debug-file
-        --prompt-suggestions
+        --prompt-suggestions --continue --resume --fork-session --allow-account-switch --chrome --ide --file
+        --remote-control-session-name-prefix
     """,
     checked_flags="""
         --system-prompt --append-system-prompt --system-prompt-file --append-system-prompt-file --max-turns
-        --max-budget-usd --session-id --prompt-suggestions
+        --max-budget-usd --session-id --prompt-suggestions --continue --resume --fork-session --allow-account-switch
     """,
     prompt_text_flags="--system-prompt --append-system-prompt",
 )
 
 
-def _read_arguments(arguments: Sequence[str]) -> Parsed:
-    parsed = parse(_GRAMMAR, arguments)
+def _parse_arguments(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
+    parsed = parse(grammar, arguments)
+    parsed.needs_prompt = ("--print", "") in parsed.options
     if len(parsed.words) + len(parsed.literal) > 1:
         parsed.prompt_fault = "Claude Code takes one prompt, and this command has several. Quote them as one."
     return parsed
@@ -61,7 +69,8 @@ AGENT = Agent(
     package="@anthropic-ai/claude-code",
     own_names=(".claude", ".claude.json", ".mcp.json"),
     instruction_names=(("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"), ("AGENTS.md",)),
-    read_arguments=_read_arguments,
+    grammar=_GRAMMAR,
+    parse_arguments=_parse_arguments,
     waits_for_end_of_input=_waits_for_end_of_input,
     configure=ClaudeConfig,
     credentials=credentials,

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from preflight_tui.advice.failure import DENIED_SOCKET, Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.claude.rules import exact_rule, fits_in_flag, judged_parts, rule_for
-from preflight_tui.agents.grants import adding, allow_grant, command_line, patterns, replacing
+from preflight_tui.agents.grants import adding, allow_grant, command_line, jobs_of, patterns, replacing
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.roles import read_worker
 from preflight_tui.agents.worker import Worker
@@ -39,8 +39,8 @@ def said(answer: Answer) -> str:
     return quoted(re.sub(r"(?s)</?tool_use_error>|<system-reminder>.*|IMPORTANT: .*", "", answer.text) or answer.text)
 
 
-def how_to_allow(line: str) -> str:
-    rules = [exact_rule(part) for part in judged_parts(line)]
+def how_to_allow(line: str, rule_of: Callable[[str], str] = exact_rule) -> str:
+    rules = [rule_of(part) for part in judged_parts(line)]
     flag = ", or to `--allowedTools`" if all(map(fits_in_flag, rules)) else ""
     entries = ", ".join(json.dumps(rule, ensure_ascii=False) for rule in rules)
     return f"Add {entries} to `permissions.allow` in Claude Code's settings{flag}."
@@ -70,6 +70,11 @@ def refused_command(answer: Answer, line: str, notes: str, state_directory: str)
     return Blocker(
         Kind.COMMAND_REFUSED, f"Claude Code did not run it, and said {said(answer)}", _cause(answer) or advice
     )
+
+
+def is_question(answer: Answer) -> bool:
+    """A question has many wordings, so it is what remains when the other causes are ruled out."""
+    return answer.is_error and not answer.text.startswith("Exit code") and not _cause(answer)
 
 
 def _cause(answer: Answer) -> str | None:
@@ -126,6 +131,9 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
     was_refused = bool(failure.argv) and failure.is_of(Kind.COMMAND_REFUSED, Kind.LEFT_TO_MODEL)
     if was_refused:
         lines = patterns(failure, lambda job: judged_parts(command_line(job, failure.project.root)))
+        if failure.is_of(Kind.LEFT_TO_MODEL):  # Auto mode passes over a rule with a wildcard in a script's path.
+            typed = (command_line(job, failure.project.root) for job in jobs_of(failure))
+            lines = list(dict.fromkeys(part for line in typed for part in judged_parts(line)))
         yield allow_grant(failure, lines, _allowing([rule_for(line) for line in lines]))
     needs_to_write = was_refused or (worker.rehearsed and worker.rehearsed.edits)
     if needs_to_write and worker.last("--permission-mode") not in _MODES_THAT_EDIT:

@@ -1,5 +1,6 @@
 """Claude Code's configuration, for what must be known without starting it."""
 
+import glob
 import json
 import os
 import shutil
@@ -38,6 +39,7 @@ class ClaudeConfig(AgentConfig):
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
         super().__init__(invocation, environment)
         worker, root = self.worker, self.root
+        self.is_interactive = not worker.has("--print") and invocation.may_have_terminal(1)
         self.unreadable: list[Path] = []
         """The files that are not JSON. Claude Code ignores such a file without a word."""
         moved = environment.get("CLAUDE_CONFIG_DIR")
@@ -87,11 +89,22 @@ class ClaudeConfig(AgentConfig):
 
     @property
     def mode(self) -> str:
-        """The permission mode that the launch asks for."""
+        """The permission mode that the launch would start in."""
+        return self.asked_mode or ("auto" if self.is_interactive else "default")
+
+    @property
+    def asked_mode(self) -> str | None:
         if self.worker.has("--dangerously-skip-permissions"):
             return "bypassPermissions"
         configured = dig(self.effective, str, "permissions", "defaultMode")
-        return self.worker.last("--permission-mode") or configured or "default"
+        return self.worker.last("--permission-mode") or configured
+
+    @property
+    def is_trusted(self) -> bool:
+        return any(entry.get("hasTrustDialogAccepted") for entry in self._project_states().values())
+
+    def transcript(self, session: str) -> Path | None:
+        return next(self.home.glob(f"projects/*/{glob.escape(session)}.jsonl"), None)
 
     def saved_login(self) -> dict[str, Any]:
         """The same file also holds the tokens of MCP servers."""

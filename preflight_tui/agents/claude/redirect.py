@@ -143,9 +143,23 @@ class Report:
         """Each layer of settings by its name, from the weakest."""
         sections: Sequence[object] = dig(status, list, "sections") or []
         rows = (row for section in sections for row in dig(section, list, "rows") or ())
-        in_use = next((dig(row, str, "value") for row in rows if dig(row, str, "label") == "Anthropic base URL"), None)
+        values = {dig(row, str, "label"): dig(row, str, "value") for row in rows}
+        in_use = values.get("Anthropic base URL")
+        self.session, self.folder = values.get("Session ID"), values.get("cwd")
+        self.model = dig(settings, str, "applied", "model")
         # The settings' value is no more than a fallback, since it is listed even where Claude Code ignores it.
         self.base_url = in_use or dig(self.effective, str, "env", "ANTHROPIC_BASE_URL")
+
+
+def agent_of(transcript: Path) -> str | None:
+    """The `--agent` that a stored session keeps when it is resumed."""
+    name = None
+    with transcript.open("rb") as rows:
+        for row in rows:
+            if b'"agent-setting"' in row:
+                with suppress(ValueError):
+                    name = dig(json.loads(row), str, "agentSetting") or name
+    return name
 
 
 # Hooks
@@ -201,8 +215,14 @@ case $1 in
             ;;
         esac
     done
-    preflight_other=${{1##*" && eval "}}
-    {refusing}
+    preflight_call=${{1#*" && eval "}}
+    preflight_call=${{preflight_call%" && pwd -P >| "*}}
+    preflight_other=${{preflight_call%" < /dev/null"}}
+    preflight_other=${{preflight_other#"'"}}
+    preflight_other=${{preflight_other%"'"}}
+    preflight_before=${{1%%" && eval "*}}
+    preflight_after=${{1##*" && pwd -P >| "}}
+    {other_line}
     ;;
 *)
     preflight_shell=/bin/sh
@@ -235,12 +255,16 @@ class ShellPrefix:
         self._write(calls, f" && ( {self._relay.entering}eval {shlex.quote(line)} ) && pwd -P")
 
     def _write(self, calls: list[str], replacement: str) -> None:
+        relay, entering = shlex.quote(str(self._relay.program)), shlex.quote(f" && ( {self._relay.entering}eval ")
+        entered = f'"$preflight_before"{entering}"$preflight_call ) && pwd -P >| $preflight_after"'
         script = _PREFIX.format(
             calls=shlex.join(calls),
-            relay=shlex.quote(str(self._relay.program)),
+            relay=relay,
             run=self._run,
             replacement=shlex.quote(replacement),
-            refusing=self._relay.refusing('"${preflight_other% && pwd -P*}"'),
+            other_line=self._relay.taking_other_line(
+                '"$preflight_other"', f"exec /bin/sh {relay} {self._run} {entered}"
+            ),
             hook_filter=self._hook_filter,
         )
         write_atomically(self.path, os.fsencode(script), mode=0o700)

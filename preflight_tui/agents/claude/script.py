@@ -1,4 +1,4 @@
-"""Rehearsing `claude -p`."""
+"""Rehearsing `claude -p`, which is also the twin of an interactive start."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.claude.advice import how_to_allow, refused_command, refused_edit, said
+from preflight_tui.agents.claude.advice import how_to_allow, is_question, refused_command, refused_edit, said
 from preflight_tui.agents.claude.config import ClaudeConfig, variables_in
 from preflight_tui.agents.claude.login import uses_cloud
 from preflight_tui.agents.claude.redirect import (
@@ -20,13 +20,15 @@ from preflight_tui.agents.claude.redirect import (
     Redirect,
     Report,
     ShellPrefix,
+    agent_of,
     unskippable_hooks,
 )
+from preflight_tui.agents.claude.rules import rule_for
 from preflight_tui.agents.grants import command_line
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.hooks import Hook
 from preflight_tui.agents.rehearsal.program import Start
-from preflight_tui.agents.rehearsal.script import IMAGE_SUFFIXES, Script
+from preflight_tui.agents.rehearsal.script import IMAGE_SUFFIXES, Script, first_dialog, session_picker
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Messages, Request, ToolCall, blocks
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
@@ -36,6 +38,12 @@ from preflight_tui.common.text import excerpt, quoted, shown
 _NO_PARENT: dict[str, str | None] = {"CLAUDE_PID": None}
 """The shell prefix knows a hook by this variable, so it must not be inherited from a Claude Code around Preflight."""
 _NO_MODEL_HOOKS = "A `prompt` or `agent` hook always leaves it to a model, so narrow that hook's matcher."
+_NO_TOOLS = ("--disallowedTools", "*")
+"""As it resumes a session, even with no prompt, Claude Code makes a tool call that a hook had put off."""
+_TWIN_LACKS = (
+    "first-run dialogs other than that for trust, the tools that put questions to you, the mode that a resumed session "
+    "was left in, or whether your account starts in auto mode, as the twin does if no mode is set"
+)
 
 
 class ClaudeWire(Messages):
@@ -57,8 +65,12 @@ class ClaudeScript(Script):
         super().__init__(session)
         worker = config.worker
         self._worker, self._config = worker, config
-        self._arguments = worker.rehearsal.arguments
-        self._shown_once = worker.rehearsal.left_out_arguments
+        self._arguments = [*worker.rehearsal.arguments, *([] if worker.has("--print") else ["--print"])]
+        if config.is_interactive:
+            self.twin_lacks = _TWIN_LACKS
+            self._arguments += [] if config.asked_mode else ["--permission-mode", config.mode]
+        self._is_resumed = worker.has("--continue", "--resume")
+        self._shown_once = [*worker.rehearsal.left_out_arguments, *(_NO_TOOLS if self._is_resumed else ())]
         self._prefix = ShellPrefix(session)
         self._redirect = Redirect(session, config.own, self._prefix.path)
         self._unskippable: Sequence[Hook] = ()
@@ -77,11 +89,19 @@ class ClaudeScript(Script):
                 f"`forceLoginMethod` makes Claude Code refuse a rehearsal's made-up key: {quoted(ended.errors)}",
                 "Give the checks `execution: runner`, and leave out the role's `edits`.",
             )
+        if "tool_deferred" in ended.output and ended.exit.code:
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "the session to resume has a tool call that a hook put off, which a rehearsal must not make",
+                "Resume it once without Preflight, or launch a fresh session.",
+            )
         if not report.is_whole:
             raise self.session.did_not_start(ended)
         self._require_redirect(report)
         self._require_sandbox(report, ended.errors)
         self._require_mode(report)
+        if self._is_resumed:
+            self._arguments += self._kept_by_session(report)
         # The sandbox puts empty files in the project for as long as a command runs.
         self.must_run_alone = bool(report.has_sandbox)
         self.warnings = list(self._warnings())
@@ -126,7 +146,8 @@ class ClaudeScript(Script):
         except BlockedError as error:
             if error.blocker.kind is not Kind.LEFT_TO_MODEL:
                 raise
-            advice = f"{how_to_allow(line)} The modes `auto` and `plan` ask a model about all else. {_NO_MODEL_HOOKS}"
+            rule = how_to_allow(line, rule_for)  # auto mode passes over many rules that have a wildcard
+            advice = f"{rule} The modes `auto` and `plan` ask a model about all else. {_NO_MODEL_HOOKS}"
             raise BlockedError.of(error.blocker.but(recovery=advice)) from None
 
     def create(self, path: Path, content: str) -> Answer:
@@ -153,7 +174,35 @@ class ClaudeScript(Script):
     def refused_command(self, answer: Answer, line: str) -> Blocker:
         return refused_command(answer, line, self.session.errors(), self.session.state_directory)
 
+    def is_question(self, answer: Answer) -> bool:
+        return self._config.mode != "dontAsk" and is_question(answer)
+
     def launch_faults(self) -> Sequence[Blocker]:
+        if self._config.is_interactive and not self._config.is_trusted:
+            recovery = "Start `claude` here once, and trust the folder. For a run with no terminal, add `-p`."
+            return [first_dialog(self._title, "whether you trust this folder", recovery), *self._model_faults()]
+        return self._model_faults()
+
+    def _kept_by_session(self, report: Report) -> list[str]:
+        """The flags that give a fresh session the model and the agent of the resumed one. It keeps no permission."""
+        config = self._config
+        if not report.session or Path(report.folder or config.root).resolve() != config.root:
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                f"Claude Code {self.session.version} does not report a session in this folder as the one to resume",
+                "Use `preflight -C` in the session's folder, or launch a fresh session.",
+            )
+        transcript = config.transcript(report.session)
+        if not transcript:  # `--continue` has found none
+            if config.is_interactive:
+                raise BlockedError(
+                    Kind.BAD_LAUNCH_COMMAND, "Claude Code has no session to continue here", "Take out `--continue`."
+                )
+            return []
+        kept = {"--model": report.model, "--agent": agent_of(transcript)}
+        return [f"{flag}={value}" for flag, value in kept.items() if value and not self._worker.has(flag)]
+
+    def _model_faults(self) -> Sequence[Blocker]:
         variables = self._config.variables
         has_other_models = variables.get("ANTHROPIC_BASE_URL") or uses_cloud(variables)
         unknown = re.search(r"doesn't recognize the model \S+(?=,)|\w.* was retired on [^.]*", self.session.errors())
@@ -163,10 +212,8 @@ class ClaudeScript(Script):
         return []
 
     def _require_rehearsable(self) -> None:
-        if not self._worker.has("--print"):
-            raise BlockedError(
-                Kind.CANNOT_REHEARSE, "only an unattended run of Claude Code can be rehearsed", "Launch `claude -p`."
-            )
+        if self._config.is_interactive and self._worker.last("--resume") == "":
+            raise session_picker(self._title, "`--resume ID` or `--continue`")
         value, (path, content) = self._worker.last("--settings"), self._config.own
         is_empty = not content and re.sub(r"\s", "", value or "{}") != "{}"
         if is_empty and (not path or not path.is_file() or path in self._config.unreadable):
@@ -221,7 +268,7 @@ class ClaudeScript(Script):
 
     def _require_mode(self, report: Report) -> None:
         """Claude Code falls back from auto mode where it can't have it, and other rules hold in the other modes."""
-        if self._config.mode == "auto" and report.mode != "auto":
+        if self._config.asked_mode == "auto" and report.mode != "auto":
             raise BlockedError(
                 Kind.CANNOT_REHEARSE,
                 "the launch asks for the permission mode auto, which Claude Code does not use in a rehearsal",

@@ -22,9 +22,15 @@ _GRAMMAR = Grammar(
     other_flags="""
         --image|-i=* --json --experimental-json --color= --output-last-message|-o= --output-schema= --ephemeral
         --skip-git-repo-check --strict-config --thread-source= --search --no-alt-screen --no-daemon --last --all
-        --uncommitted --base= --commit= --title= --cyber-access-program=
+        --uncommitted --base= --commit= --title= --cyber-access-program= --include-non-interactive
     """,
-    unsupported_subcommands="agents app-server cloud exec-server mcp-server queue remote-control sandbox",
+    refused_flags="""
+        --cloud --env --remote --remote-auth-token-env --worktree --trust --ignore-user-config --help -h --version -V
+    """,
+    unsupported_subcommands="""
+        agents app-server archive cloud completion debug delete doctor exec-server features help login logout mcp
+        mcp-server migrate-nfs-db migrate-rollouts plugin queue remote-control sandbox unarchive update
+    """,
     left_out_flags="--image --json --experimental-json --output-last-message --ephemeral",
     checked_flags="--output-last-message",
     unattended_subcommands="exec e",
@@ -37,17 +43,27 @@ _NOT_ALWAYS_TAKEN = """
 _REPEATABLE = ("--config", "--enable", "--disable", "--add-dir")
 
 
-def _read_arguments(arguments: Sequence[str]) -> Parsed:
-    parsed = parse(_GRAMMAR, arguments)
-    subcommand = parsed.words[1:2] if parsed.words[:1] in (["exec"], ["e"]) else parsed.words[:1]
-    parsed.options += [(word, "") for word in subcommand if word in ("resume", "fork")]
-    if subcommand and subcommand[0] in THREAD_COMMANDS:
-        parsed.kept += subcommand
-    elif len(parsed.words[1:]) + len(parsed.literal) > 1:
+def _parse_arguments(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
+    parsed = parse(grammar, arguments)
+    parsed.needs_prompt = parsed.words[:1] in (["exec"], ["e"])
+    words = [*parsed.words[1 if parsed.needs_prompt else 0 :], *parsed.literal]
+    if words and words[0] in THREAD_COMMANDS and words[0] in parsed.words:
+        subcommand = words.pop(0)
+        parsed.kept.insert(_place_of(subcommand, grammar, arguments), subcommand)
+        if subcommand != "review":
+            is_named = len(words) > 1 or (words and "--last" not in parsed.kept)
+            parsed.options.append((subcommand, words.pop(0) if is_named else ""))
+    if len(words) > 1:
         parsed.prompt_fault = "Codex takes one prompt, and this command has several. Quote them as one argument."
     if _may_be_rejected(parsed):
         parsed.options.insert(0, (MAY_BE_REJECTED, ""))
     return parsed
+
+
+def _place_of(subcommand: str, grammar: Grammar, arguments: Sequence[str]) -> int:
+    """How many kept arguments come before it. Some flags are valid on only one side of it."""
+    starts = (parse(grammar, arguments[:end]) for end in range(len(arguments) + 1))
+    return next(len(start.kept) for start in starts if subcommand in start.words)
 
 
 def _may_be_rejected(parsed: Parsed) -> bool:
@@ -63,7 +79,8 @@ AGENT = Agent(
     package="@openai/codex",
     own_names=(".codex",),
     instruction_names=(("AGENTS.override.md",), ("AGENTS.md",)),
-    read_arguments=_read_arguments,
+    grammar=_GRAMMAR,
+    parse_arguments=_parse_arguments,
     waits_for_end_of_input=lambda arguments, has_data: True,
     configure=CodexConfig,
     credentials=credentials,

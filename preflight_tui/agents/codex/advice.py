@@ -9,7 +9,7 @@ from preflight_tui.advice.failure import DENIED_SOCKET, PROGRAM_NOT_FOUND, Failu
 from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.codex.config import TRUST_FIX, CodexConfig
-from preflight_tui.agents.grants import adding, git_grant, replacing
+from preflight_tui.agents.grants import adding, git_grant, leading, replacing
 from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.worker import Facts, Worker
@@ -67,6 +67,11 @@ def refused_edit(answer: Answer, config: CodexConfig) -> Blocker:
         (is_about_the_tool and _advice(header, config))
         or "Launch with `--sandbox workspace-write`. Codex never edits in .git, .codex, .agents or .aws.",
     )
+
+
+def is_question(answer: Answer) -> bool:
+    """With the policy `never`, Codex says that approval is required, and asks nobody."""
+    return bool(re.search(_ASKS, answer.text)) and not re.search(r"(?i)approval\b.* never", answer.text)
 
 
 def _advice(words: str, config: CodexConfig) -> str | None:
@@ -197,6 +202,13 @@ _WORKSPACE_WRITE = replacing(["--sandbox", "-s"], "workspace-write")
 
 
 def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
+    """Codex takes no `--sandbox` or `--add-dir` after `exec resume` or `exec fork`, so there the flags come first."""
+    for grant in _grants(failure):
+        is_moved = worker.has("resume", "fork")
+        yield grant.but(change_role=leading(grant.change_role)) if grant.change_role and is_moved else grant
+
+
+def _grants(failure: Failure) -> Iterator[Grant]:
     """An allow rule is never among them, since it takes a command out of the sandbox."""
     if not failure.has_started:
         if failure.shows(_REJECTS_FULL_AUTO):

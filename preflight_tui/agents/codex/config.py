@@ -9,6 +9,7 @@ import os
 import pwd
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from preflight_tui.agents.base import AgentConfig, Invocation
 from preflight_tui.agents.binary import binaries
 from preflight_tui.agents.config_files import read_layer
 from preflight_tui.agents.credentials import outside_repository
+from preflight_tui.agents.databases import first_row
 from preflight_tui.agents.start_up_files import start_up_files
 from preflight_tui.agents.worker import Worker, require_started_in
 from preflight_tui.common.blockers import BlockedError, Kind
@@ -36,6 +38,7 @@ _IGNORED_IN_A_PROJECT = """
     apps_mcp_product_sku chatgpt_base_url experimental_realtime_webrtc_call_base_url experimental_realtime_ws_base_url
     model_provider model_providers notify openai_base_url otel profile profiles responses_api_metadata
 """
+_SANDBOX_KEYS = {"sandbox_mode", "default_permissions"}
 _FILE_KEYS = ("model_instructions_file", "experimental_compact_prompt_file", "model_catalog_json")
 THREAD_COMMANDS = ("resume", "fork", "review")
 """Subcommands of `exec` that start no fresh thread from a prompt."""
@@ -79,12 +82,21 @@ class CodexConfig(AgentConfig):
             self.settings_files += _files_named(layer, path.parent if path else project.root, self.user_home)
 
         flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
-        self._is_sandbox_explicit = bool(flag or {"sandbox_mode", "default_permissions"} & overrides.keys())
+        self._is_sandbox_explicit = bool(flag or _SANDBOX_KEYS & overrides.keys())
         self._trust = _trust(own, project.root, folders[0], project.repository.top, main)
         default = {"sandbox_mode": "workspace-write" if self._trust else "read-only"}
+        self.thread = self._stored_thread()
+        """The row of the stored thread that a rehearsed launch resumes or forks, if there is one."""
+        self.kept_sandbox: dict[str, Any] = {}
+        """The setting that a resumed thread keeps, and that a fork of it would lose."""
+        is_in_profile = any(_SANDBOX_KEYS & _read(path).keys() for path in profiles)
+        if self.thread and worker.has("resume") and not (self._is_sandbox_explicit or is_in_profile):
+            self.kept_sandbox = _sandbox_kept_in(Path(self.thread["rollout_path"]))
+        if self.thread:
+            self.traits = {"resumed thread": f"{self.kept_sandbox} {self.thread.get('approval_mode')}"}
         deciding = next(
             layer
-            for layer in ({"sandbox_mode": flag}, *reversed(layers), default)
+            for layer in ({"sandbox_mode": flag}, self.kept_sandbox, *reversed(layers), default)
             if layer.get("sandbox_mode") or layer.get("default_permissions")
         )
         self._is_undecided = deciding is default and bool(self.effective.get("permissions"))
@@ -96,6 +108,24 @@ class CodexConfig(AgentConfig):
             has_os_sandbox=self.sandbox.lstrip(":") != "danger-full-access",
             has_network=self._has_network(),
         )
+
+    @property
+    def is_interactive(self) -> bool:
+        """It is known only for a rehearsed worker."""
+        return {"exec", "e"}.isdisjoint(self.worker.rehearsal.arguments)
+
+    @property
+    def has_trust_entry(self) -> bool:
+        return bool(self._trust)
+
+    @property
+    def provider(self) -> str:
+        return dig(self.effective, str, "model_provider") or "openai"
+
+    @property
+    def thread_name(self) -> str:
+        """The id or the name that follows `resume` or `fork`."""
+        return self.worker.last("resume") or self.worker.last("fork") or ""
 
     @property
     def asks_about_everything(self) -> bool:
@@ -170,6 +200,25 @@ class CodexConfig(AgentConfig):
             arguments += ["-c", f"sandbox_workspace_write.writable_roots={json.dumps(roots, ensure_ascii=False)}"]
         return arguments
 
+    def _stored_thread(self) -> dict[str, Any] | None:
+        if not (self.worker.rehearsed and self.worker.has("resume", "fork")):
+            return None
+        arguments, name = self.worker.rehearsal.arguments, self.thread_name
+        conditions = ["archived = 0", "(id = :name OR cwd = :root OR :is_anywhere)"]
+        if name:
+            conditions.append(":name IN (id, name)")
+        elif self.is_interactive and "--include-non-interactive" not in arguments:
+            conditions += ["model_provider = :provider", "source IN ('cli', 'vscode')"]
+        else:
+            conditions += ["model_provider = :provider", "source NOT LIKE '%subagent%'"]
+        folder = dig(self.effective, str, "sqlite_home") or self.environment.get("CODEX_SQLITE_HOME") or self.home
+        databases = sorted((self.root / folder).glob("state_*.sqlite"), key=lambda path: (len(path.name), path.name))
+        if not databases or not (name or "--last" in arguments):
+            return None
+        query = f"SELECT * FROM threads WHERE {' AND '.join(conditions)} ORDER BY updated_at_ms DESC"
+        values = {"name": name, "provider": self.provider, "root": str(self.root), "is_anywhere": "--all" in arguments}
+        return first_row(databases[-1], query, values)
+
     def _has_network(self) -> bool:
         if self._is_profile:
             return bool(dig(self.effective, bool, "permissions", self.sandbox, "network", "enabled"))
@@ -184,6 +233,26 @@ def login_shell() -> str:
     except KeyError:
         shell = ""
     return shell if os.path.basename(shell) in ("bash", "zsh", "sh") and os.path.isfile(shell) else "/bin/bash"
+
+
+def _sandbox_kept_in(rollout: Path) -> dict[str, str]:
+    """A thread keeps a named profile, full access and read-only. After workspace-write, the configuration decides."""
+    settings: object = None
+    with suppress(OSError), rollout.open("rb") as rows:
+        for row in rows:
+            if b'"permission_profile":' in row:
+                with suppress(ValueError):
+                    payload = dig(json.loads(row), dict, "payload")
+                    found = dig(payload, dict, "thread_settings") or payload
+                    settings = found if dig(found, dict, "permission_profile") else settings
+    if name := dig(settings, str, "active_permission_profile", "id"):
+        return {"default_permissions": name}
+    if dig(settings, str, "permission_profile", "type") == "disabled":
+        return {"sandbox_mode": "danger-full-access"}
+    entries = dig(settings, list, "permission_profile", "file_system", "entries")
+    if entries and not any(dig(entry, str, "access") == "write" for entry in entries):
+        return {"sandbox_mode": "read-only"}
+    return {}
 
 
 def _override(text: str) -> dict[str, Any]:

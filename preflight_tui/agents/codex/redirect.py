@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from preflight_tui.agents.codex.config import SYSTEM, THREAD_COMMANDS, CodexConfig, login_shell
+from preflight_tui.agents.codex.config import SYSTEM, CodexConfig, login_shell
 from preflight_tui.agents.codex.login import WORKLOAD_IDENTITY, with_dotenv
 from preflight_tui.agents.config_files import read_layer
 from preflight_tui.agents.rehearsal.hooks import Hook
@@ -52,11 +52,10 @@ def hidden_tokens(environment: Mapping[str, str]) -> dict[str, str | None]:
 
 
 def require_redirectable(worker: Worker, config: CodexConfig, environment: Mapping[str, str]) -> None:
-    words = set(worker.rehearsal.arguments)
-    if words.isdisjoint(("exec", "e")) or not words.isdisjoint(THREAD_COMMANDS):
+    if "review" in worker.rehearsal.arguments:
         raise BlockedError(
             Kind.CANNOT_REHEARSE,
-            "only a fresh, unattended run of Codex can be rehearsed",
+            "a review runs in a thread of Codex's own making, which can't be rehearsed",
             f"Launch `codex exec PROMPT`. {USE_HELPER}",
         )
     if worker.has("--oss", "--local-provider"):
@@ -139,6 +138,11 @@ class Hooks:
         managed = [hook for hook in self._managed if _key_of(hook.event) in _DECIDING]
         return list(dict.fromkeys(hook.name for hook in (*own, *managed)))
 
+    def need_review(self) -> bool:
+        """Whether one of the user's or the project's own has been neither trusted nor disabled."""
+        seen = {hook.name for key, hook in self._own.items() if key in self._state}
+        return not self._are_all_trusted and any(hook.name not in seen for hook in self._own.values())
+
     def has_managed_closing_hook(self) -> bool:
         return any(_key_of(hook.event) not in _DECIDING for hook in self._managed)
 
@@ -181,7 +185,7 @@ IN_A_TOOL_CALL = "CODEX_THREAD_ID"
 """Codex gives this variable to a tool's shell, and not to that of a hook."""
 _SAVED = "PREFLIGHT_SHELL_VARIABLE"
 # Every shell under Codex reads this hook. The probe's own starts afresh under the relay, with the variables that the
-# real launch would give it. A tool's shell with any other line is ended. That is the one after the snapshot, or else
+# real launch would give it. So does a tool's shell with any other line. That is the one after the snapshot, or else
 # the one that Codex starts; a `bash -c` in a profile is neither. The rest read the operator's own file, and then:
 #
 # - A login shell, such as the one that takes the snapshot, goes on as if there were no hook.
@@ -189,22 +193,23 @@ _SAVED = "PREFLIGHT_SHELL_VARIABLE"
 #   the probe's shell. The trap saves that value for the probe, and puts ours back.
 _HOOK = """\
 . {current}
-if [ "${{{command}-}}" = "$preflight_line" ]; then
-    if {is_login}; then preflight_flags=-lc; else preflight_flags=-c; fi
-    exec /usr/bin/env -u {variable} {relay} /usr/bin/env -u {saved} -u PREFLIGHT_HAS_SNAPSHOT {original} \\
-        ${{{saved}+"{variable}=${saved}"}} {shell} "$preflight_flags" {enter}"$preflight_line"
-fi
+if [ "${{{command}-}}" = "$preflight_line" ]; then {relaying}; fi
 if [ -n "${{{in_a_tool_call}-}}" ] && [ -n "${{{command}-}}" ]; then
     case ${{PREFLIGHT_HAS_SNAPSHOT-no}}:${command} in
-    yes:*) {refusing} ;;
+    yes:*) {other_line} ;;
     */shell_snapshots/"${in_a_tool_call}"*) ;;
-    *) if {is_started_by_codex}; then {refusing}; fi ;;
+    *) if {is_started_by_codex}; then {other_line}; fi ;;
     esac
 fi
 {restore}
 if [ -r {own_hook} ]; then . {own_hook}; fi
 {is_login} || export {variable}={ours}
 case ${{{command}-}} in */shell_snapshots/*) export PREFLIGHT_HAS_SNAPSHOT=yes; trap {keep_ours} DEBUG ;; esac
+"""
+_RELAYING = """\
+if {is_login}; then preflight_flags=-lc; else preflight_flags=-c; fi
+exec /usr/bin/env -u {variable} {relay} /usr/bin/env -u {saved} -u PREFLIGHT_HAS_SNAPSHOT {original} \\
+    ${{{saved}+"{variable}=${saved}"}} {shell} "$preflight_flags" {enter}"${command}"\
 """
 
 
@@ -257,8 +262,7 @@ def install_shell_hook(session: Session, config: Mapping[str, Any]) -> ShellHook
     assigned = [f"{name}={value}" for name, value in original.items() if value is not None]
     variable, value, own_value = shell.variable, shlex.quote(ours[shell.variable]), original[shell.variable]
     save = f'[ "${{{variable}-}}" = {value} ] || export {_SAVED}="${{{variable}-}}" {variable}={value}'
-    script = _HOOK.format(
-        current=shlex.quote(str(session.relay.current)),
+    relaying = _RELAYING.format(
         command=shell.command,
         is_login=shell.is_login,
         variable=variable,
@@ -267,9 +271,16 @@ def install_shell_hook(session: Session, config: Mapping[str, Any]) -> ShellHook
         original=shlex.join([*unset, *assigned]),
         shell=shlex.quote(program),
         enter=shlex.quote(session.relay.entering),
+    )
+    script = _HOOK.format(
+        current=shlex.quote(str(session.relay.current)),
+        command=shell.command,
+        is_login=shell.is_login,
+        variable=variable,
+        relaying=relaying,
         in_a_tool_call=IN_A_TOOL_CALL,
         is_started_by_codex="true" if config.get("allow_login_shell") is False else shell.is_login,
-        refusing=session.relay.refusing(f'"${shell.command}"'),
+        other_line=session.relay.taking_other_line(f'"${shell.command}"', relaying),
         restore=f"unset {variable}" if own_value is None else f"export {variable}={shlex.quote(own_value)}",
         own_hook=shell.own_hook,
         ours=value,

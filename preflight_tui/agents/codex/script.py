@@ -1,16 +1,16 @@
-"""Rehearsing `codex exec`."""
+"""Rehearsing `codex exec`, which is also the twin of an interactive start."""
 
 import json
 import os
 import re
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.codex.advice import OUTPUT, refused_command, refused_edit
+from preflight_tui.agents.codex.advice import OUTPUT, is_question, refused_command, refused_edit
 from preflight_tui.agents.codex.config import OLDEST_RELEASE, CodexConfig
 from preflight_tui.agents.codex.redirect import (
     IN_A_TOOL_CALL,
@@ -24,12 +24,13 @@ from preflight_tui.agents.codex.redirect import (
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.program import PATIENCE_SECONDS, Start
 from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
-from preflight_tui.agents.rehearsal.script import IMAGE_SUFFIXES, Script
+from preflight_tui.agents.rehearsal.script import IMAGE_SUFFIXES, Script, first_dialog, session_picker
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Request, Responses, ToolCall
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import token
 from preflight_tui.common.nested import dig
+from preflight_tui.common.shell import words_in
 from preflight_tui.common.text import plain, quoted, shown
 
 _BUILT_IN_PROVIDERS = ("openai", "ollama", "lmstudio", "amazon-bedrock", "amazon-bedrock-runtime", "gcp")
@@ -37,11 +38,24 @@ _EDITING_TOOLS = ("apply_patch", "Edit", "Write")
 _A_DAY_IN_MS = 86_400_000
 _SNAPSHOT_SECONDS = 12
 """A little more than Codex gives a login shell to start."""
+_CHOOSING_A_THREAD = ("--last", "--all", "--include-non-interactive")
+_THREAD_ID = r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
+_TWIN_LACKS = (
+    "dialogs other than those for trust and new hooks, a request to leave the sandbox after a command has failed, "
+    "or the variables of a background server that is already running"
+)
 
 
 class CodexWire(Responses):
     def is_background_request(self, request: Request) -> bool:
-        return "x-openai-subagent" in request.headers
+        return "x-openai-subagent" in request.headers or self._is_compaction(request)
+
+    def answer_background_request(self, request: Request) -> str | None:
+        """The fork of a long thread may begin by asking for a summary of it."""
+        return "The earlier work is left out." if self._is_compaction(request) else None
+
+    def _is_compaction(self, request: Request) -> bool:
+        return '"request_kind":"compaction"' in request.headers.get("x-codex-turn-metadata", "")
 
 
 class CodexScript(Script):
@@ -52,22 +66,28 @@ class CodexScript(Script):
         super().__init__(session)
         self._config, self._worker, self._root = config, config.worker, config.root
         self._arguments = config.worker.rehearsal.arguments
+        self.twin_lacks = _TWIN_LACKS if config.is_interactive else ""
 
     def start(self) -> Start:
         require_redirectable(self._worker, self._config, self.session.environment)
+        thread = self._thread_to_fork()
         # The name is new each time, so no configuration can add a key or a header to this provider.
         name = f"preflight-{token()}"
         hook = install_shell_hook(self.session, self._config.effective)
-        settings = {**overrides(name, self._config), **hook.settings}
+        settings = {**self._config.kept_sandbox, **overrides(name, self._config), **hook.settings}
+        if self._config.is_interactive and (policy := self._worker.last("--ask-for-approval")):
+            settings["approval_policy"] = policy  # `exec` passes over that flag
         variables = {**hidden_tokens(self.session.environment), **hook.variables}
-        self._require_redirect(name, Start(self._arguments_with(settings, "-"), variables))
+        # Codex judges the flags after `resume` even if there is no thread, and stops before it looks for one.
+        any_thread = "none" if self._worker.has("resume", "fork") else None
+        self._require_redirect(name, Start(self._arguments_with(settings, any_thread, "-"), variables))
         self._hooks = hooks = Hooks(self._worker, self._config, self.session.project)
         self.hooks, self.must_be_killed = hooks.deciding(), hooks.has_managed_closing_hook()
         settings |= hooks.overrides()
         settings[f"model_providers.{name}.name"] = "Preflight"
         settings[f"model_providers.{name}.base_url"] = self.session.endpoint.url
         settings[f"model_providers.{name}.stream_idle_timeout_ms"] = _A_DAY_IN_MS
-        return Start(self._arguments_with(settings, PROMPT), variables, hidden=[IN_A_TOOL_CALL])
+        return Start(self._arguments_with(settings, thread, PROMPT), variables, hidden=[IN_A_TOOL_CALL])
 
     def begin(self, request: Request) -> None:
         if found := re.search(r"/(\d\S*)", request.headers.get("user-agent", "")):
@@ -94,6 +114,17 @@ class CodexScript(Script):
         require_hookable_shell()
         return self._execute(line, seconds)
 
+    def require_left_to_shell(self, line: str) -> None:
+        if {"apply_patch", "applypatch"} & set(words_in(line)):
+            raise BlockedError(
+                Kind.CANNOT_PROBE,
+                "Codex takes `apply_patch` for an edit and makes it without its shell, so it can't only be asked for",
+                "To prove that the agent can edit, list the folder in the role's `edits`.",
+            )
+
+    def is_question(self, answer: Answer) -> bool:
+        return is_question(answer)
+
     def hooks_after(self, call: ToolCall) -> Sequence[str]:
         is_edit = "apply_patch <<" in str(call.arguments)
         tools = _EDITING_TOOLS if is_edit else ["view_image" if call.tool == "view_image" else "Bash"]
@@ -117,10 +148,44 @@ class CodexScript(Script):
     def launch_faults(self) -> Sequence[Blocker]:
         """The rehearsal has a provider of its own and writes no last message, which hides mistakes in both."""
         faults = [_output_fault(self._root, name) for _, name in self._worker.rehearsal.left_out]
-        return list(filter(None, [*faults, self._provider_fault()]))
+        return list(filter(None, [*faults, self._provider_fault(), *self._dialogs()]))
+
+    def _dialogs(self) -> Iterator[Blocker]:
+        if not self._config.is_interactive:
+            return
+        if not self._config.has_trust_entry:
+            yield first_dialog(self._title, "whether you trust this folder", "Start `codex` here once, and trust it.")
+        if self._hooks.need_review():
+            yield first_dialog(self._title, "you to review its hooks", "Start `codex` here once, and review them.")
+
+    def _thread_to_fork(self) -> str | None:
+        """Even with `--ephemeral`, `resume` writes to its thread. A fork has the same approval policy and reviewer."""
+        config, name = self._config, self._config.thread_name
+        if not self._worker.has("resume", "fork"):
+            return None
+        if config.is_interactive and not name and "--last" not in self._arguments:
+            raise session_picker(self._title, "a session's id, or `--last`")
+        if config.thread:
+            self._require_same_provider(config.thread["model_provider"])
+            return str(config.thread["id"])
+        if not config.is_interactive and self._worker.has("fork") and (not name or "--last" in self._arguments):
+            raise BlockedError(Kind.BAD_LAUNCH_COMMAND, "`codex exec fork` needs a session's id", "Give it one.")
+        # `exec resume` starts a fresh thread for a name that it does not find. All else is for Codex to refuse.
+        is_forgiven = self._worker.has("resume") and not config.is_interactive and not re.fullmatch(_THREAD_ID, name)
+        return None if is_forgiven or not name else name
+
+    def _require_same_provider(self, stored: str) -> None:
+        """The fork has the rehearsal's provider, which would hide this."""
+        is_named = any(value.partition("=")[0].strip() == "model_provider" for value in self._worker.values("--config"))
+        if is_named and self._worker.has("resume") and stored != self._config.provider:
+            raise BlockedError(
+                Kind.BAD_LAUNCH_COMMAND,
+                f"Codex would refuse to resume a session of the provider {shown(stored)} with another",
+                "Take out `-c model_provider`, or use `fork` in the place of `resume`.",
+            )
 
     def _provider_fault(self) -> Blocker | None:
-        name = dig(self._config.effective, str, "model_provider") or "openai"
+        name = self._config.provider
         defined = dig(self._config.effective, dict, "model_providers") or {}
         if name in (*_BUILT_IN_PROVIDERS, *defined):
             return None
@@ -130,9 +195,18 @@ class CodexScript(Script):
             "Correct `model_provider`, or add it to `model_providers`.",
         )
 
-    def _arguments_with(self, settings: Mapping[str, object], prompt: str) -> list[str]:
+    def _arguments_with(self, settings: Mapping[str, object], thread: str | None, prompt: str) -> list[str]:
+        """They start a fork of the thread or, with none, a fresh one."""
         ours = [f"--config={key}={_as_toml(value)}" for key, value in settings.items()]
-        return [*self._arguments, *ours, "--ephemeral", prompt]
+        before, after = list(self._arguments), []
+        if subcommand := next(filter(self._worker.has, ("resume", "fork")), None):
+            own = [word for word in self._arguments if word not in _CHOOSING_A_THREAD]
+            before, after = own[: own.index(subcommand)], own[own.index(subcommand) + 1 :]
+        if self._config.is_interactive:  # Codex takes all of its interactive flags before `exec`.
+            before, after = [*before, *after, "exec"], []
+        if not thread:
+            return [*before, *after, *ours, "--ephemeral", prompt]
+        return [*before, "fork", *after, *ours, "--ephemeral", thread, prompt]
 
     def _execute(self, line: str, seconds: float) -> Answer:
         """The answer has the last call's header, which says how the command ended, and the output of all calls."""

@@ -19,6 +19,7 @@ _GRAMMAR = Grammar(
         --allow-all-paths --allow-all-urls --allow-all|--yolo --assisted-approval --mode= --autopilot --plan
         --sandbox --no-sandbox --bash-env=? --no-bash-env --experimental --no-experimental --plugin-dir=
         --additional-mcp-config= --disable-mcp-server= --enable-mcp-server= --disable-builtin-mcps --no-auto-update
+        --interactive|-i= --continue --resume|-r=? --session-id= --extension-sdk-path=
     """,
     other_flags="""
         --silent|-s --output-format= --stream= --no-color --plain-diff --screen-reader --banner --mouse=? --no-mouse
@@ -26,7 +27,11 @@ _GRAMMAR = Grammar(
         --no-remote-export --name|-n= --attachment= --fleet --reasoning-effort= --context= --auto-tier=
         --max-ai-credits= --max-autopilot-continues= --enable-memory --no-ask-user --no-custom-instructions
         --disable-client-telemetry --allow-all-mcp-server-instructions --enable-all-github-mcp-tools
-        --add-github-mcp-toolset= --add-github-mcp-tool=
+        --add-github-mcp-toolset= --add-github-mcp-tool= --mcp-github-auth= --dynamic-retrieval=
+        --no-eager-powershell-resolution
+    """,
+    refused_flags="""
+        --acp --connect --environment-host --environment-compute-id --worktree -w --help -h --version -v
     """,
     unsupported_subcommands="""
         app completion config help init instruction login lsp mcp memories plugin sandbox sessions skill update
@@ -34,18 +39,20 @@ _GRAMMAR = Grammar(
     """,
     left_out_flags="""
         --prompt --model --stream --log-dir --usage-output-file --share --share-gist --remote --remote-export --name
-        --fleet --reasoning-effort --context --auto-tier --max-ai-credits --enable-memory
+        --fleet --reasoning-effort --context --auto-tier --max-ai-credits --enable-memory --interactive --continue
+        --resume --session-id --mcp-github-auth --dynamic-retrieval
     """,
     checked_flags="--stream --reasoning-effort --context --auto-tier --max-ai-credits",
 )
 
 
-def _read_arguments(arguments: Sequence[str]) -> Parsed:
+def _parse_arguments(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
     """The prompt is the value of `-p`, so a command that ends in that flag is as it should be."""
-    parsed = parse(_GRAMMAR, arguments)
+    parsed = parse(grammar, arguments)
     if parsed.words or "--" in arguments:
         parsed.prompt_fault = "Copilot CLI takes its prompt as the value of `-p`. End the role's command with `-p`."
     parsed.drop_values(PROMPT_FLAG)
+    parsed.drop_values("--interactive")
     parsed.open_flag = ""
     return parsed
 
@@ -55,7 +62,8 @@ AGENT = Agent(
     package="@github/copilot",
     own_names=(".copilot", ".github", ".mcp.json"),
     instruction_names=((".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"),),
-    read_arguments=_read_arguments,
+    grammar=_GRAMMAR,
+    parse_arguments=_parse_arguments,
     configure=CopilotConfig,
     credentials=credentials,
     missing_credential=missing_credential,

@@ -38,11 +38,15 @@ _CAUSES = {
 def refused(kind: Kind, answer: Answer, home: Path, state_directory: str) -> Blocker:
     """`home` is the rehearsal's home folder, where Copilot CLI writes down what it would have asked."""
     said = quoted(re.sub(r" Retry in an interactive session.*|<shellId: .*", "", answer.text) or answer.text)
-    if _WOULD_ASK in answer.text:
+    if is_question(answer):
         return _unanswered(_question(home, answer.id), said)
     cause = next((advice for pattern, advice in _CAUSES.items() if re.search(pattern, answer.text)), None)
     recovery = cause or "Look at its hooks and its managed settings."
     return Blocker(kind, f"Copilot CLI said {said}", recovery.format(state_directory=state_directory))
+
+
+def is_question(answer: Answer) -> bool:
+    return _WOULD_ASK in answer.text
 
 
 def _unanswered(question: object, said: str) -> Blocker:

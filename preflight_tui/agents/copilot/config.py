@@ -43,6 +43,7 @@ _PROJECT_OTHERS = (
 _NATIVE = ("copilot-*/copilot", "node_modules/@github/copilot-*/copilot")
 _SHELLS = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash")
 _SANDBOX_PROGRAMS = ("bwrap", "slirp4netns")
+_SHORTEST_ID = 7
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -106,6 +107,29 @@ class CopilotConfig(AgentConfig):
         switches = [name for name, _ in self.worker.options if name in ("--sandbox", "--no-sandbox")]
         is_wanted = switches[-1] == "--sandbox" if switches else dig(self._user, bool, "sandbox", "enabled")
         return bool(is_wanted or dig(self._managed, bool, "sandbox", "enabled"))
+
+    @property
+    def is_interactive(self) -> bool:
+        """With neither flag for a prompt, it runs headless on one that is piped to it."""
+        has_terminal = self.worker.has("--interactive") or self.invocation.may_have_terminal(0)
+        return has_terminal and not self.worker.has(PROMPT_FLAG)
+
+    @property
+    def is_trusted(self) -> bool:
+        folders = dig(self.state, list, "trustedFolders") or dig(self.state, list, "trusted_folders") or ()
+        is_listed = any(self.root.is_relative_to(Path(str(folder)).resolve()) for folder in folders)
+        return is_listed or self.variable("COPILOT_ALLOW_ALL") == "true"
+
+    def folder_of_session(self, name: str) -> Path | None:
+        """Where the stored session with this id, start of an id or name works. It is None if there is none."""
+        for path in sorted(self.home.glob("session-state/*/workspace.yaml")):
+            with suppress(OSError):
+                lines = re.findall(r"""(?m)^(cwd|name): ["']?(.*?)["']?$""", path.read_text(errors="replace"))
+                fields = dict(lines)
+                has_id = len(name) >= _SHORTEST_ID and path.parent.name.startswith(name.lower())
+                if has_id or fields.get("name", "").lower() == name.lower():
+                    return Path(fields.get("cwd", self.root))
+        return None
 
     def files(self) -> list[str]:
         environment = self.environment

@@ -167,12 +167,11 @@ def _report(session: Session, server: _Connection, password: str) -> Report:
 _SHELL = """\
 #!/bin/sh
 if [ "$#" = 4 ] && [ -n "${{{in_a_tool_call}-}}" ]; then
+    preflight_given=${{4#"stty raw -echo 2>/dev/null; "}}
     for preflight_command in {commands}; do
-        if [ "${{4#"stty raw -echo 2>/dev/null; "}}" = "$preflight_command" ]; then
-            exec /bin/sh {relay} {bash} "$1" "$2" "$3" {enter}"$preflight_command"
-        fi
+        if [ "$preflight_given" = "$preflight_command" ]; then {relaying}; fi
     done
-    {refusing}
+    {other_line}
 fi
 exec {bash} "$@"
 """
@@ -194,12 +193,13 @@ class Shell:
         self._write(spellings)
 
     def _write(self, commands: list[str]) -> None:
+        relay, enter = shlex.join([str(self._relay.program), self._bash]), shlex.quote(self._relay.entering)
+        relaying = f'exec /bin/sh {relay} "$1" "$2" "$3" {enter}"$preflight_given"'
         script = _SHELL.format(
             in_a_tool_call=IN_A_TOOL_CALL,
             commands=shlex.join(commands),
-            relay=shlex.quote(str(self._relay.program)),
             bash=shlex.quote(self._bash),
-            enter=shlex.quote(self._relay.entering),
-            refusing=self._relay.refusing('"$4"'),
+            relaying=relaying,
+            other_line=self._relay.taking_other_line('"$preflight_given"', relaying),
         )
         write_atomically(self.path, os.fsencode(script), mode=0o700)

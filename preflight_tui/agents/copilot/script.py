@@ -1,4 +1,4 @@
-"""Rehearsing `copilot -p`."""
+"""Rehearsing `copilot -p`, which is also the twin of an interactive start."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.copilot.advice import refused
-from preflight_tui.agents.copilot.config import PROMPT_FLAG, CopilotConfig
+from preflight_tui.agents.copilot.advice import is_question, refused
+from preflight_tui.agents.copilot.config import CopilotConfig
 from preflight_tui.agents.copilot.redirect import (
     HIDDEN,
     IN_A_TOOL_CALL,
@@ -23,7 +23,7 @@ from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.hooks import Hook
 from preflight_tui.agents.rehearsal.program import Start
 from preflight_tui.agents.rehearsal.relay import ran_without_sandbox
-from preflight_tui.agents.rehearsal.script import Script
+from preflight_tui.agents.rehearsal.script import Script, first_dialog, session_picker
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Chat, Request, ToolCall
 from preflight_tui.agents.worker import require_started_in
@@ -48,6 +48,8 @@ _IMAGE_FAULT = (
     "Copilot CLI passes an image on only if the model's provider says that the model can see, which a rehearsal can't "
     "ask. Give this role to an agent that proves images, or take `design` out of the manifest."
 )
+_RESUMING = ("--continue", "--resume", "--session-id")
+_TWIN_LACKS = "dialogs other than that for trust, the tool that puts questions to you, or the memory that it loads"
 
 
 class CopilotWire(Chat):
@@ -70,16 +72,12 @@ class CopilotScript(Script):
         self._tools: Sequence[str] = ()
         self._known_models: frozenset[str] = frozenset()
         self._unskippable: list[Hook] = []
+        self.twin_lacks = _TWIN_LACKS if config.is_interactive else ""
 
     def start(self) -> Start:
         session, config, worker = self.session, self._config, self._config.worker
         require_started_in(config.root, worker, "-C")
-        if not worker.has(PROMPT_FLAG):
-            raise BlockedError(
-                Kind.CANNOT_REHEARSE,
-                "only an unattended run of Copilot CLI can be rehearsed",
-                "End the role's command with `-p`.",
-            )
+        self._require_session_here()
         make_home(config, self._home)
         variables = redirected(session, config, self._home, self._shell.path)
         # The server takes no `--trust-folder`. With this variable too, it lists the project's hooks.
@@ -131,7 +129,45 @@ class CopilotScript(Script):
     def refused_edit(self, answer: Answer, path: Path) -> Blocker:
         return self._refusal(Kind.EDIT_REFUSED, answer)
 
+    def is_question(self, answer: Answer) -> bool:
+        return is_question(answer)
+
     def launch_faults(self) -> Sequence[Blocker]:
+        if self._config.is_interactive and not self._config.is_trusted:
+            recovery = "Start `copilot` here once, and have it remember the folder. For a headless run, add `-p`."
+            return [first_dialog(self._title, "whether you trust this folder", recovery), *self._model_faults()]
+        return self._model_faults()
+
+    def _require_session_here(self) -> None:
+        """A session keeps its folder but no permission, so a fresh one stands for it."""
+        config, worker = self._config, self._config.worker
+        if worker.has("--trust-folder") and worker.has(*_RESUMING):
+            raise BlockedError(
+                Kind.BAD_LAUNCH_COMMAND,
+                "Copilot CLI refuses `--trust-folder` together with a flag that names or resumes a session",
+                "Take it out. Start `copilot` here once, and have it remember the folder.",
+            )
+        if config.is_interactive and worker.last("--resume") == "":
+            raise session_picker(self._title, "`--resume=ID` or `--continue`")
+        name = worker.last("--resume") or worker.last("--session-id")
+        if not name:
+            return
+        folder = config.folder_of_session(name)
+        if folder and folder.resolve() != config.root:
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                f"the session {shown(name)} works in {shown(str(folder))}, not in this project",
+                "Use `preflight -C` in that folder, or launch a fresh session.",
+            )
+        if not folder and (worker.has("--resume") or not re.fullmatch(r"(?i)[0-9a-f-]{36}", name)):
+            is_offline = config.variable("COPILOT_OFFLINE") == "true"  # otherwise, GitHub may have it
+            raise BlockedError(
+                Kind.BAD_LAUNCH_COMMAND if is_offline else Kind.CANNOT_REHEARSE,
+                f"Copilot CLI has no session {shown(name)} on this machine",
+                "Correct it, or use `--continue`.",
+            )
+
+    def _model_faults(self) -> Sequence[Blocker]:
         """The rehearsal names a provider and a model of its own, so it would hide these."""
         config, model = self._config, self._config.model
         if config.has_provider_variable and not config.named_model:

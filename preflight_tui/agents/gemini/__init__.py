@@ -16,21 +16,28 @@ _GRAMMAR = Grammar(
     permission_flags="""
         --prompt|-p= --model|-m= --approval-mode= --yolo|-y --skip-trust --sandbox|-s --policy= --admin-policy=
         --allowed-tools= --allowed-mcp-server-names= --extensions|-e= --include-directories=
+        --prompt-interactive|-i= --resume|-r=? --session-file=
     """,
     other_flags="--output-format|-o= --debug|-d --screen-reader --raw-output --accept-raw-output-risk --session-id=",
+    refused_flags="""
+        --acp --experimental-acp --worktree -w --list-extensions -l --list-models --list-sessions --delete-session
+        --help -h --version -v
+    """,
     unsupported_subcommands="mcp extensions extension skills skill hooks hook gemma models",
     switch_values="true false",
-    left_out_flags="--prompt --debug --session-id",
+    left_out_flags="--prompt --prompt-interactive --debug --session-id --resume --session-file",
     checked_flags="--session-id",
 )
 
 
-def _read_arguments(arguments: Sequence[str]) -> Parsed:
+def _parse_arguments(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
     """Of the prompt's flag, only its presence is kept: it is what makes a run unattended."""
-    parsed = parse(_GRAMMAR, arguments)
-    prompts = parsed.drop_values(PROMPT_FLAG)
+    parsed = parse(grammar, arguments)
+    prompts = parsed.drop_values(PROMPT_FLAG) + parsed.drop_values("--prompt-interactive")
+    if parsed.open_flag in ("--resume", "-r"):  # with no value, it takes the latest session
+        parsed.open_flag = ""
     if parsed.open_flag:  # Gemini CLI takes no prompt after `--`, so the usual advice would be wrong.
-        if parsed.open_flag not in (PROMPT_FLAG, "-p"):
+        if parsed.open_flag not in (PROMPT_FLAG, "-p", "--prompt-interactive", "-i"):
             parsed.prompt_fault = f"{parsed.open_flag} has no value. Give it one, and end the command with `-p`."
         parsed.open_flag = ""
     elif len(prompts) > 1 or parsed.literal or (any(prompts) and parsed.words):
@@ -45,7 +52,8 @@ AGENT = Agent(
     package="@google/gemini-cli",
     own_names=(".gemini", ".geminiignore"),
     instruction_names=(("GEMINI.md",),),
-    read_arguments=_read_arguments,
+    grammar=_GRAMMAR,
+    parse_arguments=_parse_arguments,
     waits_for_end_of_input=lambda arguments, has_data: has_data,  # it gives up on a pipe that stays empty
     configure=GeminiConfig,
     credentials=credentials,

@@ -40,6 +40,10 @@ def refused_edit(answer: Answer) -> Blocker:
     return Blocker(Kind.EDIT_REFUSED, f"Gemini CLI said {said(answer)}", recovery)
 
 
+def is_question(answer: Answer) -> bool:
+    return answer.is_error and bool(re.search(r"denied by policy|not found|requires user confirmation", answer.text))
+
+
 def said(answer: Answer) -> str:
     return quoted(re.sub(r"</?untrusted_context[^>]*>|Process Group PGID: \d+| Did you mean.*", "", answer.text))
 

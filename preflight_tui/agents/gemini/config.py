@@ -86,13 +86,30 @@ class GeminiConfig(AgentConfig):
         return list(map(str, paths))
 
     def has_session(self, name: str) -> bool:
-        """Each project has a folder of sessions. A file's name ends in the start of the id, and its text has it all."""
+        """A file's name ends in the start of the id, and its text has it all."""
+        with suppress(OSError):
+            return any(f'"{name}"'.encode() in path.read_bytes() for path in self.sessions(name[:8]))
+        return False
+
+    def sessions(self, ending: str = "") -> list[Path]:
+        """Each project has a folder of them."""
         with suppress(OSError):
             for marker in self.folder.glob("tmp/*/.project_root"):
                 if marker.read_text(errors="replace").strip() == str(self.root):
-                    files = marker.parent.glob(f"chats/session-*-{glob.escape(name[:8])}.json*")
-                    return any(f'"{name}"'.encode() in path.read_bytes() for path in files)
-        return False
+                    return list(marker.parent.glob(f"chats/session-*{glob.escape(ending)}.json*"))
+        return []
+
+    def is_trusted(self) -> bool | None:
+        """It is None while nothing has decided that. Of the saved answers, the one for the nearest folder counts."""
+        is_skipped = self.worker.has("--skip-trust") or self.variables.get("GEMINI_CLI_TRUST_WORKSPACE") == "true"
+        if is_skipped or dig(self.effective, bool, "security", "folderTrust", "enabled") is False:
+            return True
+        answers = _read_if_valid(self.trust_file)[1]
+        for name in sorted(answers, key=len, reverse=True):
+            folder = Path(name).parent if answers[name] == "TRUST_PARENT" else Path(name)
+            if self.root.is_relative_to(folder.resolve()):
+                return bool(answers[name] != "DO_NOT_TRUST")
+        return None
 
     def _policies(self) -> Iterator[Path]:
         yield from (SYSTEM / "policies", self.folder / "policies", self.root / ".gemini/policies")

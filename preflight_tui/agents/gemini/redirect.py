@@ -152,19 +152,16 @@ case ${{2-}} in
 "*"
 )
 __code="*)
-    for preflight_command in {commands}; do
-        case $2 in
-        *"' EXIT
-$preflight_command
+    preflight_given=${{2#*"' EXIT
+"}}
+    preflight_given=${{preflight_given%"
 )
-__code="*)
-            {restore}
-            exec /bin/sh {relay} {bash} -c {enter}"$preflight_command"
-            ;;
-        esac
+__code="*}}
+    {restore}
+    for preflight_command in {commands}; do
+        if [ "$preflight_given" = "$preflight_command" ]; then {relaying}; fi
     done
-    preflight_other=${{2#*"' EXIT"}}
-    {refusing}
+    {other_line}
     ;;
 *)
     if [ "${{1-}}" = -c ] && [ -n "${{GEMINI_PLANS_DIR+set}}" ]; then
@@ -202,13 +199,14 @@ class Shell:
         self._write(unwrappings(line))
 
     def _write(self, commands: list[str]) -> None:
+        relay = shlex.join([str(self._relay.program), self._bash, "-c", self._relay.entering])
+        relaying = f'exec /bin/sh {relay}"$preflight_given"'
         script = _SHELL.format(
             commands=shlex.join(commands),
             restore=self._restore,
-            relay=shlex.quote(str(self._relay.program)),
             bash=shlex.quote(self._bash),
-            enter=shlex.quote(self._relay.entering),
-            refusing=self._relay.refusing('"${preflight_other%?__code=*}"'),
+            relaying=relaying,
+            other_line=self._relay.taking_other_line('"$preflight_given"', relaying),
             path=shlex.quote(self._own_path),
             hook_filter=self._hook_filter,
         )

@@ -1,4 +1,4 @@
-"""Rehearsing `gemini -p`."""
+"""Rehearsing `gemini -p`, which is also the twin of an interactive start."""
 
 import base64
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.gemini.advice import refused_command, refused_edit
+from preflight_tui.agents.gemini.advice import is_question, refused_command, refused_edit
 from preflight_tui.agents.gemini.config import PROMPT_FLAG, GeminiConfig, is_on
 from preflight_tui.agents.gemini.redirect import HARMLESS_LINE, Redirect, Shell
 from preflight_tui.agents.gemini.rules import SHELL_TOOL
@@ -17,7 +17,7 @@ from preflight_tui.agents.grants import command_line
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.program import Start
 from preflight_tui.agents.rehearsal.relay import ran_without_sandbox
-from preflight_tui.agents.rehearsal.script import Script
+from preflight_tui.agents.rehearsal.script import Script, first_dialog
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Reply, Request, ToolCall, Wire
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
@@ -37,6 +37,10 @@ _HEADING = r"\A\nIMPORTANT: .*\nStatus: .*\n.*\n\n--- FILE CONTENT \(truncated\)
 _ADDED_CONTEXT = "\n\n--- Newly Discovered Project Context ---\n"
 _MOST_LINES, _MOST_BYTES = 2000, 48_000
 """For one page. Gemini CLI cuts an answer at 64 KiB."""
+_TWIN_LACKS = (
+    "dialogs other than that for trust, a policy rule that holds in only one of the two, whether a refusal is a "
+    "question or a denial, or the terminal that commands get"
+)
 
 
 class GeminiWire(Wire):
@@ -90,6 +94,7 @@ class GeminiScript(Script):
         self._session_ids = [value for _, value in worker.rehearsal.left_out]
         self._shell = Shell(session)
         self._model = ""
+        self.twin_lacks = "" if worker.has(PROMPT_FLAG) else _TWIN_LACKS
 
     def start(self) -> Start:
         self._require_rehearsable()
@@ -153,6 +158,9 @@ class GeminiScript(Script):
     def refused_edit(self, answer: Answer, path: Path) -> Blocker:
         return refused_edit(answer)
 
+    def is_question(self, answer: Answer) -> bool:
+        return is_question(answer)
+
     def launch_faults(self) -> Sequence[Blocker]:
         """The rehearsal's home has no history, so Gemini CLI can't see there that a session's id is taken."""
         taken = [
@@ -164,7 +172,17 @@ class GeminiScript(Script):
             for name in self._session_ids
             if self._config.has_session(name)
         ]
-        return [*taken, *self._model_faults()]
+        return [*taken, *self._missing_sessions(), *self._model_faults()]
+
+    def _missing_sessions(self) -> Iterator[Blocker]:
+        """A session keeps no permission, so a fresh one stands for it. With none stored, `latest` starts one too."""
+        config, name = self._config, self._worker.last("--resume") or "latest"
+        is_numbered = name.isdecimal() and 0 < int(name) <= len(config.sessions())
+        if name != "latest" and not is_numbered and not config.has_session(name):
+            recovery = "Give `--resume` one that `gemini --list-sessions` shows, or `latest`."
+            yield Blocker(Kind.BAD_LAUNCH_COMMAND, f"Gemini CLI has no session {shown(name)}", recovery)
+        if (file := self._worker.last("--session-file")) and not os.path.isfile(config.root / file):
+            yield Blocker(Kind.BAD_LAUNCH_COMMAND, f"{shown(file)} is missing", "Correct `--session-file`.")
 
     def _model_faults(self) -> Sequence[Blocker]:
         """Gemini CLI sends on any name for a model, so only a name of another family is known to be wrong."""
@@ -182,12 +200,11 @@ class GeminiScript(Script):
 
     def _require_rehearsable(self) -> None:
         config = self._config
-        if not self._worker.has(PROMPT_FLAG):
-            raise BlockedError(
-                Kind.CANNOT_REHEARSE,
-                "only an unattended run of Gemini CLI can be rehearsed",
-                "End the role's command with `-p`.",
-            )
+        if self.twin_lacks and not (is_trusted := config.is_trusted()):
+            recovery = "Start `gemini` here once, and trust the folder."
+            if is_trusted is None:
+                raise BlockedError.of(first_dialog(self._title, "whether you trust this folder", recovery))
+            raise BlockedError(Kind.CANNOT_REHEARSE, "Gemini CLI runs headless only in a trusted folder", recovery)
         if is_on(dig(config.effective, object, "security", "enableConseca")):
             raise BlockedError(
                 Kind.CANNOT_REHEARSE,

@@ -14,23 +14,31 @@ from preflight_tui.agents.opencode.script import OpenCodeScript
 from preflight_tui.agents.rehearsal.prober import Rehearsal
 
 _GRAMMAR = Grammar(
-    permission_flags="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s=",
+    permission_flags="--model|-m= --agent= --dir= --pure --auto --continue|-c --session|-s= --interactive|-i",
     other_flags="""
-        --format= --file|-f=* --title= --variant= --thinking --print-logs --log-level= --fork --interactive|-i
-        --prompt= --mini --no-replay --replay-limit=
+        --format= --file|-f=* --title= --variant= --thinking --print-logs --log-level= --fork
+        --prompt= --mini --no-replay --replay-limit= --port= --hostname= --mdns --mdns-domain= --cors=*
     """,
-    unsupported_subcommands="acp attach github pr serve web",
+    refused_flags="--attach --password -p --username -u --command --help -h --version -v",
+    unsupported_subcommands="""
+        acp agent attach auth completion db debug export github import mcp models plug plugin pr providers serve session
+        stats uninstall upgrade web
+    """,
     switch_values="true false",
-    left_out_flags="--model --continue --session --fork --title --prompt",
-    checked_flags="--prompt",
+    left_out_flags="""
+        --model --continue --session --fork --title --prompt --interactive --mini --no-replay --replay-limit --port
+        --hostname --mdns --mdns-domain --cors
+    """,
+    checked_flags="--prompt --mini --no-replay --replay-limit --hostname --mdns --mdns-domain --cors",
     prompt_text_flags="--prompt",
     unattended_subcommands="run",
 )
 
 
-def _read_arguments(arguments: Sequence[str]) -> Parsed:
-    parsed = parse(_GRAMMAR, arguments)
-    if parsed.words and parsed.words[0] not in ("run", *parsed.refused):  # `opencode FOLDER`
+def _parse_arguments(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
+    parsed = parse(grammar, arguments)
+    parsed.needs_prompt = "run" in parsed.kept
+    if parsed.words and not parsed.unknown and parsed.words[0] not in ("run", *parsed.refused):  # `opencode FOLDER`
         parsed.options.append(("--dir", parsed.words[0]))
     return parsed
 
@@ -40,7 +48,8 @@ AGENT = Agent(
     package="opencode-ai",
     own_names=(".opencode", "opencode.json", "opencode.jsonc"),
     instruction_names=(("AGENTS.md",), ("CLAUDE.md",)),
-    read_arguments=_read_arguments,
+    grammar=_GRAMMAR,
+    parse_arguments=_parse_arguments,
     waits_for_end_of_input=lambda arguments, has_data: True,
     configure=OpenCodeConfig,
     credentials=credentials,

@@ -7,9 +7,8 @@ import json
 import mmap
 import os
 import re
-import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from preflight_tui.agents.credentials import (
     is_live,
     outside_repository,
 )
+from preflight_tui.agents.databases import first_row
 from preflight_tui.agents.opencode.config import INLINE, NATIVE, VARIABLE, OpenCodeConfig
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import digest, write_atomically
@@ -179,6 +179,7 @@ class Logins:
         self._environment = environment
         home = home_of(environment)
         self._data_home = Path(environment.get("XDG_DATA_HOME") or home / ".local/share").absolute()
+        self._database = self._data_home / "opencode" / (environment.get("OPENCODE_DB") or "opencode.db")
 
     def kinds(self) -> dict[str, str | None]:
         """The kind of each login, by its provider. Like OpenCode, this takes what can't be read for no login."""
@@ -192,7 +193,7 @@ class Logins:
         return {name: dig(login, str, "type") for name, login in logins if _is_usable(login)}
 
     def require_no_remote_configuration(self) -> None:
-        if "wellknown" in self.kinds().values() or self._has_row(_ORGANISATION):
+        if "wellknown" in self.kinds().values() or first_row(self._database, _ORGANISATION, {}):
             raise BlockedError(
                 Kind.CANNOT_REHEARSE,
                 "OpenCode fetches configuration from your organisation with a saved login, "
@@ -213,17 +214,14 @@ class Logins:
         made_up = {name: {"type": "api", "key": "preflight"} for name in self.kinds()}
         return {"XDG_DATA_HOME": str(folder), "OPENCODE_DB": ":memory:", _INLINE_LOGINS: json.dumps(made_up)}
 
-    def has_session(self, name: str) -> bool:
-        """A rehearsal hides the history with the logins, so OpenCode itself can't be asked."""
-        return self._has_row("SELECT 1 FROM session WHERE id = ?", name)
+    def session(self, name: str | None, root: Path) -> dict[str, Any] | None:
+        """The row of that session or, with no name, of the project's latest.
 
-    def _has_row(self, query: str, *values: str) -> bool:
-        path = self._data_home / "opencode" / (self._environment.get("OPENCODE_DB") or "opencode.db")
-        # Even a reader would create the write-ahead log, unless it is told that nobody writes.
-        mode = "mode=ro" if os.path.exists(f"{path}-wal") else "mode=ro&immutable=1"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
-            return bool(database.execute(query, values).fetchone())
-        return False
+        A rehearsal hides the history with the logins, so OpenCode itself can't be asked.
+        """
+        condition = "id = :name" if name else "directory = :root AND parent_id IS NULL"
+        query = f"SELECT * FROM session WHERE {condition} ORDER BY time_updated DESC"
+        return first_row(self._database, query, {"name": name, "root": str(root)})
 
 
 def _is_usable(login: object) -> bool:

@@ -25,8 +25,8 @@ _SHELL = """\
 #!/bin/sh
 . {current}
 if [ "$1" = -c ]; then
-    if [ "$2" = "$preflight_line" ]; then exec /bin/sh {relay} {shell} -c {enter}"$2"; fi
-    {refusing}
+    if [ "$2" = "$preflight_line" ]; then {relaying}; fi
+    {other_line}
 fi
 exec {shell} "$@"
 """
@@ -143,12 +143,12 @@ class Redirect:
     def _shell_for(self, shell: str) -> Path:
         """A shell of the same name, which hands the probe to the relay once OpenCode's rules have passed it."""
         relay, path = self._session.relay, self._session.folder / "shell" / os.path.basename(shell)
+        relaying = f'exec /bin/sh {shlex.join([str(relay.program), shell, "-c", relay.entering])}"$2"'
         script = _SHELL.format(
             current=shlex.quote(str(relay.current)),
-            relay=shlex.quote(str(relay.program)),
             shell=shlex.quote(shell),
-            enter=shlex.quote(relay.entering),
-            refusing=relay.refusing('"$2"'),
+            relaying=relaying,
+            other_line=relay.taking_other_line('"$2"', relaying),
         )
         path.parent.mkdir()
         write_atomically(path, os.fsencode(script), mode=0o700)

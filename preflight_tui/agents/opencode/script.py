@@ -1,4 +1,4 @@
-"""Rehearsing `opencode run`."""
+"""Rehearsing `opencode run`, which is also the twin of an interactive start."""
 
 import json
 import math
@@ -14,10 +14,9 @@ from preflight_tui.agents.opencode.advice import BINARY_FAULT, BY_RULE, IS_BINAR
 from preflight_tui.agents.opencode.config import OpenCodeConfig, servers_in
 from preflight_tui.agents.opencode.login import Logins
 from preflight_tui.agents.opencode.redirect import Plugins, Redirect, Server, serving
-from preflight_tui.agents.opencode.rules import Policy, require_named_agent
+from preflight_tui.agents.opencode.rules import Policy
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.program import Start
-from preflight_tui.agents.rehearsal.role_scripts import USE_HELPER
 from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.agents.rehearsal.session import Session
 from preflight_tui.agents.rehearsal.wires import Answer, Chat, Request, ToolCall
@@ -33,6 +32,9 @@ _READS_AT_ONCE = 25
 _LONGEST_SECONDS = 2e6
 """A timer in JavaScript holds no more."""
 _OTHER_LANGUAGES = ("pwsh", "powershell", "csh", "tcsh", "xonsh", "elvish")
+_FOR_A_PERSON = ("question", "plan_enter", "plan_exit")
+"""The tools that `run` denies in every session that it starts."""
+_TWIN_LACKS = "the tools that put questions to you, or flags that only `opencode run` takes"
 
 
 class OpenCodeScript(Script):
@@ -49,17 +51,13 @@ class OpenCodeScript(Script):
         self._arguments = worker.rehearsal.arguments
         self._asks_allowed = worker.has("--auto")
         self._is_pure = worker.has("--pure") or session.environment.get("OPENCODE_PURE", "").lower() in ("1", "true")
-        self._shown_once = worker.rehearsal.left_out_arguments
+        self._has_run = "run" in self._arguments
+        self._shown_once = worker.rehearsal.left_out_arguments if self._has_run else []
+        self.twin_lacks = _TWIN_LACKS if not self._has_run or worker.has("--interactive") else ""
 
     def start(self) -> Start:
         session, logins = self.session, Logins(self.session.environment)
-        if "run" not in self._arguments:
-            raise BlockedError(
-                Kind.CANNOT_REHEARSE,
-                "only an unattended run of OpenCode can be rehearsed",
-                f"Launch `opencode run PROMPT`. {USE_HELPER}",
-            )
-        require_named_agent(self._worker)
+        kept = self._kept_by_session(logins)
         logins.require_no_remote_configuration()
         plugins = Plugins(session.folder, self._config, is_pure=self._is_pure)
         hidden, redirect = (
@@ -68,7 +66,7 @@ class OpenCodeScript(Script):
         )
         with serving(session, hidden | redirect.dormant(), is_pure=self._worker.has("--pure")) as server:
             self.session.version = shown(server.get("/global/health")["version"])
-            self._survey = _survey(server, self._worker, self._project.root, session.environment, logins.kinds())
+            self._survey = _survey(server, self._worker, kept, self._project.root, session.environment, logins.kinds())
             self._require_workable_policy()
             self.hooks, unfiltered = plugins.judge(server.get("/config"))
             session.require_accepted(unfiltered)
@@ -76,14 +74,17 @@ class OpenCodeScript(Script):
         model = self._survey.model.id
         # With a title, OpenCode asks no model for one.
         ours = [f"--model={redirect.provider}/{model}", "--title=Preflight", "--", PROMPT]
-        return Start([*self._arguments, *self._shown_once, *ours], hidden | redirect.active(model, self._survey.shell))
+        arguments = [*([] if self._has_run else ["run"]), *self._arguments, *self._shown_once]
+        if "--agent" in kept:
+            arguments.append(f"--agent={kept['--agent']}")
+        return Start([*arguments, *ours], hidden | redirect.active(model, self._survey.shell))
 
     def begin(self, request: Request) -> None:
         self._tools = self.wire.tools(request)
 
     def run_line(self, line: str, seconds: float) -> Answer:
         """Each call has a turn of its own, and OpenCode looks for a `doom_loop` only within one turn."""
-        if not self._asks_allowed and "bash" in self._tools:
+        if self._ends_at_a_question and "bash" in self._tools:
             self._survey.policy.require_no_question_about_folders()
         if (shell := os.path.basename(self._survey.shell)) in _OTHER_LANGUAGES:
             raise BlockedError(
@@ -118,9 +119,12 @@ class OpenCodeScript(Script):
         blocker = refused(answer, self._survey.policy, "bash", commands_in(line), asks_allowed=self._asks_allowed)
         return blocker.but(reason=f"OpenCode did not run it: {blocker.reason}")
 
+    def is_question(self, answer: Answer) -> bool:
+        return "The user rejected permission" in answer.text
+
     def launch_faults(self) -> Sequence[Blocker]:
         session = self._worker.last("--session")
-        if not session or Logins(self.session.environment).has_session(session):
+        if not session or Logins(self.session.environment).session(session, self._project.root):
             return self._survey.faults
         recovery = "Give `--session` one that `opencode session list` shows."
         return [
@@ -128,9 +132,39 @@ class OpenCodeScript(Script):
             Blocker(Kind.BAD_LAUNCH_COMMAND, f"OpenCode has no session {shown(session)}", recovery),
         ]
 
+    @property
+    def _ends_at_a_question(self) -> bool:
+        """An interactive start waits for the answer, so there only a question about a probe counts."""
+        return not self._asks_allowed and not self.twin_lacks
+
+    def _kept_by_session(self, logins: Logins) -> dict[str, str]:
+        """The flags that make a fresh session like the continued one. Only an interactive start keeps its agent."""
+        worker, root = self._worker, self._project.root
+        stored = logins.session(worker.last("--session"), root) if worker.has("--continue", "--session") else None
+        if not stored:
+            return {}
+        if Path(stored["directory"]).resolve() != root:
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                f"the session to continue belongs to {shown(stored['directory'])}, not to this project",
+                "Use `preflight -C` in that folder, or launch a fresh session.",
+            )
+        if any(rule["permission"] not in _FOR_A_PERSON for rule in json.loads(stored.get("permission") or "[]")):
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "the session to continue has permission rules of its own, which a rehearsal can't take on",
+                "Launch a fresh session.",
+            )
+        kept = {}
+        if model := json.loads(stored.get("model") or "null"):
+            kept["--model"] = f"{model['providerID']}/{model['id']}"
+        if self.twin_lacks and stored.get("agent"):
+            kept["--agent"] = stored["agent"]
+        return {flag: value for flag, value in kept.items() if not worker.has(flag)}
+
     def _require_workable_policy(self) -> None:
         policy = self._survey.policy
-        if not self._asks_allowed:
+        if self._ends_at_a_question:
             policy.require_no_broad_question()
             self.warnings = policy.warnings()
         if not any(policy.tools.get(tool) for tool in ("bash", "read", "edit", "apply_patch")):
@@ -206,12 +240,19 @@ class Survey(Record):
 
 
 def _survey(
-    server: Server, worker: Worker, root: Path, environment: Mapping[str, str], logins: Mapping[str, str | None]
+    server: Server,
+    worker: Worker,
+    kept: Mapping[str, str],
+    root: Path,
+    environment: Mapping[str, str],
+    logins: Mapping[str, str | None],
 ) -> Survey:
+    """`kept` has the flags that stand for what a continued session keeps."""
     config = server.get("/config")
-    agent, agent_fault = _agent(server.get("/agent"), worker.last("--agent"))
+    agent, agent_fault = _agent(server.get("/agent"), worker.last("--agent") or kept.get("--agent"))
     own_model = agent.get("model") and f"{agent['model']['providerID']}/{agent['model']['modelID']}"
-    model = _find_model(server, config, worker.last("--model") or own_model or config.get("model"), environment, logins)
+    wanted = worker.last("--model") or own_model or kept.get("--model") or config.get("model")
+    model = _find_model(server, config, wanted, environment, logins)
     listing = server.get("/experimental/tool", provider=model.provider, model=model.id)
     tools = {tool["id"]: tool["description"] for tool in listing}
     policy = Policy.from_data({"name": agent["name"], "permission": agent["permission"], "tools": {}})

@@ -9,11 +9,12 @@ from typing import Any
 from preflight_tui.agents.base import AgentConfig, Invocation, Job, WorkerProber, load_agent
 from preflight_tui.agents.credentials import asked_warnings
 from preflight_tui.agents.rehearsal.conversation import PROMPT
+from preflight_tui.agents.rehearsal.new_flags import with_accepted_flags
 from preflight_tui.agents.rehearsal.program import reaching_agent
 from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.agents.rehearsal.session import Session
-from preflight_tui.agents.roles import with_arguments
-from preflight_tui.agents.worker import Worker, require_reproducible
+from preflight_tui.agents.roles import as_parsed
+from preflight_tui.agents.worker import Worker, require_no_worktree, require_reproducible
 from preflight_tui.agents.wrappers import secrets_in, unwrap, with_assignments, wrapper_files
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.files import digest
@@ -22,6 +23,8 @@ from preflight_tui.common.text import shown
 from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace.environment import scrub
+
+_TWIN = "This interactive start was rehearsed as its headless twin, which can't show"
 
 
 class Rehearsal(WorkerProber):
@@ -60,10 +63,13 @@ class Rehearsal(WorkerProber):
     def started(self, supervisor: Supervisor) -> Iterator[None]:
         invocation, command = self._invocation, self._command()
         with reaching_agent(invocation, command, self.environment.values, self._credentials, supervisor) as program:
-            if not program.is_direct:
-                invocation = invocation.but(worker=self._as_started(command, program.arguments))
+            worker = self.worker if program.is_direct else self._as_started(command, program.arguments)
+            require_no_worktree(worker, invocation.project)
+            worker = with_accepted_flags(invocation.but(worker=worker, command=command), program)
+            if not program.is_direct or worker != self.worker:
+                invocation = invocation.but(worker=worker)
                 self._adopt(invocation, program.environment)
-            require_reproducible(invocation.worker)
+            require_reproducible(worker)
             with closing(Session(invocation, program, supervisor)) as session:
                 self._script = script = self._make_script(session, self._config)
                 session.endpoint.serve(script.wire)
@@ -72,6 +78,8 @@ class Rehearsal(WorkerProber):
                     script.begin(first_request)
                     self.warnings, self.must_run_alone = script.warnings, script.must_run_alone
                     self.hooks = script.hooks_run()
+                    if script.twin_lacks:
+                        self.launch_warnings = [f"{_TWIN} {script.twin_lacks}."]
                     yield
 
     def probe(self, job: Job, supervisor: Supervisor, sink: Sink) -> Exit:
@@ -147,8 +155,8 @@ class Rehearsal(WorkerProber):
         """The worker with the arguments that its wrappers and scripts give the agent."""
         if tuple(arguments) == unwrap(command).arguments:
             return self.worker
-        own = [argument for argument in arguments if argument != PROMPT]
-        return with_arguments(self.worker, own, ends_in_prompt=list(arguments[-1:]) == list(command[-1:]))
+        parsed = self._agent.read_arguments([argument for argument in arguments if argument != PROMPT])
+        return as_parsed(self.worker, parsed, ends_in_prompt=list(arguments[-1:]) == list(command[-1:]))
 
     def _adopt(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
         """From now on, go by the agent as it is configured inside its wrappers and scripts."""

@@ -21,7 +21,7 @@ from preflight_tui.agents.credentials import Credentials
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.role_scripts import QUESTIONS, USE_RUNNER, RoleScript, write_path_folder
 from preflight_tui.agents.rehearsal.stand_in import Arrival, Changes, StandIn, changed
-from preflight_tui.agents.worker import require_fit_for_helper
+from preflight_tui.agents.worker import require_fit_for_helper, require_no_worktree
 from preflight_tui.agents.wrappers import unwrap, wrapper_names
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import token, write_atomically
@@ -102,6 +102,7 @@ def helper_program(
 ) -> Iterator["AgentProgram"]:
     """Like `reaching_agent`, for the helper method. A script must pass `arguments` on, after any flags of its own."""
     worker = invocation.worker
+    require_no_worktree(worker, invocation.project)
     require_fit_for_helper(worker)
     with reaching_agent(invocation, [*worker.agent_words, *arguments], environment, credentials, supervisor) as program:
         added, passed = program.arguments[: -len(arguments)], program.arguments[-len(arguments) :]

@@ -8,8 +8,8 @@ The agent is asked for the plain command. A start-up hook of its shell then hand
 
 Both prints carry a word that is new for each probe. An answer without them means that the command did not run.
 
-While a probe is expected, the shell runs no other line, whatever a hook has made of it. So a line can also be asked
-for and not run: `enter` then ends the shell.
+A hook may give the shell another line in the probe's place. That line is reported, and goes the same way. A line can
+also be asked for and not run: the shell then ends before any command begins, whatever a hook has made of it.
 """
 
 import os
@@ -34,6 +34,12 @@ from preflight_tui.process.supervisor import Output, survivors_error
 
 _BEGUN = b"."
 _TICK_SECONDS = 0.1
+
+_OTHER_LINE = "PREFLIGHT_OTHER_LINE"
+_SHOWING_OTHER_LINE = f"""\
+[ -z "${{{_OTHER_LINE}-}}" ] || printf 'A hook rewrote the command to: %s\\n' "${_OTHER_LINE}"
+unset {_OTHER_LINE}
+"""
 
 _SAVED_OUTPUT = re.compile(r"(?i)saved to: (/.*)")
 
@@ -83,13 +89,17 @@ class Relay:
         write_atomically(self.program, os.fsencode(script), mode=0o700)
         self._set_current(line=token(), word="")
 
-    def refusing(self, command: str) -> str:
-        """Shell that ends a tool call in the place of its command, if a probe is expected.
+    def taking_other_line(self, command: str, relaying: str) -> str:
+        """Shell for a tool call whose command is not the probe's line. It does nothing unless a probe is expected.
 
-        `command` is a word of shell that expands to that command.
+        `command` is a word of shell that expands to that command. `relaying` replaces the shell with the relay, to
+        run it. A line that is only asked for never gets that far.
         """
-        report = f"""printf '%s other line\\n%s\\n' "$preflight_word" {command}"""
-        return f'. {shlex.quote(str(self.current))}; if [ -n "$preflight_word" ]; then {report}; exit 0; fi'
+        report = f"""printf '%s other line\\n%s\\n%s line ends\\n' "$preflight_word" {command} "$preflight_word\""""
+        return (
+            f'. {shlex.quote(str(self.current))}; if [ -n "$preflight_word" ]; then {report}; '
+            f'[ "$preflight_is_run" = yes ] || exit 0; export {_OTHER_LINE}={command}; {relaying}; fi'
+        )
 
     @contextmanager
     def watching(self, line: str, job: Job, restore: str, sink: Sink, *, is_run: bool) -> Iterator["Watch"]:
@@ -104,11 +114,12 @@ class Relay:
         listing, variables = bytearray(), pipe.with_suffix(".variables")
         steps = self._entering(restore, word)
         if is_run:
+            steps += _SHOWING_OTHER_LINE
             if not self._environment:  # it is the same for every probe
                 steps += f"{{ /usr/bin/env -0 >{shlex.quote(str(variables))}; }} 2>/dev/null || :\n"
             steps += f"cd -- {shlex.quote(str(job.folder))} >/dev/null || exit\n{job.variables.as_shell()}\n"
         write_atomically(self._enter, os.fsencode(steps if is_run else f"{steps}exit 0\n"))
-        self._set_current(line=line, word=word, marker=marker, pipe=str(pipe))
+        self._set_current(line=line, word=word, marker=marker, pipe=str(pipe), is_run="yes" if is_run else "no")
         try:
             with (
                 closing(Output(variables, listing.extend)) as beside,
@@ -181,9 +192,9 @@ class Watch:
         return f"{self._word} began elsewhere" in answer
 
     def other_line(self, answer: str) -> str | None:
-        """The line that the shell was given in the probe's place, and did not run."""
+        """The line that the shell was given in the probe's place."""
         _, found, line = answer.partition(f"{self._word} other line")
-        return line.strip() if found else None
+        return line.partition(f"{self._word} line ends")[0].strip() if found else None
 
     def whole(self, answer: str) -> str:
         """Without the pipe, a long output ends in a file that the agent names. It is not masked, so it is removed."""

@@ -18,6 +18,17 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _RUN_IT = "Take `reuse: true` off the check, so that it is run and not only asked for."
 
 
+def first_dialog(title: str, question: str, recovery: str) -> Blocker:
+    """For a question that an interactive start puts before any work, and that its headless twin passes over."""
+    return Blocker(Kind.WOULD_ASK, f"{title} would stop and ask {question}", recovery)
+
+
+def session_picker(title: str, flags: str) -> BlockedError:
+    """For an interactive start that resumes no session in particular. `flags` are those that would name one."""
+    reason = f"{title} would stop and ask which session to resume"
+    return BlockedError(Kind.CANNOT_REHEARSE, reason, f"Launch it with {flags}.")
+
+
 class Script(ABC):
     wire: Wire
     warnings: Sequence[str] = ()
@@ -31,6 +42,8 @@ class Script(ABC):
     """A line that the agent runs without a rule of the operator's."""
     reads_ignored_files = True
     """Whether its reading tool takes a file that Git ignores, as Git does all of the source copy."""
+    twin_lacks = ""
+    """For an interactive start, what its headless twin can't show of this agent. It is empty for any other."""
 
     def __init__(self, session: Session) -> None:
         self.session, self._title = session, session.agent.title
@@ -63,8 +76,16 @@ class Script(ABC):
         """Have the shell tool run exactly this line, allowing it that long, and wait until it has ended.
 
         The agent's shell must start the line through the session's relay, which alone judges how it ended. While a
-        line is expected, the shell must give any other to `Relay.refusing`.
+        line is expected, the shell must give any other to `Relay.taking_other_line`.
         """
+
+    def is_question(self, answer: Answer) -> bool:
+        """Whether a refusal stands for a question that nobody was there to answer."""
+        return False
+
+    def require_left_to_shell(self, line: str) -> None:
+        """Raises `BlockedError` if the agent would carry the line out itself, where it can't be intercepted."""
+        return
 
     @abstractmethod
     def refused_command(self, answer: Answer, line: str) -> Blocker:
@@ -109,14 +130,18 @@ class Script(ABC):
         """Have the agent's shell tool run the job. Raises `BlockedError` without evidence of how it ended."""
         line = self.typed(job)
         watch, answer = self._send(line, line, job, sink, is_run=True)
-        return self._ending(line, watch, answer, sink).but(environment=self.session.relay.environment)
+        ending = self._ending(line, watch, answer, sink)
+        return ending.but(environment=self.session.relay.environment, rewritten=watch.other_line(answer.text) or "")
 
     def require_permitted(self, job: Job, sink: Sink) -> None:
         """Ask for the job as `probe` does, but have the shell end before the command begins."""
-        self._require_interception(job)
         line = self.typed(job)
+        self.require_left_to_shell(line)
+        self._require_interception(job)
         watch, answer = self._send(line, line, job, discard, is_run=False)
-        if self._ending(line, watch, answer, sink).code != 0:
+        if (other := watch.other_line(answer.text)) is not None:
+            sink(f"A hook rewrote the command to: {other}\n".encode(errors="replace"))
+        elif self._ending(line, watch, answer, sink).code != 0:
             raise BlockedError(Kind.SHELL_FAILED, f"{self._title}'s shell failed before the command began", _RUN_IT)
 
     def try_edit(self, folder: Path) -> Blocker | None:
@@ -125,7 +150,7 @@ class Script(ABC):
         self.session.supervisor.remove_at_end(path)
         try:
             answer = self.create(path, content)
-            return None if path.is_file() else self.refused_edit(answer, path)
+            return None if path.is_file() else self._in_launch(self.refused_edit(answer, path), answer)
         finally:
             path.unlink(missing_ok=True)
 
@@ -153,13 +178,6 @@ class Script(ABC):
         return watch, answer.but(text=watch.whole(answer.text))
 
     def _ending(self, line: str, watch: Watch, answer: Answer, sink: Sink) -> Exit:
-        if other := watch.other_line(answer.text):
-            raise BlockedError(
-                Kind.COMMAND_REWRITTEN,
-                f"{self._title} did not run this very command: its shell was given {quoted(other)}",
-                "If a hook or a plugin rewrites commands, write the check as it would, "
-                "or have it leave them alone while PREFLIGHT_REHEARSAL is set.",
-            )
         if watch.began_elsewhere(answer.text):
             raise BlockedError(
                 Kind.SHELL_FAILED,
@@ -177,6 +195,12 @@ class Script(ABC):
                 "Check again. If the agent limits how long a command may take, raise that limit or shorten the check.",
                 quoted=excerpt(answer.text),
             )
-        blocker = self.refused_command(answer, line)
+        blocker = self._in_launch(self.refused_command(answer, line), answer)
         sink(f"{answer.text}\n".encode(errors="replace"))
         raise BlockedError.of(blocker)
+
+    def _in_launch(self, refusal: Blocker, answer: Answer) -> Blocker:
+        """Where the headless twin refuses for want of an answer, an interactive start waits for one."""
+        if not (self.twin_lacks and self.is_question(answer)):
+            return refusal
+        return refusal.but(reason=f"{self._title} would stop and ask. Run headless, {refusal.reason}")
