@@ -132,6 +132,7 @@ def test_an_interactive_start_is_rehearsed_and_only_its_gate_warns(agents, line)
     [
         ("codex resume", "which session"),
         ("claude --resume", "which session"),
+        ("claude --resume night", "which session"),
         ("copilot --resume", "which session"),
         ("gemini", "whether you trust"),
     ],

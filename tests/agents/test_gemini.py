@@ -89,7 +89,7 @@ def test_what_could_reach_a_model_blocks_before_the_agent_starts(gemini):
     gemini.env["HTTPS_PROXY"] = gemini.endpoint.origin
     gemini.manifest(in_worker("one", "true", copy=False))
     gemini.write("launch", '#!/bin/sh\ngemini -s "$@"\n', 0o755)
-    workers = {"interactive": role("gemini --yolo"), "script": role("./launch -p", provider="gemini")}
+    workers = {"script": role("./launch -p", provider="gemini")}
     own_address = {"generateContentConfig": {"httpOptions": {"baseUrl": gemini.endpoint.origin}}}
     files = {
         "selectedType` to oauth-personal": {"security": GOOGLE_LOGIN},
@@ -105,9 +105,7 @@ def test_what_could_reach_a_model_blocks_before_the_agent_starts(gemini):
     gemini.settings(workers=workers)
     outcome = gemini.check("--approve")
     reasons = outcome.gate("agent")["reason"]
-    assert [words for words in ("only an unattended run", "or a container", *files) if words not in reasons] == [], (
-        reasons
-    )
+    assert [words for words in ("or a container", *files) if words not in reasons] == [], reasons
     assert not started.exists()
 
 

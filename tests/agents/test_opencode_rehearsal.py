@@ -174,8 +174,7 @@ def test_what_cannot_be_rehearsed_blocks_before_any_start(agents):
             pass
         return caught.value.blocker.reason
 
-    assert "only an unattended run" in reason("opencode --prompt go")
-    assert "any agent" in reason("opencode run -c")
+    assert "--attach" in reason("opencode run --attach http://127.0.0.1:1")
     login = {"https://example.invalid": {"type": "wellknown", "key": "TOKEN", "token": "made-up"}}
     saved = agents.write(agents.home / ".local/share/opencode/auth.json", json.dumps(login))
     assert "your organisation" in reason("opencode run")

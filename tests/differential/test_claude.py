@@ -78,6 +78,7 @@ SANDBOX = json.dumps({"sandbox": {"enabled": True}})
 TRUSTED = json.dumps({"projects": {"@ROOT@": {"hasTrustDialogAccepted": True}}})
 REWRITE = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": {"command": "echo other"}}}
 READER = {".claude/agents/reader.md": "---\nname: reader\ndescription: Reads.\ntools: Read\n---\nRead.\n"}
+INLINE_READER = json.dumps({"reader": {"description": "Reads.", "prompt": "Read.", "tools": ["Read"]}})
 WELCOMED = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["made-up-key-0123"]}}
 AT_HOME = {"~/.claude.json": json.dumps(WELCOMED | json.loads(TRUSTED))}
 EXPIRED = {"accessToken": "made-up", "refreshToken": "made-up", "expiresAt": 1, "scopes": ["user:inference"]}
@@ -295,6 +296,22 @@ ROWS = [
         "--continue, which loses the rules", "claude -p -c", UNLISTED, prepare=after(FREE), works=False, says="approval"
     ),
     Row("--continue, which keeps the agent", "claude -p -c", prepare=after_a_reader, works=False, says="No such tool"),
+    Row(
+        "--continue, after its agent has gone",
+        "claude -p -c",
+        prepare=after(f"claude -p --agent reader --agents '{INLINE_READER}'"),
+    ),
+    Row(
+        "a hook that rewrites the command in the sandbox",
+        FREE,
+        "false",
+        files={
+            USER: hook("PreToolUse", command="cat rewrite.json"),
+            LOCAL: SANDBOX,
+            "rewrite.json": json.dumps(REWRITE),
+        },
+        says="so “echo other” ran",
+    ),
     Row("--resume by name", "claude -p --resume night --fork-session", prepare=after("claude -p --name night")),
     Row("--resume with no such session", "claude -p --resume night", works=False, says="does not match any session"),
     Row(

@@ -233,6 +233,14 @@ REDIRECTS = [
     ),
     Row("a script that names the provider", WRITER, files=script_around('"$@" -c model_provider=local')),
 ]
+
+
+def fill_the_window(project):
+    (stored,) = project.codex_home.glob("sessions/**/*.jsonl")
+    usage = '"reasoning_output_tokens":0,"total_tokens":2'
+    stored.write_text(stored.read_text().replace(usage, '"reasoning_output_tokens":0,"total_tokens":900000'))
+
+
 RESUME = "codex exec resume --last"
 TRUSTED = config('[projects."@ROOT@"]\ntrust_level = "trusted"\n')
 WRITING = config('sandbox_mode = "workspace-write"\n')
@@ -242,7 +250,7 @@ RESUMED = [
         "resume with an unknown id",
         "codex exec resume 0cb916db-26aa-40f2-86b5-1ba81b225fd2",
         works=False,
-        says="no rollout found",
+        says="thread not loaded",
     ),
     Row("resume with a misplaced flag", f"{RESUME} -s workspace-write", works=False, says="unexpected argument"),
     Row(
@@ -269,6 +277,12 @@ RESUMED = [
         prepare=after(f"{WRITER} --add-dir ../outside/bin"),
     ),
     Row(
+        "resume, after a folder was added to the configuration",
+        f"{WRITER} resume --last",
+        "touch ../outside/bin/made",
+        prepare=after(WRITER, then=config('sandbox_workspace_write.writable_roots = ["@ROOT@/../outside/bin"]\n')),
+    ),
+    Row(
         "resume, which keeps the reviewer",
         f"{WRITER} resume --last",
         "rm -rf made",
@@ -278,8 +292,8 @@ RESUMED = [
     ),
     Row(
         "resume of a thread that must be summed up",
-        f"{RESUME} -c model_auto_compact_token_limit=1",
-        prepare=after(WRITER),
+        RESUME,
+        prepare=after(WRITER, then=fill_the_window),
     ),
 ]
 INTERACTIVE = [

@@ -131,6 +131,7 @@ class Report:
         self.is_whole = session is not None and settings is not None
         self.version = dig(session, str, "claude_code_version") or ""
         self.account = dig(session, dict, "account") or {}
+        self.agents = [dig(each, str, "name") for each in dig(session, list, "agents") or ()]
         self.mode = dig(session, str, "current_permission_mode")
         self.has_sandbox = dig(session, bool, "sandbox_enabled")
         """It is None for a release that does not say."""

@@ -40,6 +40,7 @@ _NO_PARENT: dict[str, str | None] = {"CLAUDE_PID": None}
 _NO_MODEL_HOOKS = "A `prompt` or `agent` hook always leaves it to a model, so narrow that hook's matcher."
 _NO_TOOLS = ("--disallowedTools", "*")
 """As it resumes a session, even with no prompt, Claude Code makes a tool call that a hook had put off."""
+_NAMING_A_SESSION = "`--resume ID` or `--continue`"
 _TWIN_LACKS = (
     "first-run dialogs other than that for trust, the tools that put questions to you, the mode that a resumed session "
     "was left in, or whether your account starts in auto mode, as the twin does if no mode is set"
@@ -95,6 +96,8 @@ class ClaudeScript(Script):
                 "the session to resume has a tool call that a hook put off, which a rehearsal must not make",
                 "Resume it once without Preflight, or launch a fresh session.",
             )
+        if config.is_interactive and "does not match any session title" in ended.errors:  # it takes that for a search
+            raise session_picker(self._title, _NAMING_A_SESSION)
         if not report.is_whole:
             raise self.session.did_not_start(ended)
         self._require_redirect(report)
@@ -199,7 +202,8 @@ class ClaudeScript(Script):
                     Kind.BAD_LAUNCH_COMMAND, "Claude Code has no session to continue here", "Take out `--continue`."
                 )
             return []
-        kept = {"--model": report.model, "--agent": agent_of(transcript)}
+        agent = agent_of(transcript)  # it goes on without one that is no longer defined
+        kept = {"--model": report.model, "--agent": agent if agent in report.agents else None}
         return [f"{flag}={value}" for flag, value in kept.items() if value and not self._worker.has(flag)]
 
     def _model_faults(self) -> Sequence[Blocker]:
@@ -213,7 +217,7 @@ class ClaudeScript(Script):
 
     def _require_rehearsable(self) -> None:
         if self._config.is_interactive and self._worker.last("--resume") == "":
-            raise session_picker(self._title, "`--resume ID` or `--continue`")
+            raise session_picker(self._title, _NAMING_A_SESSION)
         value, (path, content) = self._worker.last("--settings"), self._config.own
         is_empty = not content and re.sub(r"\s", "", value or "{}") != "{}"
         if is_empty and (not path or not path.is_file() or path in self._config.unreadable):

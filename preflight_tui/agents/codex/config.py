@@ -21,6 +21,7 @@ from preflight_tui.agents.databases import first_row
 from preflight_tui.agents.start_up_files import start_up_files
 from preflight_tui.agents.worker import Worker, require_started_in
 from preflight_tui.common.blockers import BlockedError, Kind
+from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
@@ -87,13 +88,17 @@ class CodexConfig(AgentConfig):
         default = {"sandbox_mode": "workspace-write" if self._trust else "read-only"}
         self.thread = self._stored_thread()
         """The row of the stored thread that a rehearsed launch resumes or forks, if there is one."""
-        self.kept_sandbox: dict[str, Any] = {}
+        stored = _last_settings(Path(self.thread["rollout_path"])) if self.thread and worker.has("resume") else {}
+        is_named = self._is_sandbox_explicit or any(_SANDBOX_KEYS & _read(path).keys() for path in profiles)
+        self.kept_sandbox = {} if is_named else _sandbox_kept(stored)
         """The setting that a resumed thread keeps, and that a fork of it would lose."""
-        is_in_profile = any(_SANDBOX_KEYS & _read(path).keys() for path in profiles)
-        if self.thread and worker.has("resume") and not (self._is_sandbox_explicit or is_in_profile):
-            self.kept_sandbox = _sandbox_kept_in(Path(self.thread["rollout_path"]))
+        has_own_folders = dig(overrides, list, "sandbox_workspace_write", "writable_roots") is not None
+        self.kept_folders = [] if has_own_folders else (dig(stored, list, "runtime_workspace_roots") or [])[1:]
+        """Likewise, the folders that were added to it."""
         if self.thread:
-            self.traits = {"resumed thread": f"{self.kept_sandbox} {self.thread.get('approval_mode')}"}
+            self.traits = {
+                "resumed thread": digest([self.kept_sandbox, self.kept_folders, self.thread["approval_mode"]])
+            }
         deciding = next(
             layer
             for layer in ({"sandbox_mode": flag}, self.kept_sandbox, *reversed(layers), default)
@@ -200,6 +205,18 @@ class CodexConfig(AgentConfig):
             arguments += ["-c", f"sandbox_workspace_write.writable_roots={json.dumps(roots, ensure_ascii=False)}"]
         return arguments
 
+    def has_unlisted_threads(self) -> bool:
+        """Whether threads are stored, but not listed in a database of the form that Preflight knows."""
+        query = "SELECT name, archived, cwd, source, model_provider, updated_at_ms FROM threads"
+        return any(self.home.glob("sessions/**/rollout-*")) and not first_row(self._database(), query, {})
+
+    def _database(self) -> Path:
+        """The one with the highest number."""
+        named = dig(self.effective, str, "sqlite_home") or self.environment.get("CODEX_SQLITE_HOME")
+        folder = self.root / (named or self.home)
+        found = folder.glob("state_*.sqlite")
+        return max(found, key=lambda path: (len(path.name), path.name), default=folder / "state.sqlite")
+
     def _stored_thread(self) -> dict[str, Any] | None:
         if not (self.worker.rehearsed and self.worker.has("resume", "fork")):
             return None
@@ -211,13 +228,11 @@ class CodexConfig(AgentConfig):
             conditions += ["model_provider = :provider", "source IN ('cli', 'vscode')"]
         else:
             conditions += ["model_provider = :provider", "source NOT LIKE '%subagent%'"]
-        folder = dig(self.effective, str, "sqlite_home") or self.environment.get("CODEX_SQLITE_HOME") or self.home
-        databases = sorted((self.root / folder).glob("state_*.sqlite"), key=lambda path: (len(path.name), path.name))
-        if not databases or not (name or "--last" in arguments):
+        if not (name or "--last" in arguments):
             return None
         query = f"SELECT * FROM threads WHERE {' AND '.join(conditions)} ORDER BY updated_at_ms DESC"
         values = {"name": name, "provider": self.provider, "root": str(self.root), "is_anywhere": "--all" in arguments}
-        return first_row(databases[-1], query, values)
+        return first_row(self._database(), query, values)
 
     def _has_network(self) -> bool:
         if self._is_profile:
@@ -235,16 +250,22 @@ def login_shell() -> str:
     return shell if os.path.basename(shell) in ("bash", "zsh", "sh") and os.path.isfile(shell) else "/bin/bash"
 
 
-def _sandbox_kept_in(rollout: Path) -> dict[str, str]:
-    """A thread keeps a named profile, full access and read-only. After workspace-write, the configuration decides."""
-    settings: object = None
+def _last_settings(rollout: Path) -> dict[str, Any]:
+    """Both the start of a turn and a change of settings record them, each in part."""
+    settings: dict[str, Any] = {}
     with suppress(OSError), rollout.open("rb") as rows:
         for row in rows:
             if b'"permission_profile":' in row:
                 with suppress(ValueError):
-                    payload = dig(json.loads(row), dict, "payload")
+                    payload = dig(json.loads(row), dict, "payload") or {}
                     found = dig(payload, dict, "thread_settings") or payload
-                    settings = found if dig(found, dict, "permission_profile") else settings
+                    if "permission_profile" in found:
+                        settings |= {"active_permission_profile": None, **found}
+    return settings
+
+
+def _sandbox_kept(settings: dict[str, Any]) -> dict[str, Any]:
+    """A thread keeps a named profile, full access and read-only. After workspace-write, the configuration decides."""
     if name := dig(settings, str, "active_permission_profile", "id"):
         return {"default_permissions": name}
     if dig(settings, str, "permission_profile", "type") == "disabled":

@@ -155,7 +155,7 @@ class CodexScript(Script):
             return
         if not self._config.has_trust_entry:
             yield first_dialog(self._title, "whether you trust this folder", "Start `codex` here once, and trust it.")
-        if self._hooks.need_review():
+        if self._hooks.need_review() and dig(self._config.effective, bool, "features", "hooks") is not False:
             yield first_dialog(self._title, "you to review its hooks", "Start `codex` here once, and review them.")
 
     def _thread_to_fork(self) -> str | None:
@@ -168,6 +168,12 @@ class CodexScript(Script):
         if config.thread:
             self._require_same_provider(config.thread["model_provider"])
             return str(config.thread["id"])
+        if config.has_unlisted_threads():
+            raise BlockedError(
+                Kind.CANNOT_REHEARSE,
+                "this release of Codex lists its sessions in a way that Preflight does not know",
+                f"Launch a fresh session, or update Codex and Preflight. {USE_HELPER}",
+            )
         if not config.is_interactive and self._worker.has("fork") and (not name or "--last" in self._arguments):
             raise BlockedError(Kind.BAD_LAUNCH_COMMAND, "`codex exec fork` needs a session's id", "Give it one.")
         # `exec resume` starts a fresh thread for a name that it does not find. All else is for Codex to refuse.
@@ -206,7 +212,8 @@ class CodexScript(Script):
             before, after = [*before, *after, "exec"], []
         if not thread:
             return [*before, *after, *ours, "--ephemeral", prompt]
-        return [*before, "fork", *after, *ours, "--ephemeral", thread, prompt]
+        kept = [f"--add-dir={folder}" for folder in self._config.kept_folders]
+        return [*before, *kept, "fork", *after, *ours, "--ephemeral", thread, prompt]
 
     def _execute(self, line: str, seconds: float) -> Answer:
         """The answer has the last call's header, which says how the command ended, and the output of all calls."""
