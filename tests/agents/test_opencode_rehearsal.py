@@ -97,7 +97,7 @@ def test_plugins_and_servers_run_and_never_see_the_saved_login(agents):
     )
     outcome = rehearse(agents, "opencode run -m local/gpt-5", env=WITH_PLUGINS | {"SEEN": str(seen)}, edits=["."])
     assert "Not on my watch" in outcome["guarded"]["reason"], outcome
-    assert "its shell was given “echo refused”" in outcome["replaced"]["reason"]
+    assert "so “echo refused” ran" in outcome["replaced"]["warnings"][0]
     assert (outcome["told"]["status"], outcome.gate("agent")["status"]) == ("READY", "READY")
     assert set(seen.read_text().splitlines()) == {'login {"type":"api","key":"preflight"}', "server 1 its own data"}
     assert json.loads(saved.read_text()) == {"local": EXPIRED}
