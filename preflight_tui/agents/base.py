@@ -17,7 +17,7 @@ from msgspec import field
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule
-from preflight_tui.agents.command_line import Parsed
+from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.agents.credentials import Credentials
 from preflight_tui.agents.inventory import Inventory
 from preflight_tui.agents.worker import Facts, Worker
@@ -82,6 +82,10 @@ class Invocation(Record):
     def unscrubbed(self) -> dict[str, str]:
         """The environment with its secrets still in it, for working out the agent's configuration."""
         return {**self.inherited, **self.role_env}
+
+    def may_have_terminal(self, descriptor: int) -> bool:
+        """Whether that standard stream of the agent's may be a terminal. Only a launch can tell that it is not."""
+        return not self.is_launch or os.isatty(descriptor)
 
     def scrubbed(self, credentials: Credentials) -> Environment:
         """The launch's environment, which keeps the agent's own credentials."""
@@ -233,7 +237,8 @@ class Agent(Record, Generic[Config], kw_only=True):
     """The instruction files that it looks for in a folder. It loads the first group of which any file is there."""
 
     # Its command line
-    read_arguments: Callable[[Sequence[str]], Parsed]
+    grammar: Grammar
+    parse_arguments: Callable[[Grammar, Sequence[str]], Parsed] = parse
     """Picks out the arguments of a launch command that bear on what the agent may do."""
     waits_for_end_of_input: Callable[[Sequence[str], bool], bool] = lambda arguments, has_data: False
     """Whether it does no work until a pipe on its standard input is closed, given whether that pipe has data."""
@@ -283,6 +288,9 @@ class Agent(Record, Generic[Config], kw_only=True):
     """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
     demo_env: Mapping[str, str] = {}
     """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
+
+    def read_arguments(self, arguments: Sequence[str]) -> Parsed:
+        return self.parse_arguments(self.grammar, arguments)
 
     def instruction_files(self, folder: Path) -> list[str]:
         """The names of those that it would load from the folder, under its stock settings."""

@@ -14,7 +14,7 @@ from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.files import digest
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Context, Row, Status, Table
-from preflight_tui.common.text import shown
+from preflight_tui.common.text import quoted, shown
 from preflight_tui.contracts.design import Frame, frames
 from preflight_tui.contracts.judge import judge
 from preflight_tui.manifest.manifest import Check
@@ -144,9 +144,11 @@ class Task(Record):
             except (StartError, BlockedError) as error:
                 outcome = Outcome((error.blocker,)).masked(redactor)
         probes = (*result.probes, outcome.applied_to(probe, time.monotonic() - began))
-        result = attempt.results[result.key]
-        result = result.but(probes=probes, warnings=(*result.warnings, *outcome.warnings), inventory=outcome.inventory)
-        return FinishedProbe(result, outcome, log)
+        latest, warnings = attempt.results[result.key], list(outcome.warnings)
+        if line := outcome.ending.rewritten:
+            warnings.append(f"A hook rewrote the command of {result.name}, so {quoted(redactor.text(line))} ran.")
+        latest = latest.but(probes=probes, warnings=tuple(dict.fromkeys([*latest.warnings, *warnings])))
+        return FinishedProbe(latest.but(inventory=outcome.inventory), outcome, log)
 
     def _run_command(self, site: Site, log: Log) -> Outcome:
         """Run the site's job, and judge it by its exit status alone."""

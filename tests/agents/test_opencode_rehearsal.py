@@ -97,7 +97,7 @@ def test_plugins_and_servers_run_and_never_see_the_saved_login(agents):
     )
     outcome = rehearse(agents, "opencode run -m local/gpt-5", env=WITH_PLUGINS | {"SEEN": str(seen)}, edits=["."])
     assert "Not on my watch" in outcome["guarded"]["reason"], outcome
-    assert "its shell was given “echo refused”" in outcome["replaced"]["reason"]
+    assert "so “echo refused” ran" in outcome["replaced"]["warnings"][0]
     assert (outcome["told"]["status"], outcome.gate("agent")["status"]) == ("READY", "READY")
     assert set(seen.read_text().splitlines()) == {'login {"type":"api","key":"preflight"}', "server 1 its own data"}
     assert json.loads(saved.read_text()) == {"local": EXPIRED}
@@ -174,8 +174,7 @@ def test_what_cannot_be_rehearsed_blocks_before_any_start(agents):
             pass
         return caught.value.blocker.reason
 
-    assert "only an unattended run" in reason("opencode --prompt go")
-    assert "any agent" in reason("opencode run -c")
+    assert "--attach" in reason("opencode run --attach http://127.0.0.1:1")
     login = {"https://example.invalid": {"type": "wellknown", "key": "TOKEN", "token": "made-up"}}
     saved = agents.write(agents.home / ".local/share/opencode/auth.json", json.dumps(login))
     assert "your organisation" in reason("opencode run")

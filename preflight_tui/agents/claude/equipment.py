@@ -148,8 +148,9 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
         return self.name_of(tool.but(name="")).removesuffix("__")
 
     def _rules(self, behaviour: str) -> list[str]:
-        rules = self.script.report.rules
-        return [dig(each, str, "rule") or "" for each in rules if dig(each, str, "behavior") == behaviour]
+        """A resumed session reports with all tools denied. Such a rule of its own would leave none on offer."""
+        own = (each for each in self.script.report.rules if dig(each, str, "behavior") == behaviour)
+        return [rule for each in own if (rule := dig(each, str, "rule")) and (behaviour, rule) != ("deny", "*")]
 
     def _rules_for(self, behaviour: str, names: list[str]) -> list[str]:
         """Those that hold for every use of a tool with one of the names."""

@@ -112,7 +112,8 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
         return None
 
     def skills(self) -> list[str]:
-        listing = self.sent_text.partition("<skills_instructions>")[2].partition("</skills_instructions>")[0]
+        """A resumed thread also has its earlier lists."""
+        listing = self.sent_text.rpartition("<skills_instructions>")[2].partition("</skills_instructions>")[0]
         return re.findall(r"(?m)^- (\S+): .*\(file: ", listing)
 
     def skill_refusal(self, name: str) -> Blocker | None:
@@ -122,13 +123,16 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
         return Blocker(Kind.TOOL_REFUSED, "Codex has no shell to read a skill with", "Turn `features.shell_tool` on.")
 
     def hooks(self) -> list[Hook]:
-        return self.script.found_hooks.in_force()
+        return self.script.found_hooks.in_force() if self.config.runs_hooks else []
 
     def notices(self) -> Iterator[str]:
         errors = self.session.errors()
         said = re.findall(r"(?m)^warning: (.*(?:\n  .*)*)|ERROR \S+ (failed to load skill .*)", errors)
         yield from (self.reported(words) for words in map("".join, said) if not re.search(_ABOUT_THE_REHEARSAL, words))
-        if names := [hook.name for hook in self.script.found_hooks.untrusted()]:
+        found = self.script.found_hooks
+        if not self.config.runs_hooks and (names := [hook.name for hook in (*found.in_force(), *found.untrusted())]):
+            yield f"Codex skips the hook {listed(names)}, since `features.hooks` is off."
+        elif names := [hook.name for hook in found.untrusted()]:
             yield f"Codex skips the hook {listed(names)} until you trust it. Start `codex` here once, and review it."
 
     def personal_instructions(self) -> list[Path]:

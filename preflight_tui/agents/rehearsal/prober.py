@@ -12,11 +12,12 @@ from preflight_tui.agents.inventory import Inventory
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.equipment import Equipment
 from preflight_tui.agents.rehearsal.needs import NeedsJudge
+from preflight_tui.agents.rehearsal.new_flags import with_accepted_flags
 from preflight_tui.agents.rehearsal.program import reaching_agent
 from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.agents.rehearsal.session import Session
-from preflight_tui.agents.roles import with_arguments
-from preflight_tui.agents.worker import Worker, require_reproducible
+from preflight_tui.agents.roles import as_parsed
+from preflight_tui.agents.worker import Worker, require_no_worktree, require_reproducible
 from preflight_tui.agents.wrappers import secrets_in, unwrap, with_assignments, wrapper_files
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.files import digest
@@ -27,6 +28,8 @@ from preflight_tui.manifest.settings import Need
 from preflight_tui.process.command import Command, Exit, Sink
 from preflight_tui.process.supervisor import Supervisor
 from preflight_tui.workspace.environment import scrub
+
+_TWIN = "This interactive start was rehearsed as its headless twin, which can't show"
 
 
 class Rehearsal(WorkerProber):
@@ -73,10 +76,13 @@ class Rehearsal(WorkerProber):
     def started(self, supervisor: Supervisor) -> Iterator[None]:
         invocation, command = self._invocation, self._command()
         with reaching_agent(invocation, command, self.environment.values, self._credentials, supervisor) as program:
-            if not program.is_direct:
-                invocation = invocation.but(worker=self._as_started(command, program.arguments))
+            worker = self.worker if program.is_direct else self._as_started(command, program.arguments)
+            require_no_worktree(worker, invocation.project)
+            worker = with_accepted_flags(invocation.but(worker=worker, command=command), program)
+            if not program.is_direct or worker != self.worker:
+                invocation = invocation.but(worker=worker)
                 self._adopt(invocation, program.environment)
-            require_reproducible(invocation.worker)
+            require_reproducible(worker)
             with closing(Session(invocation, program, supervisor)) as session:
                 self._script = script = self._make_script(session, self._config)
                 session.endpoint.serve(script.wire)
@@ -153,11 +159,13 @@ class Rehearsal(WorkerProber):
                 say(f"It can edit in {shown(name)}")
         with self._noting_hooks():
             faults += self._judge.default_faults()
-            warnings = tuple(dict.fromkeys(self._judge.warnings()))
+            warnings = list(dict.fromkeys(self._judge.warnings()))
+        if self._script.twin_lacks:
+            warnings.append(f"{_TWIN} {self._script.twin_lacks}.")
         for fault in faults:
             say(f"FAILED: {fault.reason}")
         has_credential = not any(fault.kind is Kind.NO_CREDENTIAL for fault in faults)
-        return Inspection(tuple(faults), warnings, self._inventory(release, has_credential=has_credential))
+        return Inspection(tuple(faults), tuple(warnings), self._inventory(release, has_credential=has_credential))
 
     def _inventory(self, release: str, *, has_credential: bool) -> Inventory:
         equipment, environment = self._equipment, self._script.session.environment
@@ -192,8 +200,8 @@ class Rehearsal(WorkerProber):
         """The worker with the arguments that its wrappers and scripts give the agent."""
         if tuple(arguments) == unwrap(command).arguments:
             return self.worker
-        own = [argument for argument in arguments if argument != PROMPT]
-        return with_arguments(self.worker, own, ends_in_prompt=list(arguments[-1:]) == list(command[-1:]))
+        parsed = self._agent.read_arguments([argument for argument in arguments if argument != PROMPT])
+        return as_parsed(self.worker, parsed, ends_in_prompt=list(arguments[-1:]) == list(command[-1:]))
 
     def _adopt(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
         """From now on, go by the agent as it is configured inside its wrappers and scripts."""
