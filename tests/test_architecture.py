@@ -15,6 +15,7 @@ PACKAGE = ROOT / "preflight_tui"
 TOOL_WORDS = r"\{python\}|\"python\"|PYTHON[A-Z]+|venv|site-packages|pytest|\bpip\b|node_modules|\bnpm\b|package\.json"
 MAY_NAME_A_TOOL = {
     "authoring/demo.py",  # the demo is a project like any other
+    "authoring/instructions.py",  # it takes no word after a package manager for a subcommand that tests
     "workspace/packages.py",  # it keeps its files under names that every test runner skips
     "process/supervisor.py",  # it starts Preflight's own interpreter
     "manifest/settings.py",  # `python` is a key of the file

@@ -55,6 +55,17 @@ class Job(Record):
         return " ".join([program, *map(shlex.quote, arguments)])
 
 
+class Spellings(Record):
+    """A project's usual commands, for which `init` writes rules. They are plain words, maybe after `cd FOLDER &&`."""
+
+    starts: Sequence[str] = ()
+    """To be allowed with any further arguments."""
+    alone: Sequence[str] = ()
+    """To be allowed only without arguments, if a rule can say that."""
+    barred: Sequence[str] = ()
+    """To be denied, if a rule for another command would allow them."""
+
+
 class Invocation(Record):
     """All that decides how a worker would start."""
 
@@ -249,10 +260,10 @@ class Agent(Record, Generic[Config], kw_only=True):
     # What `init` and `demo` write
     starter_command: Sequence[str] = ()
     """The plainest unattended launch."""
-    role_command: Callable[[Path, Sequence[Job], bool], Sequence[str]] | None = None
-    """A launch that may run these jobs in that project, and edit if told so. It is None if the plainest one may."""
+    role_command: Callable[[Path, Sequence[Job], Spellings, bool], Sequence[str]] | None = None
+    """A launch that may run these jobs and commands there, and edit if told so. It is None if the plainest may."""
     starter_note: str = ""
-    """What `init` tells the operator, if a stock set-up of the agent can't be READY."""
+    """What `init` tells the operator about this agent, also as a comment in the settings."""
     demo_env: Mapping[str, str] = {}
     """The variables that spare the demo a login, such as a made-up key. With none, the demo does not use this agent."""
 
@@ -261,8 +272,8 @@ class Agent(Record, Generic[Config], kw_only=True):
         present = ([name for name in group if (folder / name).is_file()] for group in self.instruction_names)
         return next(filter(None, present), [])
 
-    def command_for_role(self, root: Path, jobs: Sequence[Job], *, may_edit: bool) -> Sequence[str]:
-        return self.role_command(root, jobs, may_edit) if self.role_command else self.starter_command
+    def command_for_role(self, root: Path, jobs: Sequence[Job], usual: Spellings, *, may_edit: bool) -> Sequence[str]:
+        return self.role_command(root, jobs, usual, may_edit) if self.role_command else self.starter_command
 
     def prober(self, invocation: Invocation) -> WorkerProber:
         """Raises `BlockedError` if the worker would not start in this project as it is configured."""

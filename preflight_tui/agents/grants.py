@@ -63,8 +63,8 @@ def git_grant(failure: Failure, opening: Callable[[Sequence[str]], RoleChange]) 
     )
 
 
-_LAUNCHERS = ("run", "exec")
-"""After one of these subcommands, the program that matters is still to come."""
+_LAUNCHERS = ("run", "exec", "node", "gradlew", "mvnw")
+"""After one of these arguments, the word that matters is still to come."""
 
 
 def command_line(job: Job, root: Path) -> str:

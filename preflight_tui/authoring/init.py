@@ -2,18 +2,19 @@
 
 import json
 import os
-import posixpath
-import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from textwrap import indent
+from textwrap import fill, indent
+from typing import Any
 
 import yaml
 
-from preflight_tui.agents.base import Job, agent_titles, load_agent
+from preflight_tui.agents.base import Agent, Job, Spellings, agent_titles, load_agent
+from preflight_tui.authoring.drafts import Drafts
 from preflight_tui.authoring.suggestions import Draft, Suggestion, suggested_checks
+from preflight_tui.authoring.usual import UsualCommands
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import write_atomically
@@ -22,12 +23,13 @@ from preflight_tui.common.text import filled, listed, shown
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.manifest.parsing import is_yaml
 from preflight_tui.manifest.settings import AGENTS, Settings
-from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep, load_toolchains
+from preflight_tui.toolchains.base import load_toolchains
 from preflight_tui.verdict.run import Run
 from preflight_tui.workspace.project import kept_files
 
 _NOTHING_RECOGNISED = "No check builds or tests this project yet, so READY says little. Add one with its test command."
 _ROLES: dict[str, Phase] = {"planner": "planning", "builder": "build", "tester": "validate"}
+_WIDTH = 100
 
 
 def write_starter(run: Run, agent: str | None = None) -> list[str]:
@@ -43,7 +45,8 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
     projects = [project for toolchain in toolchains for project in toolchain.detect(files)]
     # Only an agent whose starter command has a sandbox says how to open that to the network.
     is_sandboxed = bool(agent and load_agent(agent).network_fix)
-    drafts = _Drafts(projects, has_worker=bool(agent), is_sandboxed=is_sandboxed)
+    usual = UsualCommands(root, files, toolchains, projects)
+    drafts = Drafts(projects, usual, has_worker=bool(agent), is_sandboxed=is_sandboxed)
     suggestions = list(suggested_checks(root, files, "worker" if agent else "runner"))
 
     lines = [f"Found {each.title}{f' in {shown(each.folder)}/' if each.folder else ''}." for each in projects]
@@ -58,16 +61,22 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
         placeholders = {"runtime": str(RUNTIME), "workspace": str(root)}
         for values in (*(each.placeholders(None) for each in toolchains), *(each.placeholders for each in projects)):
             placeholders |= values
-        write_atomically(root / settings, _settings_text(drafts, agent, root, placeholders).encode(), mode=0o644)
+        roles = _roles(load_agent(agent or AGENTS[0]), drafts, usual, root, files, placeholders)
+        write_atomically(root / settings, _settings_text(drafts, agent, roles).encode(), mode=0o644)
         steps = f", and setup has {listed([step['id'] for step in drafts.steps])}" if drafts.steps else ""
         lines.append(f"Wrote {settings}: {_about_workers(agent, installed)}{steps}.")
+        if agent and usual.needed:
+            needed = [f"`{command.typed}`" for command in usual.needed]
+            lines.append(f"The builder and the tester need to run {listed(needed, len(needed))}.")
         if agent and (note := load_agent(agent).starter_note):
             lines.append(note)
         if others := [each for each in installed if each != agent]:
             lines.append(f"Also installed: {listed(others)}. `preflight init --agent NAME` chooses.")
     if is_sandboxed:
         lines += dict.fromkeys(project.sandbox_note for project in projects if project.sandbox_note)
-    lines += [note for project in projects for note in project.notes]
+    lines += [*(note for project in projects for note in project.notes), *drafts.notes]
+    if left_out := [f"`{line}`" for line in usual.left_out]:
+        lines.append(f"Left out, since they seem to publish, deploy, use sudo or run a download: {listed(left_out)}.")
     return lines if drafts.is_telling else [*lines, _NOTHING_RECOGNISED]
 
 
@@ -77,91 +86,41 @@ def _about_workers(agent: str | None, installed: list[str]) -> str:
     return f"each phase's worker is {agent}{'' if agent in installed else ', which is not on PATH'}"
 
 
-class _Drafts:
-    """The checks and setup steps to write, as plain data.
-
-    With an agent, each check is the builder's: a runner check would run what it wrote outside its sandbox.
-    """
-
-    def __init__(self, projects: Sequence[DetectedProject], *, has_worker: bool, is_sandboxed: bool) -> None:
-        self._has_worker = has_worker
-        self._ids = {"can-write"}
-        self.checks: list[Draft] = []
-        self.steps: list[Draft] = []
-        self.exclusive: list[str] = []
-        """The ids of the checks that must run alone."""
-        self.caches = {name: f"{{cache}}/{name.lower()}" for project in projects for name in project.caches}
-        """The builder's `env`. Any agent may be set up to use a sandbox, so each gets it."""
-        for project in projects:
-            for check in project.checks:
-                if is_sandboxed or not check.is_about_the_sandbox:
-                    self._add_check(check, project.folder)
-            for step in project.setup:
-                self._add_step(step, project.folder)
-        self.is_telling = bool(self.checks)
-        """Whether any check builds or tests the project."""
-        self._add_write_check()
-
-    def _add_check(self, check: StarterCheck, folder: str) -> None:
-        if check.is_only_for_worker and not self._has_worker:
-            return
-        name = self._new_id(check.id, folder)
-        if self._has_worker and not check.is_only_for_worker:
-            name = f"worker-{name}"
-        optional = {"cwd": folder, "env": dict(check.env), "timeout_seconds": check.timeout_seconds}
-        self.checks.append(
-            {
-                "id": name,
-                "phase": "build",
-                "execution": "worker" if self._has_worker else "runner",
-                "argv": list(check.argv),
-                **{key: value for key, value in optional.items() if value},
-                "recovery": check.recovery,
-            }
-        )
-        if check.is_exclusive:
-            self.exclusive.append(name)
-
-    def _add_step(self, step: StarterStep, folder: str) -> None:
-        self.steps.append(
-            {
-                "id": self._new_id(step.id, folder),
-                "argv": list(step.argv),
-                **({"cwd": folder} if folder else {}),
-                **({"creates": posixpath.join(folder, step.creates)} if step.creates else {}),
-                "paths": [posixpath.join(folder, path.lstrip("/")) if folder else path for path in step.paths],
-                "timeout_seconds": step.timeout_seconds,
-            }
-        )
-
-    def _add_write_check(self) -> None:
-        # An empty folder is not source, so this disturbs no other check. Some agents' rules can't allow `$(mktemp)`.
-        folders = (".preflight-$$", '"${TMPDIR:-/tmp}/preflight-$$"')
-        self.checks.append(
-            {
-                "id": "can-write",
-                "phase": "build",
-                "execution": "worker" if self._has_worker else "runner",
-                "argv": ["sh", "-c", " && ".join(f"mkdir {folder} && rmdir {folder}" for folder in folders)],
-                "recovery": "Let the builder write to the project and to the temporary folder.",
-            }
-        )
-
-    def _new_id(self, name: str, folder: str) -> str:
-        place = re.sub(r"[^A-Za-z0-9_]+", "-", folder).strip("-")[:30]
-        wanted = candidate = f"{place}-{name}".lstrip("_-")
-        number = 1
-        while candidate in self._ids:
-            number += 1
-            candidate = f"{wanted}-{number}"
-        self._ids.add(candidate)
-        return candidate
+def _roles(
+    agent: Agent[Any],
+    drafts: Drafts,
+    usual: UsualCommands,
+    root: Path,
+    files: Sequence[str],
+    placeholders: Mapping[str, str],
+) -> dict[str, Draft]:
+    """An instruction file that Git ignores is not needed, since a new worktree would lack it."""
+    instructions = [name for name in agent.instruction_files(root) if name in files]
+    roles: dict[str, Draft] = {}
+    for name, phase in _ROLES.items():
+        jobs = [
+            Job([filled(word, placeholders) for word in check["argv"]], root / check.get("cwd", ""), timeout=0)
+            for check in drafts.checks
+            if (check["phase"], check["execution"]) == (phase, "worker")
+        ]
+        may_edit, runs_tests = name == "builder", name != "planner"
+        spellings = usual.spellings if runs_tests else Spellings()
+        needs = {"commands": [each.typed for each in usual.needed if runs_tests], "instructions": instructions}
+        role = {
+            "phase": phase,
+            "command": list(agent.command_for_role(root, jobs, spellings, may_edit=may_edit)),
+            "edits": ["."] if may_edit else [],
+            "env": drafts.caches if runs_tests else {},
+            "needs": {key: value for key, value in needs.items() if value},
+        }
+        roles[name] = {key: value for key, value in role.items() if value}
+    return roles
 
 
 # The text of the two files
 
 
-def _manifest_text(drafts: _Drafts, suggestions: Sequence[Suggestion], name: str) -> str:
+def _manifest_text(drafts: Drafts, suggestions: Sequence[Suggestion], name: str) -> str:
     if not is_yaml(name):
         checks = drafts.checks
         if not drafts.is_telling:  # JSON has no comments
@@ -175,24 +134,12 @@ def _manifest_text(drafts: _Drafts, suggestions: Sequence[Suggestion], name: str
     return f"{heading}version: 2\nchecks:\n" + "\n".join(entries)
 
 
-def _settings_text(drafts: _Drafts, agent: str | None, root: Path, placeholders: Mapping[str, str]) -> str:
-    role_command = load_agent(agent or AGENTS[0]).command_for_role
-    roles: dict[str, Draft] = {}
-    for role, phase in _ROLES.items():
-        jobs = [
-            Job([filled(word, placeholders) for word in check["argv"]], root / check.get("cwd", ""), timeout=0)
-            for check in drafts.checks
-            if (check["phase"], check["execution"]) == (phase, "worker")
-        ]
-        roles[role] = {"phase": phase, "command": list(role_command(root, jobs, may_edit=role == "builder"))}
-    roles["builder"]["edits"] = ["."]
-    if drafts.caches:
-        roles["builder"]["env"] = drafts.caches
-    workers = _yaml({"workers": roles})
-    parts = [
-        "# A worker is the command line that launches it. `preflight exec --phase build` starts the builder.\n"
-        + (workers if agent else indent(workers, "# ")),
-    ]
+def _settings_text(drafts: Drafts, agent: str | None, roles: Mapping[str, Draft]) -> str:
+    heading = "# A worker is the command line that launches it. `preflight exec --phase build` starts the builder.\n"
+    if agent and (note := load_agent(agent).starter_note):
+        heading += indent(fill(note, _WIDTH), "# ") + "\n"
+    workers = _yaml({"workers": roles}, _RoleDumper)
+    parts = [heading + (workers if agent else indent(workers, "# "))]
     if drafts.steps:
         parts.append(
             "# A step runs outside any sandbox, when `creates` is missing or one of its `paths` has changed.\n"
@@ -209,6 +156,20 @@ def _list_item(draft: Draft) -> str:
     return indent(_yaml([draft]), "  ")
 
 
-def _yaml(data: object) -> str:
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        """`fix` can't edit what an alias shares."""
+        return True
+
+
+class _RoleDumper(_Dumper):
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> yaml.SequenceNode:
+        """A long command gets a line for each word, so that its rules can be read."""
+        return super().represent_sequence(tag, sequence, flow_style=len(", ".join(sequence)) <= _WIDTH)
+
+
+def _yaml(data: object, dumper: type[_Dumper] = _Dumper) -> str:
     """Mappings as blocks, and lists of words on one line."""
-    return yaml.safe_dump(data, default_flow_style=None, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    return yaml.dump(
+        data, Dumper=dumper, default_flow_style=None, sort_keys=False, allow_unicode=True, width=sys.maxsize
+    )

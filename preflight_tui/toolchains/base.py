@@ -3,6 +3,7 @@
 Every attempt loads all of them. So none compiles a pattern as it loads, or imports a parser before it needs one.
 """
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
@@ -86,6 +87,47 @@ class StarterStep(Record):
     timeout_seconds: int = 600
 
 
+Purpose = Literal["test", "lint", "build"]
+
+
+class UsualCommand(Record):
+    """A command that an agent is likely to type."""
+
+    purpose: Purpose
+    line: str
+    starts: Sequence[str]
+    """Its spellings, each to be allowed with any further arguments. `line` begins with one of them."""
+    folder: str = ""
+    is_needed: bool = True
+    """Whether it belongs in a role's `needs`. If not, it only gets rules."""
+
+    @property
+    def typed(self) -> str:
+        """As it is typed at the top of the project."""
+        return f"cd {shlex.quote(self.folder)} && {self.line}" if self.folder else self.line
+
+
+class Recipe(Record):
+    """Commands that a project has given a name: a package's script, or a target of Make or just."""
+
+    folder: str
+    name: str
+    program: str
+    spellings: Sequence[str]
+    """The commands that start it in its folder, with the most usual first."""
+    body: str
+    also_runs: Sequence[str]
+    """The names of those in its folder that run before or after it."""
+    is_default: bool = False
+    """Whether its program runs it when it is given no name."""
+    other_callers: Sequence[str] = ()
+    """The other programs that can start it by its name."""
+
+    @property
+    def callers(self) -> tuple[str, ...]:
+        return self.program, *self.other_callers
+
+
 class DetectedProject(Record):
     """A project that a toolchain has recognised, with what `init` should write for it."""
 
@@ -103,6 +145,8 @@ class DetectedProject(Record):
     """The variables that move the caches without which its tools can't work, and which a sandbox keeps read-only."""
     sandbox_note: str = ""
     """A sentence for the operator, if a sandbox denies its tools something that only the operator should grant."""
+    commands: Sequence[UsualCommand] = ()
+    """Those of its own tools, as they are typed in its folder."""
 
 
 class Toolchain(Protocol):
@@ -141,6 +185,14 @@ class Toolchain(Protocol):
     def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
         """The projects that it recognises among the files, for `init`. It runs nothing."""
         return ()
+
+    def recipes(self, files: Sequence[str]) -> Iterable[Recipe]:
+        """The scripts that the files declare in any folder, for `init`. It runs nothing."""
+        return ()
+
+    def tool_patterns(self) -> Mapping[Purpose, str]:
+        """How commands begin that start its test runners and linters. `init` looks for them in instruction files."""
+        return {}
 
     def placeholders(self, copy: Copy | None) -> Mapping[str, str]:
         """What names in braces stand for in a check's `argv`, in the source copy or else in the workspace."""

@@ -9,16 +9,24 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
-from preflight_tui.toolchains.base import BUILD_SECONDS, Binding, Call, DetectedProject, Layout, StarterCheck, Toolchain
+from preflight_tui.toolchains.base import (
+    BUILD_SECONDS,
+    Binding,
+    Call,
+    DetectedProject,
+    Layout,
+    StarterCheck,
+    Toolchain,
+    UsualCommand,
+)
 from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, reached_from, text_of
+from preflight_tui.toolchains.targets import MAKEFILES, make_targets
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import resolve
 from preflight_tui.workspace.source import Source
 
-_MAKEFILES = "GNUmakefile", "makefile", "Makefile"
-"""In the order in which Make looks for them."""
 _SOURCE_ENDINGS = ".c", ".cc", ".cpp", ".cxx"
-_MARKERS = ("CMakeLists.txt", *_MAKEFILES)
+_MARKERS = ("CMakeLists.txt", *MAKEFILES)
 _DEEPEST_BUILD_FILE = 2
 """Deeper build files are not read. A large project has thousands, and they seldom reach outside."""
 _NO_HEADER = r"fatal error: '?([\w./+-]+\.h\w*)(?:: No such file or directory|' file not found)"
@@ -80,7 +88,7 @@ class C(Toolchain):
             if "CMakeLists.txt" in own:
                 yield _with_cmake(root, folder)
             else:
-                yield _with_make(root, folder, next(name for name in _MAKEFILES if name in own))
+                yield _with_make(root, folder, next(name for name in MAKEFILES if name in own))
 
     def bindings(self, call: Call, layout: Layout) -> Iterable[Binding]:
         if not _build_files(layout.source):
@@ -121,7 +129,7 @@ _SOURCE_FILE = r"(.*)/[^/]+\.(?:c|cc|cpp|cxx|h|hpp|mk|cmake)"
 
 def _build_files(source: Source) -> list[str]:
     """Projects in any language have Makefiles, so those count only beside C or C++."""
-    makefiles = [path for name in _MAKEFILES for path in source.named(name)]
+    makefiles = [path for name in MAKEFILES for path in source.named(name)]
     has_c = makefiles and any(path.endswith(_SOURCE_ENDINGS) for path in source.files)
     return [*source.named("CMakeLists.txt"), *(makefiles if has_c else ())]
 
@@ -167,11 +175,20 @@ def _with_cmake(root: Path, folder: str) -> DetectedProject:
     build = shlex.quote(next((name for name in _BUILD_FOLDERS if is_ignored(root / folder, f"{name}/")), own))
     argv = ["sh", "-c", f"cmake -S . -B {build} && cmake --build {build}"]
     check = StarterCheck("cmake-builds", argv, _RECOVERY, BUILD_SECONDS, is_exclusive=True)
-    return DetectedProject("C or C++ with CMake", folder, [check])
+    commands = [UsualCommand("build", f"cmake --build {build}", ["cmake --build"])]
+    if re.search(r"(?i)enable_testing|add_test|include\s*\(\s*CTest", text_of(root / folder / "CMakeLists.txt")):
+        commands.append(UsualCommand("test", f"ctest --test-dir {build}", ["ctest"]))
+    return DetectedProject("C or C++ with CMake", folder, [check], commands=commands)
+
+
+def _default_build(root: Path, folder: str, makefile: str) -> list[str]:
+    """Never a bare `make`, since a rule that allowed it with arguments would allow every target."""
+    goal = next((target.name for target in make_targets(root, folder, makefile) if target.is_default), "")
+    return ["make", goal] if re.fullmatch(r"\w[\w./-]*", goal) else ["sh", "-c", f"make -f {makefile}"]
 
 
 def _with_make(root: Path, folder: str, makefile: str) -> DetectedProject:
-    commands, notes = {"make-builds": ["make"]}, []
+    commands, notes = {"make-builds": _default_build(root, folder, makefile)}, []
     text = text_of(root / folder / makefile).replace("\\\n", " ")
     rules = (re.search(rf"(?m)^({target})[ \t]*::?(?![:=])([^#;\n]*)", text) for target in _TEST_TARGETS)
     if rule := next(filter(None, rules), None):

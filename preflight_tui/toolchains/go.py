@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from preflight_tui.toolchains.base import (
     StarterCheck,
     StarterStep,
     Toolchain,
+    UsualCommand,
 )
 from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from, text_of
 from preflight_tui.workspace.copy import Copy
@@ -208,4 +210,9 @@ def _project(title: str, folder: str, modules: Sequence[str], files: Sequence[st
     sums = [f"/{path}" for module in modules if (path := posixpath.normpath(f"{module}/go.sum")) in files]
     needs_downloads = sums and "vendor/modules.txt" not in files
     setup = [StarterStep("go-modules", ["go", "mod", "download"], "", sums)] if needs_downloads else []
-    return DetectedProject(title, folder, [check], setup, caches=["GOCACHE"])
+    commands = [
+        UsualCommand("test", shlex.join(["go", "test", *packages]), ["go test"]),
+        UsualCommand("lint", shlex.join(["go", "vet", *packages]), ["go vet"]),
+        UsualCommand("build", shlex.join(["go", "build", *packages]), ["go build"]),
+    ]
+    return DetectedProject(title, folder, [check], setup, caches=["GOCACHE"], commands=commands)

@@ -9,7 +9,16 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace
-from preflight_tui.toolchains.base import BUILD_SECONDS, Binding, Call, DetectedProject, Layout, StarterCheck, Toolchain
+from preflight_tui.toolchains.base import (
+    BUILD_SECONDS,
+    Binding,
+    Call,
+    DetectedProject,
+    Layout,
+    StarterCheck,
+    Toolchain,
+    UsualCommand,
+)
 from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from, text_of, unignored_outputs
 from preflight_tui.workspace.environment import home_of, resolve
 from preflight_tui.workspace.source import Source
@@ -197,20 +206,36 @@ _GRADLE_IN_A_SANDBOX = (
 
 
 def _with_maven(root: Path, folder: str, files: Sequence[str]) -> DetectedProject:
-    argv = [*_program(root / folder, "mvnw", "mvn"), "--batch-mode", "test-compile"]
+    program = _program(root / folder, "mvnw", "mvn")
+    argv = [*program, "--batch-mode", "test-compile"]
     recovery = "Fix the first error that Maven reports."
     check = StarterCheck("maven-tests-build", argv, recovery, BUILD_SECONDS, is_exclusive=True)
     notes = unignored_outputs(root, folder, _outputs(files, "target/"))
-    return DetectedProject("a Maven project", folder, [check], notes=notes, sandbox_note=_MAVEN_IN_A_SANDBOX)
+    commands = _commands(program, "-q", "compile")
+    return DetectedProject(
+        "a Maven project", folder, [check], notes=notes, sandbox_note=_MAVEN_IN_A_SANDBOX, commands=commands
+    )
 
 
 def _with_gradle(root: Path, folder: str, files: Sequence[str]) -> DetectedProject:
     """A daemon would be ended with its probe, and one that is already running is outside the sandbox."""
-    argv = [*_program(root / folder, "gradlew", "gradle"), "--no-daemon", "testClasses"]
+    program = _program(root / folder, "gradlew", "gradle")
+    argv = [*program, "--no-daemon", "testClasses"]
     recovery = "Fix the first error that Gradle reports."
     check = StarterCheck("gradle-tests-build", argv, recovery, BUILD_SECONDS, is_exclusive=True)
     notes = unignored_outputs(root, folder, [".gradle/", *_outputs(files, "build/")])
-    return DetectedProject("a Gradle project", folder, [check], notes=notes, sandbox_note=_GRADLE_IN_A_SANDBOX)
+    commands = _commands(program, "--no-daemon", "build")
+    return DetectedProject(
+        "a Gradle project", folder, [check], notes=notes, sandbox_note=_GRADLE_IN_A_SANDBOX, commands=commands
+    )
+
+
+def _commands(program: Sequence[str], usual_flag: str, build: str) -> list[UsualCommand]:
+    def spellings(task: str) -> list[str]:
+        return [" ".join([*program, task]), " ".join([*program, usual_flag, task])]
+
+    testing, building = spellings("test"), spellings(build)
+    return [UsualCommand("test", testing[0], testing), UsualCommand("build", building[0], building)]
 
 
 def _program(place: Path, wrapper: str, installed: str) -> list[str]:

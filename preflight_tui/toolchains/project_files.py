@@ -16,6 +16,7 @@ _NOT_THE_PROJECTS_OWN = frozenset(
     | {"samples", "templates", "test", "testdata", "tests", "third-party", "third_party", "vendor", "__tests__"}
 )
 _DEEPEST_PROJECT = 3
+_LONGEST_SHORT_FILE = 256 * 1024
 
 
 # Reading a project's files
@@ -27,6 +28,12 @@ def text_of(path: Path) -> str:
         return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
     except OSError:
         return ""
+
+
+def short_text_of(path: Path) -> str:
+    """As `text_of`, but a file that is too long to have been written by hand counts as empty."""
+    is_short = os.path.isfile(path) and os.path.getsize(path) <= _LONGEST_SHORT_FILE
+    return text_of(path) if is_short else ""
 
 
 def toml_of(path: Path) -> dict[str, Any]:
@@ -97,13 +104,13 @@ def project_folders(files: Sequence[str], markers: Collection[str]) -> list[str]
     """The outermost folders that have a file with one of those names, apart from examples and others' code."""
     marked = {posixpath.dirname(path) for path in files if posixpath.basename(path) in markers}
     found: list[str] = []
-    for folder in sorted(filter(_may_hold_a_project, marked)):
+    for folder in sorted(filter(may_hold_a_project, marked)):
         if not any(outer == "" or folder.startswith(f"{outer}/") for outer in found):
             found.append(folder)
     return found
 
 
-def _may_hold_a_project(folder: str) -> bool:
+def may_hold_a_project(folder: str) -> bool:
     parts = folder.split("/")
     return len(parts) <= _DEEPEST_PROJECT and not any(
         part.startswith(".") or part in _NOT_THE_PROJECTS_OWN for part in parts

@@ -16,6 +16,7 @@ from preflight_tui.toolchains.base import (
     StarterCheck,
     StarterStep,
     Toolchain,
+    UsualCommand,
 )
 from preflight_tui.toolchains.project_files import (
     files_in,
@@ -194,6 +195,13 @@ def _downloaded_crates(environment: Mapping[str, str], layout: Layout) -> tuple[
 # What `init` writes
 
 
+_COMMANDS = (
+    UsualCommand("test", "cargo test", ["cargo test"]),
+    UsualCommand("lint", "cargo clippy", ["cargo clippy"]),
+    UsualCommand("build", "cargo build", ["cargo build", "cargo check"]),
+)
+
+
 def _project(root: Path, folder: str, files: Sequence[str]) -> DetectedProject:
     place = root / folder
     is_workspace = "workspace" in toml_of(place / "Cargo.toml")
@@ -209,6 +217,5 @@ def _project(root: Path, folder: str, files: Sequence[str]) -> DetectedProject:
         setup.append(StarterStep("crates", ["cargo", "fetch"], "Cargo.lock", ["**/Cargo.toml"]))
     else:
         notes.append("There is no Cargo.lock, and a check must not add source. Run `cargo generate-lockfile` first.")
-    return DetectedProject(
-        f"Rust with {'a Cargo workspace' if is_workspace else 'Cargo'}", folder, [check], setup, notes
-    )
+    title = f"Rust with {'a Cargo workspace' if is_workspace else 'Cargo'}"
+    return DetectedProject(title, folder, [check], setup, notes, commands=_COMMANDS)

@@ -154,6 +154,6 @@ def test_init_is_ready_as_written(claude, test, rules):
     command = yaml.safe_load((claude.root / SETTINGS).read_text())["workers"]["builder"]["command"]
     assert command[: 5 + len(rules)] == ["claude", "-p", "--permission-mode", "acceptEdits", "--allowedTools", *rules]
     assert command[-1] == "--"
-    outcome = claude.check("--approve")
+    outcome = claude.check("--approve", "--phase", "build")
     assert outcome.code == 0, outcome
     assert verdicts(outcome["worker-tests-collect"]) == {"workspace": "READY", "copy": "READY"}

@@ -155,8 +155,8 @@ def test_init_is_ready_as_written(copilot, test):
     copilot.run("init", "--agent", "copilot")
     command = builder(copilot)["command"]
     rules = [rule for flag, rule in pairwise(command) if flag == "--allow-tool"]
-    assert rules == ["write", "shell(.venv/bin/python)", "shell(mkdir)", "shell(rmdir)"]
+    assert rules[:4] == ["write", "shell(.venv/bin/python)", "shell(mkdir)", "shell(rmdir)"]
     assert set(command[1::2]) == {"--allow-tool", "--add-dir", "--deny-tool", "-p"}
-    outcome = copilot.check("--approve")
+    outcome = copilot.check("--approve", "--phase", "build")
     assert outcome.code == 0, outcome
     assert verdicts(outcome["worker-tests-collect"]) == {"workspace": "READY", "copy": "READY"}

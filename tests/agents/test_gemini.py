@@ -221,6 +221,6 @@ def test_init_is_ready_as_written(gemini):
     rule = "run_shell_command(.venv/bin/python -m pytest)"
     assert command[:5] == ["gemini", "--approval-mode", "auto_edit", "--allowed-tools", rule]
     assert command[-1] == "-p"
-    outcome = gemini.check("--approve")
+    outcome = gemini.check("--approve", "--phase", "build")
     assert outcome.code == 0, outcome
     assert verdicts(outcome["worker-tests-collect"]) == {"workspace": "READY", "copy": "READY"}

@@ -57,7 +57,7 @@ PROJECTS = {
 
 
 def init_and_check(project, agent):
-    """Returns the ids of the checks that `init` wrote. Each is the worker's, and READY in both places."""
+    """Returns the ids of the build phase's checks. Each is the worker's, and READY in both places."""
     project.settle_in()
     if agent in ("claude", "gemini", "copilot"):
         getattr(project, f"{agent}_config")()
@@ -66,6 +66,7 @@ def init_and_check(project, agent):
         project.opencode_config(**json.loads(re.search("Put this in opencode.json: (.*)", said)[1]))
     checks = yaml.safe_load((project.root / "qualification/preflight.yaml").read_text())["checks"]
     assert {check["execution"] for check in checks} == {"worker"}
+    checks = [check for check in checks if check["phase"] == "build"]
     outcome = project.check("--phase", "build")
     assert outcome.code == 0, project.run("status").out
     for check in checks:

@@ -94,6 +94,6 @@ def test_nothing_that_an_agent_wrote_runs_outside_its_sandbox(agents, python):
     shutil.rmtree(agents.root / "qualification")
     agents.run("init", "--agent", "codex")
     (agents.root / SETTINGS).write_text((agents.root / SETTINGS).read_text().partition("setup:")[0])
-    outcome = agents.check()
+    outcome = agents.check("--phase", "build")
     assert outcome.code == 0, outcome
     assert not mark.exists()

@@ -42,7 +42,8 @@ def test_with_codex_installed_the_worker_collects_and_writes(agents):
     agents.env["LOCAL_API_KEY"] = "made-up-key-0123"
     outcome = agents.check()
     assert outcome.code == 0, outcome
-    assert outcome.statuses == dict.fromkeys(["worker-tests-collect", "can-write"], "READY")
+    names = ["worker-tests-collect", "finds-programs", "can-write", "tester-tests-collect", "tester-finds-programs"]
+    assert outcome.statuses == dict.fromkeys(names, "READY")
     assert {(worker["sandbox"], worker["probe"]) for worker in outcome.report["workers"]} == {
         ("workspace-write", "rehearsal")
     }

@@ -194,7 +194,7 @@ def test_a_sandbox_that_denies_uvs_cache_gets_advice_that_works(agents, wheels):
     settings = agents.root / SETTINGS
     line = re.search("`(env: .*)`", advice(entry))[1]
     settings.write_text(re.sub(r"(?m)^( +)phase: build$", rf"\g<0>\n\1{line}", settings.read_text()))
-    outcome = agents.check("--approve")
+    outcome = agents.check("--approve", "--phase", "build")
     assert outcome.code == 0, outcome
 
 

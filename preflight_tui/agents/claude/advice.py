@@ -126,7 +126,8 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
     was_refused = bool(failure.argv) and failure.is_of(Kind.COMMAND_REFUSED, Kind.LEFT_TO_MODEL)
     if was_refused:
         lines = patterns(failure, lambda job: judged_parts(command_line(job, failure.project.root)))
-        yield allow_grant(failure, lines, _allowing([rule_for(line) for line in lines]))
+        rules = [rule_for(line) for line in lines]
+        yield allow_grant(failure, rules, _allowing(rules))
     needs_to_write = was_refused or (worker.rehearsed and worker.rehearsed.edits)
     if needs_to_write and worker.last("--permission-mode") not in _MODES_THAT_EDIT:
         yield Grant(

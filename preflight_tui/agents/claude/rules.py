@@ -5,30 +5,33 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from preflight_tui.agents.base import Job
+from preflight_tui.agents.base import Job, Spellings
 from preflight_tui.agents.grants import command_line, leading_words
 from preflight_tui.common.bundle import RUNTIME
 from preflight_tui.common.shell import commands_in, has_pipeline
 
 
-def role_command(root: Path, jobs: Sequence[Job], may_edit: bool) -> list[str]:
+def role_command(root: Path, jobs: Sequence[Job], usual: Spellings, may_edit: bool) -> list[str]:
     mode = ["--permission-mode", "acceptEdits"] if may_edit else []
-    rules = list(dict.fromkeys(rule for job in jobs for rule in _rules_for_kind(job, root)))
-    return ["claude", "-p", *mode, *_flags_that_allow(rules), "--"]
+    rules = [rule for job in jobs for rule in _rules_for_kind(job, root)]
+    rules += [rule_for(f"{commands_in(start)[-1]} *") for start in usual.starts]  # a `cd` in the project needs none
+    rules += map(rule_for, usual.alone)
+    return ["claude", "-p", *mode, *_flags_that_allow(list(dict.fromkeys(rules))), "--"]
 
 
 def judged_parts(line: str) -> list[str]:
-    """What needs a rule. One for the whole line will do, unless the line has a pipeline."""
-    return commands_in(line) if has_pipeline(line) else [line]
+    """What needs a rule. One for the whole line will do, unless it has a pipeline or its rule would have a `*`."""
+    return commands_in(line) if has_pipeline(line) or str(RUNTIME) in line else [line]
 
 
 def exact_rule(line: str) -> str:
     """The paths that differ between two attempts or two machines are left open, and so is a `*` in the line."""
-    return rule_for(re.sub(r"/[.]preflight/(?!cache/)[^ ]*", "*", line.replace(str(RUNTIME), "/*")))
+    return rule_for(re.sub(r"/[.]preflight/(?!cache/)[^ ]*", "*", line))
 
 
 def rule_for(pattern: str) -> str:
-    escaped = pattern.replace("\\", "\\\\")
+    """The bundled helpers' folder is left open, so that the rule fits any installation."""
+    escaped = pattern.replace(str(RUNTIME), "/*").replace("\\", "\\\\")
     return f"Bash({escaped})"
 
 

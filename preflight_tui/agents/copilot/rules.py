@@ -1,6 +1,6 @@
 """The flags that let Copilot CLI run a command.
 
-A rule names a program, and for some programs a subcommand too. It can say nothing about the other arguments.
+An allow rule names a program, and for some programs a subcommand too. Only a deny rule can name further arguments.
 """
 
 import os
@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import dropwhile
 from pathlib import Path
 
-from preflight_tui.agents.base import Job
+from preflight_tui.agents.base import Job, Spellings
 from preflight_tui.agents.command_line import Option
 from preflight_tui.agents.grants import command_line
 from preflight_tui.common.bundle import RUNTIME
@@ -25,8 +25,12 @@ WRITE = ("--allow-tool", "write")
 _WITH_SUBCOMMANDS = "bundle cargo composer conda dotnet gh git glab go gradle mvn npm npx pip pnpm poetry swift yarn"
 
 
-def role_command(root: Path, jobs: Sequence[Job], may_edit: bool) -> list[str]:
+def role_command(root: Path, jobs: Sequence[Job], usual: Spellings, may_edit: bool) -> list[str]:
     flags = [*([WRITE] if may_edit else []), *(flag for job in jobs for flag in _flags_for(job, root))]
+    flags += [allowing(_name_of(commands_in(start)[-1])) for start in usual.starts]
+    for line in usual.barred:
+        if allowing(_name_of(line)) in flags or allowing(f"{line.split()[0]}:*") in flags:
+            flags.append(("--deny-tool", f"shell({line})"))
     return ["copilot", *(word for flag in dict.fromkeys(flags) for word in flag), "-p"]
 
 
@@ -54,17 +58,21 @@ def _flags_for(job: Job, root: Path) -> Iterator[Option]:
     """What `init` writes for a job, without asking Copilot CLI."""
     line = command_line(job, root)
     for command in commands_in(line) if job.is_shell_line else [line]:
-        words = (token.text for token in tokens_in(command))
-        program, subcommand, *_ = [*dropwhile(lambda word: re.match(r"\w+=", word), words), "", ""]
-        name = program
-        if program in _WITH_SUBCOMMANDS.split():
-            name += f" {subcommand}" if subcommand[:1].isalpha() else ":*"
-        if name:
+        if name := _name_of(command):
             yield allowing(name)
     if "/" in job.argv[0] and not (real := _real_program(job.folder / job.argv[0], root)).is_relative_to(root):
         yield from reading(real.parent)
     if uses_helpers(job.argv):
         yield from reading(RUNTIME)
+
+
+def _name_of(command: str) -> str:
+    """As much of the command as an allow rule can name."""
+    words = (token.text for token in tokens_in(command))
+    program, subcommand, *_ = [*dropwhile(lambda word: re.match(r"\w+=", word), words), "", ""]
+    if program not in _WITH_SUBCOMMANDS.split():
+        return program
+    return f"{program} {subcommand}" if subcommand[:1].isalpha() else f"{program}:*"
 
 
 def uses_helpers(argv: Sequence[str]) -> bool:

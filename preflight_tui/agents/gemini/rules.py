@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from preflight_tui.agents.base import Job
+from preflight_tui.agents.base import Job, Spellings
 from preflight_tui.agents.grants import command_line, leading_words
 from preflight_tui.common.shell import commands_in, expandable, tokens_in
 
@@ -17,10 +17,10 @@ SHELL_TOOL = "run_shell_command"
 _WRAPPED = r"(?:[^\s'\"]*/)?(?:sh|bash|zsh)\s+-c\s+(?:'([^']*)'|\"([^\"\\]*)\"|([^'\"].*))"
 
 
-def role_command(root: Path, jobs: Sequence[Job], may_edit: bool) -> list[str]:
-    """Its rules allow each job's program and subcommand with any flags."""
+def role_command(root: Path, jobs: Sequence[Job], usual: Spellings, may_edit: bool) -> list[str]:
+    """Its rules allow each job's program and subcommand with any flags. None can allow a command only alone."""
     mode = ["--approval-mode", "auto_edit"] if may_edit else []
-    lines = (leading_words(job, root) or command_line(job, root) for job in jobs)
+    lines = [*(leading_words(job, root) or command_line(job, root) for job in jobs), *usual.starts]
     rules = dict.fromkeys(rule for line in lines for rule in flag_rules(line))
     return ["gemini", *mode, *(word for rule in rules for word in ("--allowed-tools", rule)), "-p"]
 

@@ -11,13 +11,15 @@ from preflight_tui.toolchains.base import (
     Call,
     DetectedProject,
     Layout,
+    Purpose,
+    Recipe,
     Toolchain,
 )
 from preflight_tui.toolchains.node.copying import copy_variables, separate
-from preflight_tui.toolchains.node.detecting import detect
+from preflight_tui.toolchains.node.detecting import TOOL_PATTERNS, detect
 from preflight_tui.toolchains.node.hints import ERROR_PATTERNS, RULES, caches
 from preflight_tui.toolchains.node.installed import PNP_FILES, PNP_LOADER, read_archives, read_modules
-from preflight_tui.toolchains.node.project import neighbours
+from preflight_tui.toolchains.node.project import neighbours, scripts_in
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.identity import Identities
@@ -40,6 +42,12 @@ class Node(Toolchain):
 
     def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
         return detect(self.project.root, files)
+
+    def recipes(self, files: Sequence[str]) -> Iterable[Recipe]:
+        return scripts_in(self.project.root, files)
+
+    def tool_patterns(self) -> Mapping[Purpose, str]:
+        return TOOL_PATTERNS
 
     def probe_variables(self, call: Call, folder: Path, copy: Copy | None) -> Variables:
         return copy_variables(call.environment, self.project.repository.top, copy) if copy else Variables()

@@ -10,12 +10,13 @@ from pathlib import Path
 from preflight_tui.common.record import Record
 from preflight_tui.common.shell import commands_in, expandable, tokens_in, words_in
 from preflight_tui.common.text import listed
-from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep
+from preflight_tui.toolchains.base import DetectedProject, Purpose, StarterCheck, StarterStep, UsualCommand
 from preflight_tui.toolchains.node.project import (
     NPM,
     YARN_PLUG_AND_PLAY,
     Package,
     is_member,
+    is_placeholder,
     manager_in,
     packages_in,
     workspace_patterns,
@@ -29,13 +30,19 @@ _RECOVERIES = {
     _RUNS: "Fix the test that the log names.",
     _TYPES: "Fix the type errors that the log names.",
 }
+_LAUNCHER = r"(?:npx|(?:pnpm|yarn)(?: exec)?) "
+TOOL_PATTERNS: dict[Purpose, str] = {
+    "test": rf"{_LAUNCHER}(?:vitest|jest|mocha|playwright test|ava|jasmine|tape?|uvu)|node --test",
+    "lint": rf"{_LAUNCHER}(?:eslint|oxlint|biome (?:check|lint)|prettier --check|tsc|vue-tsc)",
+}
 
 
 def detect(root: Path, files: Sequence[str]) -> Iterator[DetectedProject]:
     for folder in project_folders(files, ["package.json"]):
         project = _NodeProject(root / folder, files_in(folder, files))
         title = f"Node with {project.manager.title}"
-        yield DetectedProject(title, folder, list(project.checks()), project.setup(), list(project.notes()))
+        checks, notes, commands = list(project.checks()), list(project.notes()), list(project.commands())
+        yield DetectedProject(title, folder, checks, project.setup(), notes, caches=project.caches(), commands=commands)
 
 
 class _NodeProject:
@@ -62,6 +69,20 @@ class _NodeProject:
         yield StarterCheck("node-packages", argv, f"Run `{self.manager.install}`.", env=env)
         for (name, command), folders in self._folders.items():
             yield StarterCheck(name, _argv(command, folders), _RECOVERIES[name], _TIMEOUT, env)
+
+    def commands(self) -> Iterator[UsualCommand]:
+        """The test runners themselves, which an agent starts for a single file. The scripts are found elsewhere."""
+        launcher = "npx" if self.manager is NPM else self.manager.name
+        for runner in dict.fromkeys(call.runner for package in self._packages for call in _calls_in_scripts(package)):
+            if not runner.package:
+                yield UsualCommand("test", "node --test", ["node --test"], is_needed=False)
+            elif runner.package in self._top.dependencies:
+                line = f"{launcher} {runner.command.partition(' -')[0]}"
+                yield UsualCommand("test", line, [line], is_needed=False)
+
+    def caches(self) -> list[str]:
+        """Before release 15, nyc writes a wrapper for Node to the home folder."""
+        return ["SPAWN_WRAP_SHIM_ROOT"] if any("nyc" in package.dependencies for package in self._packages) else []
 
     def setup(self) -> list[StarterStep]:
         if not (self._needs_installing and self._install):
@@ -204,8 +225,7 @@ def _has_tests(package: Package) -> bool:
 
 
 def _has_test_script(package: Package) -> bool:
-    """The one that `npm init` writes only says that there is none."""
-    return "test" in package.scripts and "no test specified" not in package.scripts["test"]
+    return "test" in package.scripts and not is_placeholder(package.scripts["test"])
 
 
 def _calls_in_scripts(package: Package) -> list[_RunnerCall]:

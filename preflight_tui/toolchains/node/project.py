@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from preflight_tui.common.record import Record
+from preflight_tui.toolchains.base import Recipe
 from preflight_tui.toolchains.project_files import files_in, reached_from, text_of, texts_in
 from preflight_tui.workspace.source import Source
 
@@ -172,6 +173,36 @@ def _yarn_in(folder: Path, version: str) -> Manager:
         return _YARN_1
     has_folders = re.search(r"""(?m)^nodeLinker: *["']?(?:node-modules|pnpm)""", text_of(folder / ".yarnrc.yml"))
     return _YARN if has_folders else YARN_PLUG_AND_PLAY
+
+
+# The scripts
+
+
+_SCRIPT_CALLERS = "npm pnpm yarn bun node run-s run-p npm-run-all npm-run-all2 concurrently turbo nx lerna"
+
+
+def scripts_in(root: Path, files: Sequence[str]) -> Iterator[Recipe]:
+    """A package of a workspace has the manager of the nearest folder above it that has one."""
+    for folder in sorted(posixpath.dirname(path) for path in files if posixpath.basename(path) == "package.json"):
+        managers = (manager_in(root / each) for each in (Path(folder), *Path(folder).parents))
+        manager = next(filter(None, managers), NPM)
+        package = Package(folder, fields_in(root / folder), ())
+        for name, body in package.scripts.items():
+            spellings = [] if is_placeholder(body) else _spellings(manager, name)
+            around = [each for each in (f"pre{name}", f"post{name}") if each in package.fields["scripts"]]
+            yield Recipe(folder, name, manager.name, spellings, body, around, other_callers=_SCRIPT_CALLERS.split())
+
+
+def is_placeholder(script: str) -> bool:
+    """The test script that `npm init` writes only says that there is none."""
+    return "no test specified" in script
+
+
+def _spellings(manager: Manager, script: str) -> list[str]:
+    """pnpm and Yarn need no `run`, unless they have a command of that name."""
+    short, long = f"{manager.name} {script}", f"{manager.name} run {script}"
+    has_short = script == "test" or (manager is not NPM and script != "check")
+    return [short, long] if has_short else [long]
 
 
 # Packages that are named by their paths

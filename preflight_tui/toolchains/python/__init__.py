@@ -15,6 +15,7 @@ from preflight_tui.toolchains.base import (
     Call,
     DetectedProject,
     Layout,
+    Purpose,
     Toolchain,
 )
 from preflight_tui.toolchains.python.borrowing import borrowing_blockers
@@ -36,6 +37,7 @@ from preflight_tui.toolchains.python.project import (
     neighbours,
     python_folders,
 )
+from preflight_tui.toolchains.python.usual import TOOL_PATTERNS
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables
 from preflight_tui.workspace.identity import Identities
@@ -75,6 +77,9 @@ class Python(Toolchain):
 
     def detect(self, files: Sequence[str]) -> Iterable[DetectedProject]:
         return detect(self.project.root, files, self.environment)
+
+    def tool_patterns(self) -> Mapping[Purpose, str]:
+        return TOOL_PATTERNS
 
     def placeholders(self, copy: Copy | None) -> Mapping[str, str]:
         return {"python": self._in_copy.program(self._python) if copy else self._python}

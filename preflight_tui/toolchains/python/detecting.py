@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from preflight_tui.common.nested import dig
-from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep
+from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep, UsualCommand
 from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, text_of, toml_of
 from preflight_tui.toolchains.python.project import (
     MARKERS,
@@ -18,6 +18,7 @@ from preflight_tui.toolchains.python.project import (
     Poetry,
     manager_of,
 )
+from preflight_tui.toolchains.python.usual import Starts
 
 _TEST_FILE = r"(?:^|/)(test_[^/]*|[^/]*_test|tests?)\.py$"
 _PACKAGE = r"(?:src/)?(?!(?:tests?|docs?|examples?|scripts|src)/)([A-Za-z_]\w*)/__init__\.py"
@@ -51,6 +52,9 @@ def _project(
     python, pytest = _commands(manager, folder, is_top=not name)
     recovery = f"Fix the error in the output, or {_INSTALL[manager]}."
     checks: list[StarterCheck] = []
+    venv = _venv_name(folder)
+    starts = Starts(manager, venv if install_step(folder) or (folder / venv / "pyvenv.cfg").is_file() else "")
+    commands: list[UsualCommand] = []
     untested: list[str] = []
     # One pytest run can't collect two packages whose test modules have the same names.
     for part in ("", *members):
@@ -62,9 +66,11 @@ def _project(
         if _uses_pytest(folder / part, own, tests):
             where = [part] if part else [f"--ignore={other}" for other in (*members, *others)]
             argv = [*pytest, "--collect-only", "-q", "-p", "no:cacheprovider", *where]
+            commands.append(starts.pytest())
         else:
-            paths = [posixpath.join(part, path) for path in tests]
-            argv = [*python, _COLLECTOR, *_discovery(folder, paths)]
+            discovery = _discovery(folder, [posixpath.join(part, path) for path in tests])
+            argv = [*python, _COLLECTOR, *discovery]
+            commands.append(starts.unittest(discovery))
         suffix = "-" + re.sub(r"[^A-Za-z0-9]+", "-", part) if checks else ""
         checks.append(StarterCheck(f"tests-collect{suffix}", argv, recovery))
     notes = [] if checks else ["No Python tests were found, so no check collects any."]
@@ -85,7 +91,11 @@ def _project(
     notes += _warnings(manager, folder, files)
     placeholders = {"python": str(root / _venv_name(root) / "bin/python")} if step and not name else {}
     caches = ["UV_CACHE_DIR"] if manager == "uv" else []
-    return DetectedProject(_TITLES[manager], name, checks, [step] if step else [], notes, placeholders, caches)
+    if commands and starts.venv and manager == "pip":
+        notes.append(f"Nothing activates {venv} for the agent, so name `{commands[0].line}` in its instructions.")
+    commands += starts.linters(folder)
+    setup = [step] if step else []
+    return DetectedProject(_TITLES[manager], name, checks, setup, notes, placeholders, caches, commands=commands)
 
 
 def _commands(manager: Manager, folder: Path, *, is_top: bool) -> tuple[list[str], list[str]]:
