@@ -157,3 +157,12 @@ def test_init_is_ready_as_written(claude, test, rules):
     outcome = claude.check("--approve", "--phase", "build")
     assert outcome.code == 0, outcome
     assert verdicts(outcome["worker-tests-collect"]) == {"workspace": "READY", "copy": "READY"}
+
+
+def test_a_rule_from_fix_fits_any_installation(claude):
+    claude.manifest(in_worker("helper", "python3 {runtime}/autocode_preflight_unittest.py --help && python3 -c pass"))
+    assert check_with(claude, "claude -p").code == 1
+    assert "wildcard" in claude.run("fix", "--yes").out
+    settings = (claude.root / SETTINGS).read_text()
+    assert "Bash(python3 /*/autocode_preflight_unittest.py --help)" in settings
+    assert claude.check().code == 0

@@ -66,8 +66,8 @@ AGENT = Agent(
     starter_command=("copilot", "-p"),
     role_command=role_command,
     starter_note=(
-        "Copilot CLI's rules allow a program or its subcommand with any arguments, so one for `make` or `npm run` "
-        "fits every target or script. Those that seem to publish are denied, but only in their usual spelling. "
-        "Any `--add-dir` in the settings names a folder of this machine."
+        "Copilot CLI's rules allow a program or its subcommand with any arguments, so one for `make`, `sh` or "
+        "`npm run` fits every target or script. Those that seem to publish are denied, but only in their usual "
+        "spelling. Any `--add-dir` in the settings names a folder of this machine."
     ),
 )

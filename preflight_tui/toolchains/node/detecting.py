@@ -42,7 +42,7 @@ def detect(root: Path, files: Sequence[str]) -> Iterator[DetectedProject]:
         project = _NodeProject(root / folder, files_in(folder, files))
         title = f"Node with {project.manager.title}"
         checks, notes, commands = list(project.checks()), list(project.notes()), list(project.commands())
-        yield DetectedProject(title, folder, checks, project.setup(), notes, caches=project.caches(), commands=commands)
+        yield DetectedProject(title, folder, checks, project.setup(), notes, commands=commands)
 
 
 class _NodeProject:
@@ -79,10 +79,6 @@ class _NodeProject:
             elif runner.package in self._top.dependencies:
                 line = f"{launcher} {runner.command.partition(' -')[0]}"
                 yield UsualCommand("test", line, [line], is_needed=False)
-
-    def caches(self) -> list[str]:
-        """Before release 15, nyc writes a wrapper for Node to the home folder."""
-        return ["SPAWN_WRAP_SHIM_ROOT"] if any("nyc" in package.dependencies for package in self._packages) else []
 
     def setup(self) -> list[StarterStep]:
         if not (self._needs_installing and self._install):
