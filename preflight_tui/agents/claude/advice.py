@@ -8,7 +8,7 @@ from typing import Any
 from preflight_tui.advice.failure import DENIED_SOCKET, Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.advice.hints import HintRule, sandboxed_write
-from preflight_tui.agents.claude.rules import exact_rule, fits_in_flag, judged_parts, rule_for
+from preflight_tui.agents.claude.rules import exact_rule, fits_in_flag, judged_parts, literal_rule, rule_for
 from preflight_tui.agents.grants import (
     adding,
     allow_grant,
@@ -140,10 +140,11 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
     was_refused = bool(failure.argv) and failure.is_of(Kind.COMMAND_REFUSED, Kind.LEFT_TO_MODEL)
     if was_refused:
         lines = patterns(failure, lambda job: judged_parts(command_line(job, failure.project.root)))
+        rules = list(map(rule_for, lines))
         if failure.is_of(Kind.LEFT_TO_MODEL):  # Auto mode passes over a rule with a wildcard in a script's path.
             typed = (command_line(job, failure.project.root) for job in jobs_of(failure))
-            lines = list(dict.fromkeys(part for line in typed for part in judged_parts(line)))
-        yield allow_grant(failure, lines, _allowing([rule_for(line) for line in lines]))
+            rules = list(dict.fromkeys(literal_rule(part) for line in typed for part in judged_parts(line)))
+        yield allow_grant(failure, rules, _allowing(rules))
     needs_to_write = was_refused or (worker.rehearsed and worker.rehearsed.edits)
     if needs_to_write and worker.last("--permission-mode") not in _MODES_THAT_EDIT:
         yield Grant(

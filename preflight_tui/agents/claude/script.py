@@ -23,7 +23,7 @@ from preflight_tui.agents.claude.redirect import (
     agent_of,
     unskippable_hooks,
 )
-from preflight_tui.agents.claude.rules import rule_for
+from preflight_tui.agents.claude.rules import literal_rule
 from preflight_tui.agents.grants import command_line
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.hooks import Hook
@@ -150,7 +150,7 @@ class ClaudeScript(Script):
         except BlockedError as error:
             if error.blocker.kind is not Kind.LEFT_TO_MODEL:
                 raise
-            rule = how_to_allow(line, rule_for)  # auto mode passes over many rules that have a wildcard
+            rule = how_to_allow(line, literal_rule)  # auto mode passes over many rules that have a wildcard
             advice = f"{rule} The modes `auto` and `plan` ask a model about all else. {_NO_MODEL_HOOKS}"
             raise BlockedError.of(error.blocker.but(recovery=advice)) from None
 
