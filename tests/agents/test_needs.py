@@ -130,6 +130,22 @@ def test_a_rule_in_a_spelling_that_the_agent_ignores_proves_nothing(shop, agent,
     assert shop.run("fix", "stores", "--yes", "--json")["stores"]["status"] == "READY"
 
 
+def test_an_approval_in_a_project_that_codex_does_not_trust_proves_nothing(shop):
+    settle(shop, "codex")
+    program, *arguments = server(shop, "works")
+    shop.codex_config(f"mcp_servers.shop = {{ command = {json.dumps(program)}, args = {json.dumps(arguments)} }}\n")
+    shop.write(".codex/config.toml", 'mcp_servers.shop.default_tools_approval_mode = "approve"\n')
+    outcome = check_with(shop, LAUNCHES["codex"], needs={"tools": ["shop/fail"]})
+    assert outcome.gate("tool:shop/fail")["kind"] == "unprovable"
+
+
+def test_a_resumed_launch_has_its_needs_proven_too(shop):
+    settle(shop, "claude")
+    needs = {"commands": ["git push"], "tools": ["WebFetch"]}
+    outcome = check_with(shop, "claude -p --continue --allowedTools WebFetch 'Bash(git push)' --", needs=needs)
+    assert outcome.code == 0 and len(gate_statuses(outcome)) == 2, outcome
+
+
 def test_an_unknown_name_gets_the_nearest_real_ones(shop):
     settle(shop, "claude")
     declare_servers(shop, "claude", shop=server(shop, "works"))
@@ -147,7 +163,10 @@ def test_a_tool_that_only_a_call_can_prove_points_to_a_tool_check(shop):
     shop.claude_config(hooks=hooks(PreToolUse="echo no >&2; exit 2"))
     declare_servers(shop, "claude", shop=server(shop, "works"))
     shop.manifest(tool_check("looks", "shop/look_up"))
-    outcome = check_with(shop, "claude -p --allowedTools mcp__shop --", needs={"tools": ["shop/look_up"]})
+    write_skill(shop, "claude", "release")
+    needs = {"tools": ["shop/look_up"], "skills": ["release"]}
+    outcome = check_with(shop, "claude -p --allowedTools mcp__shop --", needs=needs)
+    assert outcome.gate("skill:release")["kind"] == "unprovable"
     gate = outcome.gate("tool:shop/look_up")
     assert gate["kind"] == "unprovable" and "a check that has `tool`" in gate["recovery"]
     assert outcome["looks"]["kind"] == "tool-refused" and not tool_calls(shop)
@@ -166,6 +185,7 @@ def test_codex_has_its_tools_found_however_its_model_is_offered_them(shop, model
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_call_that_hangs_ends_at_its_deadline_and_spares_the_other_checks(shop, agent):
     settle(shop, agent)
+    shop.env |= {"CLAUDE_AUTO_BACKGROUND_TASKS": "1", "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "200"}
     declare_servers(shop, agent, shop=server(shop, "works"))
     flag = {"claude": "--allowedTools mcp__shop --", "codex": "-c mcp_servers.shop.default_tools_approval_mode=approve"}
     checks = tool_check("floods", "shop/flood"), tool_check("hangs", "shop/hang", timeout_seconds=2)

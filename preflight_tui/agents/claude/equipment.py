@@ -30,6 +30,7 @@ _HOOK_KEYS = ("event", "commandText", "matcher")
 class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
     name_format = "mcp__{server}__{tool}"
     guard_events = ("PreToolUse",)
+    skill_tool = "Skill"
     hooks_follow_the_shell = True
     instructions_advice = "Keep it short, and look for `--bare`, `--setting-sources` and `claudeMdExcludes`."
     skills_advice = (
@@ -44,7 +45,11 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
         """Left alone, it goes on after two seconds, and adds a slow server's tools later."""
         limit = self.config.variables.get("MCP_TIMEOUT", "")
         seconds = 10 + (int(limit) / 1000 if limit.isdecimal() else 30)
-        variables = {**start.variables, "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": str(round(seconds * 1000))}
+        variables = {
+            **start.variables,
+            "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": str(round(seconds * 1000)),
+            "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0",  # a call that is left running would look like a success
+        }
         arguments = [f"--debug-file={self._log_path}", *start.arguments]
         return start.but(arguments=arguments, variables=variables, server_seconds=seconds)
 

@@ -70,7 +70,7 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
                 recovery = "Name the lines in `needs.commands`, and the folders in `edits`."
                 return self.only_a_call_can_tell(tool, "it depends on the input", recovery)
             return None
-        entry = self.declared[tool.server].entry
+        entry = self._entries[tool.server]
         if self.config.worker.has("--dangerously-bypass-approvals-and-sandbox"):
             return None
         # A tool's own setting goes by the server's spelling. Where Codex has `_`, that may be any sign.
@@ -140,9 +140,9 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
 
     def _server(self, declaration: Declaration) -> Server:
         name = declaration.name
-        if declaration.entry.get("enabled") is False:
+        if self._entries.get(name, declaration.entry).get("enabled") is False:
             return self.turned_off(name, "`enabled = false`")
-        if name not in (dig(self.config.effective, dict, "mcp_servers") or {}):
+        if name not in self._entries:
             return self.skipped(name, "it reads a project's own configuration only once that is trusted", TRUST_FIX)
         with self.session.allowing(PATIENCE_SECONDS + _limit(declaration)):
             (answer,) = self.script.ask(ToolCall("list_mcp_resources", {"server": name}))
@@ -165,6 +165,11 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
         body = self.session.latest_request.body
         groups = [group for holder in (body, *body["input"]) for group in holder.get("tools") or ()]
         return [name for group in groups for name in _names_in(group)]
+
+    @property
+    def _entries(self) -> dict[str, Any]:
+        """The servers as Codex has them, without what a project that it does not trust says."""
+        return dig(self.config.effective, dict, "mcp_servers") or {}
 
     def _namespace(self, server: str) -> str:
         return self.name_of(Tool(server, "")).removesuffix("__")

@@ -30,6 +30,7 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
     name_format = "{server}-{tool}"
     replaced_in_names = (r"[^A-Za-z0-9_-]", "-")
     guard_events = ("preToolUse", "preMcpToolCall")
+    skill_tool = "skill"
     instructions_advice = "Launch without `--no-custom-instructions`, and see what `copilot instruction list` names."
     skills_advice = (
         "Copilot CLI reads skills/NAME/SKILL.md in .github, .agents and .claude, which must begin with its `name` and "
@@ -92,7 +93,7 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
         return self.listed_skills()
 
     def skill_refusal(self, name: str) -> Blocker | None:
-        if "skill" in self.tool_names():
+        if self.skill_tool in self.tool_names():
             return None
         recovery = "See `--available-tools`, `--excluded-tools` and `--agent`."
         return Blocker(Kind.TOOL_REFUSED, "Copilot CLI does not offer its tool for skills", recovery)
@@ -159,6 +160,8 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
             for event in events:
                 for hook in dig(events, list, event) or ():
                     text = dig(hook, str, "bash") or dig(hook, str, "command") or source
+                    if folder := dig(hook, str, "cwd"):
+                        text = f"cd {folder} && {text}"
                     yield Hook(event, text, dig(hook, str, "matcher") or "")
 
     def _events(self, kind: str) -> list[dict[str, Any]]:

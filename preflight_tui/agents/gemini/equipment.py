@@ -30,6 +30,7 @@ class GeminiEquipment(Equipment[GeminiScript, GeminiConfig]):
     name_format = "mcp_{server}_{tool}"
     replaced_in_names = (r"[^A-Za-z0-9_.:-]", "_")
     guard_events = ("BeforeTool",)
+    skill_tool = _SKILL_TOOL
     instructions_advice = "Look at `context.fileName` in its settings, and see that it trusts the folder."
     skills_advice = (
         "Gemini CLI reads skills/NAME/SKILL.md in .gemini and .agents, which must begin with its `name` and "

@@ -24,6 +24,7 @@ _SECONDS_TO_PRINT = 10
 class OpenCodeEquipment(Equipment[OpenCodeScript, OpenCodeConfig]):
     name_format = "{server}_{tool}"
     guard_events = ("plugin",)
+    skill_tool = "skill"
     instructions_advice = "Name it under `instructions` in opencode.json."
     skills_advice = (
         "OpenCode reads skills/NAME/SKILL.md in .opencode, .agents and .claude, which must begin with its `name` and "
@@ -68,7 +69,7 @@ class OpenCodeEquipment(Equipment[OpenCodeScript, OpenCodeConfig]):
         return self.listed_skills()
 
     def skill_refusal(self, name: str) -> Blocker | None:
-        return self._refusal(Tool("", "skill"), name)
+        return self._refusal(Tool("", self.skill_tool), name)
 
     def hooks(self) -> list[Hook]:
         """What a plugin does is not known, so each counts as a guard of every tool."""

@@ -84,6 +84,8 @@ class Equipment(ABC, Generic[AnyScript, AnyConfig]):
     """The characters that it does not allow there, and what it puts for each."""
     guard_events: ClassVar[Sequence[str]]
     """The events at which a hook can refuse a call."""
+    skill_tool: ClassVar[str] = ""
+    """The tool that loads a skill, if it has one."""
     hooks_follow_the_shell: ClassVar[bool] = False
     """Whether its hooks start in the folder that its shell has moved to."""
     instructions_advice: ClassVar[str]

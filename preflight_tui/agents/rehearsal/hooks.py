@@ -78,7 +78,7 @@ def hook_warning(hook: Hook, root: Path, home: Path, *, follows_the_shell: bool)
         script = program if "/" in program else ""
     path = re.sub(r"^\$\{?\w+_PROJECT_DIR\}?", lambda _: str(root), script)
     path = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(home), path)
-    if not re.search(r"/|\.\w+$", path) or re.search(r"[$`*=]|://", path):
+    if not re.search(r"/|\.\w+$", path) or re.search(r"[$`*=@]|://", path):
         return None
     if not os.path.exists(root / path):
         return f"The hook {shown(hook.name)} can't run, since {shown(script)} is missing. Restore or remove it."

@@ -70,7 +70,9 @@ class NeedsJudge:
     def _guard(self, tool: Tool) -> Blocker | None:
         if hooks := [hook.name for hook in self._equipment.guards_of(tool)]:
             why = f"the hook {listed(hooks)} may refuse it"
-            return self._equipment.only_a_call_can_tell(tool, why, "Keep that hook to the tools that it is meant for.")
+            return self._equipment.only_a_call_can_tell(
+                tool, why, "Narrow that hook's matcher, or take this out of `needs`."
+            )
         return None
 
     def _instructions_fault(self, name: str) -> Blocker | None:
@@ -81,9 +83,10 @@ class NeedsJudge:
 
     def _skill_fault(self, name: str) -> Blocker | None:
         equipment = self._equipment
-        if name in (skills := equipment.skills()):
-            return equipment.skill_refusal(name)
-        return _unknown(f"{self._title} tells the model of no skill", name, skills, equipment.skills_advice)
+        if name not in (skills := equipment.skills()):
+            return _unknown(f"{self._title} tells the model of no skill", name, skills, equipment.skills_advice)
+        guard = self._guard(Tool("", equipment.skill_tool)) if equipment.skill_tool else None
+        return equipment.skill_refusal(name) or guard
 
     # What is looked at with no setting
 
