@@ -64,6 +64,8 @@ class Parsed:
     """Why the agent would refuse the prompt as it is given."""
     needs_prompt: bool = True
     """An interactive start needs none."""
+    before_prompt: str = "--"
+    """What a role's command should end in, so that an added argument is taken for the prompt."""
 
     @property
     def has_prompt(self) -> bool:

@@ -80,7 +80,8 @@ def _recognised(parts: Unwrapped) -> str:
 
 
 def _swallowing(parsed: Parsed) -> str:
-    return f"{parsed.open_flag} would take an added argument for its own. End the role's command with `--`."
+    advice = f"End the role's command with `{parsed.before_prompt}`."
+    return f"{parsed.open_flag} would take an added argument for its own. {advice}"
 
 
 def _prompt_fault(parsed: Parsed, added: Sequence[str]) -> str:

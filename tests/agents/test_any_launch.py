@@ -144,6 +144,12 @@ def test_a_question_that_comes_first_blocks(agents, line, words):
     assert f"would stop and ask {words}" in check_with(agents, line).gate("agent")["reason"]
 
 
+@pytest.mark.parametrize(("line", "ending"), [("copilot --allow-tool shell", "`-p`"), ("claude --tools Bash", "`--`")])
+def test_a_final_list_is_a_fault_only_if_it_takes_a_prompt(line, ending):
+    assert not worker(line).rehearsal.prompt_fault
+    assert ending in worker(line, added=["Go"]).rehearsal.prompt_fault
+
+
 def test_claude_code_with_no_terminal_is_not_asked_for_trust(agents):
     log_in(agents, "claude")
     agents.manifest(check("runner", "true"))

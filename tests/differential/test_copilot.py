@@ -162,7 +162,7 @@ ROWS = [
     Row("an unknown effort", "copilot --reasoning-effort most -p", works=False, says="--reasoning-effort"),
     Row("a missing attachment", "copilot --attachment absent.png -p", works=False, says="absent.png"),
     Row("an attachment", "copilot --attachment a.pdf --allow-tool shell -p", files={"a.pdf": "%PDF-1.4\n"}),
-    Row("no -p", "copilot --allow-tool shell", works=False, says="End the role's command with `-p`"),
+    Row("no -p", "copilot --allow-tool shell", works=False, says="For a headless run, add `-p`"),
     Row(
         "--continue, which loses the rules",
         "copilot --continue -p",

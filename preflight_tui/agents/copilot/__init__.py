@@ -51,9 +51,9 @@ def _parse_arguments(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
     parsed = parse(grammar, arguments)
     if parsed.words or "--" in arguments:
         parsed.prompt_fault = "Copilot CLI takes its prompt as the value of `-p`. End the role's command with `-p`."
-    parsed.drop_values(PROMPT_FLAG)
-    parsed.drop_values("--interactive")
-    parsed.open_flag = ""
+    if parsed.drop_values(PROMPT_FLAG) + parsed.drop_values("--interactive"):
+        parsed.open_flag = ""
+    parsed.needs_prompt, parsed.before_prompt = False, "-p"
     return parsed
 
 
