@@ -61,8 +61,9 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
             yield self._server(self.declared.get(name) or Declaration(name, {}, None, False), "\n".join(own))
 
     def tool_names(self) -> list[str]:
-        deferred = re.search(r"The following deferred tools .*\n((?:[\w-]+(?:\n|\Z))*)", self.sent_text)
-        return [*super().tool_names(), *(deferred[1].split() if deferred else ())]
+        """Each deferred tool has a line, on which a few words may follow its name."""
+        listing = self.sent_text.partition("The following deferred tools")[2].partition("\n\n")[0]
+        return [*super().tool_names(), *re.findall(r"\n([\w-]+)", listing)]
 
     def tool_refusal(self, tool: Tool) -> Blocker | None:
         name, mode = self.name_of(tool), self.script.report.mode

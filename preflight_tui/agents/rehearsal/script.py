@@ -15,7 +15,7 @@ from preflight_tui.common.text import excerpt, quoted
 from preflight_tui.process.command import Exit, Sink, discard
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_RUN_IT = "Take `reuse: true` off the check, so that it is run and not only asked for."
+_RUN_IT = "Have it run, and not only asked for: take `reuse: true` off the check, or make the need a check."
 
 
 def first_dialog(title: str, question: str, recovery: str) -> Blocker:
