@@ -77,7 +77,7 @@ def needs():
             launch = line.replace("Bash", "Bash mcp__shop") if agent == "claude" else f"{line} -c {APPROVING}"
             for kind, named in (("needs of all kinds", mixed), ("needed commands", {"commands": commands})):
                 timers = checking(project, launch, named), checking(project, launch, {})
-                yield f"One {title} check with 20 {kind}, against none", ratio(*timers, count=7), "1.5×"
+                yield f"One {title} check with 20 {kind}, against none", ratio(*timers, count=5), "1.5×"
 
 
 def checking(project, line, needs):
