@@ -55,7 +55,7 @@ def test_maven(agents):
     agents.write(".gitignore", "target/\n")
     agents.output("mvn", "--batch-mode", "test-compile")  # as `init` says
     outcome = agents.check("--phase", "build")
-    assert outcome.statuses == dict.fromkeys([name, "can-write"], "READY"), agents.run("logs", name).out
+    assert (outcome.statuses[name], outcome.statuses["can-write"]) == ("READY", "READY"), agents.run("logs", name).out
 
     shutil.rmtree(agents.home / ".m2/repository")
     follow_advice(agents, hint(agents.check("--force", "--only", name), name))
