@@ -145,12 +145,15 @@ class ClaudeScript(Script):
         return [hook.name for hook in self._unskippable if hook.event in AFTER_A_CALL and hook.matches([call.tool])]
 
     def run_line(self, line: str, seconds: float) -> Answer:
+        return self.ask_for_lines([line], seconds)[0]
+
+    def ask_for_lines(self, lines: Sequence[str], seconds: float) -> list[Answer]:
         try:
-            return self.ask(ToolCall("Bash", {"command": line, "timeout": round(seconds * 1000)}))[0]
+            return self.ask(*(ToolCall("Bash", {"command": line, "timeout": round(seconds * 1000)}) for line in lines))
         except BlockedError as error:
             if error.blocker.kind is not Kind.LEFT_TO_MODEL:
                 raise
-            rule = how_to_allow(line, literal_rule)  # auto mode passes over many rules that have a wildcard
+            rule = how_to_allow(lines[0], literal_rule)  # auto mode passes over many rules that have a wildcard
             advice = f"{rule} The modes `auto` and `plan` ask a model about all else. {_NO_MODEL_HOOKS}"
             raise BlockedError.of(error.blocker.but(recovery=advice)) from None
 

@@ -1,6 +1,7 @@
 """Rehearsing `codex exec`, which is also the twin of an interactive start."""
 
 import json
+import math
 import os
 import re
 import shlex
@@ -114,6 +115,12 @@ class CodexScript(Script):
         require_hookable_shell()
         return self._execute(line, seconds)
 
+    def ask_for_lines(self, lines: Sequence[str], seconds: float) -> list[Answer]:
+        """Each is followed to its end. If a slow profile outlasts the session's deadline, Codex is ended."""
+        require_hookable_shell()
+        answers = self.ask(*(ToolCall("exec_command", {"cmd": line, "yield_time_ms": 30_000}) for line in lines))
+        return [self._followed(answer, math.inf) for answer in answers]
+
     def require_left_to_shell(self, line: str) -> None:
         if {"apply_patch", "applypatch"} & set(words_in(line)):
             raise BlockedError(
@@ -216,11 +223,14 @@ class CodexScript(Script):
         return [*before, *kept, "fork", *after, *ours, "--ephemeral", thread, prompt]
 
     def _execute(self, line: str, seconds: float) -> Answer:
-        """The answer has the last call's header, which says how the command ended, and the output of all calls."""
-        call, output = ToolCall("exec_command", {"cmd": line, "yield_time_ms": 1000}), ""
         deadline = time.monotonic() + seconds
+        (answer,) = self.ask(ToolCall("exec_command", {"cmd": line, "yield_time_ms": 1000}))
+        return self._followed(answer, deadline)
+
+    def _followed(self, answer: Answer, deadline: float) -> Answer:
+        """The answer has the last call's header, which says how the command ended, and the output of all calls."""
+        output = ""
         while True:
-            (answer,) = self.ask(call)
             header, separator, more = answer.text.partition(OUTPUT)
             output += more
             running = re.search(r"running with session ID (\d+)", header)
@@ -228,6 +238,7 @@ class CodexScript(Script):
             if not running or time.monotonic() > deadline:
                 return answer.but(text=header + separator + output)
             call = ToolCall("write_stdin", {"session_id": int(running[1]), "chars": "", "yield_time_ms": 30_000})
+            (answer,) = self.ask(call)
 
     def _require_redirect(self, provider: str, start: Start) -> None:
         """Start Codex with our provider selected but not defined, and an empty prompt. It must miss that provider."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from preflight_tui.agents.instructions import SentText
 from preflight_tui.agents.inventory import InstructionFile, Server
 from preflight_tui.agents.rehearsal.equipment import Equipment, Tool
 from preflight_tui.agents.rehearsal.hooks import hook_warning
+from preflight_tui.agents.rehearsal.script import Script
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.text import excerpt, listed, quoted, shown
 from preflight_tui.manifest.manifest import ToolUse
@@ -24,6 +26,7 @@ _OPT_OUT = "If the task does not need it, list the servers that it does need in 
 class NeedsJudge:
     def __init__(self, equipment: Equipment[Any, Any], needs: Needs) -> None:
         self._equipment, self._needs = equipment, needs
+        self._script: Script = equipment.script
         self._title, self._root = equipment.title, equipment.config.root
 
     # What the role names
@@ -32,9 +35,8 @@ class NeedsJudge:
         """Nothing is run or called. The agent may also raise `BlockedError`."""
         match need.kind:
             case "command":
-                self._equipment.script.require_permitted(
-                    Job(["sh", "-c", need.name], self._root, _SECONDS_TO_ASK), sink
-                )
+                if need.name not in self._permitted_together:
+                    self._script.require_permitted(self._job_of(need.name), sink)
                 return None
             case "server":
                 return self._server_fault(need.name)
@@ -45,6 +47,18 @@ class NeedsJudge:
                 return self._instructions_fault(need.name)
             case "skill":
                 return self._skill_fault(need.name)
+
+    @cached_property
+    def _permitted_together(self) -> list[str]:
+        """Where a hook may rewrite a line, each is asked for alone, which shows that. So is any that is refused."""
+        equipment, lines = self._equipment, self._needs.commands
+        if len(lines) > 1 and not any(hook.event in equipment.guard_events for hook in equipment.hooks()):
+            with suppress(BlockedError):
+                return self._script.permitted_among(lines, self._job_of(lines[0]))
+        return []
+
+    def _job_of(self, line: str) -> Job:
+        return Job(["sh", "-c", line], self._root, _SECONDS_TO_ASK)
 
     def _server_fault(self, name: str) -> Blocker | None:
         servers = self._equipment.servers

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from preflight_tui.agents.base import Job
@@ -79,6 +80,13 @@ class Script(ABC):
         line is expected, the shell must give any other to `Relay.taking_other_line`.
         """
 
+    def ask_for_lines(self, lines: Sequence[str], seconds: float) -> list[Answer]:
+        """As `run_line`, for lines that the shell will not run. An agent may take them all in one turn.
+
+        None may still be on its way to the shell afterwards, when nothing would intercept it.
+        """
+        return [self.run_line(line, seconds) for line in lines]
+
     def is_question(self, answer: Answer) -> bool:
         """Whether a refusal stands for a question that nobody was there to answer."""
         return False
@@ -144,6 +152,15 @@ class Script(ABC):
         elif self._ending(line, watch, answer, sink).code != 0:
             raise BlockedError(Kind.SHELL_FAILED, f"{self._title}'s shell failed before the command began", _RUN_IT)
 
+    def permitted_among(self, lines: Sequence[str], job: Job) -> list[str]:
+        """A quicker way to ask for many lines, none of which runs. `require_permitted` tells why one is left out."""
+        for line in lines:
+            self.require_left_to_shell(line)
+        self._require_interception(job)
+        with self._expecting(token(), job, discard, is_run=False) as watch:
+            answers = self.ask_for_lines(lines, job.timeout + PATIENCE_SECONDS / 2)
+        return [line for line, answer in zip(lines, answers, strict=True) if watch.other_line(answer.text) is not None]
+
     def try_edit(self, folder: Path) -> Blocker | None:
         """Have the agent's editing tool create a file in the folder, and remove it again."""
         path, content = folder / f"preflight-{token()}.txt", "Preflight tried whether the agent can edit here.\n"
@@ -169,13 +186,19 @@ class Script(ABC):
         self._has_intercepted = True
 
     def _send(self, line: str, expected: str, job: Job, sink: Sink, *, is_run: bool) -> tuple[Watch, Answer]:
+        seconds = job.timeout + PATIENCE_SECONDS / 2
+        with self._expecting(expected, job, sink, is_run=is_run) as watch:
+            answer = self.run_line(line, seconds) if is_run else self.ask_for_lines([line], seconds)[0]
+        return watch, answer.but(text=watch.whole(answer.text))
+
+    @contextmanager
+    def _expecting(self, line: str, job: Job, sink: Sink, *, is_run: bool) -> Iterator[Watch]:
         with (
             self.session.allowing(job.timeout + PATIENCE_SECONDS),
-            self.session.relay.watching(expected, job, self.session.restore, sink, is_run=is_run) as watch,
+            self.session.relay.watching(line, job, self.session.restore, sink, is_run=is_run) as watch,
         ):
-            self.expect(expected)
-            answer = self.run_line(line, job.timeout + PATIENCE_SECONDS / 2)
-        return watch, answer.but(text=watch.whole(answer.text))
+            self.expect(line)
+            yield watch
 
     def _ending(self, line: str, watch: Watch, answer: Answer, sink: Sink) -> Exit:
         if watch.began_elsewhere(answer.text):
