@@ -71,7 +71,9 @@ class Drafts:
 
     def _add_test_run(self, command: UsualCommand) -> None:
         """With no toolchain, only running the tests can show that the agent has all that they need."""
-        recovery = "Fix the test that the log names, or install what it lacks."
+        recovery = (
+            "Install what the test in the log lacks. If it is the agent's task to make it pass, remove this check."
+        )
         check = StarterCheck("tests-pass", command.line.split(), recovery, BUILD_SECONDS, is_exclusive=True)
         self._add_check(check, command.folder)
         self.notes.append(
@@ -81,7 +83,8 @@ class Drafts:
     def _add_search_for_programs(self, commands: Sequence[UsualCommand]) -> None:
         """A need is never run, so it can't show that the agent's shell lacks a program which no check starts."""
         lines = (" ".join(check["argv"]).removeprefix("sh -c ") for check in self.checks)
-        started = {command.split()[0] for line in lines for command in commands_in(line)}
+        commands_run = (re.sub(r"^(?:\w+=\S* )+", "", command) for line in lines for command in commands_in(line))
+        started = {command.split()[0] for command in commands_run}
         programs = dict.fromkeys(command.line.split()[0] for command in commands)
         if unproven := [program for program in programs if program not in started and "/" not in program]:
             recovery = (

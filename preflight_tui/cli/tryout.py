@@ -1,5 +1,6 @@
 """`preflight try`."""
 
+import shutil
 from argparse import Namespace
 
 from preflight_tui.attempt.tryout import TryRequest, trying
@@ -17,7 +18,7 @@ def try_command(options: Namespace) -> int:
         if options.json:
             emit(as_json(tryout_report(view)))
         else:
-            say(*tryout_lines(view))
+            say(*tryout_lines(view, shutil.get_terminal_size((120, 24)).columns))
         return signals.or_else(exit_code(view))
 
 

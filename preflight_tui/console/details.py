@@ -16,7 +16,7 @@ from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import COMMAND
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.reporting.diff import diff_lines
-from preflight_tui.reporting.inventory import inventory_lines
+from preflight_tui.reporting.inventory import LABEL_WIDTH, inventory_lines
 from preflight_tui.reporting.launches import clock_time, head_move
 from preflight_tui.reporting.wording import SYMBOLS, age, helper_notice
 from preflight_tui.state.launches import Launch
@@ -24,7 +24,6 @@ from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView
 
 _MOST_FILES = 200
-_LABEL_WIDTH = 13
 
 
 def details(item: Item, view: RunView, width: int) -> Content:
@@ -135,8 +134,8 @@ def inventory_list(inventory: Inventory, width: int) -> Content:
     for line in inventory_lines(inventory):
         mark = text(f"{SYMBOLS[line.status]} ", f"bold {colour(line.status)}") if line.status else ""
         body = Content.assemble(mark, text(line.text), text(f"  {line.aside}" if line.aside else "", MUTED))
-        for number, part in enumerate(body.wrap(max(width - _LABEL_WIDTH, 10))):
-            rows.append(text(("" if number else line.label).ljust(_LABEL_WIDTH), "bold") + part)
+        for number, part in enumerate(body.wrap(max(width - LABEL_WIDTH, 10))):
+            rows.append(text(("" if number else line.label).ljust(LABEL_WIDTH), "bold") + part)
     return Content("\n").join(rows)
 
 

@@ -8,6 +8,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import counted, listed, shown
 
+LABEL_WIDTH = 13
 _MOST_NAMES = 40
 
 

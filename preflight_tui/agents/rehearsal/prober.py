@@ -169,11 +169,12 @@ class Rehearsal(WorkerProber):
 
     def _inventory(self, release: str, *, has_credential: bool) -> Inventory:
         equipment, environment = self._equipment, self._script.session.environment
+        mode = self.facts.sandbox or ""
         keys = [name for name in self._agent.credentials(self._config).keys if environment.get(name)]
         return Inventory(
             release=release,
             model=equipment.model(),
-            sandbox=self.facts.sandbox or "none",
+            sandbox=mode if self.facts.has_os_sandbox else f"none{mode and f' (mode: {mode})'}",
             credential=(", ".join(keys) or "a saved login, or its own configuration") if has_credential else "none",
             instructions=tuple(self._judge.instructions),
             skills=tuple(equipment.skills()),
