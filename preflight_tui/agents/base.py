@@ -210,6 +210,10 @@ class WorkerProber(Prober):
         """As `AgentConfig.setting_behind`. Only a rehearsal sees the variables of the agent's shell."""
         return None
 
+    def files_behind(self, need: Need) -> list[Path]:
+        """What binds a need beyond what binds the agent gate."""
+        return []
+
     def launch_traits(self) -> dict[str, str]:
         """What binds the agent gate beyond the worker's other bindings. Only a rehearsed worker has that gate."""
         return {}
@@ -246,6 +250,8 @@ class Agent(Record, Generic[Config], kw_only=True):
     """The names of the files and folders that hold its configuration. `fix` never opens one."""
     instruction_names: Sequence[Sequence[str]] = ()
     """The instruction files that it looks for in a folder. It loads the first group of which any file is there."""
+    has_imports: bool = False
+    """Whether `@path` in one of those brings in that file."""
 
     # Its command line
     grammar: Grammar

@@ -11,16 +11,18 @@ from preflight_tui.agents.base import Agent, AgentConfig, load_agent
 from preflight_tui.agents.inventory import InstructionFile
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.text import listed, quoted, shown
-from preflight_tui.manifest.settings import AGENTS
+from preflight_tui.manifest.settings import AGENTS, Need
 from preflight_tui.workspace.project import Project
 
 FRONT_MATTER = r"\A---[ \t]*\n.*?\n---[ \t]*(?:\n|\Z)"
 _COMMENT = r"<!--.*?-->"
-_IMPORT = r"(?<!\S)@[\w~./]\S*"
-_CODE = r"```.*?```|`[^`\n]*`"
+_IMPORT = r"(?<![^\s*_])@[\w~./]\S*"
+_IMPORT_ALONE = r"(?m)^ {0,3}(?:[-*] +)?(@[\w~./]\S*)[ \t]*$"
+_CODE = r"```.*?```|~~~.*?~~~|`[^`\n]*`|^(?:    |\t)[ \t]*(?![-*+] |\d+\. )\S[^\n]*"
+_INVISIBLE = "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]"
 _MAY_BE_REWRITTEN = re.compile(f"{FRONT_MATTER}|{_COMMENT}|{_IMPORT}|\ufffd", re.DOTALL)
 """Some agents leave these out, or put other text in their place."""
-_DOCUMENT_SUFFIXES = (".md", ".mdx", ".txt", ".rst")
+_DOCUMENT_SUFFIXES = (".md", ".mdx", ".txt", ".rst", ".json", ".yaml", ".yml", ".toml")
 """Without one of these, a word such as `@types/node` that names no file is not taken for an import."""
 _LEAST_EVIDENCE = 200
 """If fewer of a file's first characters are in the request, they may be there by chance."""
@@ -30,6 +32,36 @@ def usual_instruction_files(project: Project) -> list[Path]:
     """Where any agent looks for instructions in the project and above it, whether or not a file is there."""
     names = dict.fromkeys(name for agent in AGENTS for name in _names_read_by(load_agent(agent)))
     return [folder / name for folder in project.lineage for name in names]
+
+
+def imports_of(first: Path, agent: Agent[Any], home: Path) -> Iterator[tuple[Path, str, Path]]:
+    """Each import, also of an imported file: who names it, by which word, and where that leads.
+
+    For an agent that has no imports, such a word is only a mention, unless it has a line to itself.
+    """
+    files = [first]
+    for path in files:  # the list grows as it is read
+        prose = re.sub(f"{_CODE}|{_COMMENT}", " ", text_of(path), flags=re.DOTALL | re.MULTILINE)
+        for word in re.findall(_IMPORT if agent.has_imports else _IMPORT_ALONE, prose):
+            name = word[1:].partition("#")[0].rstrip(".,;:!?)*_")
+            start = home if name.startswith("~/") else Path(os.path.realpath(path)).parent
+            target = Path(os.path.normpath(start / name.removeprefix("~/")))
+            is_text = os.path.isfile(target) and "\0" not in text_of(target)
+            if target not in files and (is_text or name.endswith(_DOCUMENT_SUFFIXES)):
+                yield path, f"@{name}", target
+                files.append(target)
+
+
+def files_behind(need: Need, config: AgentConfig) -> list[Path]:
+    """The files and folders whose change could end an instruction file's or a skill's proof."""
+    agent, project, home = load_agent(config.worker.provider), config.project, config.user_home
+    if need.kind == "instructions":
+        path = project.root / need.name
+        return [path, *(target for _, _, target in imports_of(path, agent, home))]
+    if need.kind == "skill":
+        folders = {".agents", *(name for each in AGENTS for name in load_agent(each).own_names)}
+        return [top / folder / "skills" / need.name for top in (*project.lineage, home) for folder in sorted(folders)]
+    return []
 
 
 class SentText:
@@ -50,7 +82,7 @@ class SentText:
         present = [path for path in (*usual_instruction_files(project), *personal) if os.path.lexists(path)]
         own = {*configured, *personal, *(folder / name for folder in project.lineage for name in names)}
         faults = {path: self.fault(path) for path in (*present, *configured)}
-        reached = [path for path, fault in faults.items() if not fault and _passages(_text_of(path))]
+        reached = [path for path, fault in faults.items() if not fault and _passages(text_of(path))]
         meant = [path for path, fault in faults.items() if fault and path in own]
         if not meant and not set(reached).difference(personal):
             meant = [path for path, fault in faults.items() if fault]
@@ -60,16 +92,16 @@ class SentText:
         name, title = self._config.name_of(path), self._agent.title
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return self._blocker(path, f"{name} is missing, or can't be read", "Restore it, or correct its name.")
-        text = _text_of(path)
+        text = text_of(path)
         if "\0" in text:
             return self._blocker(path, f"{name} is not UTF-8, so the model can't read it", "Save it as UTF-8.")
         if not self._has_whole(text):
             return self._loss(path, text)
-        for importer, word, target in self._imports(path):
+        for importer, word, target in imports_of(path, self._agent, self._config.user_home):
             place = f"{self._config.name_of(importer)} imports {shown(word)}"
             if not os.path.isfile(target):
                 return self._blocker(path, f"{place}, which does not exist", "Correct that import, or remove it.")
-            if not self._has_whole(_text_of(target)):
+            if not self._has_whole(text_of(target)):
                 recovery = "Put its text in the file itself, or remove the `@` to make it a plain mention."
                 return self._blocker(path, f"{place}, which {title} does not give the model", recovery)
         return None
@@ -101,19 +133,6 @@ class SentText:
             return self._blocker(path, f"{title} does not load {name}", recovery)
         return self._blocker(path, f"{title} does not load {name}", self._advice)
 
-    def _imports(self, first: Path) -> Iterator[tuple[Path, str, Path]]:
-        """Each import, also of an imported file: who names it, by which word, and where that leads."""
-        files = [first]
-        for path in files:  # the list grows as it is read
-            prose = re.sub(f"{_CODE}|{_COMMENT}", " ", _text_of(path), flags=re.DOTALL)
-            for word in re.findall(_IMPORT, prose):
-                name = word[1:].partition("#")[0].rstrip(".,;:!?)")
-                start = self._config.user_home if name.startswith("~/") else Path(os.path.realpath(path)).parent
-                target = Path(os.path.normpath(start / name.removeprefix("~/")))
-                if target not in files and (os.path.isfile(target) or name.endswith(_DOCUMENT_SUFFIXES)):
-                    yield path, f"@{name}", target
-                    files.append(target)
-
     def _blocker(self, path: Path, reason: str, recovery: str) -> Blocker:
         name = self._config.name_of(path)
         return Blocker(Kind.INSTRUCTIONS_LOST, reason, recovery, str(path), subjects=(name,))
@@ -123,7 +142,7 @@ def _names_read_by(agent: Agent[Any]) -> list[str]:
     return [name for group in agent.instruction_names for name in group]
 
 
-def _text_of(path: Path) -> str:
+def text_of(path: Path) -> str:
     return path.read_text("utf-8-sig", "replace") if os.path.isfile(path) and os.access(path, os.R_OK) else ""
 
 
@@ -133,4 +152,4 @@ def _passages(text: str) -> list[str]:
 
 
 def _squeezed(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(re.sub(_INVISIBLE, "", text).split())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from preflight_tui.agents.base import Prober, WorkerProber, load_agent
 from preflight_tui.agents.instructions import usual_instruction_files
@@ -128,16 +129,16 @@ class Planner:
         except BlockedError as error:
             return Task(_stopped_by_worker(result, error), self.probers.runner)
         result = result.but(blockers=tuple(_without_a_rehearsal(worker)))
-        return _bound(NeedTask(result, prober=prober, need=need), self._launch_fingerprints(prober))
+        return _bound(
+            NeedTask(result, prober=prober, need=need), self._launch_fingerprints(prober, prober.files_behind(need))
+        )
 
-    def _launch_fingerprints(self, prober: WorkerProber) -> dict[str, Fingerprint]:
-        """What binds the agent gate and each need."""
-        project = self.attempt.run.project
-        named = (project.root / name for name in prober.worker.needs.instructions or ())
-        files = Binding("instruction files", tuple(map(str, (*usual_instruction_files(project), *named))))
-        return self._prober_fingerprints(prober, prober.launch_traits()) | {
-            files.name: self.attempt.snapshot.of_binding(files)
-        }
+    def _launch_fingerprints(self, prober: WorkerProber, needed: Sequence[Path] = ()) -> dict[str, Fingerprint]:
+        """What binds the agent gate or, with the files behind it, a need."""
+        paths = (*usual_instruction_files(self.attempt.run.project), *needed)
+        files = Binding("instructions and skills", tuple(map(str, paths)))
+        own = {files.name: self.attempt.snapshot.of_binding(files)}
+        return self._prober_fingerprints(prober, prober.launch_traits()) | own
 
     def _check_tasks(self, check: Check, workers: Sequence[Worker]) -> Iterator[Task]:
         """One for each worker, or one for the runner. Any that must not be probed already has its blockers."""

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from preflight_tui.agents.rehearsal.equipment import Declaration
+from preflight_tui.agents.rehearsal.hooks import Hook, hook_warning
 from preflight_tui.manifest.settings import AGENTS
 from tests.support.agents import copilot_hooks, hooks
 from tests.support.equipment import (
@@ -146,6 +148,67 @@ def test_a_resumed_launch_has_its_needs_proven_too(shop):
     assert outcome.code == 0 and len(gate_statuses(outcome)) == 2, outcome
 
 
+def test_a_skill_is_judged_with_its_keys_and_the_lines_that_it_runs(shop):
+    settle(shop, "claude")
+    write_skill(shop, "claude", "plain", "allowed-tools: []\n")
+    write_skill(shop, "claude", "narrowing", '"disallowed-tools": Write\n')
+    path = write_skill(shop, "claude", "running")
+    path.write_text(f"{path.read_text()}Status: !`python3 -V`\n")
+    outcome = check_with(shop, "claude -p --", needs={"skills": ["plain", "narrowing", "running"]})
+    assert list(gate_statuses(outcome).values()) == ["READY", "BLOCKED", "BLOCKED"]
+    assert proven(shop.run("fix", "skill:running", "--yes", "--json")) == {"skill:running": ["allow:Bash(python3 -V)"]}
+
+
+def test_a_rule_that_denies_every_use_blocks_the_tool(shop):
+    settle(shop, "claude")
+    shop.claude_config(permissions={"deny": ["Edit(**)", "WebFetch(domain:*)"], "allow": ["WebFetch"]})
+    outcome = check_with(shop, LAUNCHES["claude"], needs={"tools": ["Edit", "WebFetch", "Read"]})
+    assert list(gate_statuses(outcome).values()) == ["BLOCKED", "BLOCKED", "READY"]
+
+
+def test_a_need_is_stale_once_its_skill_or_import_has_gone(shop):
+    settle(shop, "claude")
+    shop.write_all({"CLAUDE.md": "Read **@docs/style.md** first.\n", "docs/style.md": "Be plain.\n"})
+    skill = write_skill(shop, "claude", "release")
+    assert check_with(shop, "claude -p --", needs={"skills": ["release"], "instructions": ["CLAUDE.md"]}).code == 0
+    skill.unlink()
+    (shop.root / "docs/style.md").unlink()
+    assert list(gate_statuses(shop.status()).values()) == ["STALE", "STALE"]
+    assert list(gate_statuses(shop.run("resume", "--json")).values()) == ["BLOCKED", "BLOCKED"]
+
+
+@pytest.mark.parametrize(
+    ("text", "brief", "warning"),
+    [
+        ("NTFY_TOKEN=made-up-0123 curl -H 'Authorization: made-up-4567' example.invalid", "curl", None),
+        ("https://me:made-up@example.invalid/made-up-0123", "https://example.invalid", None),
+        ("uv run hooks/gone.py --key made-up", "hooks/gone.py", "is missing"),
+        ("python3 -u guard.py", "guard.py", "relative path"),
+        ("python3 -m guard.main", "python3", None),
+        ("bash -c 'cat a/b'", "bash", None),
+        ('"$CLAUDE_PROJECT_DIR"/guard.py', "$CLAUDE_PROJECT_DIR/guard.py", "not executable"),
+        ("node $CLAUDE_PROJECT_DIR/guard.py", "$CLAUDE_PROJECT_DIR/guard.py", None),
+        ("", "", None),
+    ],
+)
+def test_a_hook_is_named_by_its_script_alone_and_warned_of_if_that_can_not_run(tmp_path, text, brief, warning):
+    (tmp_path / "guard.py").touch()
+    hook = Hook("PreToolUse", text)
+    found = hook_warning(hook, tmp_path, tmp_path, follows_the_shell=True)
+    assert hook.brief == f"PreToolUse: {brief}"
+    assert warning in found if warning else found is None
+
+
+def test_the_secrets_in_a_servers_entry_are_found_wherever_they_stand():
+    entry = {
+        "args": ["--api-key", "made-up-1111", "--token=made-up-2222", "--port", "8080", "db://me:made-up-3333@host/x"],
+        "url": "https://example.invalid/mcp?api_key=made-up-4444&view=compact",
+        "headers": {"Authorization": "Bearer made-up-5555", "X-API-Key": "made-up-6666", "Accept": "application/json"},
+    }
+    secrets = Declaration("shop", entry, None, is_the_projects=True).secrets
+    assert secrets == {"Bearer made-up-5555", *(f"made-up-{str(number) * 4}" for number in range(1, 7))}
+
+
 def test_an_unknown_name_gets_the_nearest_real_ones(shop):
     settle(shop, "claude")
     declare_servers(shop, "claude", shop=server(shop, "works"))
@@ -231,12 +294,14 @@ def test_an_import_must_arrive_too_however_the_file_was_saved(shop, agent):
     text = (
         "\ufeff# Café\r\n<!-- a note -->\r\n\r\nAsk\t@someone about `@docs/gone.md`, and read @docs/style.md now.\r\n"
     )
+    text += "A zero\u200bwidth sign.\r\n\r\n~~~\r\n@docs/gone.md\r\n~~~\r\n\r\n@docs/more.md\r\n"
+    shop.write("docs/more.md", "And more.\n")
     shop.write_all({INSTRUCTIONS[agent]: text, "docs/style.md": 'Use <long> & "clear" names.\n'})
     gate = check_with(shop, LAUNCHES[agent], needs={"instructions": [INSTRUCTIONS[agent]]}).gate(
         f"instructions:{INSTRUCTIONS[agent]}"
     )
-    if agent in ("codex", "opencode"):
-        assert "imports @docs/style.md, which" in blocked(gate)
+    if agent in ("codex", "opencode"):  # they have no imports, so only a line of its own is meant as one
+        assert "imports @docs/more.md, which" in blocked(gate)
     else:
         assert gate["status"] == "READY", gate
 
@@ -251,8 +316,8 @@ def test_claude_code_is_watched_for_lost_instructions_ignored_settings_and_broke
     expected = [
         "loads CLAUDE.md in the place of AGENTS.md",
         "CLAUDE.md imports @docs/gone.md, which does not exist",
-        "PreToolUse: sh guard.sh names its script by a relative path",
-        "gone.sh is missing",
+        "PreToolUse: guard.sh names its script by a relative path",
+        "gone.sh can't run, since that file is missing",
         'Invalid permission rule "Bash("',
         "has not been trusted",
     ]

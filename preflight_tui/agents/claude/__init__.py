@@ -70,6 +70,7 @@ AGENT = Agent(
     package="@anthropic-ai/claude-code",
     own_names=(".claude", ".claude.json", ".mcp.json"),
     instruction_names=(("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"), ("AGENTS.md",)),
+    has_imports=True,
     grammar=_GRAMMAR,
     parse_arguments=_parse_arguments,
     waits_for_end_of_input=_waits_for_end_of_input,

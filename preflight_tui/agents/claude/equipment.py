@@ -7,24 +7,29 @@ from pathlib import Path
 
 from preflight_tui.agents.claude.advice import said
 from preflight_tui.agents.claude.config import ClaudeConfig
+from preflight_tui.agents.claude.rules import judged_parts, literal_rule
 from preflight_tui.agents.claude.script import ClaudeScript
 from preflight_tui.agents.credentials import Layer
-from preflight_tui.agents.instructions import FRONT_MATTER
+from preflight_tui.agents.instructions import FRONT_MATTER, text_of
 from preflight_tui.agents.inventory import Server
 from preflight_tui.agents.rehearsal.equipment import Declaration, Equipment, Tool
 from preflight_tui.agents.rehearsal.hooks import Hook
 from preflight_tui.agents.rehearsal.program import Start, stream_text
+from preflight_tui.agents.rehearsal.script import asking_for
 from preflight_tui.agents.rehearsal.wires import Answer
-from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.nested import dig
-from preflight_tui.common.text import listed, shown
+from preflight_tui.common.text import listed, quoted, shown
+from preflight_tui.process.command import discard
 
 _NEVER_ASK = ("Agent", "Glob", "Grep", "Read", "Skill", "TaskStop", "TodoWrite", "ToolSearch")
 _EDITING = ("Edit", "Write", "NotebookEdit")
 _ALWAYS_ASK = (*_EDITING, "WebFetch", "WebSearch")
 _REFUSAL = r"haven't granted|requires approval|Permission to use .* denied|^PreToolUse\b|(?:Blocked|Denied) by .*hook"
 _AROUND_A_REPORT = r":$|^Fix each problem listed"
-_HOOK_KEYS = ("event", "commandText", "matcher")
+_EVERY_USE = r"\((?:domain:\*|\*|(?:\./|/)?\*\*)\)$"
+_ASKING_KEYS = r"""(?m)^["']?(?:allowed-tools|disallowed-tools|hooks)["']? *:(?! *\[ *\])"""
+_LINES_OF_A_SKILL = r"(?<!\S)!`([^`]+)`|```!\s(.*?)```"
 
 
 class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
@@ -104,14 +109,14 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
         names = ["Skill", rule, f"Skill({name}:*)", f"Skill({name} *)"]
         if refusal := self._refusal_by_rule(what, names):
             return refusal
-        if self.script.report.mode == "bypassPermissions" or self._rules_for("allow", names):
-            return None
-        if not (path := next(filter(Path.is_file, self._skill_files(name)), None)):
-            reason = f"only a real use can tell whether Claude Code would ask before {what}"
-            return Blocker(Kind.UNPROVABLE, reason, _allow(rule), subjects=(rule,))
-        if re.search(r"(?m)^(?:allowed-tools|hooks) *:", _front_matter(path)):
-            return self.would_ask(what, _allow(rule), rule)
-        return None
+        path = next(filter(Path.is_file, self._skill_files(name)), None)
+        if self.script.report.mode != "bypassPermissions" and not self._rules_for("allow", names):
+            if not path:
+                reason = f"only a real use can tell whether Claude Code would ask before {what}"
+                return Blocker(Kind.UNPROVABLE, reason, _allow(rule), subjects=(rule,))
+            if re.search(_ASKING_KEYS, _front_matter(path)):
+                return self.would_ask(what, _allow(rule), rule)
+        return self._refused_line_of(what, path) if path else None
 
     def hooks(self) -> list[Hook]:
         return [] if self.config.effective.get("disableAllHooks") else self._listed_hooks()
@@ -119,7 +124,10 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
     def notices(self) -> Iterator[str]:
         lines = filter(str.strip, self.session.errors().splitlines())
         yield from (self.reported(line) for line in lines if not re.search(_AROUND_A_REPORT, line))
-        if self.config.effective.get("disableAllHooks") and (names := [hook.name for hook in self._listed_hooks()]):
+        for path, content in self.config.servers:
+            if path and path.name == ".mcp.json" and content and dig(content, dict, "mcpServers") is None:
+                yield f"{self.config.name_of(path)} has no `mcpServers` object, so Claude Code starts nothing from it."
+        if self.config.effective.get("disableAllHooks") and (names := [hook.brief for hook in self._listed_hooks()]):
             yield f"Claude Code skips the hook {listed(names)}, since `disableAllHooks` is set."
 
     def configured_instructions(self) -> list[Path]:
@@ -160,7 +168,11 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
 
     def _rules_for(self, behaviour: str, names: list[str]) -> list[str]:
         """Those that hold for every use of a tool with one of the names."""
-        return [rule for rule in self._rules(behaviour) if any(fnmatchcase(name, rule) for name in names)]
+        return [
+            rule
+            for rule in self._rules(behaviour)
+            if any(fnmatchcase(name, re.sub(_EVERY_USE, "", rule)) for name in names)
+        ]
 
     def _refusal_by_rule(self, what: Tool | str, names: list[str]) -> Blocker | None:
         if denying := self._rules_for("deny", names):
@@ -168,6 +180,21 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
             return Blocker(Kind.TOOL_REFUSED, reason, "Take it out of `permissions.deny` or `--disallowedTools`.")
         if asking := self._rules_for("ask", names):
             return self.would_ask(what, f"Take {shown(asking[0])} out of `permissions.ask`. It outranks any other.", "")
+        return None
+
+    def _refused_line_of(self, skill: str, path: Path) -> Blocker | None:
+        """A skill may have lines of shell that run as it is loaded, and it fails if one would ask."""
+        for line in map("".join, re.findall(_LINES_OF_A_SKILL, text_of(path), re.DOTALL)):
+            try:
+                self.script.require_permitted(asking_for(line.strip(), self.config.root), discard)
+            except BlockedError as error:
+                has_own_rules = "allowed-tools" in _front_matter(path)
+                return Blocker(
+                    Kind.UNPROVABLE if has_own_rules else Kind.TOOL_REFUSED,
+                    f"{skill} runs {quoted(line)} as it is loaded, and on its own {error.blocker.reason}",
+                    error.blocker.recovery,
+                    subjects=tuple(map(literal_rule, judged_parts(line.strip()))),
+                )
         return None
 
     def _skill_files(self, name: str) -> Iterator[Path]:
@@ -178,7 +205,12 @@ class ClaudeEquipment(Equipment[ClaudeScript, ClaudeConfig]):
             yield from (folder / "skills" / own_name / "SKILL.md", folder / "commands" / f"{own_name}.md")
 
     def _listed_hooks(self) -> list[Hook]:
-        return [Hook(*(dig(each, str, key) or "" for key in _HOOK_KEYS)) for each in self.script.report.hooks or ()]
+        return list(map(_hook, self.script.report.hooks or ()))
+
+
+def _hook(entry: object) -> Hook:
+    event, text, matcher = (dig(entry, str, key) or "" for key in ("event", "commandText", "matcher"))
+    return Hook(event, text, matcher, is_command=dig(entry, str, "type") == "command")
 
 
 def _allow(rule: str) -> str:
@@ -186,5 +218,5 @@ def _allow(rule: str) -> str:
 
 
 def _front_matter(path: Path) -> str:
-    found = re.match(FRONT_MATTER, path.read_text("utf-8-sig", "replace"), re.DOTALL)
+    found = re.match(FRONT_MATTER, text_of(path), re.DOTALL)
     return found[0] if found else ""

@@ -89,7 +89,7 @@ class ClaudeScript(Script):
             raise BlockedError(
                 Kind.CANNOT_REHEARSE,
                 f"`forceLoginMethod` makes Claude Code refuse a rehearsal's made-up key: {quoted(ended.errors)}",
-                "Give the checks `execution: runner`, and leave out the role's `edits`.",
+                "Give the checks `execution: runner`, and leave out the role's `edits` and `needs`.",
             )
         if "tool_deferred" in ended.output and ended.exit.code:
             raise BlockedError(

@@ -130,9 +130,9 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
         said = re.findall(r"(?m)^warning: (.*(?:\n  .*)*)|ERROR \S+ (failed to load skill .*)", errors)
         yield from (self.reported(words) for words in map("".join, said) if not re.search(_ABOUT_THE_REHEARSAL, words))
         found = self.script.found_hooks
-        if not self.config.runs_hooks and (names := [hook.name for hook in (*found.in_force(), *found.untrusted())]):
+        if not self.config.runs_hooks and (names := [hook.brief for hook in (*found.in_force(), *found.untrusted())]):
             yield f"Codex skips the hook {listed(names)}, since `features.hooks` is off."
-        elif names := [hook.name for hook in found.untrusted()]:
+        elif names := [hook.brief for hook in found.untrusted()]:
             yield f"Codex skips the hook {listed(names)} until you trust it. Start `codex` here once, and review it."
 
     def personal_instructions(self) -> list[Path]:
@@ -147,7 +147,7 @@ class CodexEquipment(Equipment[CodexScript, CodexConfig]):
         with self.session.allowing(PATIENCE_SECONDS + _limit(declaration)):
             (answer,) = self.script.ask(ToolCall("list_mcp_resources", {"server": name}))
         if failure := re.search(r"failed to get client: (?:MCP startup failed: )?(.*)", answer.text, re.DOTALL):
-            return declaration.failed(failure[1])
+            return declaration.failed(re.sub(r"Send message error Transport \[.*?\] error: ", "", failure[1]))
         if re.search(r'resources/list failed for |"resources":', answer.text):  # either way, the server has answered
             return Server(name, "started")
         return Server(name, "unseen", f"Codex said {quoted(answer.text)}", "See what `codex mcp list` says of it.")

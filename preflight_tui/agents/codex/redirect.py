@@ -165,7 +165,8 @@ def _hooks_in(content: object, file: str) -> Iterator[tuple[str, Hook]]:
         for number, group in enumerate(dig(events, list, event) or ()):
             for index, hook in enumerate(dig(group, list, "hooks") or ()):
                 key = f"{file}:{_key_of(event)}:{number}:{index}"
-                yield key, Hook(event, dig(hook, str, "command") or file, dig(group, str, "matcher") or "")
+                line = dig(hook, str, "command")
+                yield key, Hook(event, line or file, dig(group, str, "matcher") or "", is_command=bool(line))
 
 
 def _key_of(event: str) -> str:

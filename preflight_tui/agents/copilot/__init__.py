@@ -63,6 +63,7 @@ AGENT = Agent(
     package="@github/copilot",
     own_names=(".copilot", ".github", ".mcp.json"),
     instruction_names=((".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"),),
+    has_imports=True,
     grammar=_GRAMMAR,
     parse_arguments=_parse_arguments,
     configure=CopilotConfig,

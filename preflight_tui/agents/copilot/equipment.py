@@ -103,7 +103,9 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
         hooks = []
         for entry in self.script.listed_hooks:
             event, source = entry["hookType"], self.script.source_of(entry)
-            hooks += [hook for hook in self._hooks_in(source) if hook.event == event] or [Hook(event, source)]
+            hooks += [hook for hook in self._hooks_in(source) if hook.event == event] or [
+                Hook(event, source, is_command=False)
+            ]
         return list(dict.fromkeys(hooks))
 
     def notices(self) -> Iterator[str]:
@@ -111,7 +113,7 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
         yield from map(self.reported, re.findall(r"(?m)^(?:Warning:|!) +(.*)", self.session.errors()))
         files = sorted(self.config.project.repository.top.glob(".github/hooks/*.json"))
         in_force = self.hooks()
-        if names := [hook.name for path in files for hook in self._hooks_in(str(path)) if hook not in in_force]:
+        if names := [hook.brief for path in files for hook in self._hooks_in(str(path)) if hook not in in_force]:
             yield f"Copilot CLI skips the hook {listed(names)}, as in any folder that it does not trust. {_TRUST_FIX}"
 
     def personal_instructions(self) -> list[Path]:
@@ -159,10 +161,9 @@ class CopilotEquipment(Equipment[CopilotScript, CopilotConfig]):
             events = dig(read(self.config.project.repository.top / source), dict, "hooks") or {}
             for event in events:
                 for hook in dig(events, list, event) or ():
-                    text = dig(hook, str, "bash") or dig(hook, str, "command") or source
-                    if folder := dig(hook, str, "cwd"):
-                        text = f"cd {folder} && {text}"
-                    yield Hook(event, text, dig(hook, str, "matcher") or "")
+                    line = dig(hook, str, "bash") or dig(hook, str, "command")
+                    starts_in_project = dig(hook, str, "cwd") in (None, ".")
+                    yield Hook(event, line or source, dig(hook, str, "matcher") or "", bool(line) and starts_in_project)
 
     def _events(self, kind: str) -> list[dict[str, Any]]:
         return [dig(event, dict, "data") or {} for event in self.session.events() if dig(event, str, "type") == kind]

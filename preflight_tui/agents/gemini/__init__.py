@@ -53,6 +53,7 @@ AGENT = Agent(
     package="@google/gemini-cli",
     own_names=(".gemini", ".geminiignore"),
     instruction_names=(("GEMINI.md",),),
+    has_imports=True,
     grammar=_GRAMMAR,
     parse_arguments=_parse_arguments,
     waits_for_end_of_input=lambda arguments, has_data: has_data,  # it gives up on a pipe that stays empty

@@ -91,7 +91,7 @@ class GeminiEquipment(Equipment[GeminiScript, GeminiConfig]):
     def notices(self) -> Iterator[str]:
         warnings = re.findall(r"(?m)^(?:Warning: |(?=Invalid configuration))(.*)", self.session.errors())
         yield from (self.reported(words) for words in warnings if not re.search(_STOCK_WARNINGS, words))
-        if self._are_hooks_off and (names := [hook.name for hook in self._configured_hooks()]):
+        if self._are_hooks_off and (names := [hook.brief for hook in self._configured_hooks()]):
             yield f"Gemini CLI skips the hook {listed(names)}, since `hooksConfig.enabled` is false."
 
     def personal_instructions(self) -> list[Path]:

@@ -20,7 +20,7 @@ from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.text import shown
 
 _REDIRECTABLE = (API_KEY, VERTEX, GATEWAY)
-_USE_RUNNER = "give the checks `execution: runner`, and leave out the role's `edits`"
+_USE_RUNNER = "give the checks `execution: runner`, and leave out the role's `edits` and `needs`"
 
 
 class Redirect:

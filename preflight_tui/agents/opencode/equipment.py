@@ -24,6 +24,7 @@ _SECONDS_TO_PRINT = 10
 class OpenCodeEquipment(Equipment[OpenCodeScript, OpenCodeConfig]):
     name_format = "{server}_{tool}"
     guard_events = ("plugin",)
+    guard_advice = "Launch with `--pure`, which loads no plugin"
     skill_tool = "skill"
     instructions_advice = "Name it under `instructions` in opencode.json."
     skills_advice = (
@@ -73,7 +74,7 @@ class OpenCodeEquipment(Equipment[OpenCodeScript, OpenCodeConfig]):
 
     def hooks(self) -> list[Hook]:
         """What a plugin does is not known, so each counts as a guard of every tool."""
-        return [Hook(*name.split(": ", 1)) for name in self.script.hooks]
+        return [Hook("plugin", name.removeprefix("plugin: "), is_command=False) for name in self.script.hooks]
 
     def notices(self) -> Iterator[str]:
         if self.script.is_pure and self.config.has_plugins:

@@ -7,6 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -21,6 +22,7 @@ from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.nested import dig, texts_in
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import excerpt, quoted, shown
+from preflight_tui.process.redaction import Redactor
 from preflight_tui.workspace.environment import scrub
 
 USE_A_TOOL_CHECK = "Or prove it with a check that has `tool`, which makes a real call, in the place of this need."
@@ -41,13 +43,23 @@ class Declaration(Record):
         """`words` are the agent's own. The entry's command is not repeated, since it may hold a key."""
         step = "Run its command by hand" if self.entry.get("command") else "Try its address and its login"
         recovery = f"{step}, as {self.place} has it. If it is only slow, raise the agent's limit for its start."
-        return Server(self.name, "failed", quoted(words), recovery)
+        return Server(self.name, "failed", quoted(Redactor(self.secrets).text(words)), recovery)
 
     @property
     def secrets(self) -> frozenset[str]:
-        """Those among its variables and headers, which a server may well print as it fails."""
+        """Those among its variables, headers, flags and address, which may well be printed as it fails."""
         tables = (dig(self.entry, dict, key) or {} for key in ("env", "environment", "headers", "http_headers"))
-        return scrub({}, extra={name: str(value) for table in tables for name, value in table.items()}).secrets
+        named = [(str(name), str(value)) for table in tables for name, value in table.items()]
+        words = [text for _, text in texts_in([self.entry.get(key) for key in ("command", "args", "url", "httpUrl")])]
+        named += [(flag, value) for flag, value in pairwise(words) if flag.startswith("--")]
+        named += [pair for word in words for pair in re.findall(r"([\w-]+)=([^&\s]+)", word)]
+        named += [("word", word) for word in words]  # it may be an address with a password
+        secrets: set[str] = set()
+        for name, value in named:
+            for spelling in (value, value.removeprefix("Bearer ")):
+                variable = name.lstrip("-").replace("-", "_").upper()
+                secrets |= scrub({}, ["AUTHORIZATION", "COOKIE"], {variable: spelling}).secrets
+        return frozenset(secrets)
 
     def seconds(self, key: str, unit: float, default: float) -> float:
         """Its limit under that key, where `unit` is the seconds that 1 stands for."""
@@ -84,6 +96,7 @@ class Equipment(ABC, Generic[AnyScript, AnyConfig]):
     """The characters that it does not allow there, and what it puts for each."""
     guard_events: ClassVar[Sequence[str]]
     """The events at which a hook can refuse a call."""
+    guard_advice: ClassVar[str] = "Narrow that hook's matcher"
     skill_tool: ClassVar[str] = ""
     """The tool that loads a skill, if it has one."""
     hooks_follow_the_shell: ClassVar[bool] = False

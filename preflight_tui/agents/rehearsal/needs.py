@@ -7,19 +7,17 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
-from preflight_tui.agents.base import Job
 from preflight_tui.agents.instructions import SentText
 from preflight_tui.agents.inventory import InstructionFile, Server
 from preflight_tui.agents.rehearsal.equipment import Equipment, Tool
 from preflight_tui.agents.rehearsal.hooks import hook_warning
-from preflight_tui.agents.rehearsal.script import Script
+from preflight_tui.agents.rehearsal.script import Script, asking_for
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.text import excerpt, listed, quoted, shown
 from preflight_tui.manifest.manifest import ToolUse
 from preflight_tui.manifest.settings import Need, Needs
 from preflight_tui.process.command import Sink
 
-_SECONDS_TO_ASK = 30
 _OPT_OUT = "If the task does not need it, list the servers that it does need in the role's `needs.servers`."
 
 
@@ -36,7 +34,7 @@ class NeedsJudge:
         match need.kind:
             case "command":
                 if need.name not in self._permitted_together:
-                    self._script.require_permitted(self._job_of(need.name), sink)
+                    self._script.require_permitted(asking_for(need.name, self._root), sink)
                 return None
             case "server":
                 return self._server_fault(need.name)
@@ -54,11 +52,8 @@ class NeedsJudge:
         equipment, lines = self._equipment, self._needs.commands
         if len(lines) > 1 and not any(hook.event in equipment.guard_events for hook in equipment.hooks()):
             with suppress(BlockedError):
-                return self._script.permitted_among(lines, self._job_of(lines[0]))
+                return self._script.permitted_among(lines, asking_for(lines[0], self._root))
         return []
-
-    def _job_of(self, line: str) -> Job:
-        return Job(["sh", "-c", line], self._root, _SECONDS_TO_ASK)
 
     def _server_fault(self, name: str) -> Blocker | None:
         servers = self._equipment.servers
@@ -82,10 +77,10 @@ class NeedsJudge:
         return unknown
 
     def _guard(self, tool: Tool) -> Blocker | None:
-        if hooks := [hook.name for hook in self._equipment.guards_of(tool)]:
+        if hooks := [hook.brief for hook in self._equipment.guards_of(tool)]:
             why = f"the hook {listed(hooks)} may refuse it"
             return self._equipment.only_a_call_can_tell(
-                tool, why, "Narrow that hook's matcher, or take this out of `needs`."
+                tool, why, f"{self._equipment.guard_advice}, or take this out of `needs`."
             )
         return None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from preflight_tui.agents.base import AgentConfig, Inspection, Invocation, Job, WorkerProber, load_agent
 from preflight_tui.agents.credentials import asked_warnings
+from preflight_tui.agents.instructions import files_behind
 from preflight_tui.agents.inventory import Inventory
 from preflight_tui.agents.rehearsal.conversation import PROMPT
 from preflight_tui.agents.rehearsal.equipment import Equipment
@@ -131,6 +132,9 @@ class Rehearsal(WorkerProber):
             "saved logins": digest(sorted(self._agent.saved_logins(self._bound_config))),
         }
 
+    def files_behind(self, need: Need) -> list[Path]:
+        return files_behind(need, self._bound_config)
+
     def need_fault(self, need: Need, sink: Sink) -> Blocker | None:
         with self._noting_hooks():
             return self._judge.fault(need, sink)
@@ -179,7 +183,7 @@ class Rehearsal(WorkerProber):
             instructions=tuple(self._judge.instructions),
             skills=tuple(equipment.skills()),
             servers=tuple(equipment.servers.values()),
-            hooks=tuple(dict.fromkeys(hook.name for hook in equipment.hooks())),
+            hooks=tuple(dict.fromkeys(hook.brief for hook in equipment.hooks())),
         )
 
     def _edit_fault(self, name: str) -> Blocker | None:

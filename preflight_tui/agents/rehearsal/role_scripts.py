@@ -20,7 +20,7 @@ QUESTIONS = ("--version", "-v", "-V", "--help", "-h")
 ELSEWHERE = ("docker", "podman", "devcontainer", "kubectl", "ssh", "sudo", "doas", "su", "runuser", "systemd-run")
 """Programs that start a command where a rehearsal's variables don't reach, and where it may have a login."""
 USE_HELPER = "Or set `probe: helper` on the role."
-USE_RUNNER = "Or give the checks `execution: runner`, and leave out the role's `edits`."
+USE_RUNNER = "Or give the checks `execution: runner`, and leave out the role's `edits` and `needs`."
 _SHELLS = ("sh", "bash", "dash", "zsh")
 # These two are first on a script's PATH. A script has no login there, so its test or upkeep of one is passed over.
 _FOR_AN_AGENT = """\

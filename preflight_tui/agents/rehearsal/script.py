@@ -19,6 +19,11 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _RUN_IT = "Have it run, and not only asked for: take `reuse: true` off the check, or make the need a check."
 
 
+def asking_for(line: str, root: Path) -> Job:
+    """The job for a line of shell that is only asked for."""
+    return Job(["sh", "-c", line], root, timeout=30)
+
+
 def first_dialog(title: str, question: str, recovery: str) -> Blocker:
     """For a question that an interactive start puts before any work, and that its headless twin passes over."""
     return Blocker(Kind.WOULD_ASK, f"{title} would stop and ask {question}", recovery)
