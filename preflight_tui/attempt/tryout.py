@@ -60,6 +60,9 @@ class TryRequest(Record):
 class _BindingNothing(Snapshot):
     """No result is kept, so neither the agent's program nor the source has to be hashed."""
 
+    def start_listing(self) -> None:
+        return
+
     def named(self, name: str) -> Fingerprint:
         return Fingerprint({})
 

@@ -43,7 +43,7 @@ def given(outcome):
 def test_the_projects_servers_are_waited_for_and_each_fault_blocks_with_no_setting(shop, agent):
     settle(shop, agent)
     faulty = ("babbles", "crashes", "floods", "hangs")
-    declare_servers(shop, agent, 12, **{name: server(shop, name) for name in ("slow", *faulty)})
+    declare_servers(shop, agent, 20, **{name: server(shop, name) for name in ("slow", *faulty)})
     outcome = check_with(shop, LAUNCHES[agent])
     reason = blocked(outcome.gate("agent"))
     states = {each["name"]: each["state"] for each in given(outcome)["servers"]}

@@ -30,7 +30,7 @@ const behaviours = {
     process.exit(3);
   },
   hangs: forever,
-  floods: () => setInterval(() => process.stdout.write(`${"x".repeat(20_000)}\n`), 5),
+  floods: () => setInterval(() => process.stdout.write(`${"x".repeat(20_000)}\n`), 20),
   babbles: () => process.stdin.on("data", () => console.log('{"jsonrpc": "2.0", "id": 0, "result": "nonsense"}')),
 };
 behaviours[behaviour]();
