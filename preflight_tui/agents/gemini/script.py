@@ -84,6 +84,7 @@ class GeminiWire(Wire):
 class GeminiScript(Script):
     wire = GeminiWire()
     reads_ignored_files = False
+    distrusts_output = True
     harmless_line = HARMLESS_LINE
 
     def __init__(self, session: Session, config: GeminiConfig) -> None:

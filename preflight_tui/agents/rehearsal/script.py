@@ -48,6 +48,8 @@ class Script(ABC):
     """A line that the agent runs without a rule of the operator's."""
     reads_ignored_files = True
     """Whether its reading tool takes a file that Git ignores, as Git does all of the source copy."""
+    distrusts_output = False
+    """Whether it asks before a command whose arguments it has seen in a tool's output."""
     twin_lacks = ""
     """For an interactive start, what its headless twin can't show of this agent. It is empty for any other."""
 
@@ -159,6 +161,8 @@ class Script(ABC):
 
     def permitted_among(self, lines: Sequence[str], job: Job) -> list[str]:
         """A quicker way to ask for many lines, none of which runs. `require_permitted` tells why one is left out."""
+        if self.distrusts_output:  # The shell reports each of these lines in its answer.
+            return []
         for line in lines:
             self.require_left_to_shell(line)
         self._require_interception(job)
