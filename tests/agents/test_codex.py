@@ -26,6 +26,7 @@ def test_a_write_needs_a_sandbox_that_allows_it(agents):
         "permissions_checked": True,
         "sandbox_attested": True,
         "withheld": None,
+        "given": None,
     }
 
 

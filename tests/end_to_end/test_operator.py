@@ -36,7 +36,7 @@ def test_a_broken_import_is_fixed_and_resumed_while_another_terminal_watches(pro
         console.press("r")
         for window in (console, watch):
             window.verdict_is("READY")
-        console.press("q")
+        console.quit()
         console.sees("exit=0")
 
         logs = set(project.state.rglob("*.log"))
@@ -69,7 +69,7 @@ def test_a_pause_ends_the_probe_and_outlasts_the_console(project):
         console.press("p")
         console.sees("It was stopped before it had a verdict")
         assert not any(is_alive(int(pid)) for pid in pids.read_text().split())
-        console.press("q")
+        console.quit()
         console.sees("exit=3")
         release(project)
         console.open()
@@ -133,7 +133,7 @@ def test_the_shell_is_inside_the_workers_sandbox(agents):
         console.sees("by-hand': Read-only file system", "token=<>")
         console.type("exit")
         console.verdict_is("BLOCKED")
-        console.press("q")
+        console.quit()
         console.sees("exit=1")
 
 

@@ -77,7 +77,8 @@ def test_the_keyboards_signals_during_the_editor_leave_the_console_open(project,
     window.sees("quit")
     window.press("C-c")
     window.verdict_is("BLOCKED")
-    window.press("q")
+    wait_for(lambda: [project.status().report[key] for key in ("attempt", "status")] == [2, "BLOCKED"])
+    window.quit()
     window.sees("exit=1")
 
 

@@ -319,8 +319,8 @@ def test_the_oldest_logs_make_room(project):
 
 AT_A_TERMINAL = """\
 import curses, os, signal
-signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
-signal.signal(signal.SIGWINCH, lambda *_: print("width", os.get_terminal_size(1).columns, flush=True))
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
+signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"width %d\\n" % os.get_terminal_size(1).columns))
 print("terminals", *map(os.isatty, (0, 1, 2)), os.get_terminal_size(1).columns)
 while (line := input()) != "draw":
     print("read", line)

@@ -74,6 +74,13 @@ class Terminal:
 
         self._until(is_shown)
 
+    def quit(self):
+        """A verdict is shown a moment before its attempt has ended, and until then the console asks first."""
+        self.press("q")
+        self._until(lambda screen: "exit=" in screen or "Quit?" in screen)
+        if "Quit?" in self.screen:
+            self.press("y")
+
     def verdict_is(self, status):
         self._until(lambda screen: screen.partition("\n")[0].rstrip().endswith(status))
 
