@@ -16,7 +16,7 @@ from preflight_tui.common.nested import merged
 from preflight_tui.common.record import Record
 from preflight_tui.common.shell import words_in
 from preflight_tui.common.text import listed
-from preflight_tui.workspace.environment import Environment, home_of, resolve, scrub
+from preflight_tui.workspace.environment import Environment, home_of, resolve, scrub, with_home
 from preflight_tui.workspace.git import LOCATION_VARIABLES
 from preflight_tui.workspace.project import Project
 
@@ -151,10 +151,10 @@ def _names_in(texts: list[str]) -> list[str]:
 
 
 def _files_named(line: str, root: Path, variables: Mapping[str, str]) -> Iterator[Path]:
-    home = str(home_of(variables))
+    home = home_of(variables)
     with suppress(ValueError):  # a line with a null character
         for word in words_in(line):
-            name = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: home, word)
+            name = with_home(word, home)
             yield from map(Path, filter(os.path.isfile, [resolve(name, root, variables) or str(root / name)]))
 
 

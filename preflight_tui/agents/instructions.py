@@ -10,6 +10,7 @@ from typing import Any
 from preflight_tui.agents.base import Agent, AgentConfig, load_agent
 from preflight_tui.agents.inventory import InstructionFile
 from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.files import text_of
 from preflight_tui.common.text import listed, quoted, shown
 from preflight_tui.manifest.settings import AGENTS, Need
 from preflight_tui.workspace.project import Project
@@ -140,10 +141,6 @@ class SentText:
 
 def _names_read_by(agent: Agent[Any]) -> list[str]:
     return [name for group in agent.instruction_names for name in group]
-
-
-def text_of(path: Path) -> str:
-    return path.read_text("utf-8-sig", "replace") if os.path.isfile(path) and os.access(path, os.R_OK) else ""
 
 
 def _passages(text: str) -> list[str]:

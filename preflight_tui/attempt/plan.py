@@ -103,35 +103,27 @@ class Planner:
             yield from (self.gate_task(AGENT_GATE, worker) for worker in workers[phase] if worker.rehearsed)
         for worker in (worker for phase in phases for worker in workers[phase]):
             needs = (need for need in worker.needs.entries if scope.selects_worker_gate(need.gate))
-            yield from (self._need_task(need, worker) for need in needs)
+            yield from (self.gate_task(need.gate, worker, need) for need in needs)
         for phase in design_phases if scope.selects_worker_gate(DESIGN_READS_GATE) else ():
             yield from (self.gate_task(DESIGN_READS_GATE, worker) for worker in workers[phase])
         for check in self.attempt.definition.manifest.checks:
             if check.phase in phases and scope.selects(check):
                 yield from self._check_tasks(check, workers[check.phase])
 
-    def gate_task(self, name: str, worker: Worker) -> Task:
-        """The agent gate or the design reads, for one worker."""
+    def gate_task(self, name: str, worker: Worker, need: Need | None = None) -> Task:
+        """The agent gate, the design reads or a need, for one worker."""
         result = Result("gate", name, worker.phase, Status.PENDING, worker=worker.id, role=worker.role)
         try:
             prober = self.probers.of_worker(worker)
         except BlockedError as error:
             return Task(_stopped_by_worker(result, error), self.probers.runner)
+        if need:
+            task = NeedTask(result.but(blockers=tuple(_without_a_rehearsal(worker))), prober=prober, need=need)
+            return _bound(task, self._launch_fingerprints(prober, prober.files_behind(need)))
         if name == AGENT_GATE:
             return _bound(AgentGateTask(result, prober), self._launch_fingerprints(prober))
         design = {each: self.attempt.snapshot.named(each) for each in ("design files", "helpers")}
         return _bound(DesignReadsTask(result, prober), self._prober_fingerprints(prober, {}) | design)
-
-    def _need_task(self, need: Need, worker: Worker) -> Task:
-        result = Result("gate", need.gate, worker.phase, Status.PENDING, worker=worker.id, role=worker.role)
-        try:
-            prober = self.probers.of_worker(worker)
-        except BlockedError as error:
-            return Task(_stopped_by_worker(result, error), self.probers.runner)
-        result = result.but(blockers=tuple(_without_a_rehearsal(worker)))
-        return _bound(
-            NeedTask(result, prober=prober, need=need), self._launch_fingerprints(prober, prober.files_behind(need))
-        )
 
     def _launch_fingerprints(self, prober: WorkerProber, needed: Sequence[Path] = ()) -> dict[str, Fingerprint]:
         """What binds the agent gate or, with the files behind it, a need."""

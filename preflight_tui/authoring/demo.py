@@ -1,16 +1,15 @@
 """A small real project with one block: inside the agent if one is installed, and otherwise a broken import."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
 import yaml
 
 from preflight_tui.agents.base import agent_titles, load_agent
+from preflight_tui.agents.binary import installed_agents
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import real_path
 from preflight_tui.manifest.definition import settings_beside
-from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.workspace.git import GitCall
 
 _MANIFEST_PATH = "qualification/preflight.yaml"
@@ -87,7 +86,7 @@ class CartTest(unittest.TestCase):
 
 
 def demo_agent() -> str | None:
-    return next((name for name in AGENTS if shutil.which(name) and load_agent(name).demo_env), None)
+    return next((name for name in installed_agents() if load_agent(name).demo_env), None)
 
 
 def without_agent_note() -> str:

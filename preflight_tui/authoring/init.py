@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import yaml
 
 from preflight_tui.agents.base import Agent, Job, Spellings, agent_titles, load_agent
+from preflight_tui.agents.binary import installed_agents
 from preflight_tui.authoring.drafts import Drafts
 from preflight_tui.authoring.suggestions import Draft, Suggestion, suggested_checks
 from preflight_tui.authoring.usual import UsualCommands
@@ -38,7 +38,7 @@ def write_starter(run: Run, agent: str | None = None) -> list[str]:
     for existing in (name, run.manifest_path()):
         if existing and os.path.lexists(root / existing):
             raise UnusableError(f"{existing} already exists, and init never overwrites. Edit it, or remove it.")
-    installed = [each for each in AGENTS if shutil.which(each)]
+    installed = installed_agents()
     agent = agent or next(iter(installed), None)
     files = [path for path in kept_files(root) if (root / path).is_file()]
     toolchains = [toolchain(run.project, Settings(), os.environ) for toolchain in load_toolchains()]

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
+from preflight_tui.common.files import text_of
 from preflight_tui.common.nested import dig
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import shown
-from preflight_tui.toolchains.project_files import text_of
 
 _COMPOSE_FILE = re.compile(r"(?:docker-)?compose\.ya?ml")
 _BROWSER_CONFIG = re.compile(r"(?:playwright|cypress)\.config\.\w+|(?:karma|wdio|nightwatch)\.conf\.\w+")

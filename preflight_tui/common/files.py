@@ -1,4 +1,4 @@
-"""Digests and names for files, and writing and copying them."""
+"""Digests and names for files, and reading, writing and copying them."""
 
 import fcntl
 import hashlib
@@ -27,6 +27,14 @@ def token() -> str:
 def real_path(path: Path) -> Path:
     """For a path that may not exist. Before Python 3.13, `Path.resolve` raises `RuntimeError` at a symlink loop."""
     return Path(os.path.realpath(path))
+
+
+def text_of(path: Path) -> str:
+    """A project file's text. One that is missing or can't be read is for the project's own tools to report."""
+    try:
+        return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    except OSError:
+        return ""
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from preflight_tui.agents.inventory import Inventory
 from preflight_tui.agents.wrappers import secrets_in
 from preflight_tui.common.status import PLACES, Table
 from preflight_tui.common.text import plain, shown
-from preflight_tui.console.styling import MUTED, colour, text
+from preflight_tui.console.styling import MUTED, colour, hanging, text
 from preflight_tui.manifest.difference import Change
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import COMMAND
@@ -134,8 +134,7 @@ def inventory_list(inventory: Inventory, width: int) -> Content:
     for line in inventory_lines(inventory):
         mark = text(f"{SYMBOLS[line.status]} ", f"bold {colour(line.status)}") if line.status else ""
         body = Content.assemble(mark, text(line.text), text(f"  {line.aside}" if line.aside else "", MUTED))
-        for number, part in enumerate(body.wrap(max(width - LABEL_WIDTH, 10))):
-            rows.append(text(("" if number else line.label).ljust(LABEL_WIDTH), "bold") + part)
+        rows += hanging(text(line.label.ljust(LABEL_WIDTH), "bold"), body, width)
     return Content("\n").join(rows)
 
 

@@ -44,6 +44,17 @@ _ABOUT_WHAT_IS_GIVEN = (
     Kind.INSTRUCTIONS_LOST,
     Kind.UNPROVABLE,
 )
+_ACCEPTANCES = {
+    Kind.HOOK_NOT_ACCEPTED: (
+        "Be rehearsed although that sets off the hook {}.",
+        "The hook really runs, in the trials and then at every check.",
+    ),
+    Kind.FLAG_NOT_ACCEPTED: (
+        "Be rehearsed with {}, which Preflight does not know.",
+        "Whatever the flag does is really done, in the trials and then at every check.",
+    ),
+}
+"""What a role may name under `accept`, with the effect of that and its warning."""
 
 
 def require_nothing_waiting(reviewed: Review) -> None:
@@ -142,24 +153,11 @@ class Examiner(Record):
 
 def _acceptances(result: Result) -> Iterator[Grant]:
     """A trial would set the hook off, or start the agent with the flag, so it needs consent."""
-    hooks = (each.subjects for each in result.blockers if each.kind is Kind.HOOK_NOT_ACCEPTED)
-    for name in dict.fromkeys(name for names in hooks for name in names):
-        yield Grant(
-            f"accept:{name}",
-            f"Be rehearsed although that sets off the hook {name}.",
-            partial(_accepting, name),
-            needs_consent=True,
-            warning="The hook really runs, in the trials and then at every check.",
-        )
-    flags = (each.subjects for each in result.blockers if each.kind is Kind.FLAG_NOT_ACCEPTED)
-    for name in dict.fromkeys(name for names in flags for name in names):
-        yield Grant(
-            f"accept:{name}",
-            f"Be rehearsed with {name}, which Preflight does not know.",
-            partial(_accepting, name),
-            needs_consent=True,
-            warning="Whatever the flag does is really done, in the trials and then at every check.",
-        )
+    for kind, (effect, warning) in _ACCEPTANCES.items():
+        names = (name for blocker in result.blockers if blocker.kind is kind for name in blocker.subjects)
+        for name in dict.fromkeys(names):
+            change = partial(_accepting, name)
+            yield Grant(f"accept:{name}", effect.format(name), change, needs_consent=True, warning=warning)
 
 
 def _accepting(name: str, role: Role) -> Role:

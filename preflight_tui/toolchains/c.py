@@ -9,6 +9,7 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace, fails_only_in_copy
+from preflight_tui.common.files import text_of
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -19,7 +20,7 @@ from preflight_tui.toolchains.base import (
     Toolchain,
     UsualCommand,
 )
-from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, reached_from, text_of
+from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, reached_from
 from preflight_tui.toolchains.targets import MAKEFILES, make_targets
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import resolve

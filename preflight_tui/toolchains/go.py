@@ -9,6 +9,7 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace
+from preflight_tui.common.files import text_of
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -20,7 +21,7 @@ from preflight_tui.toolchains.base import (
     Toolchain,
     UsualCommand,
 )
-from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from, text_of
+from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from
 from preflight_tui.workspace.copy import Copy
 from preflight_tui.workspace.environment import Variables, home_of, resolve
 from preflight_tui.workspace.source import Source

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from preflight_tui.advice.failure import Cache
 from preflight_tui.advice.hints import HintRule, fails_in_workspace
+from preflight_tui.common.files import text_of
 from preflight_tui.toolchains.base import (
     BUILD_SECONDS,
     Binding,
@@ -19,7 +20,7 @@ from preflight_tui.toolchains.base import (
     Toolchain,
     UsualCommand,
 )
-from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from, text_of, unignored_outputs
+from preflight_tui.toolchains.project_files import files_in, project_folders, reached_from, unignored_outputs
 from preflight_tui.workspace.environment import home_of, resolve
 from preflight_tui.workspace.source import Source
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from preflight_tui.common.files import text_of
 from preflight_tui.common.text import listed
 from preflight_tui.workspace.git import GitCall
 
@@ -20,14 +21,6 @@ _LONGEST_SHORT_FILE = 256 * 1024
 
 
 # Reading a project's files
-
-
-def text_of(path: Path) -> str:
-    """A project file's text. One that is missing or can't be read is for the project's own tools to report."""
-    try:
-        return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
-    except OSError:
-        return ""
 
 
 def short_text_of(path: Path) -> str:

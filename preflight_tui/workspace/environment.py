@@ -140,3 +140,8 @@ def resolve(program: str, folder: Path, environment: Mapping[str, str]) -> str |
 
 def home_of(environment: Mapping[str, str]) -> Path:
     return Path(environment.get("HOME") or Path.home())
+
+
+def with_home(word: str, home: Path) -> str:
+    """A shell's word for a path, with any leading `~` or `$HOME` spelled out."""
+    return re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(home), word)

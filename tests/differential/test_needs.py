@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tests.support.calls import shell_call
 from tests.support.endpoint import Call
 from tests.support.equipment import (
     INSTRUCTIONS,
@@ -30,16 +31,6 @@ LAUNCHES = {
 }
 """Each allows one program, the tools put.item and fail, and the skill release."""
 TOOLS = ("put.item", "fail", "flood")
-
-
-def shell_call(agent, line):
-    return {
-        "claude": Call("Bash", {"command": line}),
-        "codex": Call("exec_command", {"cmd": line, "yield_time_ms": 30_000}),
-        "copilot": Call("bash", {"command": line, "description": "Run it"}),
-        "gemini": Call("run_shell_command", {"command": line}),
-        "opencode": Call("bash", {"command": line}),
-    }[agent]
 
 
 def tool_call(agent, server_name, tool):

@@ -10,7 +10,7 @@ from preflight_tui.agents.claude.config import ClaudeConfig
 from preflight_tui.agents.claude.rules import judged_parts, literal_rule
 from preflight_tui.agents.claude.script import ClaudeScript
 from preflight_tui.agents.credentials import Layer
-from preflight_tui.agents.instructions import FRONT_MATTER, text_of
+from preflight_tui.agents.instructions import FRONT_MATTER
 from preflight_tui.agents.inventory import Server
 from preflight_tui.agents.rehearsal.equipment import Declaration, Equipment, Tool
 from preflight_tui.agents.rehearsal.hooks import Hook
@@ -18,6 +18,7 @@ from preflight_tui.agents.rehearsal.program import Start, stream_text
 from preflight_tui.agents.rehearsal.script import asking_for
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
+from preflight_tui.common.files import text_of
 from preflight_tui.common.nested import dig
 from preflight_tui.common.text import listed, quoted, shown
 from preflight_tui.process.command import discard

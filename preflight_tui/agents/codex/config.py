@@ -76,12 +76,11 @@ class CodexConfig(AgentConfig):
         self.requirements = _read(SYSTEM / "requirements.toml")
         layers += [overrides, self.managed]
         self.layers, self.effective = layers, merged(layers)
-        self.sourced = sourced = list(
-            zip([*personal, *trusted, None, SYSTEM / "managed_config.toml"], layers, strict=True)
-        )
-        self.outside = outside_repository(project, sourced)
+        sources = [*personal, *trusted, None, SYSTEM / "managed_config.toml"]
+        self.sourced = list(zip(sources, layers, strict=True))
+        self.outside = outside_repository(project, self.sourced)
         """The configuration without the repository's part."""
-        for path, layer in sourced:
+        for path, layer in self.sourced:
             self.settings_files += _files_named(layer, path.parent if path else project.root, self.user_home)
 
         flag = next((mode for name, mode in _MODE_FLAGS.items() if worker.has(name)), worker.last("--sandbox"))
@@ -91,8 +90,8 @@ class CodexConfig(AgentConfig):
         self.thread = self._stored_thread()
         """The row of the stored thread that a rehearsed launch resumes or forks, if there is one."""
         stored = _last_settings(Path(self.thread["rollout_path"])) if self.thread and worker.has("resume") else {}
-        is_named = self._is_sandbox_explicit or any(_SANDBOX_KEYS & _read(path).keys() for path in profiles)
-        self.kept_sandbox = {} if is_named else _sandbox_kept(stored)
+        in_profile = any(_SANDBOX_KEYS & layer.keys() for path, layer in self.sourced if path in profiles)
+        self.kept_sandbox = {} if self._is_sandbox_explicit or in_profile else _sandbox_kept(stored)
         """The setting that a resumed thread keeps, and that a fork of it would lose."""
         has_own_folders = dig(overrides, list, "sandbox_workspace_write", "writable_roots") is not None
         self.kept_folders = [] if has_own_folders else (dig(stored, list, "runtime_workspace_roots") or [])[1:]

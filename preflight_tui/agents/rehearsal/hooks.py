@@ -14,6 +14,7 @@ from preflight_tui.common.files import write_atomically
 from preflight_tui.common.record import Record
 from preflight_tui.common.shell import words_in
 from preflight_tui.common.text import shown
+from preflight_tui.workspace.environment import with_home
 
 _INTERPRETERS = ("sh", "bash", "zsh", "python", "python3", "node", "bun", "ruby", "perl", "uv", "run")
 _HOST_ONLY = r"\1\2"
@@ -93,7 +94,7 @@ def hook_warning(hook: Hook, root: Path, home: Path, *, follows_the_shell: bool)
     if not hook.is_command:
         return None
     path = re.sub(r"^\$\{?\w+_PROJECT_DIR\}?", lambda _: str(root), hook.script)
-    path = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(home), path)
+    path = with_home(path, home)
     is_the_program = words_in(hook.text)[:1] == [hook.script]
     if not re.search("/" if is_the_program else r"/|\.[a-z]+$", path) or re.search(r"[$`*=@]|://", path):
         return None

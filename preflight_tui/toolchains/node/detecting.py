@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from preflight_tui.common.files import text_of
 from preflight_tui.common.record import Record
 from preflight_tui.common.shell import commands_in, expandable, tokens_in, words_in
 from preflight_tui.common.text import listed
@@ -21,7 +22,7 @@ from preflight_tui.toolchains.node.project import (
     packages_in,
     workspace_patterns,
 )
-from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, text_of
+from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders
 
 _TIMEOUT = 300
 _LOADS, _RUNS, _TYPES = "node-tests-load", "node-tests-pass", "node-types"

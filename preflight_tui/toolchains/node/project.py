@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from preflight_tui.common.files import text_of
 from preflight_tui.common.nested import texts_in
 from preflight_tui.common.record import Record
 from preflight_tui.toolchains.base import Recipe
-from preflight_tui.toolchains.project_files import files_in, reached_from, text_of
+from preflight_tui.toolchains.project_files import files_in, reached_from
 from preflight_tui.workspace.source import Source
 
 

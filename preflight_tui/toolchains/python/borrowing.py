@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from preflight_tui.common.blockers import Blocker, Kind
+from preflight_tui.common.files import text_of
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.toolchains.base import Call
-from preflight_tui.toolchains.project_files import text_of
 from preflight_tui.toolchains.python.detecting import install_step
 from preflight_tui.toolchains.python.installed import (
     VIRTUAL_ENVIRONMENTS,

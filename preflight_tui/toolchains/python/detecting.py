@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from preflight_tui.common.files import text_of
 from preflight_tui.common.nested import dig
 from preflight_tui.toolchains.base import DetectedProject, StarterCheck, StarterStep, UsualCommand
-from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, text_of, toml_of
+from preflight_tui.toolchains.project_files import files_in, is_ignored, project_folders, toml_of
 from preflight_tui.toolchains.python.project import (
     MARKERS,
     Manager,

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.common.descriptors import start_process
-from preflight_tui.common.files import real_path
+from preflight_tui.common.files import real_path, text_of
 from preflight_tui.common.record import Record
-from preflight_tui.toolchains.project_files import text_of
 from preflight_tui.toolchains.python.project import (
     cached_environment,
 )

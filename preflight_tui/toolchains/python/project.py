@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
+from preflight_tui.common.files import text_of
 from preflight_tui.common.nested import dig, merged, texts_in
-from preflight_tui.toolchains.project_files import reached_from, text_of, toml_of
+from preflight_tui.toolchains.project_files import reached_from, toml_of
 from preflight_tui.workspace.source import Source
 
 Manager = Literal["pip", "uv", "poetry"]
