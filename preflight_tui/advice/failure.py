@@ -45,7 +45,10 @@ PROGRAM_NOT_FOUND = Sign(
 )
 
 
-DENIED_SOCKET = r"(?is)\b(?:socket|setsockopt|listen|spawnSync|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM)"
+DENIED_WRITE = r"[Rr]ead-only file system|EROFS"
+DENIED_SOCKET = (
+    r"(?is:\b(?:socket|setsockopt|listen|spawnSync|bind|connect)\b.{0,300}(?:Operation not permitted|EPERM))"
+)
 
 
 class Cache(Record):

@@ -20,6 +20,7 @@ from preflight_tui.advice.hints import HintRule
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.agents.credentials import Credentials
 from preflight_tui.agents.inventory import Inventory
+from preflight_tui.agents.transcripts import Transcripts
 from preflight_tui.agents.worker import Facts, Worker
 from preflight_tui.common.blockers import BlockedError, Blocker, Kind
 from preflight_tui.common.record import Record
@@ -177,12 +178,16 @@ class WorkerProber(Prober):
     """Whether its probes disturb the project while they run. It is known once `started` has been entered."""
     hooks: Sequence[str] = ()
     """The agent's hooks that run during its probes, each by its event and command. The list grows as they run."""
+    direct_release = ""
+    """The agent's release, once a rehearsal has seen that no script stands between it and the launch's arguments."""
 
     def __init__(self, config: AgentConfig, environment: Environment) -> None:
         """`environment` is the launch's, without the secrets that it may not have."""
         self._bound_config, self.environment = config, environment
         self.worker, self.traits, self.start_up_edit = config.worker, config.traits, config.start_up_edit
         self.facts = config.facts.but(withheld=environment.withheld)
+        self.agent_environment = config.environment
+        """The agent's own variables, as far as they are known. They tell where it keeps its transcripts."""
 
     def files(self) -> list[str]:
         """The files that bind its results."""
@@ -279,6 +284,9 @@ class Agent(Record, Generic[Config], kw_only=True):
     """The prober for a worker that is not rehearsed."""
     ending_signal: int = signal.SIGTERM
     """What cuts a rehearsal short, so that the agent's sandbox still removes what it put in the project."""
+
+    # What it stores of a real launch
+    transcripts: type[Transcripts] | None = None
 
     # Advice
     start_failure: Callable[[str], str] = error_line

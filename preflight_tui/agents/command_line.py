@@ -1,7 +1,7 @@
 """Reading an agent's arguments: which of them bear on what it may do, and which a rehearsal passes on."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from preflight_tui.common.record import Record
@@ -42,8 +42,20 @@ class Grammar(Record):
         return [*_flags(self), *self.refused_flags.split()]
 
 
+class Given(Record):
+    """A known flag or a word, and the arguments that spell it."""
+
+    name: str
+    """A flag's long name. A word has none."""
+    value: str
+    start: int
+    end: int
+
+
 @dataclass
 class Parsed:
+    given: list[Given] = field(default_factory=list)
+    """Every known flag and every word before `--`, in order."""
     options: list[Option] = field(default_factory=list)
     """The permission flags, by their long names."""
     words: list[str] = field(default_factory=list)
@@ -71,6 +83,16 @@ class Parsed:
     def has_prompt(self) -> bool:
         return any(word not in self.kept for word in self.words)
 
+    @property
+    def values(self) -> dict[str, str]:
+        """The last value of every flag, also of those that don't bear on permissions."""
+        return dict(self.options) | {each.name: each.value for each in self.given if each.name}
+
+    def without(self, flags: Collection[str], arguments: Sequence[str]) -> list[str]:
+        """The arguments that were parsed, without those flags and their values."""
+        dropped = {place for each in self.given if each.name in flags for place in range(each.start, each.end)}
+        return [argument for place, argument in enumerate(arguments) if place not in dropped]
+
     def drop_values(self, flag: str) -> list[str]:
         """Keep only the presence of the flag that carries the prompt, which is never stored. Returns its values."""
         values = [value for name, value in self.options if name == flag]
@@ -91,6 +113,7 @@ def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
     known = _flags(grammar)
     parsed, rest = Parsed(), deque(arguments)
     while rest:
+        start = len(arguments) - len(rest)
         argument, parsed.open_flag = rest.popleft(), ""
         if argument == "--":
             parsed.literal = list(rest)
@@ -99,6 +122,7 @@ def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
             if not parsed.words and argument in grammar.unattended_subcommands.split():
                 parsed.kept.append(argument)
             parsed.words.append(argument)
+            parsed.given.append(Given("", argument, start, start + 1))
             continue
         alias, attached = _split(argument)
         flag = known.get(alias)
@@ -116,6 +140,7 @@ def parse(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
             if flag.takes_several or not following:
                 parsed.open_flag = alias
         options = [(flag.name, value) for value in following or [attached or ""]]
+        parsed.given.append(Given(*options[-1], start, len(arguments) - len(rest)))
         if flag.changes_permissions:
             parsed.options += options
         if flag.name not in grammar.left_out_flags.split():

@@ -73,7 +73,7 @@ def git_grant(failure: Failure, opening: Callable[[Sequence[str]], RoleChange]) 
     )
 
 
-_LAUNCHERS = ("run", "exec", "node", "gradlew", "mvnw")
+LAUNCHERS = ("run", "exec", "node", "gradlew", "mvnw")
 """After one of these arguments, the word that matters is still to come."""
 
 
@@ -98,7 +98,7 @@ def leading_words(job: Job, root: Path) -> str | None:
         if word.startswith("-") and has_subcommand:
             break
         words.append(word)
-        has_subcommand = not word.startswith("-") and word not in _LAUNCHERS
+        has_subcommand = not word.startswith("-") and word not in LAUNCHERS
     return command_line(job.but(argv=words), root)
 
 

@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from preflight_tui.agents.base import agent_of_package, load_agent
 from preflight_tui.agents.command_line import Parsed
 from preflight_tui.agents.worker import Rehearsed, Worker
-from preflight_tui.agents.wrappers import Unwrapped, unwrap
+from preflight_tui.agents.wrappers import Unwrapped, secrets_in, unwrap
 from preflight_tui.common.files import digest
 from preflight_tui.common.status import Phase
 from preflight_tui.manifest.definition import Definition
-from preflight_tui.manifest.settings import AGENTS, COMMAND, Role
+from preflight_tui.manifest.settings import AGENTS, COMMAND, Role, Settings
+from preflight_tui.workspace.environment import scrub
 
 
 def configured_workers(definition: Definition, phase: Phase) -> list[Worker]:
@@ -28,6 +29,15 @@ def worker_in(definition: Definition, name: str, role: Role, added: Sequence[str
 def has_worker_probes(definition: Definition, phase: Phase) -> bool:
     manifest = definition.manifest
     return bool(manifest.design) or any(each.phase == phase and each.execution == "worker" for each in manifest.checks)
+
+
+def every_secret(environment: Mapping[str, str], settings: Settings) -> set[str]:
+    """Those that probes and roles see, and also those that are withheld from them."""
+    secrets = set(scrub(environment, settings.pass_env, extra=environment).secrets)
+    for role in settings.workers.values():
+        secrets |= scrub({}, settings.pass_env, extra=role.env).secrets
+        secrets |= secrets_in(role.command, (), settings.pass_env)
+    return secrets
 
 
 def read_worker(name: str, role: Role, *, added: Sequence[str] = ()) -> Worker:

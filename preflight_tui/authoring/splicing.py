@@ -18,13 +18,15 @@ import yaml
 
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.files import naming, write_atomically
-from preflight_tui.manifest.manifest import Input
-from preflight_tui.manifest.parsing import parse_settings, require_small
-from preflight_tui.manifest.settings import Settings
+from preflight_tui.manifest.manifest import Input, Manifest
+from preflight_tui.manifest.parsing import is_yaml, parse_manifest, parse_settings, require_small
+from preflight_tui.manifest.settings import Needs, Settings
 from preflight_tui.manifest.yaml_syntax import Loader
 
 _Edit = tuple[int, int, str]
 """The start and end of a span of the text, and what replaces it."""
+_Entry = Mapping[str, Any]
+"""An input or a check, as plain data."""
 _ALIAS = "alias"
 """The tag of a node that stands for an alias."""
 
@@ -35,11 +37,20 @@ def with_inputs(text: str, old: Sequence[Input], new: Sequence[Input], *, as_yam
     `new` must start with the paths of `old`, in order. Raises `ValueError` if the text can't be edited.
     """
     try:
-        editor = _InputsEditor(text, as_yaml)
-        edits = [*editor.refreshes(old, new), *editor.additions(new[len(old) :])]
+        editor = _ManifestEditor(text, as_yaml)
+        edits = [*editor.refreshes(old, new), *editor.more_inputs([pin.data() for pin in new[len(old) :]])]
     except (yaml.YAMLError, KeyError) as error:
         raise ValueError(error) from None
     return _edited(text, edits)
+
+
+def with_checks(text: str, name: str, added: Sequence[_Entry], new: Manifest) -> str | None:
+    """The text of `new`, which is the manifest with those checks at its end. None if it can't be had safely."""
+    try:
+        changed = _edited(text, _ManifestEditor(text, is_yaml(name)).after_last("checks", added))
+        return changed if parse_manifest(changed, name) == new else None
+    except (yaml.YAMLError, KeyError, ValueError, UnusableError):
+        return None
 
 
 def with_settings(text: str, name: str, old: Settings, new: Settings) -> str | None:
@@ -77,7 +88,7 @@ def save_text(path: Path, name: str, text: str) -> None:
             file.truncate()
 
 
-class _InputsEditor:
+class _ManifestEditor:
     """Finds positions in a manifest's text, and writes edits that match its indentation and style."""
 
     def __init__(self, text: str, as_yaml: bool) -> None:
@@ -100,50 +111,57 @@ class _InputsEditor:
                 if key.value in Input.__struct_fields__ and getattr(before, key.value) != getattr(after, key.value):
                     yield value.start_mark.index, value.end_mark.index, json.dumps(getattr(after, key.value))
 
-    def additions(self, pins: Sequence[Input]) -> Iterator[_Edit]:
-        if not pins:
+    def more_inputs(self, entries: Sequence[_Entry]) -> Iterator[_Edit]:
+        if not entries:
             return
         key, inputs = self._keys.get("inputs") or (self._keys["checks"][0], None)
         if inputs and inputs.value:
-            yield from self._after_flow(inputs, pins) if inputs.flow_style else self._after_block(inputs, pins)
+            yield from self.after_last("inputs", entries)
         elif inputs and "#" in self._text[key.end_mark.index : inputs.end_mark.index]:
             bracket = inputs.end_mark.index - 1  # the comments stay, so the brackets must too
-            yield bracket, bracket, ", ".join(map(self._flow, pins))
+            yield bracket, bracket, ", ".join(map(self._flow, entries))
         elif self._document.flow_style:
-            yield self._first_in_flow(key, inputs, pins)
+            yield self._first_in_flow(key, inputs, entries)
         else:
-            yield self._first_in_block(key, inputs, pins)
+            yield self._first_in_block(key, inputs, entries)
 
-    def _after_flow(self, inputs: yaml.Node, pins: Sequence[Input]) -> Iterator[_Edit]:
-        last = inputs.value[-1]
+    def after_last(self, key: str, entries: Sequence[_Entry]) -> Iterator[_Edit]:
+        """For a list that has items."""
+        items = self._keys[key][1]
+        if not isinstance(items, yaml.SequenceNode):
+            raise ValueError(f"the {key} are written elsewhere")
+        return self._after_flow(items, entries) if items.flow_style else self._after_block(items, entries)
+
+    def _after_flow(self, items: yaml.Node, entries: Sequence[_Entry]) -> Iterator[_Edit]:
+        last = items.value[-1]
         indent, first_key = self._indent(last), last if last.tag == _ALIAS else last.value[0][0]
         is_spread = first_key.start_mark.line > last.start_mark.line
         step = self._indent(first_key).removeprefix(indent) if is_spread else None
-        items = [self._flow(pin, step).replace("\n", f"\n{indent}") for pin in pins]
-        yield from _after_in_flow(self._text, last, last, items, self._space)
+        texts = [self._flow(entry, step).replace("\n", f"\n{indent}") for entry in entries]
+        yield from _after_in_flow(self._text, last, last, texts, self._space)
 
-    def _after_block(self, inputs: yaml.Node, pins: Sequence[Input]) -> Iterator[_Edit]:
-        last = inputs.value[-1]
+    def _after_block(self, items: yaml.Node, entries: Sequence[_Entry]) -> Iterator[_Edit]:
+        last = items.value[-1]
         dashes = re.findall(r"^ *(?=-)", self._text[: last.start_mark.index], re.MULTILINE)
         end = _end_of_line(self._text, last)
-        yield end, end, self._block(pins, "".join(dashes[-1:]), is_flow=last.tag == _ALIAS or bool(last.flow_style))
+        yield end, end, self._block(entries, "".join(dashes[-1:]), is_flow=last.tag == _ALIAS or bool(last.flow_style))
 
-    def _first_in_flow(self, key: yaml.Node, inputs: yaml.Node | None, pins: Sequence[Input]) -> _Edit:
+    def _first_in_flow(self, key: yaml.Node, inputs: yaml.Node | None, entries: Sequence[_Entry]) -> _Edit:
         indent = self._indent(key)
         if key.start_mark.line > self._document.start_mark.line:
             lead = f"\n{indent}"
-            lines = ",".join(f"\n{self._flow(pin, indent)}" for pin in pins)
+            lines = ",".join(f"\n{self._flow(entry, indent)}" for entry in entries)
             items = "[" + lines.replace("\n", lead + indent) + f"{lead}]"
         else:
             lead = self._space
-            items = "[" + f",{lead}".join(map(self._flow, pins)) + "]"
+            items = "[" + f",{lead}".join(map(self._flow, entries)) + "]"
         if inputs:
             return inputs.start_mark.index, inputs.end_mark.index, items
         return key.start_mark.index, key.start_mark.index, f'"inputs":{self._space}{items},{lead}'
 
-    def _first_in_block(self, key: yaml.Node, inputs: yaml.Node | None, pins: Sequence[Input]) -> _Edit:
+    def _first_in_block(self, key: yaml.Node, inputs: yaml.Node | None, entries: Sequence[_Entry]) -> _Edit:
         indent = self._indent(key)
-        items = self._block(pins, f"{indent}  ")
+        items = self._block(entries, f"{indent}  ")
         if inputs:
             end = _end_of_line(self._text, inputs)
             return key.end_mark.index, end, f":{self._text[inputs.end_mark.index : end]}{items}"
@@ -154,20 +172,20 @@ class _InputsEditor:
         line = _before_on_line(self._text, node)
         return line[: len(line) - len(line.lstrip())]
 
-    def _flow(self, pin: Input, step: str | None = None) -> str:
+    def _flow(self, entry: _Entry, step: str | None = None) -> str:
         if self._as_yaml:
-            return f"{{{', '.join(_yaml_fields(pin))}}}"
+            return f"{{{', '.join(_yaml_fields(entry))}}}"
         separators = ("," if step is not None else f",{self._space}", f":{self._space}")
-        return json.dumps(pin.data(), ensure_ascii=False, indent=step, separators=separators)
+        return json.dumps(entry, ensure_ascii=False, indent=step, separators=separators)
 
-    def _block(self, pins: Sequence[Input], indent: str, *, is_flow: bool = True) -> str:
-        items = (self._flow(pin) if is_flow else f"\n{indent}  ".join(_yaml_fields(pin)) for pin in pins)
+    def _block(self, entries: Sequence[_Entry], indent: str, *, is_flow: bool = True) -> str:
+        items = (self._flow(entry) if is_flow else f"\n{indent}  ".join(_yaml_fields(entry)) for entry in entries)
         return "".join(f"\n{indent}- {item}" for item in items)
 
 
-def _yaml_fields(pin: Input) -> list[str]:
+def _yaml_fields(entry: _Entry) -> list[str]:
     """Returns each field as `key: value`, escaping the characters that JSON allows but YAML refuses or changes."""
-    fields = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in pin.data().items())
+    fields = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items())
     return [re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", f) for f in fields]
 
 
@@ -195,14 +213,14 @@ class _SettingsEditor:
         elif isinstance(node, yaml.SequenceNode):
             yield _into_empty(node, map(self._inline, new))
         elif node.tag == _ALIAS and isinstance(new, dict):
-            entries = [self._entry(key, value) for key, value in new.items() if value != old.get(key)]
+            entries = [self._entry(key, value) for key, value in _differing(old, new).items()]
             yield node.start_mark.index, node.end_mark.index, f"{{<<: {node.value}, {', '.join(entries)}}}"
         else:
             yield node.start_mark.index, node.end_mark.index, self._inline(new)
 
     def _mapping(self, node: yaml.MappingNode, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[_Edit]:
         written = {key.value: value for key, value in node.value}
-        changed = {key: value for key, value in new.items() if value != old.get(key)}
+        changed = _differing(old, new)
         for key in changed.keys() & written.keys():
             yield from self._value(written[key], old[key], new[key])
         added = [self._entry(key, value) for key, value in changed.items() if key not in written]
@@ -244,6 +262,14 @@ class _SettingsEditor:
             [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=sys.maxsize
         )
         return listed.strip()[1:-1]
+
+
+def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries that have changed. A role's `needs` among them is whole, but for its keys that have their default."""
+    changed = {key: value for key, value in new.items() if value != old.get(key)}
+    if isinstance(needs := changed.get("needs"), dict) and "phase" in new:
+        changed["needs"] = _differing(Needs().data(), needs)
+    return changed
 
 
 def _into_empty(node: yaml.Node, entries: Iterable[str]) -> _Edit:

@@ -21,6 +21,7 @@ _COMMANDS_BY_MODULE = {
     "exec": ("exec",),
     "fix": ("fix",),
     "inspect": ("status", "report", "watch"),
+    "learn": ("learn",),
     "logs": ("logs",),
     "manage": ("pause", "clean"),
     "tryout": ("try",),

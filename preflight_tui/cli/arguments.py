@@ -114,6 +114,8 @@ def _parsers() -> dict[str, _Parser]:
     add("--retry", type=_positive_seconds, metavar="S", help="hold it, and check again every S seconds")
     add("--record", action="store_true", help="keep its output, status and changes, even with `record: false`")
     add("--timeout", type=_positive_seconds, metavar="S", help="record it, and end it after this long with status 124")
+    add("--max-denials", type=_count, metavar="N", help="record it, and end it at its Nth denial with status 124")
+    add("--resume", metavar="SESSION", help="continue this session of the agent's, as a debrief names it")
     add("--report", type=Path, metavar="FILE", help="write the JSON report, with launched and cause")
     add("command", nargs="*", metavar="-- COMMAND", help="by default, the role's command from the settings")
 
@@ -123,6 +125,18 @@ def _parsers() -> dict[str, _Parser]:
     add("id", nargs="?", metavar="ID", help="a blocked check or need; by default, each of them")
     add("--yes", action="store_true", help="try the candidates, and apply what is proven, without asking")
     add("--allow", action="append", default=[], metavar="NAME", help="also try this secret, or `git` (repeatable)")
+
+    add = command("learn", "turn what a launch was denied into needs and checks", json=True).add_argument
+    add(
+        "launch",
+        nargs="?",
+        metavar="LAUNCH",
+        help="its id, or a role for its latest; by default, the last with denials",
+    )
+    add("--history", action="store_true", help="instead, go by all the agents' stored sessions of this repository")
+    add("--role", metavar="NAME", help="the role to add to; by default, the launch's, or that of the build phase")
+    add("--add", action="append", default=[], metavar="COMMAND", help="pick this one, without asking (repeatable)")
+    add("--run-at-every-launch", action="store_true", help="confirm that a check from --add may be run so")
 
     _add_all(command("watch", "open the console, read-only"), "the overview of every project and worktree")
     _add_all(command("status", "show the run as it stands", json=True), "every project and worktree")

@@ -1,5 +1,6 @@
 """The commands for writing the project's files: `init`, `pin`, `split` and `schema`."""
 
+import os
 from argparse import Namespace
 from contextlib import chdir
 
@@ -7,13 +8,18 @@ from preflight_tui.authoring.init import write_starter
 from preflight_tui.authoring.pin import pin
 from preflight_tui.cli.output import as_json, emit, run_of, say
 from preflight_tui.common.bundle import design_helper
+from preflight_tui.learning.history import History
 from preflight_tui.manifest.manifest import Manifest
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.manifest.validation import json_schema
 
 
 def init_command(options: Namespace) -> int:
-    say(*write_starter(run_of(options), options.agent), "", "Read them, then run `preflight`.")
+    run = run_of(options)
+    say(*write_starter(run, options.agent))
+    if (history := History(run.project, [os.environ])).sessions:
+        say(f"This repository has {history}. `preflight learn --history` shows what they used and were denied.")
+    say("", "Read them, then run `preflight`.")
     return 0
 
 

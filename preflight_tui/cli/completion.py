@@ -35,7 +35,7 @@ class _Values(BaseCompleter):
                 ids |= {step.id: "setup step" for step in definition.settings.setup}
                 ids |= dict.fromkeys(definition.settings.workers, "its latest launch")
             return ids  # zsh and fish show the descriptions
-        if action.dest == "role" and (definition := _definition(parsed_args)):
+        if (action.dest == "role" or action.metavar == "LAUNCH") and (definition := _definition(parsed_args)):
             roles = definition.settings.workers.items()
             return {name: f"{role.phase} worker" for name, role in roles if parsed_args.phase in (None, role.phase)}
         return []

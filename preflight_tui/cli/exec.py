@@ -19,6 +19,8 @@ from preflight_tui.launching.command import LaunchCommand, open_input_notice
 from preflight_tui.launching.recorder import Recorder
 from preflight_tui.launching.request import LaunchListener, LaunchRequest, Refusal
 from preflight_tui.recording.log import FULL_SCREEN_NOTE
+from preflight_tui.reporting.debrief import how_to_learn
+from preflight_tui.reporting.launches import denial_summary
 from preflight_tui.reporting.report import launch_report
 from preflight_tui.reporting.text import explanations
 from preflight_tui.reporting.wording import how_to_resume
@@ -42,6 +44,7 @@ def exec_command(options: Namespace) -> int:
         wait=options.wait,
         wait_timeout=options.wait_timeout,
         retry=options.retry,
+        session=options.resume,
     )
     progress = _LaunchProgress(request, report_path)
     with ExitStack() as stack:
@@ -53,7 +56,7 @@ def exec_command(options: Namespace) -> int:
             if isinstance(outcome, Admission):
                 started = _start(outcome, options, report_path, signals)
                 if isinstance(started, Recorder):
-                    return _record(outcome, started, report_path, options.timeout)
+                    return _record(outcome, started, report_path, options)
                 outcome = outcome.withdraw(started)
         except (UnusableError, OSError) as error:
             outcome = Refusal.of_error(error)
@@ -74,10 +77,10 @@ def _start(admission: Admission, options: Namespace, report_path: Path | None, s
             if notice := open_input_notice(command):
                 note(notice)
             finish_outputs(verdict.evidence.run.store)
-            is_asked_for = options.record or options.timeout is not None
+            is_asked_for = options.record or options.timeout or options.max_denials
             if not is_asked_for and not verdict.evidence.review.definition.settings.record:
                 _become(command)
-            recorder = Recorder(verdict, command, admission.record)
+            recorder = Recorder(admission, options.max_denials)
             # A caller who asked for no parent takes this process for the agent, and kills it to kill the agent.
             recorder.start(options.timeout, dies_with_us=not is_asked_for)
         except (UnusableError, OSError) as error:
@@ -93,7 +96,7 @@ def _become(command: LaunchCommand) -> NoReturn:
     os.execve(command.executable, command.argv, command.environment)
 
 
-def _record(admission: Admission, recorder: Recorder, report_path: Path | None, timeout: float | None) -> int:
+def _record(admission: Admission, recorder: Recorder, report_path: Path | None, options: Namespace) -> int:
     """Stay until the agent has ended, tell the operator, and end as the agent did."""
     recorder.wait_and_record()
     run = admission.verdict.evidence.run
@@ -110,8 +113,14 @@ def _record(admission: Admission, recorder: Recorder, report_path: Path | None, 
                 note(*problems_of(error))
         # These come last, since a reader who has stalled would hold up whatever followed them.
         note(*(f"The record of this launch: {each}" for each in recorder.notes if each != FULL_SCREEN_NOTE))
-        if recorder.ending.timed_out:
-            note(f"The launch timed out after {timeout:g}s, and was ended.")
+        launch = admission.record.stored
+        assert launch and launch.recording
+        if launch.recording.timed_out:
+            note(f"The launch timed out after {options.timeout:g}s, and was ended.")
+        if launch.denials:
+            note(f"The launch {denial_summary(launch)}. {how_to_learn(launch)}")
+        elif options.max_denials:
+            note(*launch.recording.debrief_notes)
     return recorder.exit_with_agent_status()
 
 

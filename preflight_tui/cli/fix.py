@@ -5,14 +5,12 @@ Signals are caught only while something runs, so that ctrl+c at a question ends 
 
 import os
 import re
-import sys
-import termios
 from argparse import Namespace
 from collections.abc import Iterator
 
 from preflight_tui.attempt.attempt import run_attempt
 from preflight_tui.attempt.base import AttemptRequest
-from preflight_tui.cli.output import as_json, conclude, emit, exit_code, note, run_of, say
+from preflight_tui.cli.output import as_json, ask, can_ask, conclude, emit, exit_code, note, run_of, say, says_yes
 from preflight_tui.cli.progress import Progress
 from preflight_tui.common.signals import Signals
 from preflight_tui.common.status import Status
@@ -125,7 +123,7 @@ class _Operator:
     def __init__(self, options: Namespace) -> None:
         self._options = options
         self.tell = note if options.json else say
-        self.can_be_asked = not options.yes and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+        self.can_be_asked = not options.yes and can_ask()
 
     def allowed_names(self, proposal: Proposal) -> set[str]:
         """The candidates that have the operator's consent."""
@@ -135,7 +133,7 @@ class _Operator:
             note(f"--allow: {shown(name)} is not among the candidates.")
         waiting = [grant.name for grant in proposal.candidates if grant.needs_consent and grant.name not in allowed]
         if waiting and self.can_be_asked:
-            answer = _ask("Names to allow as well, or just Enter for none:")
+            answer = ask("Names to allow as well, or just Enter for none:")
             # A hook's name may have spaces and commas in it.
             allowed |= {name for name in waiting if re.search(rf"(?<![^\s,]){re.escape(name)}(?![^\s,])", answer)}
         elif waiting:
@@ -145,13 +143,7 @@ class _Operator:
     def agrees(self, question: str) -> bool:
         if self._options.yes:
             return True
-        return self.can_be_asked and _ask(f"{question} [y/N]").strip().lower() in ("y", "yes")
-
-
-def _ask(question: str) -> str:
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # a yes that was typed ahead is no answer to this question
-    print(question, end=" ", file=sys.stderr, flush=True)
-    return sys.stdin.readline()
+        return self.can_be_asked and says_yes(question)
 
 
 def _candidate_lines(proposal: Proposal) -> Iterator[str]:

@@ -12,8 +12,9 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import ESCAPE_SEQUENCE, listed
 from preflight_tui.common.waiting import wait_for
-from preflight_tui.reporting.launches import changes_sentence, damage_sentences, result_sentence
-from preflight_tui.state.launches import Launch, damaged_records, log_name, read_launches, reread
+from preflight_tui.reporting.launches import changes_sentence, damage_sentences, denial_summary, result_sentence
+from preflight_tui.reporting.text import debrief_lines
+from preflight_tui.state.launches import Launch, damaged_records, launch_named, log_name, read_launches, reread
 from preflight_tui.verdict.observer import Observer
 from preflight_tui.verdict.run import Run
 from preflight_tui.verdict.verdict import Item
@@ -38,13 +39,10 @@ def logs_command(options: Namespace) -> int:
 
 def _launch_named(run: Run, observer: Observer, name: str) -> Launch | None:
     """The launch with that id or else, unless a check has the name, that role's latest that was not refused."""
-    launches = read_launches(run.launch_store)
-    if by_id := [launch for launch in launches if launch.id == name]:
-        return by_id[0]
-    of_role = [launch for launch in launches if launch.worker.role == name]
-    if of_role and not any(item.name == name for item in observer.view(look_again=False).items):
-        return next((launch for launch in reversed(of_role) if launch.state != "refused"), of_role[-1])
-    return None
+    launch = launch_named(read_launches(run.launch_store), name)
+    if launch and launch.id != name and any(item.name == name for item in observer.view(look_again=False).items):
+        return None
+    return launch
 
 
 def _print_damaged(run: Run, launch_id: str) -> bool:
@@ -76,6 +74,9 @@ def _print_launch(run: Run, launch: Launch, *, follow: bool) -> bool:
     note(*(launch.recording or recording).notes)
     if launch.outcome:
         note(f"── {result_sentence(launch)} {changes_sentence(launch)}".rstrip())
+    if summary := denial_summary(launch):
+        note(f"── {launch.worker.role} {summary}")
+    note(*debrief_lines(launch))
     return True
 
 

@@ -6,6 +6,7 @@
 import json
 import os
 import sys
+import termios
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -65,6 +66,20 @@ def guarded(handler: Callable[[Namespace], int], options: Namespace) -> int:
 
 def has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(question: str) -> str:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # a yes that was typed ahead is no answer to this question
+    print(question, end=" ", file=sys.stderr, flush=True)
+    return sys.stdin.readline()
+
+
+def says_yes(question: str) -> bool:
+    return ask(f"{question} [y/N]").strip().lower() in ("y", "yes")
 
 
 def emit(document: str) -> None:

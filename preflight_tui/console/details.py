@@ -15,6 +15,7 @@ from preflight_tui.manifest.difference import Change
 from preflight_tui.manifest.manifest import Check
 from preflight_tui.manifest.settings import COMMAND
 from preflight_tui.process.redaction import Redactor
+from preflight_tui.reporting.debrief import debrief_entries
 from preflight_tui.reporting.diff import diff_lines
 from preflight_tui.reporting.inventory import LABEL_WIDTH, inventory_lines
 from preflight_tui.reporting.launches import clock_time, head_move
@@ -86,6 +87,7 @@ def _sections(item: Item, view: RunView, width: int) -> Iterator[tuple[str, Cont
 
 
 def _launch(launch: Launch, view: RunView) -> Iterator[tuple[str, str]]:
+    yield from debrief_entries(launch)
     yield "Launch", launch.id
     yield "Started", clock_time(launch.started)
     if recording := launch.recording:

@@ -1,9 +1,10 @@
 """What opens over the screen: help, the changes to approve, the question before quitting, and the palette."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from textual import events, on
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.command import CommandPalette
 from textual.content import Content
@@ -13,6 +14,13 @@ from textual.widgets import Input, OptionList, Static
 
 from preflight_tui.console.base import Page
 from preflight_tui.console.styling import keys, text
+
+CURSOR = "›"
+
+
+def page_width(app: App[Any]) -> int:
+    """The width of a dialog's page, less its border, padding and scroll bar."""
+    return min(app.size.width * 9 // 10, 100) - 5
 
 
 class Dialog(ModalScreen[bool]):

@@ -16,7 +16,8 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, shown
 from preflight_tui.console.base import Changed, Page
 from preflight_tui.console.details import difference
-from preflight_tui.console.styling import MUTED, colour, keys, text
+from preflight_tui.console.dialogs import CURSOR, page_width
+from preflight_tui.console.styling import MUTED, colour, hanging, keys, text
 from preflight_tui.fixing.proposal import (
     Proof,
     Proposal,
@@ -32,7 +33,6 @@ from preflight_tui.live.fixing import Fixing
 from preflight_tui.live.watched_project import Follower
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL
 
-CURSOR = "›"
 _BLANK = Content()
 _LEAST_ROOM_FOR_A_REASON = 12
 _HEADINGS = {False: "Trials keep only what is needed of these:", True: "These are tried only if you allow them:"}
@@ -121,7 +121,7 @@ class FixDialog(ModalScreen[bool], Follower):
     def _draw(self) -> None:
         fixing, offered = self.fixing, []
         stage = self._shown_stage = fixing.stage
-        width = min(self.app.size.width * 9 // 10, 100) - 5  # the page's width, less its border, padding and scroll bar
+        width = page_width(self.app)
         if stage == "choosing":
             selected = self._choices[self._cursor] if self._choices else None
             title, body = "What might help", _candidates_page(fixing.proposal, self._allowed, selected, width)
@@ -165,7 +165,7 @@ def _candidates_page(proposal: Proposal, allowed: Collection[str], selected: str
             if len(name) > column:
                 lines.append(label)
                 label = Content(" " * (column + 7))
-            lines += _hanging(label, Content.assemble(text(grant.effect), _warning(grant)), width)
+            lines += hanging(label, Content.assemble(text(grant.effect), _warning(grant)), width)
     return lines
 
 
@@ -178,7 +178,7 @@ def _proof_page(proven: Proof, tried: Sequence[Trial], width: int) -> list[Conte
     lines = []
     for target, grant in proven.grants:
         effect = Content.assemble(text(granted(target, grant), "bold"), _warning(grant))
-        lines += _hanging(text(f"{SYMBOLS[Status.READY]} ", "bold $text-success"), effect, width)
+        lines += hanging(text(f"{SYMBOLS[Status.READY]} ", "bold $text-success"), effect, width)
     if proven.grants and proven.text is None:
         sentence, changes = by_hand(proven)
         lines += [_BLANK, text(sentence, "$text-warning"), difference(changes)]
@@ -187,12 +187,6 @@ def _proof_page(proven: Proof, tried: Sequence[Trial], width: int) -> list[Conte
     if sentences := [text(line) for finding in proven.findings for line in conclusion(finding)]:
         lines += [_BLANK, *sentences] if lines else sentences
     return [*lines, _BLANK, *_trial_lines(tried, width)]
-
-
-def _hanging(label: Content, body: Content, width: int) -> list[Content]:
-    indent = Content(" " * label.cell_length)
-    wrapped = body.wrap(max(width - label.cell_length, 10))
-    return [(indent if index else label) + line.rstrip() for index, line in enumerate(wrapped)]
 
 
 def _warning(grant: Grant) -> Content:
@@ -205,7 +199,7 @@ def _trial_lines(tried: Sequence[Trial], width: int) -> Iterator[Content]:
             yield text(f"Trials of {trial.target.label}", MUTED)
         status = {None: Status.RUNNING, True: Status.READY, False: Status.BLOCKED}[trial.passed]
         mark = text(f" {SYMBOLS[status]} ", f"bold {colour(status)}")
-        *rows, last = _hanging(mark, text(trial_title(trial)), width)
+        *rows, last = hanging(mark, text(trial_title(trial)), width)
         if trial.reason and width - last.cell_length >= _LEAST_ROOM_FOR_A_REASON:
             last = (last + text(f"  {shown(trial.reason)}", MUTED)).truncate(width, ellipsis=True)
         yield from (*rows, last)
@@ -222,7 +216,7 @@ def _changed_lines(proven: Proof, width: int) -> Iterator[Content]:
         else:
             removed = [*removed, rest] if sign == "-" else []
             body = text(rest, style)
-        yield from _hanging(text(f"{sign} {' ' * indent}", style), body, width)
+        yield from hanging(text(f"{sign} {' ' * indent}", style), body, width)
 
 
 def _with_new_words(old: str, new: str) -> Content:

@@ -235,10 +235,12 @@ class Inspector(Vertical):
 
 
 def _output_tabs(item: Item, view: RunView) -> list[Tab]:
-    """A recorded launch has one."""
-    if item.kind == "launch" and item.launch and (log := view.log_of(item.launch)):
-        return [Tab("output", log, Status.RUNNING if item.launch.is_live else item.status)]
-    return []
+    """A recorded launch has its output and its agent's calls. Those come first if any was denied."""
+    if item.kind != "launch" or not (launch := item.launch):
+        return []
+    status = Status.RUNNING if launch.is_live else item.status
+    logs = [("output", view.log_of(launch)), ("calls", view.calls_of(launch))]
+    return [Tab(name, log, status) for name, log in (reversed(logs) if launch.denials else logs) if log]
 
 
 def _as_typed(item: Item) -> str:

@@ -11,6 +11,7 @@ from preflight_tui.live.project import OpenOverview, OpenProject
 from preflight_tui.manifest.definition import settings_beside
 from preflight_tui.process.command import Command
 from preflight_tui.reporting.overview import Summary
+from preflight_tui.state.launches import Launch
 from preflight_tui.state.results import Probe
 from preflight_tui.verdict.verdict import Item
 
@@ -24,6 +25,7 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         key("i", "init", "Init", "", show=True),
         key("t", "try", "Try", "", show=True),
         key("F", "fix", "Fix", "Find, by trial, the change that clears the block", show=True),
+        key("L", "learn", "Learn", "Turn what a launch was denied into needs and checks", show=True),
         key("r", "resume", "Resume", "Resume: check what is not READY, and wake held launches", show=True),
         key("R", "rerun", "Re-run", "Re-run the selected check, reusing nothing", show=True),
         key("ctrl+r", "rerun_all", "Re-run all", "Re-run everything, reusing nothing", display="ctrl+r"),
@@ -53,6 +55,8 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
             case "fix":
                 rows = self.view.rows if self.view and not self.view.paused_in else ()
                 return bool(review and not review.changes) and any(row.can_be_fixed for row in rows)
+            case "learn":
+                return bool(self._denied_launch())
             case "cancel":
                 return bool(item and item.launch and item.launch.state in ("held", "checking"))
             case "shell":
@@ -97,7 +101,7 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         await self.app.push_screen(dialog, answered)
 
     async def action_fix(self) -> None:
-        """Work on the selected check if it is blocked, and otherwise on each that is."""
+        """Work on the selected check if it is blocked, and otherwise on all that is. Needs often share a rule."""
         from preflight_tui.console.fix_dialog import FixDialog
 
         def answered(is_accepted: bool | None) -> None:
@@ -107,10 +111,30 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
                     dialog.fixing.accept()
                 self.project.refresh()
 
-        name = self.selected.name if self.selected and self.selected.can_be_fixed else None
+        name = self.selected.name if self.selected and self.selected.can_be_fixed and not self.selected.need else None
         with self._showing_errors():
             dialog = FixDialog(self.project.start_fix(name))
             await self.app.push_screen(dialog, answered)
+
+    async def action_learn(self) -> None:
+        from preflight_tui.console.learn_dialog import LearnDialog
+
+        def answered(is_accepted: bool | None) -> None:
+            if is_accepted:
+                self.follow_the_run()
+                with self._showing_errors():
+                    dialog.learning.accept()
+                self.project.refresh()
+
+        with self._showing_errors():
+            if launch := self._denied_launch():
+                dialog = LearnDialog(self.project.start_learning(launch.id))
+                await self.app.push_screen(dialog, answered)
+
+    def _denied_launch(self) -> Launch | None:
+        """The selected one, or else the first in the panes."""
+        rows = [self.selected, *self.view.rows] if self.selected and self.view else []
+        return next((row.launch for row in rows if row.launch and row.launch.denials), None)
 
     def action_cancel(self) -> None:
         if self.selected and self.selected.launch:

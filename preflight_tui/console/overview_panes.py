@@ -18,6 +18,7 @@ from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Status
 from preflight_tui.common.text import listed, plain, shown
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text
+from preflight_tui.reporting.debrief import denial_line, usage_line
 from preflight_tui.reporting.launches import changes_sentence
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.overview import Concern, Condition, LaunchSummary, Summary
@@ -29,6 +30,7 @@ _MOST_ROWS_KEPT_FOR_PREVIEW = 18
 _WIDE = 110
 """From this width on, a phase has a word beside its symbol."""
 _LEAST_OUTPUT_LINES = 2
+_MOST_DENIALS = 5
 _MOST_OUTPUT_LINES = 100
 
 
@@ -281,7 +283,7 @@ def _paragraphs(summary: Summary) -> Iterator[Content]:
     elif not summary.concerns:
         yield text(_about_phases(summary))
     for concern in summary.concerns:
-        if concern.condition is not Condition.FAILED:
+        if concern.condition not in (Condition.FAILED, Condition.DENIED):
             yield from _about_concern(concern)
 
 
@@ -291,8 +293,11 @@ def _about_launch(summary: LaunchSummary) -> Iterator[Content]:
     yield words + text(f" · {summary.when}" if summary.when else "", MUTED)
     if changes := changes_sentence(launch):
         yield text(changes)
-    if launch.recording:
-        yield from (text(note, "$text-warning") for note in launch.recording.notes)
+    if debrief := launch.debrief:
+        yield from (text(f"Denied: {denial_line(each)}", "$text-warning") for each in debrief.denied[:_MOST_DENIALS])
+        yield text(usage_line(debrief), MUTED)
+    if recording := launch.recording:
+        yield from (text(note, "$text-warning") for note in (*recording.notes, *recording.debrief_notes))
     elif launch.state == "running":
         yield text("It is not recorded, so its output and its result are not kept.", MUTED)
 
@@ -324,6 +329,9 @@ def _about_phases(summary: Summary) -> str:
 
 def _next_keys(summary: Summary, *, can_act: bool) -> Iterator[tuple[str, str]]:
     if not summary.can_be_opened:
+        return
+    if can_act and summary.condition is Condition.DENIED:
+        yield "enter", "open it, then L to learn"
         return
     yield "enter", "see its output" if summary.launch_to_see and summary.log and summary.phases else "open"
     if can_act and summary.condition in (Condition.HELD, Condition.BLOCKED, Condition.PAUSED):

@@ -151,7 +151,7 @@ class OverviewScreen(BaseScreen):
         self._offer_keys()
 
     def _follow_output(self) -> None:
-        if self.selected and self.selected.condition is Condition.RUNNING:
+        if self.selected and self.selected.condition in (Condition.RUNNING, Condition.DENIED):
             self._preview.show(self.selected)
 
     def _refresh_times(self) -> None:
@@ -160,6 +160,6 @@ class OverviewScreen(BaseScreen):
 
 
 def _alarms(summaries: Sequence[Summary]) -> set[tuple[str, Condition]]:
-    """The launches that are held or have failed."""
+    """The launches that are held, have failed or were denied."""
     launches = (each for summary in summaries for each in summary.launches)
     return {(each.launch.id, each.condition) for each in launches if each.condition <= Condition.HELD}

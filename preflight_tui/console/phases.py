@@ -47,7 +47,8 @@ class PhasePane(ScrollView, can_focus=True, inherit_bindings=False):
             self.rows.append(None)
         self.rows.extend(view.launches)
         self._badge = text(NO_CHECKS, MUTED) if view.is_idly_ready else badge(view.status)
-        set_tone(self, Status.BLOCKED if any(item.has_failed for item in view.launches) else view.status)
+        has_failure = any(item.launch and item.launch.has_failed for item in view.launches)
+        set_tone(self, Status.BLOCKED if has_failure else view.status)
         self.virtual_size = Size(0, len(self.rows))
         self._retitle()
         self.refresh()
@@ -111,7 +112,7 @@ def _line(item: Item, width: int, *, is_selected: bool) -> Content:
         text("›" if is_selected else " ", "bold $text-accent"),
         "  " if item.launch and not is_launch else "",  # a launch's own results are indented under it
         text(f"{symbol} ", f"bold {colour(item.status)}"),
-        text(label, f"bold {colour(item.status)}" if item.has_failed else "bold" if is_selected else style),
+        text(label, f"bold {colour(item.status)}" if item.needs_attention else "bold" if is_selected else style),
     )
     word, more = text(f"{state_word(item)} ", colour(item.status)), short_detail(item)
     padded = " " * (8 - word.cell_length) + word

@@ -123,9 +123,9 @@ class ProjectScreen(BaseScreen):
 
 
 def _needing_attention(view: RunView) -> set[str]:
-    """The launches that are held or have failed."""
+    """The launches that are held, have failed or were denied."""
     held = {launch.id for launch in view.launches if launch.state == "held"}
-    return held | {item.key for item in view.rows if item.has_failed}
+    return held | {item.key for item in view.rows if item.needs_attention}
 
 
 def _most_relevant(view: RunView, selected: Item | None) -> Item:
@@ -134,7 +134,7 @@ def _most_relevant(view: RunView, selected: Item | None) -> Item:
     current = [item for item in rows if selected and item.key == selected.key]
     running = [item for item in (*current, *rows) if _has_running_probe(item)]
     blocked = [item for item in rows if item.blockers]
-    failed = [item for item in view.rows if item.has_failed]
+    failed = [item for item in view.rows if item.needs_attention]
     if view.is_running:
         return (running or blocked or current or failed or rows)[0]
     recorded = [item for item in view.rows if item.kind == "launch" and item.launch and item.launch.recording]
@@ -163,7 +163,7 @@ def neighbour(view: RunView, selected: Item, by: int) -> Item:
 def next_blocked(view: RunView, selected: Item) -> Item | None:
     rows = view.rows
     start = _position(rows, selected) + 1
-    return next((item for item in (*rows[start:], *rows[:start]) if item.blockers or item.has_failed), None)
+    return next((item for item in (*rows[start:], *rows[:start]) if item.blockers or item.needs_attention), None)
 
 
 def _has_running_probe(item: Item) -> bool:

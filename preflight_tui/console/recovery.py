@@ -13,7 +13,8 @@ from preflight_tui.common.status import PLACES, Status
 from preflight_tui.common.text import listed, seconds
 from preflight_tui.console.base import Page
 from preflight_tui.console.styling import MUTED, colour, keys, set_tone, text, update
-from preflight_tui.reporting.launches import changes_sentence, own_edits_sentence, result_sentence
+from preflight_tui.reporting.debrief import denial_line, usage_line
+from preflight_tui.reporting.launches import changes_sentence, denial_summary, own_edits_sentence, result_sentence
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL, age, detail, in_brief, withheld_notice
 from preflight_tui.state.results import ADOPTED
 from preflight_tui.verdict.verdict import AGENT_GATE, Item
@@ -129,7 +130,7 @@ def _entries(item: Item, view: RunView) -> Iterator[_Entry]:
         yield from _block(item)
     style = "" if item.blockers or item.status is Status.PENDING else colour(item.status)
     if item.kind == "launch":
-        yield _Entry(None, text(_launch_sentence(item), f"bold {style}" if item.has_failed else style))
+        yield _Entry(None, text(_launch_sentence(item), f"bold {style}" if item.needs_attention else style))
         yield from _recording_entries(item)
     elif not item.blockers:
         yield _Entry(None, text(_sentence(item, view), style))
@@ -212,6 +213,8 @@ def _sentence(item: Item, view: RunView) -> str:
 
 def _launch_sentence(item: Item) -> str:
     assert item.launch
+    if summary := denial_summary(item.launch):
+        return f"{SYMBOLS[item.status]} {item.name} {summary}"
     frozen = "environment and command are" if item.launch.has_own_command else "environment is"
     return {
         "checking": "It is being checked.",
@@ -224,9 +227,18 @@ def _launch_sentence(item: Item) -> str:
 
 def _recording_entries(item: Item) -> Iterator[_Entry]:
     if item.launch and item.launch.recording:
-        if changes := changes_sentence(item.launch):
+        recording, debrief = item.launch.recording, item.launch.debrief
+        if debrief and debrief.denied:
+            lines = [denial_line(denial) for denial in debrief.denied[:_MOST_REASONS]]
+            lines += (
+                [f"and {len(debrief.denied) - len(lines)} more, under Details"] if debrief.denied[len(lines) :] else []
+            )
+            yield _Entry(text(" DENIED ", "bold reverse $text-warning"), text("\n".join(lines), "bold"), least_rows=2)
+        if (changes := changes_sentence(item.launch)) and (recording.changed_count or not item.launch.denials):
             yield _Entry(None, text(changes))
-        for note in item.launch.recording.notes:
+        if debrief and item.launch.outcome:
+            yield _Entry(None, text(usage_line(debrief), MUTED), least_rows=0)
+        for note in (*recording.notes, *recording.debrief_notes):
             yield _Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(note))
 
 
@@ -234,6 +246,8 @@ def _next_keys(item: Item, view: RunView) -> Iterator[tuple[str, str]]:
     review = view.review
     if item.can_be_fixed and (item.workers or item.hints) and review and not review.changes and not view.paused_in:
         yield "F", "fix"
+    if item.kind == "launch" and item.launch and item.launch.denials:
+        yield "L", "learn"
     if item.launch and item.launch.state == "held":
         yield "x", "cancel"
     elif file := next((blocker.file for blocker in item.blockers if blocker.file), None):

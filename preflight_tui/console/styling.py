@@ -47,6 +47,13 @@ def spread(left: Content, right: Content, width: int) -> Content:
     return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", right)
 
 
+def hanging(label: Content, body: Content, width: int) -> list[Content]:
+    """The body, wrapped beside the label."""
+    indent = Content(" " * label.cell_length)
+    wrapped = body.wrap(max(width - label.cell_length, 10))
+    return [(indent if index else label) + line.rstrip() for index, line in enumerate(wrapped)]
+
+
 def update(widget: Static, content: Content) -> None:
     """Update a widget only if its content differs, since every update costs a layout."""
     if not (isinstance(widget.content, Content) and widget.content.is_same(content)):

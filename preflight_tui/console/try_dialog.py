@@ -10,7 +10,7 @@ from textual.widgets import Static
 
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.console.details import inventory_list
-from preflight_tui.console.dialogs import Dialog
+from preflight_tui.console.dialogs import Dialog, page_width
 from preflight_tui.console.styling import MUTED, badge, text
 from preflight_tui.live.project import OpenProject
 from preflight_tui.reporting.wording import WARNING_SYMBOL, blocked_items, warnings_of
@@ -25,7 +25,7 @@ class TryDialog(Dialog):
         self._project, self._is_closed = project, threading.Event()
 
     def on_mount(self) -> None:
-        self._try_each(min(self.app.size.width * 9 // 10, 100) - 5)
+        self._try_each(page_width(self.app))
 
     def on_unmount(self) -> None:
         self._is_closed.set()

@@ -46,12 +46,12 @@ _ABOUT_WHAT_IS_GIVEN = (
 )
 
 
-def require_nothing_waiting(reviewed: Review) -> None:
+def require_nothing_waiting(reviewed: Review, consequence: str = "no fix is tried") -> None:
     """A fix approves its own change, and must not approve another along with it."""
     if not reviewed.approved:
-        raise UnusableError(f"{reviewed.blockers[0].reason}, so no fix is tried. {reviewed.blockers[0].recovery}")
+        raise UnusableError(f"{reviewed.blockers[0].reason}, so {consequence}. {reviewed.blockers[0].recovery}")
     if reviewed.changes or reviewed.blockers:
-        raise UnusableError("A change is waiting for approval, so no fix is tried. Approve it or undo it first.")
+        raise UnusableError(f"A change is waiting for approval, so {consequence}. Approve it or undo it first.")
 
 
 def propose(run: Run, name: str | None, environment: Mapping[str, str]) -> Proposal:
@@ -115,11 +115,11 @@ class Examiner(Record):
             if _is_within_limits(grant, self.run, self.environment)
             and target.with_grants(definition.settings, [grant]) != definition.settings
         )
-        first = result.probes[0] if result.probes else None
+        has_failed = any(probe.has_run and probe.status is Status.BLOCKED for probe in result.probes[:1])
         return target.but(
             grants=tuple(usable),
             advice=tuple(dict.fromkeys(advice)),
-            may_run_outside=bool(check and worker and first and first.has_run and first.status is Status.BLOCKED),
+            may_run_outside=bool(check and not check.learned and worker and has_failed),
             sandbox=failure.sandbox,
             refused_write=failure.refused_write if failure.sandbox else None,
         )

@@ -34,7 +34,7 @@ class Target(Record):
     advice: tuple[str, ...] = ()
     """What Preflight already advises, which may be a line for another file."""
     may_run_outside: bool = False
-    """Whether it is a check that the agent ran in the workspace, where it failed. One that it refused is never run."""
+    """Whether it is a check of the operator's own that the agent ran in the workspace, where it failed."""
     sandbox: str | None = None
     refused_write: Path | None = None
     """The path that this sandbox kept it from writing."""

@@ -40,6 +40,7 @@ _Waking = Literal["operator", "retry", "deadline", "giving up"]
 class Admission(Record):
     """A READY verdict, and the command that it admits. Start that at once, and call `started` or else `withdraw`."""
 
+    request: LaunchRequest
     verdict: Verdict
     command: LaunchCommand
     record: LaunchRecord
@@ -185,7 +186,7 @@ class _PendingLaunch:
         command = prepare_command(verdict, outcome.probers[worker.id], argv, self.record.id, self._listener)
         if command.executable != program:
             raise UnusableError(f"While it was checked, the worker's program became {command.executable}. Try again.")
-        return _unless_paused(Admission(verdict, command, self.record, self.notifier))
+        return _unless_paused(Admission(self._request, verdict, command, self.record, self.notifier))
 
     def _resolve(self, reviewed: Review) -> tuple[Worker, tuple[str, ...]]:
         """Unapproved settings are used only to name the launch that is about to be refused or held."""

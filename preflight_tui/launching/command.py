@@ -5,7 +5,7 @@ import json
 import os
 import select
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from preflight_tui.agents.base import WorkerProber, load_agent
@@ -40,6 +40,9 @@ class LaunchCommand(Record):
     secrets: frozenset[str]
     """The values to mask in its output."""
     provider: str
+    agent_environment: Mapping[str, str]
+    direct_release: str
+    """These two are as a `WorkerProber` has them."""
 
 
 def prepare_command(
@@ -74,6 +77,8 @@ def prepare_command(
         launch_id=launch_id,
         secrets=prober.environment.secrets,
         provider=prober.worker.provider,
+        agent_environment=prober.agent_environment,
+        direct_release=prober.direct_release,
     )
 
 

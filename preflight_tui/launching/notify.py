@@ -9,6 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
+from preflight_tui.agents.roles import every_secret
 from preflight_tui.agents.wrappers import secrets_in
 from preflight_tui.attempt.base import Listener
 from preflight_tui.attempt.pins import pin_command, words_of_command
@@ -19,17 +20,18 @@ from preflight_tui.common.text import plain, shown
 from preflight_tui.launching.record import LaunchRecord
 from preflight_tui.launching.request import LaunchRequest, Refusal
 from preflight_tui.manifest.definition import Definition
+from preflight_tui.manifest.settings import Settings
 from preflight_tui.process.command import Command, Exit, Sink, StartError, StoppedError
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.process.supervisor import Supervisor
-from preflight_tui.reporting.launches import changes_sentence, result_sentence
+from preflight_tui.reporting.debrief import denial_line, how_to_learn
+from preflight_tui.reporting.launches import changes_sentence, denial_summary, result_sentence
 from preflight_tui.state.launches import log_name
 from preflight_tui.verdict.review import Review, review
 from preflight_tui.verdict.run import Run
-from preflight_tui.workspace.environment import scrub
 from preflight_tui.workspace.identity import Identities
 
-Event = Literal["held", "released", "refused", "succeeded", "failed"]
+Event = Literal["held", "released", "refused", "denied", "succeeded", "failed"]
 _MOST_BLOCKERS = 3
 _LONGEST_LINE = 300
 _ENDINGS = {"timeout": "was not launched, as its time ran out", "cancelled": "was cancelled"}
@@ -56,6 +58,7 @@ class Notifier:
         self._run, self._request, self._record, self._interrupted = run, request, record, interrupted
         self._environment, self._listener = request.environment, listener
         self._approved: Definition | None = None
+        self._has_told_of_denial = False
 
     def remember(self, reviewed: Review) -> None:
         """Keep the approved settings, for an event that comes when the project can no longer be read."""
@@ -74,6 +77,15 @@ class Notifier:
     def refused(self, refusal: Refusal) -> None:
         self._send("refused", _ENDINGS.get(refusal.cause, "was refused"), list(_reasons(self._blockers(refusal))))
 
+    def denied(self) -> None:
+        """Tell of the launch's first denial, if it has had one. Only the first such call sends anything."""
+        launch = self._record.stored
+        if launch and launch.debrief and launch.denials and not self._has_told_of_denial:
+            self._has_told_of_denial = True
+            first = launch.debrief.denied[0]
+            state = "It is still running. " if launch.is_live else ""
+            self._send("denied", "was denied a call", [denial_line(first), first.reason, state + how_to_learn(launch)])
+
     def ended(self) -> None:
         """Call this once the launch's recorder has seen its end."""
         launch = self._record.stored
@@ -84,7 +96,15 @@ class Notifier:
                 f"Its folder was deleted or moved. Its output is in {self._record.store.folder / log_name(launch.id)}"
             )
         event: Event = "succeeded" if launch.outcome == "succeeded" else "failed"
-        self._send(event, event, [result_sentence(launch), changes_sentence(launch), where])
+        details = [result_sentence(launch), changes_sentence(launch), *launch.recording.debrief_notes]
+        if launch.debrief and launch.denials:
+            self.denied()
+            details += [*map(denial_line, launch.debrief.denied[:_MOST_BLOCKERS]), how_to_learn(launch)]
+        self._send(event, denial_summary(launch) or event, [*details, where])
+
+    def secrets(self) -> set[str]:
+        settings = self._approved.settings if self._approved else Settings()
+        return every_secret(self._environment, settings) | secrets_in(self._request.command, (), settings.pass_env)
 
     def _blockers(self, refusal: Refusal) -> Sequence[Blocker]:
         """A fault in a file may quote the file, and so a secret that nothing else knows of."""
@@ -99,7 +119,7 @@ class Notifier:
         approved = self._approved_now()
         if not approved or not approved.settings.notify:
             return
-        launch, phase, secrets = self._record.stored, self._request.phase, self._secrets(approved)
+        launch, phase, secrets = self._record.stored, self._request.phase, self.secrets()
         role = launch.worker.role if launch else self._request.role
         headline = f"{self._run.root.name}: {role or 'the launch'} ({phase}) {what_happened}."
         lines = (_one_line(Redactor(secrets).text(line)) for line in (headline, *details) if line)
@@ -126,16 +146,6 @@ class Notifier:
         with suppress(OSError):
             self._approved = self._approved or next((each.definition for each in self._run.approvals().usable), None)
         return self._approved
-
-    def _secrets(self, approved: Definition) -> set[str]:
-        """Those that probes see, and also those that are withheld from them."""
-        settings = approved.settings
-        secrets = set(scrub(self._environment, settings.pass_env, extra=self._environment).secrets)
-        secrets |= secrets_in(self._request.command, (), settings.pass_env)
-        for role in settings.workers.values():
-            secrets |= scrub({}, settings.pass_env, extra=role.env).secrets
-            secrets |= secrets_in(role.command, (), settings.pass_env)
-        return secrets
 
 
 def _reasons(blockers: Sequence[Blocker]) -> Iterator[str]:

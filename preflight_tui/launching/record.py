@@ -1,6 +1,7 @@
 """Keeps a launch's stored record in step with it, so that other processes can show it and cancel it."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,7 +16,7 @@ from preflight_tui.common.files import token
 from preflight_tui.common.text import shown
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.process.birth import birth
-from preflight_tui.process.redaction import Redactor
+from preflight_tui.process.redaction import Redactor, long_ones
 from preflight_tui.state.journal import RunState
 from preflight_tui.state.launches import (
     Cause,
@@ -32,7 +33,6 @@ from preflight_tui.verdict.run import Run
 from preflight_tui.workspace import scratch
 from preflight_tui.workspace.environment import scrub
 
-_SHORTEST_KEY = 8
 _MOST_WARNINGS = 5
 
 
@@ -42,6 +42,8 @@ class LaunchRecord:
     def __init__(self, run: Run, *, has_own_command: bool) -> None:
         self._run, self._has_own_command = run, has_own_command
         self._stored: Launch | None = None
+        self._guard = threading.Lock()
+        """While the agent runs, the thread that follows its transcript stores too."""
         self.id = token()
 
     @property
@@ -81,8 +83,7 @@ class LaunchRecord:
             if not any(step.lacks_result(self._run.root) for step in settings.setup):
                 raise
             program = None
-        # Only long values are masked. Later attempts probe these options, and masking `true` would corrupt them.
-        withheld = (inherited[name] for name in environment.withheld if len(inherited[name]) >= _SHORTEST_KEY)
+        withheld = long_ones(inherited[name] for name in environment.withheld)
         assigned = secrets_in(worker.wrapper, worker.program, settings.pass_env)
         masked = _masked(worker, Redactor([*environment.secrets, *withheld, *assigned]))
         if self._stored:
@@ -122,15 +123,17 @@ class LaunchRecord:
 
     def mark_recording(self, recording: Recording) -> None:
         assert self._stored
-        self._store(self._stored.but(recording=recording))
+        with self._guard:
+            self._store(self._stored.but(recording=recording))
 
     def mark_ended(self, recording: Recording) -> None:
         assert self._stored
         self._store(self._stored.but(state="ended", recording=recording))
 
     def add_warning(self, warning: str) -> None:
-        if self._stored and warning not in self._stored.warnings:
-            self._store(self._stored.but(warnings=(*self._stored.warnings, warning)[-_MOST_WARNINGS:]))
+        with self._guard:
+            if self._stored and warning not in self._stored.warnings:
+                self._store(self._stored.but(warnings=(*self._stored.warnings, warning)[-_MOST_WARNINGS:]))
 
     def _program(self, worker: Worker, environment: Mapping[str, str]) -> str:
         try:

@@ -1,16 +1,21 @@
-"""The recorder: Preflight as a launch's parent, which keeps its output, its end and what it changed."""
+"""The recorder: Preflight as a launch's parent, which keeps its output, its end, what it changed and its debrief."""
 
+import math
 import os
 import signal
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from preflight_tui.agents.base import load_agent
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.files import write_atomically
 from preflight_tui.common.text import listed
-from preflight_tui.launching.command import HANDOFF_VARIABLE, LaunchCommand
-from preflight_tui.launching.record import LaunchRecord
+from preflight_tui.launching.admit import Admission
+from preflight_tui.launching.command import HANDOFF_VARIABLE
+from preflight_tui.launching.debrief import Debriefer, Finding
 from preflight_tui.process.birth import birth
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.recording.parent import Ending, Parent, die_by
@@ -18,11 +23,11 @@ from preflight_tui.state.caches import load_identities
 from preflight_tui.state.launches import Recording, alongside, log_name, read_launches
 from preflight_tui.verdict.run import find_run
 from preflight_tui.verdict.snapshot import Snapshot
-from preflight_tui.verdict.verdict import Verdict
 from preflight_tui.verdict.view import EDITABLE_BINDINGS
 from preflight_tui.workspace.source import differing
 
 _MOST_FILES = 10_000
+_SECONDS_BETWEEN_LOOKS = 0.2
 _RESERVE_BYTES = 1 << 16
 
 
@@ -32,9 +37,15 @@ class Recorder:
     pid: int
     ending: Ending
 
-    def __init__(self, verdict: Verdict, command: LaunchCommand, record: LaunchRecord) -> None:
+    def __init__(self, admission: Admission, max_denials: int | None) -> None:
+        verdict, command = admission.verdict, admission.command
         self._run = run = verdict.evidence.run
-        self._command, self._record = command, record
+        self._command, self._record, self._notifier = command, admission.record, admission.notifier
+        self._debriefer = Debriefer(admission) if load_agent(command.provider).transcripts else None
+        if max_denials and (not self._debriefer or self._debriefer.stores_nothing):
+            raise UnusableError("--max-denials: this launch leaves no transcript to count them in. Leave the flag out.")
+        self._max_denials, self._has_too_many_denials = max_denials, False
+        self._guard = threading.Lock()
         self._redactor = Redactor(command.secrets)
         definition = verdict.evidence.review.definition
         self._before = Snapshot.of(run, definition)
@@ -44,6 +55,7 @@ class Recorder:
             log=log_name(command.launch_id),
             head_before=_head(self._before),
             source_before=self._before.named("source").digest,
+            session=self._debriefer.session if self._debriefer else "",
         )
         # Giving this up at the end makes room for the result, if the disk has filled by then.
         self._reserve = f"launches/{command.launch_id}.reserve"
@@ -56,22 +68,27 @@ class Recorder:
     def start(self, timeout: float | None, *, dies_with_us: bool) -> None:
         command = self._command
         os.chdir(command.folder)  # this is how the folder is found if it is moved
-        if timeout is not None:
-            self._parent.limit(timeout, HANDOFF_VARIABLE, command.environment[HANDOFF_VARIABLE])
+        if timeout or self._max_denials:
+            self._parent.limit(timeout or math.inf, HANDOFF_VARIABLE, command.environment[HANDOFF_VARIABLE])
+        argv = self._debriefer.argv if self._debriefer else command.argv
         self.pid = self._parent.start(
-            command.executable, command.argv, command.environment, command.folder, dies_with_us=dies_with_us
+            command.executable, argv, command.environment, command.folder, dies_with_us=dies_with_us
         )
 
     def wait_and_record(self) -> None:
         """Return once the agent has ended, and the record says how."""
         self._store()
-        self.ending = ending = self._parent.wait()
+        with self._following():
+            self.ending = ending = self._parent.wait()
+            ended = time.time()
         self._recording = self._recording.but(
-            ended=time.time(),
+            ended=ended,
             exit_code=ending.status,
             signal=_signal_name(-ending.code) if ending.code < 0 and not ending.timed_out else None,
-            timed_out=ending.timed_out,
+            timed_out=ending.timed_out and not self._has_too_many_denials,
+            ended_for_denials=ending.timed_out and self._has_too_many_denials,
         )
+        self._debrief()
         try:
             self._find_changes()
         except (UnusableError, OSError) as error:
@@ -95,6 +112,45 @@ class Recorder:
         if self._recording.signal:
             die_by(-self.ending.code)
         return self.ending.status
+
+    @contextmanager
+    def _following(self) -> Iterator[None]:
+        """A thread follows the transcript, so that neither a long one nor the notifier holds up a signal."""
+        has_ended = threading.Event()
+        thread = threading.Thread(target=self._follow, args=[has_ended], name="transcript", daemon=True)
+        with suppress(RuntimeError):  # With no thread to be had, the transcript is read at the end.
+            if self._debriefer:
+                thread.start()
+        yield
+        has_ended.set()
+        if thread.is_alive():
+            thread.join()
+
+    def _follow(self, has_ended: threading.Event) -> None:
+        assert self._debriefer
+        denials = 0
+        while not has_ended.wait(_SECONDS_BETWEEN_LOOKS):
+            with suppress(Exception):  # If the fault lasts, the last reading tells of it.
+                debrief = self._debriefer.look()
+                if denials != (denials := debrief.denied_count if debrief else 0):
+                    with self._guard:
+                        self._recording = self._recording.but(debrief=debrief)
+                    self._store()
+                if self._max_denials and denials >= self._max_denials:
+                    self._has_too_many_denials = True
+                    self._parent.end_now()
+                    return  # That would end a notifier too, so it is run afterwards.
+                self._notifier.denied()
+
+    def _debrief(self) -> None:
+        if not self._debriefer:
+            return
+        try:
+            found = self._debriefer.finish()
+        except Exception as error:
+            cause = self._redactor.text(" ".join(problems_of(error)) if isinstance(error, OSError) else repr(error))
+            found = Finding(None, (f"What it was denied is unknown, since its transcript can't be read: {cause}",))
+        self._recording = self._recording.but(debrief=found.debrief, debrief_notes=found.notes)
 
     def _look_again(self) -> Snapshot:
         run = self._run
@@ -122,12 +178,13 @@ class Recorder:
         )
 
     def _note(self, note: str) -> None:
-        self._recording = self._recording.but(notes=(*self._recording.notes, self._redactor.text(note)))
+        with self._guard:
+            self._recording = self._recording.but(notes=(*self._recording.notes, self._redactor.text(note)))
         if self._recording.ended is None:
             self._store()
 
     def _store(self) -> None:
-        with suppress(OSError):
+        with self._guard, suppress(OSError):
             self._record.mark_recording(self._recording)
 
 

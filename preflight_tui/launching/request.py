@@ -6,8 +6,10 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from msgspec import field
 
+from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.roles import worker_in
 from preflight_tui.agents.worker import Worker
+from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.attempt.base import Listener
 from preflight_tui.common.blockers import Blocker, Kind
 from preflight_tui.common.errors import UnusableError, problems_of
@@ -38,6 +40,8 @@ class LaunchRequest(Record):
     retry: float | None = None
     """The seconds between the attempts of a held launch, if it is not to wait for the operator."""
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    session: str | None = None
+    """The id of the agent's session that the launch is to continue."""
 
     @property
     def may_be_held(self) -> bool:
@@ -59,7 +63,23 @@ class LaunchRequest(Record):
         if not self.command and not role:
             raise UnusableError(f"The settings have no worker {name}. Add one, or give the command after `--`.")
         role = role.but(command=list(command)) if role else Role(phase=self.phase, command=list(command))
-        return worker_in(definition, name, role, self.arguments), command
+        if self.session:
+            command = _resuming(command, worker_in(definition, name, role), self.session)
+        return worker_in(definition, name, role.but(command=list(command)), self.arguments), command
+
+
+def _resuming(command: Sequence[str], worker: Worker, session: str) -> tuple[str, ...]:
+    agent, parts = load_agent(worker.provider), unwrap(command)
+    if not agent.transcripts or worker.is_script:
+        raise UnusableError(
+            f"--resume: the {worker.role} worker is a script or another program. Give it the id itself."
+        )
+    if not re.fullmatch(r"\w[\w-]*", session):
+        raise UnusableError(
+            f"--resume: {session!r} is not a session's id. `preflight logs {worker.role}` has the last."
+        )
+    arguments = agent.transcripts.resuming(agent.read_arguments(parts.arguments), parts.arguments, session)
+    return (*parts.wrapper, *parts.program, *arguments)
 
 
 class Refusal(Record):

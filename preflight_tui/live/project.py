@@ -27,6 +27,7 @@ from preflight_tui.verdict.view import RunView
 
 if TYPE_CHECKING:
     from preflight_tui.live.fixing import Fixing
+    from preflight_tui.live.learning import Learning
 
 
 class OpenProject(WatchedProject):
@@ -97,6 +98,12 @@ class OpenProject(WatchedProject):
         from preflight_tui.live.fixing import Fixing  # it loads pydantic
 
         return Fixing(self.run, name, self._attempts)
+
+    def start_learning(self, launch_id: str) -> "Learning":
+        """Gather what the launch was denied. Nothing is written until the operator picks and accepts."""
+        from preflight_tui.live.learning import Learning  # it loads PyYAML
+
+        return Learning(self.run, launch_id, self._attempts)
 
     def cancel(self, launch_id: str) -> None:
         with self._refreshing():

@@ -32,7 +32,7 @@ from preflight_tui.manifest.fields import (
 
 MAX_CHECKS = 1_000
 MAX_INPUTS = 20_000
-_VERSION_2_KEYS = ("execution", "timeout_seconds", "contract", "cwd", "env", "copy", "paths", "tool")
+_VERSION_2_KEYS = ("execution", "timeout_seconds", "contract", "cwd", "env", "copy", "paths", "tool", "learned")
 _REUSE = (
     "Whether a pass stands in for another run, while nothing that it depends on has changed. If this is not set, "
     "`check` and every launch run the check, and only a resume or a retry reuses it. With true, all of them reuse it. "
@@ -150,8 +150,11 @@ class Check(Document, kw_only=True):
     env: Annotated[dict[Annotated[str, After(_variable_name)], Text], _addition("Variables for this check.")] = {}
     copy: Annotated[bool, _addition("If this is false, the check is probed in the workspace only.")] = True
     paths: Annotated[list[Pattern] | None, _addition("Git-style patterns for the source that binds the result.")] = None
+    learned: Annotated[bool, _addition("If this is true, an agent typed it, so it runs only through an agent.")] = False
 
     def __post_init__(self) -> None:
+        if self.learned and self.execution != "worker":
+            raise ValueError("a learned check needs execution: worker. If you trust its command, remove `learned`.")
         if self.tool:
             self._require_plain_tool_check()
         if self.is_browser and self.execution != "worker":

@@ -17,6 +17,7 @@ MASK = "[secret]"
 SHORTEST = 4
 """Masking a value such as `1` would garble a log and protect nothing."""
 
+_SHORTEST_KEY = 8
 _MOST_HELD_BYTES = 1 << 16
 _RESET_STYLE = b"\x1b[m"
 _CONTROLS = bytes([*range(0x09), *range(0x0B, 0x20), 0x7F])
@@ -46,6 +47,11 @@ _CODES_SO_FAR = re.compile(rb"(?=[%b])(?:(?:%b)\Z|%b)" % (re.escape(_FIRST_BYTES
 _ORDINARY_BYTES = bytes(set(range(256)) - set(_FIRST_BYTES))
 
 _Span = tuple[int, int]
+
+
+def long_ones(secrets: Iterable[str]) -> set[str]:
+    """For secrets that an agent was never given. Masking a value such as `true` would corrupt its commands."""
+    return {secret for secret in secrets if len(secret) >= _SHORTEST_KEY}
 
 
 class Redactor:

@@ -71,6 +71,11 @@ class Parent:
         self._tree = LaunchTree(marker, value)
         self._deadline = time.monotonic() + seconds
 
+    def end_now(self) -> None:
+        """Bring the deadline of `limit` forward. Any thread may call this."""
+        self._deadline = time.monotonic()
+        os.kill(os.getpid(), signal.SIGCHLD)  # It wakes `wait`, and is not passed on.
+
     def start(
         self, executable: str, argv: Sequence[str], environment: Mapping[str, str], folder: Path, *, dies_with_us: bool
     ) -> int:
@@ -158,7 +163,7 @@ class Parent:
     def _end_tree(self) -> None:
         assert self._tree
         for pid, name in self._tree.end(None) or ():
-            self._on_note(f"Process {pid} ({name}) could not be ended at the timeout.")
+            self._on_note(f"Process {pid} ({name}) could not be ended.")
 
     def _finish_output(self) -> None:
         if self._copier:

@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import plain
+from preflight_tui.reporting.debrief import debrief_entries
 from preflight_tui.reporting.launches import (
     changes_sentence,
     clock_time,
+    denial_summary,
     duration,
     launch_remark,
     launch_word,
@@ -25,6 +27,7 @@ from preflight_tui.reporting.wording import (
     tally,
     warnings_of,
 )
+from preflight_tui.state.launches import Launch
 from preflight_tui.verdict.verdict import Item
 from preflight_tui.verdict.view import RunView
 
@@ -106,15 +109,25 @@ def _launches(view: RunView) -> Iterator[str]:
         yield from ("| id | phase | role | started | result | took | changes |", "|---|---|---|---|---|---|---|")
     for launch in view.launches:
         took = duration(launch)
-        why = launch_remark(launch)
-        result = " · ".join(filter(None, (f"{launch_symbol(launch)} {launch_word(launch)}", why)))
+        words = denial_summary(launch) or " · ".join(filter(None, (launch_word(launch), launch_remark(launch))))
+        result = f"{launch_symbol(launch)} {words}"
         cells = (launch.id, launch.worker.phase, launch.worker.role, clock_time(launch.started), result, took)
         yield f"| {' | '.join(map(_literal, (*cells, changes_sentence(launch))))} |"
     for item in view.rows:
-        if item.has_failed and item.launch:
-            yield from ("", f"**{_literal(item.name)}:** {_literal(result_sentence(item.launch))}")
-            if log := view.log_of(item.launch):
-                yield from _fenced(plain(log_tail(log, 40)))
+        if item.kind == "launch" and item.launch:
+            yield from _about_launch(item.launch, view)
+
+
+def _about_launch(launch: Launch, view: RunView) -> Iterator[str]:
+    """Its debrief and, if it failed, the end of its output."""
+    entries = [(label, line) for label, text in debrief_entries(launch) for line in text.splitlines()]
+    if entries or launch.has_failed:
+        state = result_sentence(launch) if launch.outcome else "It is running."
+        yield from ("", f"**{_literal(launch.worker.role)}:** {_literal(state)}")
+    if entries:
+        yield from ("", *(f"- **{label}:** {_literal(line)}" for label, line in entries))
+    if launch.has_failed and (log := view.log_of(launch)):
+        yield from _fenced(plain(log_tail(log, 40)))
 
 
 def _fenced(text: str) -> Iterator[str]:

@@ -7,19 +7,45 @@ from preflight_tui.state.launches import Launch
 
 
 def launch_word(launch: Launch) -> str:
-    """Its state or, if a recorder saw its end, how it ended."""
+    """Its state or, if a recorder saw its end, how it ended. An agent that was denied has not simply succeeded."""
+    if launch.outcome == "succeeded" and launch.denials:
+        return f"{launch.denials} denied"
     return launch.outcome if launch.outcome in ("succeeded", "failed", "timed out") else launch.state
 
 
 def launch_remark(launch: Launch) -> str:
     """What `launch_word` leaves out, if anything, such as its exit status."""
     if launch.state == "running":
-        return f"pid {launch.pid}"
+        return f"{launch.denials} denied" if launch.denials else f"pid {launch.pid}"
+    if launch.outcome == "succeeded" and launch.recording and launch.recording.debrief_notes and not launch.denials:
+        return "denials unknown"
     if launch.outcome in ("lost", "unknown"):
         return "status unknown"
     if launch.recording and launch.outcome == "failed":
         return launch.recording.signal or f"exit {launch.recording.exit_code}"
     return launch.cause or ""
+
+
+def denial_summary(launch: Launch) -> str:
+    """Such as `exited 0 · 4 denied · nothing changed`. It is empty for a launch with no denial."""
+    if not launch.recording or not launch.denials:
+        return ""
+    count = launch.recording.changed_count
+    changed = "" if count is None else f"{counted(count, 'file') if count else 'nothing'} changed"
+    return " · ".join(filter(None, [_ending(launch), f"{launch.denials} denied", changed]))
+
+
+def _ending(launch: Launch) -> str:
+    recording = launch.recording
+    if launch.is_live:
+        return "is running"
+    if not recording or recording.exit_code is None:
+        return "has ended"
+    if recording.ended_for_denials:
+        return "was ended by --max-denials"
+    if recording.timed_out:
+        return "timed out"
+    return f"was killed by {recording.signal}" if recording.signal else f"exited {recording.exit_code}"
 
 
 def duration(launch: Launch) -> str:
@@ -42,15 +68,9 @@ def how_it_ended(launch: Launch) -> str:
     recording = launch.recording
     if not recording:
         return "has ended with an unknown status, as it was not recorded"
-    match launch.outcome:
-        case "succeeded":
-            return f"exited 0 after {duration(launch)}"
-        case "timed out":
-            return f"timed out after {duration(launch)}, and was ended"
-        case "failed":
-            how = f"was killed by {recording.signal}" if recording.signal else f"exited {recording.exit_code}"
-            return f"{how} after {duration(launch)}"
-    return "has ended with an unknown status: Preflight was killed, or could not store the result"
+    if launch.outcome == "lost":
+        return "has ended with an unknown status: Preflight was killed, or could not store the result"
+    return f"{_ending(launch)} after {duration(launch)}{', and was ended' if recording.timed_out else ''}"
 
 
 def changes_sentence(launch: Launch) -> str:

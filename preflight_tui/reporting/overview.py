@@ -12,7 +12,8 @@ from pathlib import Path
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import PHASES, Hint, Phase, Status
 from preflight_tui.common.text import plain, shown
-from preflight_tui.reporting.launches import damage_sentences, how_it_ended, launch_word, roughly
+from preflight_tui.reporting.debrief import denial_line
+from preflight_tui.reporting.launches import damage_sentences, denial_summary, how_it_ended, launch_word, roughly
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.text import DIM, marked, styled
 from preflight_tui.reporting.wording import NO_CHECKS, blocked_items, how_to_resume
@@ -30,14 +31,15 @@ class Condition(IntEnum):
     """What there is to know about a project or a launch, with the most pressing first."""
 
     FAILED = 1
-    HELD = 2
-    BLOCKED = 3
-    DAMAGED = 4
-    PAUSED = 5
-    RUNNING = 6
-    FINISHED = 7
-    IDLE = 8
-    GONE = 9
+    DENIED = 2
+    HELD = 3
+    BLOCKED = 4
+    DAMAGED = 5
+    PAUSED = 6
+    RUNNING = 7
+    FINISHED = 8
+    IDLE = 9
+    GONE = 10
 
     @property
     def needs_attention(self) -> bool:
@@ -55,6 +57,7 @@ class Condition(IntEnum):
 
 _APPEARANCES = {
     Condition.FAILED: ("✗", Status.BLOCKED),
+    Condition.DENIED: ("!", Status.INTERRUPTED),
     Condition.HELD: ("‖", Status.PAUSED),
     Condition.BLOCKED: ("✗", Status.BLOCKED),
     Condition.DAMAGED: ("!", Status.INTERRUPTED),
@@ -88,6 +91,8 @@ class LaunchSummary(Record):
         launch = self.launch
         if launch.state == "checking" and launch.blockers:  # it is only trying again, so it keeps its place
             return Condition.HELD
+        if launch.denials and not launch.has_failed:
+            return Condition.DENIED
         return Condition.IDLE if launch.cause == "cancelled" else _LAUNCH_CONDITIONS[launch.outcome or launch.state]
 
     @property
@@ -95,6 +100,8 @@ class LaunchSummary(Record):
         launch = self.launch
         if launch.outcome == "lost":
             word = "lost"
+        elif launch.outcome == "succeeded" and launch.denials:
+            word = "denied"
         else:
             word = "cancelled" if launch.cause == "cancelled" else launch_word(launch)
         return f"{shown(launch.worker.role)} {word}"
@@ -111,7 +118,8 @@ class LaunchSummary(Record):
     @property
     def result(self) -> str:
         """How it ended, or how it stands if it has not."""
-        return f"{shown(self.launch.worker.role)} {how_it_ended(self.launch)}" if self.launch.outcome else self.label
+        words = denial_summary(self.launch) or (self.launch.outcome and how_it_ended(self.launch))
+        return f"{shown(self.launch.worker.role)} {words}" if words else self.label
 
 
 class Concern(Record):
@@ -143,7 +151,7 @@ class Summary(Record):
     launches: tuple[LaunchSummary, ...] = ()
     """The live ones and each role's latest, with the most pressing first."""
     concerns: tuple[Concern, ...] = ()
-    """The agent that failed, if any, the first reason that the project is blocked, and any damaged launch."""
+    """Any agent that failed or was denied, the first reason that the project is blocked, and any damaged launch."""
     tree_mark: str = ""
     """For a worktree that is listed under its checkout, the line that joins it to that."""
     idly_ready: tuple[Phase, ...] = ()
@@ -164,7 +172,7 @@ class Summary(Record):
     @property
     def launch_to_see(self) -> LaunchSummary | None:
         """The launch whose output explains the row. A block is better explained by its check."""
-        if self.condition not in (Condition.FAILED, Condition.RUNNING, Condition.FINISHED):
+        if self.condition not in (Condition.FAILED, Condition.DENIED, Condition.RUNNING, Condition.FINISHED):
             return None
         return next((each for each in self.launches if each.condition is self.condition), None)
 
@@ -184,7 +192,7 @@ def summarise(project: KnownProject, view: RunView, branch: str) -> Summary:
         )
         gone = Concern(Condition.GONE, "its folder has gone", recovery)
         return Summary(project, Condition.GONE, launches=launches, concerns=(gone,))
-    failure = next((_failure(each) for each in launches if each.condition is Condition.FAILED), None)
+    failure = next((_failure(each) for each in launches if each.launch.needs_attention), None)
     block = Concern(Condition.DAMAGED, view.errors[0]) if view.errors else _block(view, launches)
     concerns = tuple(filter(None, (failure, block, _damaged_launch(project, view))))
     condition = min(
@@ -211,7 +219,10 @@ def _summarise_launch(launch: Launch, store: Store) -> LaunchSummary:
 
 
 def _failure(launch: LaunchSummary) -> Concern:
-    return Concern(Condition.FAILED, launch.result, log=launch.log, last_output=_last_line(launch.log))
+    debrief = launch.launch.debrief
+    is_only_denied = launch.condition is Condition.DENIED
+    output = denial_line(debrief.denied[0]) if debrief and is_only_denied else _last_line(launch.log)
+    return Concern(launch.condition, launch.result, log=launch.log, last_output=output)
 
 
 def _last_line(log: Path | None) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from preflight_tui.agents.worker import Facts
 from preflight_tui.common.status import Status
+from preflight_tui.reporting.debrief import debrief_report
 from preflight_tui.reporting.inventory import inventory_report
 from preflight_tui.state.launches import Launch, Recording
 from preflight_tui.state.results import Probe
@@ -121,7 +122,8 @@ def _launch(launch: Launch, view: RunView) -> dict[str, Any]:
         "changed_files": None if recording.changed_files is None else list(recording.changed_files),
         "changed_count": recording.changed_count,
         "log": str(log) if log else None,
-        "notes": list(recording.notes),
+        "notes": [*recording.notes, *recording.debrief_notes],
+        "debrief": debrief_report(recording.debrief) if recording.debrief else None,
     }
 
 

@@ -9,7 +9,14 @@ from pathlib import Path
 from preflight_tui.common.status import GATES, PLACES, Status
 from preflight_tui.common.text import coloured, listed, plain, shown
 from preflight_tui.manifest.difference import Change
-from preflight_tui.reporting.launches import changes_sentence, damage_sentences, own_edits_sentence, result_sentence
+from preflight_tui.reporting.debrief import debrief_entries, how_to_learn, usage_line
+from preflight_tui.reporting.launches import (
+    changes_sentence,
+    damage_sentences,
+    denial_summary,
+    own_edits_sentence,
+    result_sentence,
+)
 from preflight_tui.reporting.log_tail import log_tail
 from preflight_tui.reporting.wording import (
     NO_CHECKS,
@@ -36,6 +43,7 @@ from preflight_tui.verdict.view import PhaseView, RunView
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 RESET = "\x1b[0m"
 _WIDEST_LABEL = 48
+_MOST_DEBRIEF_LINES = 10
 _COLOURS = {Status.READY: GREEN, Status.BLOCKED: f"{BOLD};{RED}", Status.RUNNING: CYAN, Status.PENDING: DIM}
 
 
@@ -58,8 +66,8 @@ def summary(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]
     if notice := helper_notice(rows, view):
         yield from ("", styled(notice, DIM))
     for item in rows:
-        if item.has_failed and item.launch:
-            yield from _failed_launch(item, item.launch, view)
+        if item.needs_attention and item.launch:
+            yield from _launch_to_see(item, item.launch, view)
     for launch_id in view.damaged_launches:
         yield from warning_lines(" ".join(damage_sentences(launch_id)))
     yield from explanations(view, phases)
@@ -97,6 +105,8 @@ def _row_notes(item: Item) -> str:
     # Why a step ran, such as that its folder is missing, is no longer so once it is done.
     is_outdated = item.status is Status.PENDING or (item.step and item.status is Status.READY)
     why = item.changed or [in_brief(() if is_outdated else item.ran_because)]
+    if item.kind == "launch" and item.launch and item.launch.debrief and not item.needs_attention:
+        why = [usage_line(item.launch.debrief)]
     return " · ".join(filter(None, (lead, detail(item), reach(item), *why)))
 
 
@@ -104,12 +114,25 @@ def warning_lines(text: str) -> tuple[str, str]:
     return "", f"{styled(f'{WARNING_SYMBOL} Warning:', YELLOW)} {text}"
 
 
-def _failed_launch(item: Item, launch: Launch, view: RunView) -> Iterator[str]:
+def _launch_to_see(item: Item, launch: Launch, view: RunView) -> Iterator[str]:
     yield ""
-    yield marked(item.status, f"{SYMBOLS[item.status]} launch {item.name}")
-    yield from (f"  {line}" for line in (result_sentence(launch), changes_sentence(launch)) if line)
-    if log := view.log_of(launch):
-        yield from _log_end(log)
+    yield marked(item.status, f"{SYMBOLS[item.status]} launch {item.name} {denial_summary(launch)}".rstrip())
+    if launch.has_failed:
+        yield from (f"  {line}" for line in (result_sentence(launch), changes_sentence(launch)) if line)
+        if log := view.log_of(launch):
+            yield from _log_end(log)
+    yield from debrief_lines(launch, _MOST_DEBRIEF_LINES)
+
+
+def debrief_lines(launch: Launch, most: int | None = None) -> Iterator[str]:
+    """`most` limits the lines under one label."""
+    for label, text in debrief_entries(launch):
+        lines = text.split("\n")
+        if most and len(lines) > most:
+            lines[most:] = [f"and {len(lines) - most} more, in `preflight logs {launch.id}`"]
+        yield from _labelled(label, "\n".join(lines))
+    if launch.denials:
+        yield from _labelled("Next", how_to_learn(launch))
 
 
 def explanations(view: RunView, phases: Sequence[str] | None = None) -> Iterator[str]:

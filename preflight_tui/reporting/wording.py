@@ -92,14 +92,15 @@ def reach(item: Item) -> str:
 
 
 def tally(view: RunView, phases: Sequence[str] | None = None) -> str:
-    """The checks and needs by status, any gate that blocks, and the launches that failed."""
+    """The checks and needs by status, any gate that blocks, and the launches that failed or were denied."""
     own = [phase for phase in view.phases if phases is None or phase.phase in phases]
     rows = [item for phase in own for item in phase.items]
     items = {item.name + item.kind: item for item in rows if item.check or item.need or item.status is Status.BLOCKED}
     counts = Counter(item.status for item in items.values())
     parts = [f"{counts[status]} {status.lower()}" for status in SYMBOLS if counts[status]]
-    if failed := sum(item.has_failed for phase in own for item in phase.launches):
-        parts.append(f"{failed} failed {'launch' if failed == 1 else 'launches'}")
+    launches = [item.launch for phase in own for item in phase.launches if item.launch and item.needs_attention]
+    for word, count in Counter("failed" if launch.has_failed else "denied" for launch in launches).items():
+        parts.append(f"{count} {word} {'launch' if count == 1 else 'launches'}")
     return " · ".join(parts)
 
 

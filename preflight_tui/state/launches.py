@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
+from preflight_tui.agents.debrief import Debrief
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker
 from preflight_tui.common.files import write_atomically
@@ -43,6 +44,14 @@ class Recording(Record):
     """The digest of the source as the agent found it."""
     left: dict[str, str] = {}
     """The digests of the source, HEAD and Git's index as the agent left them, by the names of those bindings."""
+    session: str = ""
+    """The id or the tag of the agent's session, if that was known at the start."""
+    debrief: Debrief | None = None
+    """While the agent runs, it is stored only once something has been denied."""
+    debrief_notes: tuple[str, ...] = ()
+    """Why there is no debrief, or what it may lack."""
+    ended_for_denials: bool = False
+    """Whether it was ended because of `--max-denials`."""
 
     @property
     def changed_count(self) -> int | None:
@@ -78,6 +87,18 @@ class Launch(Record):
     @property
     def has_failed(self) -> bool:
         return self.outcome in ("failed", "timed out", "lost")
+
+    @property
+    def debrief(self) -> Debrief | None:
+        return self.recording.debrief if self.recording else None
+
+    @property
+    def denials(self) -> int:
+        return self.debrief.denied_count if self.debrief else 0
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.has_failed or self.denials > 0
 
     @property
     def outcome(self) -> Outcome | None:
@@ -142,8 +163,14 @@ def damaged_records(store: Store, intact: Iterable[Launch]) -> list[str]:
     return damaged
 
 
+def launch_named(launches: Sequence[Launch], name: str) -> Launch | None:
+    """The one with that id, or else that role's latest, by choice one that was not refused."""
+    named = [launch for launch in launches if name in (launch.id, launch.worker.role)]
+    return max(named, key=lambda launch: (launch.id == name, launch.state != "refused", launch.at), default=None)
+
+
 def current_launches(launches: Sequence[Launch]) -> list[Launch]:
-    """The live ones, the latest of each role in each phase, and each failure until its role has started again."""
+    """The live ones, each role's latest in each phase, and each that needs attention until its role starts again."""
     return [launch for launch in launches if launch.is_live or not _is_superseded(launch, launches)]
 
 
@@ -152,7 +179,7 @@ def _is_superseded(launch: Launch, launches: Sequence[Launch]) -> bool:
     of_role = [other for other in launches if (other.worker.phase, other.worker.role) == role]
     if of_role[-1] is launch:
         return False
-    if launch.has_failed:
+    if launch.needs_attention:
         _, ended = _span(launch)
         return any(other.started and other.started >= ended for other in of_role if other is not launch)
     return True
@@ -174,6 +201,10 @@ def _span(launch: Launch) -> tuple[float, float]:
 
 def log_name(launch_id: str) -> str:
     return f"launches/{launch_id}.log"
+
+
+def calls_name(launch_id: str) -> str:
+    return f"launches/{launch_id}.calls"
 
 
 def request_cancel(store: Store, launch_id: str) -> None:

@@ -81,7 +81,7 @@ def prune_launch_logs(store: Store, room: int = _LAUNCH_LOG_BYTES) -> None:
 
 
 def _current_failures(launches: Sequence[Launch]) -> set[str]:
-    return {launch.id for launch in current_launches(launches) if launch.has_failed}
+    return {launch.id for launch in current_launches(launches) if launch.needs_attention}
 
 
 def _remove_launches(store: Store, handoffs: Path | None, ids: Iterable[str]) -> None:

@@ -119,9 +119,9 @@ class Item(Record):
         return next((result.stopped_by for result in self.results if result.stopped_by), None)
 
     @property
-    def has_failed(self) -> bool:
-        """Whether it is a launch that ended badly. That needs the operator, but blocks nothing."""
-        return self.kind == "launch" and bool(self.launch and self.launch.outcome in ("failed", "timed out", "lost"))
+    def needs_attention(self) -> bool:
+        """Whether it is a launch that ended badly or was denied something. That blocks nothing."""
+        return self.kind == "launch" and bool(self.launch and self.launch.needs_attention)
 
     @property
     def reason(self) -> str:

@@ -9,7 +9,7 @@ from msgspec import field
 from preflight_tui.agents.worker import Facts
 from preflight_tui.common.record import Record
 from preflight_tui.common.status import Phase, Status
-from preflight_tui.state.launches import Launch, alongside, current_launches, damaged_records
+from preflight_tui.state.launches import Launch, alongside, calls_name, current_launches, damaged_records
 from preflight_tui.verdict.judge import PhaseItems
 from preflight_tui.verdict.review import Review
 from preflight_tui.verdict.snapshot import GIT_BINDINGS
@@ -78,6 +78,11 @@ class RunView(Record):
         path = folder / launch.recording.log if launch.recording and launch.recording.log else None
         return path if path and path.exists() else None
 
+    def calls_of(self, launch: Launch) -> Path | None:
+        """Where the list of its agent's calls is, once its transcript has been found."""
+        path = (self.launch_folder or self.folder) / calls_name(launch.id)
+        return path if path.exists() else None
+
     def phase(self, phase: Phase) -> PhaseView:
         return next(view for view in self.phases if view.phase == phase)
 
@@ -113,7 +118,9 @@ def view_with_launches(verdict: Verdict, launches: Sequence[Launch]) -> RunView:
 
 
 def launch_status(launch: Launch) -> Status:
-    """The status of the launch's row. Once it has ended, only a success that was seen is READY."""
+    """The status of the launch's row. Once it has ended, only a success that was seen, with no denial, is READY."""
+    if launch.denials and not launch.has_failed:
+        return Status.INTERRUPTED
     return _LAUNCH_STATUS[launch.outcome or launch.state]
 
 

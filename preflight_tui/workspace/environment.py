@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from preflight_tui.common.files import digest
@@ -17,6 +18,7 @@ _SECRET_WORD = re.compile(
 )
 _QUANTITY_WORDS = frozenset({"COUNT", "LIMIT", "MAX", "MIN", "NUM", "BUDGET", "LENGTH", "SIZE"})
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_KNOWN_KEY = re.compile(r"(?<![\w-])(?:gh[pousr]_|github_pat_|sk-|xox[bp]-|AKIA)[\w-]{16,}")
 _PROXY = re.compile("(?:.*_)?(?:https?|ftp|all|no)_proxy|npm_config_proxy", re.IGNORECASE)
 _PER_TERMINAL = """
     PWD OLDPWD SHLVL _ COLORTERM COLORFGBG COLUMNS LINES STY WINDOW WINDOWID GPG_TTY VTE_VERSION WT_SESSION
@@ -83,6 +85,20 @@ def scrub(
 def secrets_among(withheld: Iterable[str]) -> list[str]:
     """The withheld names that an operator may want in `pass_env`. Git's own would only lead a probe astray."""
     return [name for name in withheld if name not in LOCATION_VARIABLES and not CONFIG_VARIABLE.fullmatch(name)]
+
+
+def secrets_in_words(words: Sequence[str], named: Iterable[tuple[str, str]] = ()) -> frozenset[str]:
+    """Those in a command's flags, assignments, headers and addresses, and among other values that have a name."""
+    pairs = [*named, *((flag, value) for flag, value in pairwise(words) if flag.startswith("--"))]
+    secrets: set[str] = set()
+    for word in words:
+        pairs += [*re.findall(r"(?<![\w-])([\w-]+)=([^&\s]+)", word), *re.findall(r"^([\w-]+): +(\S.*)", word)]
+        secrets.update(_URL_PASSWORD.findall(word), _KNOWN_KEY.findall(word))
+    for name, value in pairs:
+        variable = name.lstrip("-").replace("-", "_").upper()
+        if variable == "AUTHORIZATION" or _has_secret_name(variable, value):
+            secrets.add(re.sub(r"^(?:Bearer|Basic|token) ", "", value))
+    return frozenset(secret for secret in secrets if not secret.startswith(("$", "-")))
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -65,6 +65,12 @@ class Repository(Record):
                 identities.append(_worktree_identity(git_dir))
         return tuple(identities)
 
+    def all_checkouts(self) -> list[Path]:
+        """The tops of this checkout, the main one and every linked worktree that Git knows of."""
+        lines = GitCall(self.top, "worktree", "list", "--porcelain").output().split("\n")
+        listed = (Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree "))
+        return list(dict.fromkeys([self.top, *listed]))
+
     @property
     def worktree_made(self) -> float:
         """When this linked worktree was added."""

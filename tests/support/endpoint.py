@@ -27,8 +27,11 @@ FAREWELL = "That is all."
 @dataclass(frozen=True)
 class Call:
     tool: str
-    arguments: dict
+    arguments: dict | str
+    """It is text for a tool that takes free-form input."""
     namespace: str = ""
+    subagent: object = None
+    """The script of the subagent that this call starts."""
     id: str = field(default_factory=lambda: f"call_{uuid.uuid4().hex}")
 
 
@@ -66,7 +69,9 @@ class Responses:
         return {item["call_id"]: Answer(_text(item["output"])) for item in body["input"] if "output" in item}
 
     def stream(self, call, body):
-        if call:
+        if call and isinstance(call.arguments, str):
+            item = {"type": "custom_tool_call", "call_id": call.id, "name": call.tool, "input": call.arguments}
+        elif call:
             arguments = json.dumps(call.arguments)
             item = {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": arguments}
             item |= {"namespace": call.namespace} if call.namespace else {}
@@ -189,8 +194,12 @@ class _Play:
     def __init__(self, script):
         self.answers = []
         self._script, self._call, self._has_begun = script, None, False
+        self._subagent, self._own_ids = None, set()
 
     def next_call(self, answers):
+        """A subagent's requests are those that answer none of this script's calls."""
+        if self._subagent and self._own_ids.isdisjoint(answers):
+            return self._subagent.next_call(answers)
         if not self._has_begun:
             self._has_begun, self._call = True, next(self._script, None)
         elif self._call and self._call.id in answers:
@@ -199,6 +208,9 @@ class _Play:
                 self._call = self._script.send(self.answers[-1])
             except StopIteration:
                 self._call = None
+        if self._call and self._call.id not in self._own_ids:
+            self._own_ids.add(self._call.id)
+            self._subagent = _Play(self._call.subagent) if self._call.subagent else self._subagent
         return self._call
 
 

@@ -10,6 +10,7 @@ from preflight_tui.agents.claude.equipment import ClaudeEquipment
 from preflight_tui.agents.claude.login import credentials, missing_credential, without_login
 from preflight_tui.agents.claude.rules import role_command
 from preflight_tui.agents.claude.script import ClaudeScript
+from preflight_tui.agents.claude.transcripts import ClaudeTranscripts
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.agents.rehearsal.prober import Rehearsal
 
@@ -79,6 +80,7 @@ AGENT = Agent(
     missing_credential=missing_credential,
     without_login=without_login,
     rehearsal=partial(Rehearsal, ClaudeScript, ClaudeEquipment),
+    transcripts=ClaudeTranscripts,
     hint_rules=HINT_RULES,
     grants=grants,
     need_grants=need_grants,

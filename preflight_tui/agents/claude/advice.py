@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from preflight_tui.advice.failure import DENIED_SOCKET, Failure
+from preflight_tui.advice.failure import DENIED_SOCKET, DENIED_WRITE, Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.claude.rules import exact_rule, fits_in_flag, judged_parts, literal_rule, rule_for
@@ -30,11 +30,13 @@ from preflight_tui.manifest.settings import Role
 # Refusals
 
 
+BY_HOOK = r"^PreToolUse\b|^(?:Blocked|Denied) by .*hook"
+BY_RULE = r"with command .* has been denied|denied by your permission settings"
+NO_TOOL = r"No such tool"
 _CAUSES = {
-    r"^PreToolUse\b|^(?:Blocked|Denied) by .*hook": "Change that hook, in Claude Code's settings or in a plugin.",
-    r"No such tool": "Give the agent that tool: see `--tools`, `--disallowedTools`, `--agent` and `permissions.deny`.",
-    r"with command .* has been denied|denied by your permission settings": "Remove or narrow the rule in "
-    "`permissions.deny` or `--disallowedTools`. An allow rule can't outrank it.",
+    BY_HOOK: "Change that hook, in Claude Code's settings or in a plugin.",
+    NO_TOOL: "Give the agent that tool: see `--tools`, `--disallowedTools`, `--agent` and `permissions.deny`.",
+    BY_RULE: "Remove or narrow the rule in `permissions.deny` or `--disallowedTools`. An allow rule can't outrank it.",
     r"in plan mode": "Launch with `--permission-mode acceptEdits`.",
 }
 _TO_EDIT = (
@@ -44,8 +46,12 @@ _TO_EDIT = (
 
 
 def said(answer: Answer) -> str:
-    """The tool's own words, without what is added for the model."""
-    return quoted(re.sub(r"(?s)</?tool_use_error>|<system-reminder>.*|IMPORTANT: .*", "", answer.text) or answer.text)
+    return quoted(own_words(answer.text))
+
+
+def own_words(text: str) -> str:
+    """A tool's answer, without what is added for the model."""
+    return re.sub(r"(?s)</?tool_use_error>|<system-reminder>.*|IMPORTANT: .*", "", text) or text
 
 
 def how_to_allow(line: str, rule_of: Callable[[str], str] = exact_rule) -> str:
@@ -93,6 +99,8 @@ def _cause(answer: Answer) -> str | None:
 # Hints
 
 
+_OUT_OF_REACH = r"Connection refused|ECONNREFUSED|Network is unreachable|blocked-by-allowlist|CONNECT tunnel failed"
+SANDBOX_SIGNS = f"{DENIED_WRITE}|{DENIED_SOCKET}|{_OUT_OF_REACH}"
 HINT_RULES = (
     HintRule(
         r"bwrap: ",
@@ -106,7 +114,7 @@ HINT_RULES = (
         lambda failure, _: bool(failure.sandbox),
     ),
     HintRule(
-        r"Read-only file system|EROFS",
+        DENIED_WRITE,
         "The sandbox refused a write to {0}. It allows writes only in the project and its own temporary folder.",
         "Add the folder to `sandbox.filesystem.allowWrite` in Claude Code's settings, or launch with `--add-dir DIR`.",
         sandboxed_write,
@@ -118,7 +126,7 @@ HINT_RULES = (
         lambda failure, _: bool(failure.sandbox),
     ),
     HintRule(
-        r"Connection refused|ECONNREFUSED|Network is unreachable|blocked-by-allowlist|CONNECT tunnel failed",
+        _OUT_OF_REACH,
         "The sandbox has a network of its own, so even a server on this machine is out of reach.",
         "Add the host to `sandbox.network.allowedDomains` in Claude Code's settings, or the command to "
         "`sandbox.excludedCommands`.",

@@ -19,6 +19,7 @@ from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
+from preflight_tui.workspace.environment import home_of
 
 PROMPT_FILES = ("--system-prompt-file", "--append-system-prompt-file")
 _SANDBOX_PROGRAMS = ("bwrap", "socat")
@@ -42,9 +43,8 @@ class ClaudeConfig(AgentConfig):
         self.is_interactive = not worker.has("--print") and invocation.may_have_terminal(1)
         self.unreadable: list[Path] = []
         """The files that are not JSON. Claude Code ignores such a file without a word."""
-        moved = environment.get("CLAUDE_CONFIG_DIR")
-        self.home = root / moved if moved else self.user_home / ".claude"
-        self.state_file = (self.home if moved else self.user_home) / ".claude.json"
+        self.home = claude_home(root, environment)
+        self.state_file = (self.home if environment.get("CLAUDE_CONFIG_DIR") else self.user_home) / ".claude.json"
         self.state = self._read(self.state_file)
 
         repository = self.project.repository
@@ -180,6 +180,10 @@ class ClaudeConfig(AgentConfig):
         except BlockedError:
             self.unreadable.append(path)
             return {}
+
+
+def claude_home(root: Path, environment: Mapping[str, str]) -> Path:
+    return root / (environment.get("CLAUDE_CONFIG_DIR") or home_of(environment) / ".claude")
 
 
 def variables_in(settings: object) -> dict[str, str]:

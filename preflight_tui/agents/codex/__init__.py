@@ -11,6 +11,7 @@ from preflight_tui.agents.codex.equipment import CodexEquipment
 from preflight_tui.agents.codex.helper import CodexHelper
 from preflight_tui.agents.codex.login import credentials, missing_credential, without_login
 from preflight_tui.agents.codex.script import CodexScript
+from preflight_tui.agents.codex.transcripts import CodexTranscripts
 from preflight_tui.agents.command_line import Grammar, Parsed, parse
 from preflight_tui.agents.rehearsal.prober import Rehearsal
 
@@ -63,8 +64,8 @@ def _parse_arguments(grammar: Grammar, arguments: Sequence[str]) -> Parsed:
 
 def _place_of(subcommand: str, grammar: Grammar, arguments: Sequence[str]) -> int:
     """How many kept arguments come before it. Some flags are valid on only one side of it."""
-    starts = (parse(grammar, arguments[:end]) for end in range(len(arguments) + 1))
-    return next(len(start.kept) for start in starts if subcommand in start.words)
+    own = next(each for each in parse(grammar, arguments).given if (each.name, each.value) == ("", subcommand))
+    return len(parse(grammar, arguments[: own.start]).kept)
 
 
 def _may_be_rejected(parsed: Parsed) -> bool:
@@ -90,6 +91,7 @@ AGENT = Agent(
     rehearsal=partial(Rehearsal, CodexScript, CodexEquipment),
     helper=CodexHelper,
     ending_signal=signal.SIGHUP,  # On SIGTERM, Codex kills its sandbox outright.
+    transcripts=CodexTranscripts,
     hint_rules=HINT_RULES,
     grants=grants,
     need_grants=need_grants,

@@ -5,7 +5,7 @@ import shlex
 import shutil
 from collections.abc import Iterator
 
-from preflight_tui.advice.failure import DENIED_SOCKET, PROGRAM_NOT_FOUND, Failure
+from preflight_tui.advice.failure import DENIED_SOCKET, DENIED_WRITE, PROGRAM_NOT_FOUND, Failure
 from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.codex.config import TRUST_FIX, CodexConfig
@@ -23,14 +23,14 @@ from preflight_tui.manifest.settings import Role
 OUTPUT = "\nOutput:\n"
 """In an answer, this parts Codex's own words from the command's."""
 
-_HOOK = r"^Command blocked by \w+ hook"
-_ASKS = r"approval request failed|approval required|rejected by user|approval is not supported"
-_NO_TOOL = r"^unsupported call"
+BY_HOOK = r"^Command blocked by \w+ hook"
+ASKS = r"approval request failed|approval required|rejected by user|approval is not supported"
+NO_TOOL = r"^unsupported call"
 _ADVICE = {
-    _HOOK: "Change that hook, in Codex's hooks.json or config.toml.",
-    _NO_TOOL: "Turn Codex's shell tool on: `features.shell_tool` and `features.unified_exec`.",
+    BY_HOOK: "Change that hook, in Codex's hooks.json or config.toml.",
+    NO_TOOL: "Turn Codex's shell tool on: `features.shell_tool` and `features.unified_exec`.",
     r"rm -f style": "Codex never runs `rm -f` by itself. Move it into a script, or allow it in a `.rules` file.",
-    _ASKS: "Nobody can approve it in an unattended run. Codex asks for a command that a `prompt` rule in its `.rules` "
+    ASKS: "Nobody can approve it in an unattended run. Codex asks for a command that a `prompt` rule in its `.rules` "
     "files matches, and for one such as `rm -rf`. Narrow that rule, or move the command into a script.",
     r"rejected: ": "Remove or narrow the `forbidden` rule in Codex's `.rules` files, or launch with `--ignore-rules`.",
 }
@@ -60,7 +60,7 @@ def refused_command(answer: Answer, config: CodexConfig, state_directory: str) -
 
 def refused_edit(answer: Answer, config: CodexConfig) -> Blocker:
     header, _, output = answer.text.partition(OUTPUT)
-    is_about_the_tool = config.asks_about_everything or re.search(f"{_HOOK}|{_NO_TOOL}", header)
+    is_about_the_tool = config.asks_about_everything or re.search(f"{BY_HOOK}|{NO_TOOL}", header)
     return Blocker(
         Kind.EDIT_REFUSED,
         f"Codex said {quoted(output or header)}",
@@ -71,11 +71,11 @@ def refused_edit(answer: Answer, config: CodexConfig) -> Blocker:
 
 def is_question(answer: Answer) -> bool:
     """With the policy `never`, Codex says that approval is required, and asks nobody."""
-    return bool(re.search(_ASKS, answer.text)) and not re.search(r"(?i)approval\b.* never", answer.text)
+    return bool(re.search(ASKS, answer.text)) and not re.search(r"(?i)approval\b.* never", answer.text)
 
 
 def _advice(words: str, config: CodexConfig) -> str | None:
-    if config.asks_about_everything and re.search(_ASKS, words):
+    if config.asks_about_everything and re.search(ASKS, words):
         return f"In a project that is marked `untrusted`, Codex asks about everything. {TRUST_FIX}"
     return next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, words)), None)
 
@@ -86,7 +86,8 @@ def _advice(words: str, config: CodexConfig) -> str | None:
 NETWORK_FIX = (
     "Add `-c sandbox_workspace_write.network_access=true` to the worker's command, with `--sandbox workspace-write`."
 )
-_READ_ONLY = r"(?:[Rr]ead-only file system|EROFS)"
+DENIED_NETWORK = f"{DENIED_SOCKET}|Could not resolve host|EAI_AGAIN|Temporary failure in name resolution"
+_READ_ONLY = f"(?:{DENIED_WRITE})"
 _PROTECTED = (".agents", ".codex", ".aws")
 """In each folder that the sandbox lets be written, it keeps these read-only, as it does .git."""
 _REJECTS_FULL_AUTO = r"unexpected argument '--full-auto'"
@@ -187,7 +188,7 @@ HINT_RULES = (
         _in_workspace_write,
     ),
     HintRule(
-        DENIED_SOCKET,
+        DENIED_NETWORK,
         "The sandbox denies sockets, even on loopback.",
         NETWORK_FIX,
         lambda failure, _: bool(failure.sandbox) and not failure.has_network,
@@ -225,7 +226,7 @@ def _grants(failure: Failure) -> Iterator[Grant]:
             is_guess=not failure.shows(PROGRAM_NOT_FOUND),
         )
     blamed = [cache for cache in failure.caches if cache.is_blamed_in(failure.text)]
-    needs_sockets = failure.shows(DENIED_SOCKET) or any(cache.needs_network for cache in blamed)
+    needs_sockets = failure.shows(DENIED_NETWORK) or any(cache.needs_network for cache in blamed)
     # A permission profile is left alone. Replacing it with a mode could open more than the check needs.
     if failure.sandbox in ("read-only", ":read-only"):
         is_denied = failure.shows(r"(?i)read-only|EROFS|No usable temporary directory")

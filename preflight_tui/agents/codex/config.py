@@ -25,6 +25,7 @@ from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig, merged
 from preflight_tui.common.status import Hint
 from preflight_tui.common.text import shown
+from preflight_tui.workspace.environment import home_of
 from preflight_tui.workspace.project import Project
 
 SYSTEM = Path("/etc/codex")
@@ -54,7 +55,7 @@ class CodexConfig(AgentConfig):
         super().__init__(invocation, environment)
         worker, project = self.worker, self.project
         require_started_in(self.root, worker, "--cd")
-        self.home = home = self.root / (environment.get("CODEX_HOME") or self.user_home / ".codex")
+        self.home = home = codex_home(self.root, environment)
         profiles = [home / f"{name}.config.toml" for name in worker.values("--profile")[-1:]]
         personal = [SYSTEM / "config.toml", home / "config.toml", *profiles]
         layers = [_read(path) for path in personal]
@@ -245,6 +246,10 @@ class CodexConfig(AgentConfig):
             return bool(dig(self.effective, bool, "permissions", self.sandbox, "network", "enabled"))
         is_allowed = dig(self.effective, bool, "sandbox_workspace_write", "network_access")
         return self.sandbox == "workspace-write" and bool(is_allowed)
+
+
+def codex_home(root: Path, environment: Mapping[str, str]) -> Path:
+    return root / (environment.get("CODEX_HOME") or home_of(environment) / ".codex")
 
 
 def login_shell() -> str:

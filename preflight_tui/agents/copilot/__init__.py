@@ -11,6 +11,7 @@ from preflight_tui.agents.copilot.equipment import CopilotEquipment
 from preflight_tui.agents.copilot.login import credentials, missing_credential, without_login
 from preflight_tui.agents.copilot.rules import role_command
 from preflight_tui.agents.copilot.script import CopilotScript
+from preflight_tui.agents.copilot.transcripts import CopilotTranscripts
 from preflight_tui.agents.rehearsal.prober import Rehearsal
 
 _GRAMMAR = Grammar(
@@ -71,6 +72,7 @@ AGENT = Agent(
     missing_credential=missing_credential,
     without_login=without_login,
     rehearsal=partial(Rehearsal, CopilotScript, CopilotEquipment),
+    transcripts=CopilotTranscripts,
     start_failure=start_failure,
     grants=grants,
     need_grants=need_grants,

@@ -22,12 +22,15 @@ from preflight_tui.common.nested import dig
 from preflight_tui.common.text import quoted, shown
 
 _STATISTICS = r"(?m)^(?:Changes|Duration|Requests|Tokens|Resume) {2,}.*"
-_WOULD_ASK = "no interactive user response"
+WOULD_ASK = "no interactive user response"
+BY_RULE = "denied due to the following rules"
+BY_HOOK = r"(?i)\bhook\b"
+NO_TOOL = r"^Tool '[\w-]+' does not exist"
 _CAUSES = {
-    r"denied due to the following rules": "Remove or narrow that rule, in `--deny-tool`, `--deny-url` or the "
+    BY_RULE: "Remove or narrow that rule, in `--deny-tool`, `--deny-url` or the "
     "managed settings. An allow rule can't outrank it.",
-    r"^Tool '\w+' does not exist": "Give it that tool: see `--available-tools`, `--excluded-tools` and `--agent`.",
-    r"(?i)\bhook\b": "Change that hook, in Copilot CLI's settings, a `hooks` folder or a plugin.",
+    NO_TOOL: "Give it that tool: see `--available-tools`, `--excluded-tools` and `--agent`.",
+    BY_HOOK: "Change that hook, in Copilot CLI's settings, a `hooks` folder or a plugin.",
     r"(?i)\bplan mode\b": "Launch without `--plan` or `--mode plan`.",
     r"(?i)\bsandbox": "Install what `copilot help sandbox` lists for this system, or set `sandbox.enabled` to false.",
     r"/bash: (?:not found|No such file|Permission denied)": "Its sandbox hides {state_directory}. Let it read "
@@ -37,7 +40,7 @@ _CAUSES = {
 
 def refused(kind: Kind, answer: Answer, home: Path, state_directory: str) -> Blocker:
     """`home` is the rehearsal's home folder, where Copilot CLI writes down what it would have asked."""
-    said = quoted(re.sub(r" Retry in an interactive session.*|<shellId: .*", "", answer.text) or answer.text)
+    said = quoted(own_words(answer.text) or answer.text)
     if is_question(answer):
         return _unanswered(_question(home, answer.id), said)
     cause = next((advice for pattern, advice in _CAUSES.items() if re.search(pattern, answer.text)), None)
@@ -45,8 +48,13 @@ def refused(kind: Kind, answer: Answer, home: Path, state_directory: str) -> Blo
     return Blocker(kind, f"Copilot CLI said {said}", recovery.format(state_directory=state_directory))
 
 
+def own_words(text: str) -> str:
+    """A tool's answer, without what is added for the model."""
+    return re.sub(r" Retry in an interactive session.*|<shellId: .*", "", text)
+
+
 def is_question(answer: Answer) -> bool:
-    return _WOULD_ASK in answer.text
+    return WOULD_ASK in answer.text
 
 
 def _unanswered(question: object, said: str) -> Blocker:

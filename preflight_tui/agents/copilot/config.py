@@ -17,6 +17,7 @@ from preflight_tui.agents.start_up_files import start_up_files
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.files import digest
 from preflight_tui.common.nested import dig, merged
+from preflight_tui.workspace.environment import home_of
 
 PROMPT_FLAG = "--prompt"
 STATE = "config.json"
@@ -54,7 +55,7 @@ def read(path: Path) -> dict[str, Any]:
 class CopilotConfig(AgentConfig):
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
         super().__init__(invocation, environment)
-        self.home = self.root / (environment.get("COPILOT_HOME") or self.user_home / ".copilot")
+        self.home = copilot_home(self.root, environment)
         self.state = read(self.home / STATE)
         self.providers_file = self.root / (self.variable("COPILOT_PROVIDERS_CONFIG") or self.home / "providers.json")
         self._folders = list(dict.fromkeys([self.project.repository.top, self.root]))
@@ -123,12 +124,10 @@ class CopilotConfig(AgentConfig):
     def folder_of_session(self, name: str) -> Path | None:
         """Where the stored session with this id, start of an id or name works. It is None if there is none."""
         for path in sorted(self.home.glob("session-state/*/workspace.yaml")):
-            with suppress(OSError):
-                lines = re.findall(r"""(?m)^(cwd|name): ["']?(.*?)["']?$""", path.read_text(errors="replace"))
-                fields = dict(lines)
-                has_id = len(name) >= _SHORTEST_ID and path.parent.name.startswith(name.lower())
-                if has_id or fields.get("name", "").lower() == name.lower():
-                    return Path(fields.get("cwd", self.root))
+            fields = session_fields(path.parent)
+            has_id = len(name) >= _SHORTEST_ID and path.parent.name.startswith(name.lower())
+            if has_id or fields.get("name", "").lower() == name.lower():
+                return Path(fields.get("cwd", self.root))
         return None
 
     def files(self) -> list[str]:
@@ -183,6 +182,19 @@ class CopilotConfig(AgentConfig):
             else:
                 with suppress(ValueError, RecursionError):
                     yield None, dig(json.loads(value), dict) or {}
+
+
+def copilot_home(root: Path, environment: Mapping[str, str]) -> Path:
+    return root / (environment.get("COPILOT_HOME") or home_of(environment) / ".copilot")
+
+
+def session_fields(folder: Path) -> dict[str, str]:
+    """The `cwd` and the `name` of the session that is stored there, as far as it has them."""
+    path = folder / "workspace.yaml"
+    with suppress(OSError):
+        text = path.read_text(errors="replace") if path.is_file() else ""
+        return dict(re.findall(r"""(?m)^(cwd|name): ["']?(.*?)["']?$""", text))
+    return {}
 
 
 def _if_readable(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from preflight_tui.agents.gemini.equipment import GeminiEquipment
 from preflight_tui.agents.gemini.login import credentials, missing_credential, without_login
 from preflight_tui.agents.gemini.rules import role_command
 from preflight_tui.agents.gemini.script import GeminiScript
+from preflight_tui.agents.gemini.transcripts import GeminiTranscripts
 from preflight_tui.agents.rehearsal.prober import Rehearsal
 
 _GRAMMAR = Grammar(
@@ -62,6 +63,7 @@ AGENT = Agent(
     missing_credential=missing_credential,
     without_login=without_login,
     rehearsal=partial(Rehearsal, GeminiScript, GeminiEquipment),
+    transcripts=GeminiTranscripts,
     start_failure=start_failure,
     hint_rules=HINT_RULES,
     grants=grants,

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from preflight_tui.advice.failure import Failure
+from preflight_tui.advice.failure import DENIED_WRITE, Failure
 from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.base import error_line
@@ -54,7 +54,12 @@ def is_question(answer: Answer) -> bool:
 
 
 def said(answer: Answer) -> str:
-    return quoted(re.sub(r"</?untrusted_context[^>]*>|Process Group PGID: \d+| Did you mean.*", "", answer.text))
+    return quoted(own_words(answer.text))
+
+
+def own_words(text: str) -> str:
+    """A tool's answer, without what is added for the model."""
+    return re.sub(r"</?untrusted_context[^>]*>|Process Group PGID: \d+| Did you mean.*", "", text)
 
 
 def _how_to_allow(line: str, config: GeminiConfig) -> str:
@@ -89,7 +94,7 @@ HINT_RULES = (
         "Install bubblewrap, and allow unprivileged user namespaces.",
     ),
     HintRule(
-        r"Read-only file system|EROFS",
+        DENIED_WRITE,
         "The sandbox refused a write to {0}. It allows writes only in the project and in a /tmp of its own.",
         "Have the tool write in the project. For a cache, set its variable to `{{cache}}/NAME` in the role's `env`.",
         sandboxed_write,

@@ -17,6 +17,7 @@ from preflight_tui.agents.config_files import dotenv_variables, read_layer
 from preflight_tui.agents.start_up_files import sourced_by
 from preflight_tui.common.blockers import BlockedError
 from preflight_tui.common.nested import dig, merged
+from preflight_tui.workspace.environment import home_of
 
 PROMPT_FLAG = "--prompt"
 SYSTEM = Path("/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli")
@@ -32,7 +33,7 @@ class GeminiConfig(AgentConfig):
     def __init__(self, invocation: Invocation, environment: Mapping[str, str]) -> None:
         super().__init__(invocation, environment)
         root = self.root
-        self.home = root / (environment.get("GEMINI_CLI_HOME") or self.user_home)
+        self.home = gemini_home(root, environment)
         """What Gemini CLI takes for the home folder."""
         self.folder = self.home / ".gemini"
         self.trust_file = root / (
@@ -92,12 +93,8 @@ class GeminiConfig(AgentConfig):
         return False
 
     def sessions(self, ending: str = "") -> list[Path]:
-        """Each project has a folder of them."""
-        with suppress(OSError):
-            for marker in self.folder.glob("tmp/*/.project_root"):
-                if marker.read_text(errors="replace").strip() == str(self.root):
-                    return list(marker.parent.glob(f"chats/session-*{glob.escape(ending)}.json*"))
-        return []
+        folder = dict(session_folders(self.home)).get(str(self.root))
+        return list(folder.glob(f"session-*{glob.escape(ending)}.json*")) if folder else []
 
     def is_trusted(self) -> bool | None:
         """It is None while nothing has decided that. Of the saved answers, the one for the nearest folder counts."""
@@ -139,6 +136,17 @@ class GeminiConfig(AgentConfig):
                 yield folder / name
                 if os.path.exists(folder / name):
                     return
+
+
+def gemini_home(root: Path, environment: Mapping[str, str]) -> Path:
+    return root / (environment.get("GEMINI_CLI_HOME") or home_of(environment))
+
+
+def session_folders(home: Path) -> Iterator[tuple[str, Path]]:
+    """Each folder in which Gemini CLI has been started, and where it keeps the sessions of that."""
+    for marker in filter(os.path.isfile, home.glob(".gemini/tmp/*/.project_root")):
+        with suppress(OSError):
+            yield marker.read_text(errors="replace").strip(), marker.with_name("chats")
 
 
 def is_on(value: object) -> bool:

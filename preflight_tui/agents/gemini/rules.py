@@ -34,6 +34,8 @@ def unwrappings(line: str) -> list[str]:
 
 
 def prefixes(line: str) -> list[str]:
+    """A rule allows any further arguments, so it needs no final `*` for them."""
+    line = line.removesuffix(" *")
     return list(dict.fromkeys(prefix for each in unwrappings(line) for prefix in _prefixes(each)))
 
 

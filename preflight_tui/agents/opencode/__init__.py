@@ -12,6 +12,7 @@ from preflight_tui.agents.opencode.equipment import OpenCodeEquipment
 from preflight_tui.agents.opencode.helper import OpenCodeHelper
 from preflight_tui.agents.opencode.login import Logins, credentials, without_login
 from preflight_tui.agents.opencode.script import OpenCodeScript
+from preflight_tui.agents.opencode.transcripts import OpenCodeTranscripts
 from preflight_tui.agents.rehearsal.prober import Rehearsal
 
 _GRAMMAR = Grammar(
@@ -58,6 +59,7 @@ AGENT = Agent(
     without_login=without_login,
     rehearsal=partial(Rehearsal, OpenCodeScript, OpenCodeEquipment),
     helper=OpenCodeHelper,
+    transcripts=OpenCodeTranscripts,
     start_failure=start_failure,
     grants=grants,
     need_grants=need_grants,

@@ -15,7 +15,7 @@ from preflight_tui.agents.start_up_files import sourced_by, start_up_files
 from preflight_tui.agents.worker import require_started_in
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.nested import dig, merged
-from preflight_tui.workspace.environment import resolve
+from preflight_tui.workspace.environment import home_of, resolve
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
 PERMISSION = "OPENCODE_PERMISSION"
@@ -37,6 +37,14 @@ def servers_in(config: Mapping[str, Any]) -> tuple[str, ...]:
     """The MCP servers that are on."""
     servers = dig(config, dict, "mcp") or {}
     return tuple(name for name, server in servers.items() if dig(server, bool, "enabled") is not False)
+
+
+def data_home(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("XDG_DATA_HOME") or home_of(environment) / ".local/share").absolute()
+
+
+def database_path(environment: Mapping[str, str]) -> Path:
+    return data_home(environment) / "opencode" / (environment.get("OPENCODE_DB") or "opencode.db")
 
 
 class OpenCodeConfig(AgentConfig):

@@ -26,11 +26,10 @@ from preflight_tui.agents.credentials import (
     outside_repository,
 )
 from preflight_tui.agents.databases import first_row
-from preflight_tui.agents.opencode.config import INLINE, NATIVE, VARIABLE, OpenCodeConfig
+from preflight_tui.agents.opencode.config import INLINE, NATIVE, VARIABLE, OpenCodeConfig, data_home, database_path
 from preflight_tui.common.blockers import BlockedError, Kind
 from preflight_tui.common.files import digest, write_atomically
 from preflight_tui.common.nested import dig, merged
-from preflight_tui.workspace.environment import home_of
 
 _LOGINS = ("OPENCODE_AUTH_CONTENT", "OPENCODE_CONSOLE_TOKEN")
 _PRIMARY_AGENTS = ("build", "plan")
@@ -177,9 +176,7 @@ _ORGANISATION = "SELECT 1 FROM account_state WHERE active_org_id IS NOT NULL"
 class Logins:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
-        home = home_of(environment)
-        self._data_home = Path(environment.get("XDG_DATA_HOME") or home / ".local/share").absolute()
-        self._database = self._data_home / "opencode" / (environment.get("OPENCODE_DB") or "opencode.db")
+        self._data_home, self._database = data_home(environment), database_path(environment)
 
     def kinds(self) -> dict[str, str | None]:
         """The kind of each login, by its provider. Like OpenCode, this takes what can't be read for no login."""

@@ -7,7 +7,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -23,7 +22,7 @@ from preflight_tui.common.nested import dig, texts_in
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import excerpt, quoted, shown
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.workspace.environment import scrub
+from preflight_tui.workspace.environment import secrets_in_words
 
 USE_A_TOOL_CHECK = "Or prove it with a check that has `tool`, which makes a real call, in the place of this need."
 
@@ -51,15 +50,7 @@ class Declaration(Record):
         tables = (dig(self.entry, dict, key) or {} for key in ("env", "environment", "headers", "http_headers"))
         named = [(str(name), str(value)) for table in tables for name, value in table.items()]
         words = [text for _, text in texts_in([self.entry.get(key) for key in ("command", "args", "url", "httpUrl")])]
-        named += [(flag, value) for flag, value in pairwise(words) if flag.startswith("--")]
-        named += [pair for word in words for pair in re.findall(r"([\w-]+)=([^&\s]+)", word)]
-        named += [("word", word) for word in words]  # it may be an address with a password
-        secrets: set[str] = set()
-        for name, value in named:
-            for spelling in (value, value.removeprefix("Bearer ")):
-                variable = name.lstrip("-").replace("-", "_").upper()
-                secrets |= scrub({}, ["AUTHORIZATION", "COOKIE"], {variable: spelling}).secrets
-        return frozenset(secrets)
+        return secrets_in_words(words, named)
 
     def seconds(self, key: str, unit: float, default: float) -> float:
         """Its limit under that key, where `unit` is the seconds that 1 stands for."""
@@ -220,6 +211,15 @@ class Equipment(ABC, Generic[AnyScript, AnyConfig]):
             prefix = next((prefix for prefix in prefixes if name.startswith(prefix)), "")
             tools.append(Tool(prefixes.get(prefix, ""), name.removeprefix(prefix)))
         return tools
+
+    def tool_named(self, text: str) -> Tool:
+        """The agent joins a server's name to a tool's, so a name from a transcript may be split wrongly."""
+        tool = Tool.named(text)
+        if tool.server and tool.server not in self.servers:
+            for server in sorted(self.servers, key=len, reverse=True):
+                if self.name_of(tool).startswith(prefix := self.name_of(Tool(server, ""))):
+                    return Tool(server, self.name_of(tool).removeprefix(prefix))
+        return tool
 
     def name_of(self, tool: Tool) -> str:
         if not tool.server:

@@ -39,7 +39,7 @@ class NeedsJudge:
             case "server":
                 return self._server_fault(need.name)
             case "tool":
-                tool = Tool.named(need.name)
+                tool = self._equipment.tool_named(need.name)
                 return self._absence(tool) or self._equipment.tool_refusal(tool) or self._guard(tool)
             case "instructions":
                 return self._instructions_fault(need.name)

@@ -97,6 +97,7 @@ class Rehearsal(WorkerProber):
                     equipment.begin(first_request)
                     self.warnings, self.must_run_alone = script.warnings, script.must_run_alone
                     self.hooks = script.hooks_run()
+                    self.direct_release = "" if program.has_script else session.version
                     yield
 
     def probe(self, job: Job, supervisor: Supervisor, sink: Sink) -> Exit:
@@ -212,6 +213,7 @@ class Rehearsal(WorkerProber):
         """From now on, go by the agent as it is configured inside its wrappers and scripts."""
         self._rehearsed = invocation.worker.rehearsal
         self._config = config = self._agent.configure(invocation, environment)
+        self.agent_environment = environment
         keys = self._agent.credentials(config).keys
         self._note_secrets(scrub({}, keys, {**environment, **config.configured_variables}).secrets)
         self.facts = config.facts.but(withheld=self.environment.withheld, is_rehearsed=True)

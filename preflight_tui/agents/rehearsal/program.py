@@ -146,6 +146,7 @@ class AgentProgram:
         self.has_time_limit = False
         self.is_direct = True
         """Whether the command names the agent's own program, with no wrapper or script."""
+        self.has_script = False
 
     def follow(self, environment: Mapping[str, str]) -> None:
         words, self.environment = self._arrive("/bin/sh", environment, {})
@@ -226,6 +227,7 @@ class AgentProgram:
     def _go_through(self, argv: Sequence[str], ours: Changes, name: str, *, is_script: bool) -> Sequence[str]:
         """Run a wrapper or a script with our variables, and return the command that it asks of the stand-in."""
         self.is_direct = False
+        self.has_script |= is_script
         self._stand_in.become(argv, changed(self.environment, ours), is_script=is_script)
         words, self.environment = self._arrive(name, self.environment, ours)
         return words

@@ -1,0 +1,236 @@
+"""What could be added for each thing that an agent was denied or has used. Nothing here writes or runs anything.
+
+The wording follows the values, since the console and the command line share it.
+"""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from preflight_tui.agents.base import load_agent
+from preflight_tui.agents.debrief import LONGEST_SUBJECT, Call, Refuser
+from preflight_tui.common.record import Record
+from preflight_tui.common.text import counted, listed, shown
+from preflight_tui.learning.spellings import lets_any_code_run, main_words, name_of, pattern_for, without_filters
+from preflight_tui.manifest.definition import Definition
+from preflight_tui.process.redaction import MASK, Redactor
+from preflight_tui.reporting.debrief import REFUSERS
+
+Target = Literal["needs.commands", "needs.tools", "edits", "check"]
+"""Where a lesson is added: under that key of the role, or as a check."""
+
+_MOST_DENIED_SPELLINGS = 10
+_MOST_USED_SPELLINGS = 2
+_MEANT = "It was meant to be refused."
+
+
+class Sighting(Record):
+    """One call, however often an agent has made it."""
+
+    agent: str
+    call: Call
+    count: int
+    refused_by: Refuser | None = None
+    reason: str = ""
+
+
+class Lesson(Record):
+    """The spellings of one command, or the calls of one tool."""
+
+    name: str
+    sightings: tuple[Sighting, ...]
+    """Those that were refused come first."""
+    target: Target | None = None
+    entries: tuple[str, ...] = ()
+    """What it would add there. For a check, that is one line of shell."""
+    folder: str = "."
+    """Where that check would start."""
+    why_not: str = ""
+    """If it has no target, why it is not offered."""
+
+    @property
+    def refused_by(self) -> Refuser | None:
+        return self.sightings[0].refused_by
+
+    @property
+    def denials(self) -> int:
+        return sum(each.count for each in self.sightings if each.refused_by)
+
+    @property
+    def uses(self) -> int:
+        return sum(each.count for each in self.sightings if not each.refused_by)
+
+    @property
+    def spellings(self) -> list[str]:
+        return list(dict.fromkeys(str(each.call) for each in self.sightings))
+
+    @property
+    def lets_any_code_run(self) -> bool:
+        return self.target == "needs.commands" and any(map(lets_any_code_run, self.entries))
+
+
+class Teacher(Record):
+    """Turns sightings into lessons for one role."""
+
+    definition: Definition | None
+    """It is None before `init`."""
+    role: str | None
+    agent: str | None
+    roots: Sequence[Path]
+    """The project's folder here, and then in each other checkout that the sightings may come from."""
+    secrets: Collection[str]
+
+    def lessons(self, sightings: Sequence[Sighting]) -> list[Lesson]:
+        """Those with the most denials come first, and then those with the most uses."""
+        redactor = Redactor(self.secrets)
+        groups: dict[tuple[str, Target | None, str], list[Sighting]] = defaultdict(list)
+        for sighting in sorted(sightings, key=lambda each: (not each.refused_by, -each.count)):
+            own = sighting.but(call=self._portable(sighting.call, redactor))
+            target, why_not = self._target_of(own)
+            groups[_name_of(own.call, target), target, why_not].append(own)
+        barred = [" ".join(main_words(each.call.subject)) for each in sightings if each.refused_by in ("rule", "hook")]
+        lessons = (
+            self._offering(Lesson(name, tuple(group), target, why_not=why_not), barred)
+            for (name, target, why_not), group in groups.items()
+        )
+        return sorted(lessons, key=lambda lesson: (-lesson.denials, -lesson.uses))
+
+    def _portable(self, call: Call, redactor: Redactor) -> Call:
+        """The call without this checkout's path at its start, so that what is learned holds in every worktree."""
+        subject = redactor.text(call.subject)
+        start = re.match(r"""cd +(/[^\s'"`$;&]*|'/[^']*'|"/[^"`$\\]*") *&& *""", subject)
+        if call.kind == "command" and start and (folder := self._in_project(start[1].strip("'\""))):
+            rest = subject[start.end() :]
+            return call.but(subject=rest if folder == "." else f"cd {shlex.quote(folder)} && {rest}", folder="")
+        return call.but(subject=subject)
+
+    def _in_project(self, path: str) -> str | None:
+        whole = Path(os.path.normpath(self.roots[0] / path))
+        root = max(filter(whole.is_relative_to, self.roots), key=lambda root: len(root.parts), default=None)
+        return str(whole.relative_to(root)) if root else None
+
+    def _target_of(self, sighting: Sighting) -> tuple[Target | None, str]:
+        """Or else why it has none."""
+        call = sighting.call
+        if sighting.refused_by in ("rule", "hook"):
+            return None, _MEANT
+        if MASK in call.subject + call.tool:
+            return None, "It holds a secret."
+        if not (call.subject + call.tool).isprintable() or len(call.subject) > LONGEST_SUBJECT:
+            return None, "It is not one short line. If the task needs it, put it in a script."
+        if call.kind == "command" and call.subject.strip():
+            return "check" if sighting.refused_by == "sandbox" or call.leaves_sandbox else "needs.commands", ""
+        if call.kind == "edit":
+            path, own_names = self._in_project(call.subject), load_agent(sighting.agent).own_names
+            if path and {".git", *own_names}.isdisjoint(Path(path).parts):
+                return "edits", ""
+            return None, "The file is outside the project, or is one that the agent protects."
+        if call.kind == "tool" and ("/" in call.tool or self.agent in (None, sighting.agent)):
+            return "needs.tools", ""
+        return None, "No need can name such a call. Allow it in the agent's own settings."
+
+    def _offering(self, lesson: Lesson, barred: Sequence[str]) -> Lesson:
+        """With its entries, less those that are already there."""
+        first = lesson.sightings[0].call
+        match lesson.target:
+            case None:
+                return lesson
+            case "needs.commands":
+                entries = _needed_lines(lesson, barred)
+            case "needs.tools":
+                entries = [first.tool]
+            case "edits":
+                entries = ["."]
+            case "check":
+                entries = [without_filters(first.subject)]
+                lesson = lesson.but(folder=self._in_project(first.folder) or ".")
+        if lesson.target == "check" and self.definition and self.definition.manifest.version == 1:
+            return lesson.but(target=None, why_not="It takes a worker check, and so version 2 of the manifest.")
+        if new := tuple(entry for entry in entries if entry not in self._present(lesson)):
+            name = lesson.spellings[0] if first.kind == "command" and len(lesson.spellings) == 1 else lesson.name
+            return lesson.but(name=name, entries=new)
+        return lesson.but(target=None, why_not="It is already there. If it blocks, `preflight fix` takes it further.")
+
+    def _present(self, lesson: Lesson) -> Sequence[str]:
+        if not (self.definition and self.role):
+            return ()
+        role = self.definition.settings.workers[self.role]
+        if lesson.target == "check":
+            checks = (each for each in self.definition.manifest.checks if each.phase == role.phase and each.learned)
+            return [check.argv[-1] for check in checks if check.argv and check.cwd == lesson.folder]
+        if lesson.target == "edits":
+            return role.edits
+        return role.needs.commands if lesson.target == "needs.commands" else role.needs.tools
+
+
+def _name_of(call: Call, target: Target | None) -> str:
+    if call.kind != "command":
+        return "edits" if target == "edits" else call.tool
+    return name_of(call.subject) if target else call.subject
+
+
+def _needed_lines(lesson: Lesson, barred: Sequence[str]) -> list[str]:
+    """A pattern is left out if it would fit a command that was meant to be refused."""
+    denied = [each.call.subject for each in lesson.sightings if each.refused_by][:_MOST_DENIED_SPELLINGS]
+    used = [each.call.subject for each in lesson.sightings if not each.refused_by][:_MOST_USED_SPELLINGS]
+    pattern = pattern_for(lesson.spellings)
+    is_safe = pattern and not any(f"{line} ".startswith(pattern.removesuffix("*")) for line in barred)
+    return list(dict.fromkeys([*([pattern] if pattern and is_safe else []), *denied, *used]))
+
+
+# Wording
+
+
+def headline(lesson: Lesson) -> str:
+    """What follows the lesson's name."""
+    parts = [f"used {counted(lesson.uses, 'time')}"] if lesson.uses else []
+    if by := lesson.refused_by:
+        parts.insert(0, f"denied {counted(lesson.denials, 'time')}: {REFUSERS[by]}")
+    return " · ".join(parts)
+
+
+def explanation(lesson: Lesson, role: str | None) -> Iterator[str]:
+    if lesson.target != "needs.commands" and lesson.spellings != [lesson.name]:
+        yield f"As: {listed([spelling[:200] for spelling in lesson.spellings], 3)}"
+    entries = ", ".join(f"`{shown(entry)}`" for entry in lesson.entries)
+    if lesson.target == "check":
+        yield f"Adds a check that runs {entries} in the agent's sandbox, at every launch."
+    elif lesson.target:
+        yield f"Adds {entries} to {lesson.target} of {role or 'a role'}."
+    else:
+        yield f"Not offered. {lesson.why_not}"
+
+
+def warnings(lesson: Lesson) -> Iterator[str]:
+    if lesson.lets_any_code_run:
+        yield "A rule for this lets any code run."
+    elif lesson.target == "needs.commands" and any("*" in entry for entry in lesson.entries):
+        yield "A rule for this has a wildcard, so it fits other arguments too."
+    if lesson.target and lesson.refused_by == "unknown":
+        yield "A rule or a hook may have refused it on purpose."
+
+
+def check_question(lesson: Lesson) -> str:
+    """A learned check takes a confirmation of its own."""
+    return f"The check really runs `{shown(lesson.entries[0])}` at every launch and every check, with all its effects."
+
+
+def lesson_report(lesson: Lesson) -> dict[str, Any]:
+    return {
+        "name": lesson.name,
+        "tool": lesson.sightings[0].call.tool,
+        "spellings": lesson.spellings,
+        "denied": lesson.denials,
+        "used": lesson.uses,
+        "by": lesson.refused_by,
+        "reason": lesson.sightings[0].reason or None,
+        "offered": bool(lesson.target),
+        "why_not": lesson.why_not or None,
+        "adds_to": lesson.target,
+        "adds": list(lesson.entries),
+        "lets_any_code_run": lesson.lets_any_code_run,
+    }
