@@ -13,6 +13,7 @@ from unittest.mock import patch
 from preflight_tui.authoring.demo import FILES
 from tests.support.agents import agent_project
 from tests.support.console import console, overview
+from tests.support.debriefs import launch_lines, restrict
 from tests.support.equipment import declare_servers, server, settle, write_skill
 from tests.support.network import enter_private_network
 from tests.support.projects import SETTINGS, check, find_chromium, release, shell, until_released, wait_for
@@ -138,6 +139,20 @@ async def given():
             save(operator, "given")
 
 
+async def debrief():
+    with stage() as project:
+        restrict(project, "claude", launch="claude -p --permission-mode acceptEdits --")
+        lines = ["git status --short", "npm test", "npm test -- cart.test.js", "npm run lint", "git push"]
+        launch_lines(project, "claude", *lines)
+        async with console(project, (120, 30), checks_automatically=False) as operator:
+            await operator.sees("DENIED: a rule denies it")
+            save(operator, "debrief")
+            await operator.press("L")
+            await operator.sees("What it was denied")
+            await operator.press("space")
+            save(operator, "learn")
+
+
 async def proof():
     with stage() as project:
         use_whole_chromium(install(project))
@@ -206,5 +221,5 @@ async def morning():
 
 if __name__ == "__main__":
     enter_private_network()
-    for scene in (small, held_launch, live, given, proof, morning):
+    for scene in (small, held_launch, live, given, debrief, proof, morning):
         asyncio.run(scene())

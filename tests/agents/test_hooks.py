@@ -6,7 +6,7 @@ import pytest
 
 from preflight_tui.manifest.settings import AGENTS
 from tests.support.agents import copilot_hooks, hooks
-from tests.support.endpoint import Call
+from tests.support.calls import shell_calls
 from tests.support.projects import check
 from tests.support.reports import log_of
 from tests.support.workers import LAUNCHES, check_with, in_worker, log_in
@@ -20,7 +20,6 @@ EVENTS = {
 }
 """Each agent's events that can change a verdict, and some that can't."""
 GUARD = {"codex": "PreToolUse", "claude": "PreToolUse", "gemini": "BeforeTool", "copilot": "preToolUse"}
-SHELL_TOOL = {"codex": "exec_command", "claude": "Bash", "gemini": "run_shell_command"}
 
 
 def install(project, agent, commands):
@@ -57,10 +56,9 @@ def test_only_the_hooks_that_can_change_the_verdict_run(agents, agent):
     assert noted(agents) == early
 
     # The launch shows that the others were in force.
-    arguments = {"cmd": "true"} if agent == "codex" else {"command": "true", "description": "Run it"}
     agents.manifest(check("runner", "true"))
     agents.run("approve")
-    with agents.endpoint.playing(call for call in [Call(SHELL_TOOL.get(agent, "bash"), arguments)]):
+    with agents.endpoint.playing(shell_calls(agent, "true")):
         assert agents.run("exec", "--phase", "build", "--arg", "Work").code == 0
     assert noted(agents) == early | late
 

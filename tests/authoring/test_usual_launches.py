@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from preflight_tui.manifest.settings import AGENTS
-from tests.support.endpoint import Call
+from tests.support.calls import shell_call
 from tests.support.projects import SETTINGS
 from tests.support.workers import log_in
 
@@ -21,20 +21,13 @@ RAN = "ran-42"
 NEEDS = ["sh tools/test.sh", "cd web && npm test", "cd web && npm run lint", "make all", "make test"]
 OTHER_SPELLINGS = ["make test V=1", "cd web && npm run test", "cd web && npm test -- x"]
 PUBLISHING = ["make publish", "cd web && npm run deploy", "git push"]
-CALLS = {
-    "codex": lambda line: Call("exec_command", {"cmd": line, "yield_time_ms": 30000}),
-    "opencode": lambda line: Call("bash", {"command": line}),
-    "claude": lambda line: Call("Bash", {"command": line}),
-    "gemini": lambda line: Call("run_shell_command", {"command": line}),
-    "copilot": lambda line: Call("bash", {"command": line, "description": "Run it"}),
-}
 DENIALS = {"claude": "requires approval", "gemini": "denied by policy", "copilot": "denied"}
 """The others have no rules: one has a sandbox, and the other allows every command."""
 
 
 def answers_to(project, agent, role, lines):
     """What the agent tells the model of each line, when it is launched with the role's command."""
-    with project.endpoint.playing(CALLS[agent](line) for line in lines) as answers:
+    with project.endpoint.playing(shell_call(agent, line) for line in lines) as answers:
         model = ["--model", "gemini-2.5-pro"] if agent == "gemini" else []  # it spares the router's request
         program, *arguments = role["command"]
         project.call(program, *model, *arguments, "Run the commands.")

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tests.support.calls import shell_call, tool_call
 from tests.support.endpoint import Call
 from tests.support.equipment import (
     INSTRUCTIONS,
@@ -30,26 +31,6 @@ LAUNCHES = {
 }
 """Each allows one program, the tools put.item and fail, and the skill release."""
 TOOLS = ("put.item", "fail", "flood")
-
-
-def shell_call(agent, line):
-    return {
-        "claude": Call("Bash", {"command": line}),
-        "codex": Call("exec_command", {"cmd": line, "yield_time_ms": 30_000}),
-        "copilot": Call("bash", {"command": line, "description": "Run it"}),
-        "gemini": Call("run_shell_command", {"command": line}),
-        "opencode": Call("bash", {"command": line}),
-    }[agent]
-
-
-def tool_call(agent, server_name, tool):
-    return {
-        "claude": Call(f"mcp__{server_name}__{tool.replace('.', '_')}", {}),
-        "codex": Call(tool.replace(".", "_"), {}, f"mcp__{server_name.replace('-', '_')}"),
-        "copilot": Call(f"{server_name}-{tool.replace('.', '-')}", {}),
-        "gemini": Call(f"mcp_{server_name}_{tool}", {}),
-        "opencode": Call(f"{server_name}_{tool.replace('.', '_')}", {}),
-    }[agent]
 
 
 def skill_call(agent, name):

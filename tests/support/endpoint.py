@@ -104,7 +104,8 @@ class Chat:
             function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
             calls = [{"index": 0, "id": call.id, "type": "function", "function": function}]
             choice |= {"finish_reason": "tool_calls", "delta": {"role": "assistant", "tool_calls": calls}}
-        return f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n"
+        usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+        return f"data: {json.dumps({'choices': [choice], 'usage': usage})}\n\ndata: [DONE]\n\n"
 
 
 class Messages:
@@ -182,7 +183,8 @@ class GenerateContent:
     def stream(self, call, body):
         part = {"functionCall": {"id": call.id, "name": call.tool, "args": call.arguments}} if call else None
         candidate = {"content": {"role": "model", "parts": [part or {"text": FAREWELL}]}, "finishReason": "STOP"}
-        return f"data: {json.dumps({'candidates': [candidate]})}\n\n"
+        usage = {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2}
+        return f"data: {json.dumps({'candidates': [candidate], 'usageMetadata': usage})}\n\n"
 
 
 FORMATS = [Responses(), Chat(), Messages(), Bedrock(), GenerateContent()]
@@ -222,7 +224,7 @@ class ModelEndpoint(ThreadingHTTPServer):
         self.requests = []
         self.unexpected = []
         """The requests that came while no script was playing. They are refused."""
-        self.play = None
+        self.play, self.other_plays = None, {}
         self._thread = threading.Thread(target=self.serve_forever, args=(0.02,))
 
     def __enter__(self):
@@ -235,9 +237,13 @@ class ModelEndpoint(ThreadingHTTPServer):
         self.server_close()
 
     @contextmanager
-    def playing(self, script):
-        """`script` is a generator that yields each `Call` and is sent its `Answer`. This gives the answers so far."""
+    def playing(self, script, **by_prompt):
+        """`script` is a generator that yields each `Call` and is sent its `Answer`. This gives the answers so far.
+
+        An agent whose request has one of the words in `by_prompt` gets that script instead.
+        """
         self.play = _Play(script)
+        self.other_plays = {word.encode(): _Play(other) for word, other in by_prompt.items()}
         try:
             yield self.play.answers
         finally:
@@ -260,6 +266,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not spoken or not content:
             return self.send_error(HTTPStatus.NOT_FOUND)
         body = json.loads(content)
+        play = next((other for word, other in self.server.other_plays.items() if word in content), play)
         call = play.next_call(spoken.answers(body)) if spoken.offers_tools(body) else None
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", getattr(spoken, "content_type", "text/event-stream"))

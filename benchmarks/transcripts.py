@@ -1,0 +1,106 @@
+"""Reading transcripts. Each is a real agent's own, with its rows repeated until it has the size."""
+
+import shlex
+import statistics
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+
+from benchmarks.growth import MEASURE
+from benchmarks.measure import ratio, timed
+from preflight_tui.agents.base import load_agent
+from preflight_tui.launching.debrief import Following
+from tests.support.agents import Agents, agent_project
+from tests.support.calls import shell_calls
+from tests.support.debriefs import LAUNCHES, restrict
+from tests.support.projects import PREFLIGHT
+
+LINES = ["sh ok.sh", "seq 300", "sh long.sh", "git push", "sh ok.sh", "sh fail.sh", "sh long.sh", "sh ok.sh"]
+PLAIN_PASS = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
+READ = """\
+import os, sys
+from pathlib import Path
+from preflight_tui.agents.base import load_agent
+from preflight_tui.launching.debrief import Following
+transcripts = load_agent(sys.argv[1]).transcripts(Path.cwd(), os.environ)
+(transcript,) = transcripts.changed_since(0, [Path.cwd()])
+followed = Following(transcripts, transcript, 0, ["made-up-key-0123"])
+followed.reader.read_new()
+followed.write_lines(Path(os.devnull))
+assert followed.tally.debrief(str.strip).denied_count > 1000 and not list(followed.gaps())
+"""
+
+
+@contextmanager
+def session(agent):
+    """A project with one real session, its `Transcripts` and its transcript."""
+    with agent_project(Agents) as project:
+        restrict(project, agent)
+        project.write("long.sh", "seq 1 1500\n")
+        with project.endpoint.playing(shell_calls(agent, *LINES)):
+            project.output(*shlex.split(LAUNCHES[agent]), "Work.")
+        transcripts = load_agent(agent).transcripts(project.root, project.env)
+        (transcript,) = transcripts.changed_since(0, [project.root])
+        yield project, transcripts, transcript
+
+
+def turns(transcript):
+    """Yields the rows from the first call on, with new ids each time. The long rows at the start would flatter us."""
+    content = transcript.path.read_bytes()
+    rows = content[content.rindex(b"\n", 0, content.index(b"sh ok.sh")) + 1 :]
+    while True:
+        yield rows.replace(b"call_", b"call_" + uuid.uuid4().hex[:8].encode())
+
+
+def grow(transcript, more, size):
+    with transcript.path.open("ab") as file:
+        while file.tell() < size:
+            file.write(next(more))
+
+
+def long_transcript():
+    for agent in ("claude", "codex", "gemini", "copilot"):
+        with session(agent) as (project, transcripts, transcript):
+            title, more = load_agent(agent).title, turns(transcript)
+            when_new = _cost_of_a_turn(transcripts, transcript, more)
+            grow(transcript, more, 200_000_000)
+            reading = [sys.executable, "-c", READ, agent]
+            plain = timed(project, sys.executable, "-c", PLAIN_PASS, transcript.path)
+            yield (
+                f"200 MB of {title}'s transcript, against `json.loads`",
+                ratio(timed(project, *reading), plain, 3),
+                "2×",
+            )
+            measured = project.output(sys.executable, "-IS", "-c", MEASURE, *reading)
+            yield "Its peak memory", f"{int(measured.split()[1]) / 1000:.0f} MB", "80 MB"
+            yield (
+                "Following one more turn there, against the same in a new transcript",
+                f"{_cost_of_a_turn(transcripts, transcript, more) / when_new:.2f}×",
+                "1×",
+            )
+
+
+def _cost_of_a_turn(transcripts, transcript, more):
+    followed, costs = Following(transcripts, transcript, 0, ()), []
+    for _ in range(32):
+        grow(transcript, more, transcript.path.stat().st_size + 1)
+        began = time.perf_counter()
+        followed.reader.read_new()
+        costs.append(time.perf_counter() - began)
+    return statistics.median(costs[1:])
+
+
+def history():
+    with session("claude") as (few, _, first), session("claude") as (many, _, second):
+        for transcript, count in ((first, 100), (second, 1000)):
+            content = transcript.path.read_bytes()
+            for number in range(1, count):
+                own = content.replace(b"sh long.sh", b"sh long.sh %d" % number)
+                transcript.path.with_stem(str(uuid.uuid4())).write_bytes(own)
+        assert many.run("learn", "--history", "--json").report["sessions"] == {"claude": 1000}
+        times = (timed(project, PREFLIGHT, "learn", "--history") for project in (many, few))
+        yield "`learn --history` with 1,000 sessions, against 100", ratio(*times, count=7), "10×"
+
+
+ALL = (long_transcript, history)
