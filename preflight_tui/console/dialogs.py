@@ -15,6 +15,8 @@ from textual.widgets import Input, OptionList, Static
 from preflight_tui.console.base import Page
 from preflight_tui.console.styling import keys, text
 
+CURSOR = "›"
+
 
 def page_width(app: App[Any]) -> int:
     """The width of a dialog's page, less its border, padding and scroll bar."""

@@ -16,7 +16,7 @@ from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, shown
 from preflight_tui.console.base import Changed, Page
 from preflight_tui.console.details import difference
-from preflight_tui.console.dialogs import page_width
+from preflight_tui.console.dialogs import CURSOR, page_width
 from preflight_tui.console.styling import MUTED, colour, hanging, keys, text
 from preflight_tui.fixing.proposal import (
     Proof,
@@ -33,7 +33,6 @@ from preflight_tui.live.fixing import Fixing
 from preflight_tui.live.watched_project import Follower
 from preflight_tui.reporting.wording import SYMBOLS, WARNING_SYMBOL
 
-CURSOR = "›"
 _BLANK = Content()
 _LEAST_ROOM_FOR_A_REASON = 12
 _HEADINGS = {False: "Trials keep only what is needed of these:", True: "These are tried only if you allow them:"}

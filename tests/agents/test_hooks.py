@@ -6,7 +6,7 @@ import pytest
 
 from preflight_tui.manifest.settings import AGENTS
 from tests.support.agents import copilot_hooks, hooks
-from tests.support.calls import shell_call
+from tests.support.calls import shell_calls
 from tests.support.projects import check
 from tests.support.reports import log_of
 from tests.support.workers import LAUNCHES, check_with, in_worker, log_in
@@ -58,7 +58,7 @@ def test_only_the_hooks_that_can_change_the_verdict_run(agents, agent):
     # The launch shows that the others were in force.
     agents.manifest(check("runner", "true"))
     agents.run("approve")
-    with agents.endpoint.playing(call for call in [shell_call(agent, "true")]):
+    with agents.endpoint.playing(shell_calls(agent, "true")):
         assert agents.run("exec", "--phase", "build", "--arg", "Work").code == 0
     assert noted(agents) == early | late
 

@@ -27,8 +27,11 @@ FAREWELL = "That is all."
 @dataclass(frozen=True)
 class Call:
     tool: str
-    arguments: dict
+    arguments: dict | str
+    """It is text for a tool that takes free-form input."""
     namespace: str = ""
+    subagent: object = None
+    """The script of the subagent that this call starts."""
     id: str = field(default_factory=lambda: f"call_{uuid.uuid4().hex}")
 
 
@@ -66,7 +69,9 @@ class Responses:
         return {item["call_id"]: Answer(_text(item["output"])) for item in body["input"] if "output" in item}
 
     def stream(self, call, body):
-        if call:
+        if call and isinstance(call.arguments, str):
+            item = {"type": "custom_tool_call", "call_id": call.id, "name": call.tool, "input": call.arguments}
+        elif call:
             arguments = json.dumps(call.arguments)
             item = {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": arguments}
             item |= {"namespace": call.namespace} if call.namespace else {}
@@ -99,7 +104,8 @@ class Chat:
             function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
             calls = [{"index": 0, "id": call.id, "type": "function", "function": function}]
             choice |= {"finish_reason": "tool_calls", "delta": {"role": "assistant", "tool_calls": calls}}
-        return f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n"
+        usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+        return f"data: {json.dumps({'choices': [choice], 'usage': usage})}\n\ndata: [DONE]\n\n"
 
 
 class Messages:
@@ -177,7 +183,8 @@ class GenerateContent:
     def stream(self, call, body):
         part = {"functionCall": {"id": call.id, "name": call.tool, "args": call.arguments}} if call else None
         candidate = {"content": {"role": "model", "parts": [part or {"text": FAREWELL}]}, "finishReason": "STOP"}
-        return f"data: {json.dumps({'candidates': [candidate]})}\n\n"
+        usage = {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2}
+        return f"data: {json.dumps({'candidates': [candidate], 'usageMetadata': usage})}\n\n"
 
 
 FORMATS = [Responses(), Chat(), Messages(), Bedrock(), GenerateContent()]
@@ -189,8 +196,12 @@ class _Play:
     def __init__(self, script):
         self.answers = []
         self._script, self._call, self._has_begun = script, None, False
+        self._subagent, self._own_ids = None, set()
 
     def next_call(self, answers):
+        """A subagent's requests are those that answer none of this script's calls."""
+        if self._subagent and self._own_ids.isdisjoint(answers):
+            return self._subagent.next_call(answers)
         if not self._has_begun:
             self._has_begun, self._call = True, next(self._script, None)
         elif self._call and self._call.id in answers:
@@ -199,6 +210,9 @@ class _Play:
                 self._call = self._script.send(self.answers[-1])
             except StopIteration:
                 self._call = None
+        if self._call and self._call.id not in self._own_ids:
+            self._own_ids.add(self._call.id)
+            self._subagent = _Play(self._call.subagent) if self._call.subagent else self._subagent
         return self._call
 
 
@@ -210,7 +224,7 @@ class ModelEndpoint(ThreadingHTTPServer):
         self.requests = []
         self.unexpected = []
         """The requests that came while no script was playing. They are refused."""
-        self.play = None
+        self.play, self.other_plays = None, {}
         self._thread = threading.Thread(target=self.serve_forever, args=(0.02,))
 
     def __enter__(self):
@@ -223,9 +237,13 @@ class ModelEndpoint(ThreadingHTTPServer):
         self.server_close()
 
     @contextmanager
-    def playing(self, script):
-        """`script` is a generator that yields each `Call` and is sent its `Answer`. This gives the answers so far."""
+    def playing(self, script, **by_prompt):
+        """`script` is a generator that yields each `Call` and is sent its `Answer`. This gives the answers so far.
+
+        An agent whose request has one of the words in `by_prompt` gets that script instead.
+        """
         self.play = _Play(script)
+        self.other_plays = {word.encode(): _Play(other) for word, other in by_prompt.items()}
         try:
             yield self.play.answers
         finally:
@@ -248,6 +266,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not spoken or not content:
             return self.send_error(HTTPStatus.NOT_FOUND)
         body = json.loads(content)
+        play = next((other for word, other in self.server.other_plays.items() if word in content), play)
         call = play.next_call(spoken.answers(body)) if spoken.offers_tools(body) else None
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", getattr(spoken, "content_type", "text/event-stream"))
