@@ -165,7 +165,7 @@ class Tally:
 
     def ended(self, call_id: str, ending: Ending) -> None:
         """A refusal counts even if its call was not seen."""
-        if not isinstance(ending.exit_code, int | None):
+        if ending.exit_code is not None and type(ending.exit_code) is not int:
             raise TypeError("an exit code must be a number")
         if call_id not in self.open_calls:
             if not ending.refused_by:

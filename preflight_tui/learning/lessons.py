@@ -136,6 +136,8 @@ class Teacher(Record):
     def _offering(self, lesson: Lesson, barred: Sequence[str]) -> Lesson:
         """With its entries, less those that are already there."""
         first = lesson.sightings[0].call
+        if first.kind == "command" and len(lesson.spellings) == 1:
+            lesson = lesson.but(name=first.subject)
         match lesson.target:
             case None:
                 return lesson
@@ -151,8 +153,7 @@ class Teacher(Record):
         if lesson.target == "check" and self.definition and self.definition.manifest.version == 1:
             return lesson.but(target=None, why_not="It takes a worker check, and so version 2 of the manifest.")
         if new := tuple(entry for entry in entries if entry not in self._present(lesson)):
-            name = lesson.spellings[0] if first.kind == "command" and len(lesson.spellings) == 1 else lesson.name
-            return lesson.but(name=name, entries=new)
+            return lesson.but(entries=new)
         return lesson.but(target=None, why_not="It is already there. If it blocks, `preflight fix` takes it further.")
 
     def _present(self, lesson: Lesson) -> Sequence[str]:

@@ -25,7 +25,10 @@ UNLISTED = {"codex": "rm -rf build"}
 @pytest.mark.parametrize("agent", AGENTS)
 def test_each_denial_has_its_cause_and_a_resumed_session_counts_only_its_new_part(agents, agent):
     declare_servers(agents, agent, shop=server(agents, "works"))
-    restrict(agents, agent, has_hook=True, has_sandbox=True)
+    # Copilot CLI resumes no session with `--trust-folder`.
+    agents.write(agents.home / ".copilot/config.json", json.dumps({"trustedFolders": [str(agents.root)]}))
+    agents.write("once.sh", "exit 1")
+    restrict(agents, agent, has_hook=True, has_sandbox=True, launch=LAUNCHES[agent].replace(" --trust-folder", ""))
     unlisted, has_sandbox = UNLISTED.get(agent, "make test"), agent in ("claude", "codex")
 
     def script():
@@ -244,7 +247,7 @@ def test_secrets_are_masked_and_an_agents_text_stays_text(agents):
     assert not re.search("made-up-key|withheld-value|found-in-a-file|its-password|\x9b", everything)
     assert "make '[bold]red[/] | <b> \\x9b2J'" in printed[0].out
     assert r"\[bold\]red\[/\] \| \<b\>" in printed[2].out
-    assert [each["offered"] for each in printed[4].report["lessons"]] == [False] * 4
+    assert [each["why_not"] for each in printed[4].report["lessons"]] == ["It holds a secret."] * 3, printed[0].out
 
 
 @pytest.mark.parametrize("agent", AGENTS)
