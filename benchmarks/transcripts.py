@@ -1,5 +1,6 @@
 """Reading transcripts. Each is a real agent's own, with its rows repeated until it has the size."""
 
+import re
 import shlex
 import statistics
 import sys
@@ -47,10 +48,11 @@ def session(agent):
 
 def turns(transcript):
     """Yields the rows from the first call on, with new ids each time. The long rows at the start would flatter us."""
-    content = transcript.path.read_bytes()
-    rows = content[content.rindex(b"\n", 0, content.index(b"sh ok.sh")) + 1 :]
+    lines = transcript.path.read_bytes().splitlines(keepends=True)
+    first = next(place for place, line in enumerate(lines) if b'"sh ok.sh' in line and b"call-started" not in line)
+    rows = b"".join(line for line in lines[first:] if len(line) < 20_000)
     while True:
-        yield rows.replace(b"call_", b"call_" + uuid.uuid4().hex[:8].encode())
+        yield re.sub(rb"call_[0-9a-f]{8}", b"call_" + uuid.uuid4().hex[:8].encode(), rows)
 
 
 def grow(transcript, more, size):

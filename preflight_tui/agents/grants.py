@@ -8,6 +8,7 @@ from pathlib import Path
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.agents.base import Job
+from preflight_tui.agents.wildcards import lets_any_code_run
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import Kind
 from preflight_tui.manifest.settings import Role
@@ -36,13 +37,21 @@ def patterns(failure: Failure, commands_of: Callable[[Job], Iterable[str]]) -> l
 
 
 def allow_grant(failure: Failure, allowed: Sequence[str], change: RoleChange, wildcards: str = "*") -> Grant:
+    """`allowed` has the patterns of the rules that the change adds."""
     found = [sign for sign in wildcards if any(sign in pattern for pattern in allowed)]
-    return Grant(
-        f"allow:{failure.name}",
-        f"Run the command of {failure.name} without asking.",
-        change,
-        warning=f"The rule has a wildcard ({' and '.join(found)}), so it fits other commands too." if found else "",
-    )
+    warning = f"The rule has a wildcard ({' and '.join(found)}), so it fits other commands too." if found else ""
+    effect = f"Run {command_of(failure)} without asking."
+    return Grant(f"allow:{failure.name}", effect, change, warning=marked_if_open(warning, allowed))
+
+
+def command_of(failure: Failure) -> str:
+    """How a sentence names it. A need has its line in its name."""
+    kind, _, line = failure.name.partition(":")
+    return f"`{line}`" if kind == "command" and line else f"the command of {failure.name}"
+
+
+def marked_if_open(warning: str, allowed: Iterable[str]) -> str:
+    return f"This lets any code run. {warning}" if any(map(lets_any_code_run, allowed)) else warning
 
 
 def tool_rules(failure: Failure) -> list[str]:

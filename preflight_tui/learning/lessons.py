@@ -13,9 +13,10 @@ from typing import Any, Literal
 
 from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.debrief import LONGEST_SUBJECT, Call, Refuser
+from preflight_tui.agents.wildcards import lets_any_code_run
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import counted, listed, shown
-from preflight_tui.learning.spellings import lets_any_code_run, main_words, name_of, pattern_for, without_filters
+from preflight_tui.learning.spellings import main_words, name_of, pattern_for, without_filters
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.process.redaction import MASK, Redactor
 from preflight_tui.reporting.debrief import REFUSERS
@@ -142,7 +143,7 @@ class Teacher(Record):
             case None:
                 return lesson
             case "needs.commands":
-                entries = _needed_lines(lesson, barred)
+                entries = _needed_lines(lesson, self._present(lesson), barred)
             case "needs.tools":
                 entries = [first.tool]
             case "edits":
@@ -174,11 +175,12 @@ def _name_of(call: Call, target: Target | None) -> str:
     return name_of(call.subject) if target else call.subject
 
 
-def _needed_lines(lesson: Lesson, barred: Sequence[str]) -> list[str]:
-    """A pattern is left out if it would fit a command that was meant to be refused."""
+def _needed_lines(lesson: Lesson, present: Sequence[str], barred: Sequence[str]) -> list[str]:
+    """The pattern also covers what was learned before. It is left out if it would fit one of the `barred` lines."""
     denied = [each.call.subject for each in lesson.sightings if each.refused_by][:_MOST_DENIED_SPELLINGS]
     used = [each.call.subject for each in lesson.sightings if not each.refused_by][:_MOST_USED_SPELLINGS]
-    pattern = pattern_for(lesson.spellings)
+    earlier = [line for line in present if name_of(line) == name_of(lesson.spellings[0])]
+    pattern = pattern_for([*lesson.spellings, *earlier])
     is_safe = pattern and not any(f"{line} ".startswith(pattern.removesuffix("*")) for line in barred)
     return list(dict.fromkeys([*([pattern] if pattern and is_safe else []), *denied, *used]))
 

@@ -1,12 +1,11 @@
 """Which lines of shell are spellings of one command, and the narrowest pattern that fits them all."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from preflight_tui.agents.grants import LAUNCHERS
-from preflight_tui.agents.wrappers import unwrap
+from preflight_tui.agents.wildcards import lets_any_code_run, program_and_arguments
 from preflight_tui.common.shell import tokens_by_command
 
 _INCIDENTAL = """
@@ -14,11 +13,6 @@ _INCIDENTAL = """
     which
 """
 """They look around, or only prepare or filter for another command."""
-_INTERPRETERS = (
-    r"(?:ba|z|da|k)?sh|fish|python[\d.]*|node|deno|bun|ruby|perl|php|lua|awk|sed|find|xargs|sudo|eval|exec|npx|uvx|bunx"
-    r"|git|make|docker|ssh"
-)
-"""Each runs whatever code its arguments name, unless a subcommand or a script comes first."""
 _FILTERS_AT_THE_END = r"""(?: +2>&1)?(?: *\| *(?:tail|head|cat)\b[^|;&'"`$]*)+$"""
 
 
@@ -38,12 +32,13 @@ def _is_incidental(words: Sequence[str]) -> bool:
 
 
 def name_of(line: str) -> str:
-    """What the spellings of one command share: its program and subcommand, with whatever comes before them."""
+    """What the spellings of one command share: its program and subcommand or script, and what comes before them."""
     words = main_words(line)
-    arguments = _program_and_arguments(words)[1]
+    arguments = program_and_arguments(words)[1]
     name = words[: len(words) - len(arguments)]
     for word in arguments:
-        if word != "-m" and not re.fullmatch(r"[A-Za-z][\w:-]*", word):
+        is_script = not word.startswith("-") and lets_any_code_run(" ".join([*name, "*"]))
+        if not (word == "-m" or is_script or re.fullmatch(r"[A-Za-z][\w:-]*", word)):
             break
         name.append(word)
         if word not in ("-m", *LAUNCHERS):
@@ -58,26 +53,6 @@ def pattern_for(lines: Iterable[str]) -> str | None:
     return " ".join([*(column[0] for column in columns), "*"]) if len(spellings) > 1 else None
 
 
-def lets_any_code_run(line: str) -> bool:
-    """Whether a rule for the line would have a wildcard in the place of the program or the script."""
-    for tokens in tokens_by_command(line):
-        words = [token.text for token in tokens]
-        fixed = list(takewhile(lambda word: "*" not in word, words))
-        if fixed != words:
-            program, arguments = _program_and_arguments(fixed)
-            is_open = re.fullmatch(_INTERPRETERS, program) and all(word.startswith("-") for word in arguments[-1:])
-            if not program or is_open or fixed[-1] in ("-c", "-e", "dlx", "run", "exec"):
-                return True
-    return False
-
-
 def without_filters(line: str) -> str:
     """A filter at the end of a pipeline would hide that the command has failed."""
     return re.sub(_FILTERS_AT_THE_END, "", line)
-
-
-def _program_and_arguments(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """The program's file name is empty if the words end before it."""
-    assignments = list(takewhile(lambda word: re.match(r"\w+=", word), words))
-    parts = unwrap(words[len(assignments) :])
-    return os.path.basename(parts.program[-1]) if parts.program else "", parts.arguments

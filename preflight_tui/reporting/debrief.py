@@ -34,9 +34,13 @@ def usage_line(debrief: Debrief) -> str:
         counted(debrief.calls, "call"),
         f"{debrief.denied_count} denied" if debrief.denied_count else "denials: none recorded",
         f"{debrief.tokens:,} tokens" if debrief.tokens else "",
-        f"${debrief.cost_usd:,.2f}" if debrief.cost_usd else "",
+        _dollars(debrief.cost_usd) if debrief.cost_usd else "",
     ]
     return " · ".join(filter(None, parts))
+
+
+def _dollars(cost: float) -> str:
+    return f"${cost:,.2f}" if cost >= 0.01 else "under $0.01"
 
 
 def how_to_learn(launch: Launch) -> str:

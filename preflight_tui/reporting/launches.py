@@ -9,7 +9,7 @@ from preflight_tui.state.launches import Launch
 def launch_word(launch: Launch) -> str:
     """Its state or, if a recorder saw its end, how it ended. An agent that was denied has not simply succeeded."""
     if launch.outcome == "succeeded" and launch.denials:
-        return f"{launch.denials} denied"
+        return "denied"
     return launch.outcome if launch.outcome in ("succeeded", "failed", "timed out") else launch.state
 
 
@@ -17,7 +17,9 @@ def launch_remark(launch: Launch) -> str:
     """What `launch_word` leaves out, if anything, such as its exit status."""
     if launch.state == "running":
         return f"{launch.denials} denied" if launch.denials else f"pid {launch.pid}"
-    if launch.outcome == "succeeded" and launch.recording and launch.recording.debrief_notes and not launch.denials:
+    if launch.outcome == "succeeded" and launch.denials:
+        return counted(launch.denials, "call")
+    if launch.outcome == "succeeded" and launch.recording and launch.recording.debrief_notes:
         return "denials unknown"
     if launch.outcome in ("lost", "unknown"):
         return "status unknown"

@@ -100,8 +100,6 @@ class LaunchSummary(Record):
         launch = self.launch
         if launch.outcome == "lost":
             word = "lost"
-        elif launch.outcome == "succeeded" and launch.denials:
-            word = "denied"
         else:
             word = "cancelled" if launch.cause == "cancelled" else launch_word(launch)
         return f"{shown(launch.worker.role)} {word}"

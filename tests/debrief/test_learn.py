@@ -11,7 +11,7 @@ from tests.support.debriefs import LAUNCHES, causes, last_debrief, launch, launc
 from tests.support.equipment import declare_servers, server
 from tests.support.projects import EXEC, MANIFEST, SETTINGS, check, contents
 from tests.support.terminal import terminal
-from tests.support.workers import BIND, builder
+from tests.support.workers import BIND, builder, edit_builder
 
 SPELLINGS = ["make test", "make test V=1", "make test 2>&1 | tail -5"]
 
@@ -58,7 +58,7 @@ def test_a_denied_launch_needs_you_wherever_it_is_shown(agents):
 
 def test_nothing_is_written_unless_it_is_picked_and_on_offer(agents):
     restrict(agents, "claude", has_hook=True)
-    launch_lines(agents, "claude", "make test", "git push", "sh ok.sh guarded", "python3 a.py", "python3 b.py")
+    launch_lines(agents, "claude", "make test", "git push", "sh ok.sh guarded", "python3 -c a", "python3 -c b")
     before = contents(agents.root / "qualification")
     listed = agents.run("learn")
     assert "lets any code run" in listed.out and "Nothing was added" in listed.out
@@ -83,8 +83,25 @@ def test_nothing_is_written_unless_it_is_picked_and_on_offer(agents):
     agents.manifest(check("planted", "true"))
     assert "waiting for approval" in agents.run("learn", "--add", "make test").err
     agents.write(MANIFEST, manifest)
-    assert agents.run("learn", "--add", "python3 a.py").code == 0
-    assert builder(agents)["needs"] == {"commands": ["python3 a.py"]}
+    assert agents.run("learn", "--add", "python3 -c a").code == 0
+    assert builder(agents)["needs"] == {"commands": ["python3 -c a"]}
+
+
+def test_a_second_spelling_on_a_later_night_widens_what_was_learned(agents):
+    restrict(agents, "claude")
+    for message in ("one", "two"):
+        launch_lines(agents, "claude", line := f"git commit -m {message}")
+        assert agents.run("learn", "--add", line).code == 0
+        assert agents.run("fix", "--yes").code == 0
+    assert builder(agents)["needs"]["commands"] == ["git commit -m one", "git commit -m *", "git commit -m two"]
+
+
+@pytest.mark.parametrize("agent", ["claude", "opencode", "gemini", "copilot"])
+def test_fix_marks_a_rule_that_lets_any_code_run(agents, agent):
+    restrict(agents, agent)
+    edit_builder(agents, lambda role: role.update(needs={"commands": ["python3 *", "git stash *"]}))
+    agents.run("approve")
+    assert agents.run("fix").out.count("This lets any code run.") == 1
 
 
 def test_a_refused_edit_and_tool_are_learned_and_the_settings_keep_their_layout(agents):
@@ -140,7 +157,7 @@ def test_at_a_terminal_it_asks_for_the_numbers_the_check_and_the_change(agents):
         window.sees("Wrote qualification/preflight.yaml", "exit=0")
     saved = (agents.root / "qualification/preflight.yaml").read_text()
     assert saved.startswith(text.removesuffix("# End\n")) and saved.endswith("\n# End\n")
-    assert [each["id"] for each in yaml.safe_load(saved)["checks"]] == ["fine", "learned-sh"]
+    assert [each["id"] for each in yaml.safe_load(saved)["checks"]] == ["fine", "learned-sh-outside-sh"]
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from preflight_tui.agents.debrief import Call
+from preflight_tui.agents.wildcards import lets_any_code_run
 from preflight_tui.common.shell import words_in
 from preflight_tui.learning.lessons import Sighting, Teacher, explanation
-from preflight_tui.learning.spellings import lets_any_code_run, name_of, without_filters
+from preflight_tui.learning.spellings import name_of, without_filters
 from preflight_tui.workspace.environment import secrets_in_words
 
 TEACHER = Teacher(None, "builder", "claude", [Path("/shop")], ["made-up-key-0123"])
@@ -27,6 +28,8 @@ def lessons(*lines, by="no-rule", others=()):
         ("python3 -m pytest -q", "python3 -m pytest"),
         ("git commit -m 'a; b'", "git commit"),
         ("cat notes", "cat notes"),
+        ("node bench.js --quick", "node bench.js"),
+        ("bash -c 'make all'", "bash"),
     ],
 )
 def test_the_name_that_spellings_share(line, name):

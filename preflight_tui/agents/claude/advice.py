@@ -152,7 +152,7 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
         if failure.is_of(Kind.LEFT_TO_MODEL):  # Auto mode passes over a rule with a wildcard in a script's path.
             typed = (command_line(job, failure.project.root) for job in jobs_of(failure))
             rules = list(dict.fromkeys(literal_rule(part) for line in typed for part in judged_parts(line)))
-        yield allow_grant(failure, rules, _allowing(rules))
+        yield allow_grant(failure, [rule.removeprefix("Bash(")[:-1] for rule in rules], _allowing(rules))
     needs_to_write = was_refused or (worker.rehearsed and worker.rehearsed.edits)
     if needs_to_write and worker.last("--permission-mode") not in _MODES_THAT_EDIT:
         yield Grant(

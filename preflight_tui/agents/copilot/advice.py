@@ -13,7 +13,7 @@ from preflight_tui.advice.grant import Grant
 from preflight_tui.agents.base import error_line
 from preflight_tui.agents.command_line import Option
 from preflight_tui.agents.copilot.rules import WRITE, allowing, fits_in_rule, reading, uses_helpers
-from preflight_tui.agents.grants import adding, leading, tool_grant, tool_rules
+from preflight_tui.agents.grants import adding, leading, marked_if_open, tool_grant, tool_rules
 from preflight_tui.agents.rehearsal.wires import Answer
 from preflight_tui.agents.worker import Worker
 from preflight_tui.common.blockers import Blocker, Kind
@@ -26,6 +26,7 @@ WOULD_ASK = "no interactive user response"
 BY_RULE = "denied due to the following rules"
 BY_HOOK = r"(?i)\bhook\b"
 NO_TOOL = r"^Tool '[\w-]+' does not exist"
+_ANY_ARGUMENTS = "Copilot CLI's rules don't look at the arguments, so this allows it with any."
 _CAUSES = {
     BY_RULE: "Remove or narrow that rule, in `--deny-tool`, `--deny-url` or the "
     "managed settings. An allow rule can't outrank it.",
@@ -112,7 +113,7 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
             f"allow:{name}",
             f"Run {name} without asking.",
             leading(adding(allowing(name))),
-            warning="Copilot CLI's rules don't look at the arguments, so this allows it with any.",
+            warning=marked_if_open(_ANY_ARGUMENTS, [f"{name} *"]),
         )
     if uses_helpers(failure.argv):
         yield Grant("helpers", "Read Preflight's own helper scripts.", leading(adding(*reading(RUNTIME))))

@@ -9,13 +9,14 @@ from preflight_tui.advice.grant import Grant
 from preflight_tui.advice.hints import HintRule, sandboxed_write
 from preflight_tui.agents.base import error_line
 from preflight_tui.agents.gemini.config import GeminiConfig
-from preflight_tui.agents.gemini.rules import flag_rules, policy_rule
+from preflight_tui.agents.gemini.rules import flag_rules, policy_rule, prefixes
 from preflight_tui.agents.grants import (
     adding,
     allow_grant,
     command_line,
     jobs_of,
     leading,
+    marked_if_open,
     replacing,
     tool_grant,
     tool_rules,
@@ -123,7 +124,8 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
     lines = [command_line(job, failure.project.root) for job in refused]
     if rules := dict.fromkeys(rule for line in lines for rule in flag_rules(line)):
         change = leading(adding(*(("--allowed-tools", rule) for rule in rules)))
-        yield allow_grant(failure, [], change).but(warning=_WARNING, may_harm=not worker.has("--allowed-tools"))
+        warning = marked_if_open(_WARNING, (f"{prefix} *" for line in lines for prefix in prefixes(line)))
+        yield allow_grant(failure, [], change).but(warning=warning, may_harm=not worker.has("--allowed-tools"))
     has_edits = not failure.argv and worker.rehearsed and worker.rehearsed.edits
     if has_edits and not worker.has("--yolo") and worker.last("--approval-mode") not in ("auto_edit", "yolo"):
         yield Grant(

@@ -8,7 +8,7 @@ from typing import Any
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.agents.base import Job, error_line
-from preflight_tui.agents.grants import allow_grant, patterns, tool_grant, tool_rules
+from preflight_tui.agents.grants import allow_grant, command_of, patterns, tool_grant, tool_rules
 from preflight_tui.agents.opencode.config import PERMISSION
 from preflight_tui.agents.opencode.rules import Policy, refusal_kind
 from preflight_tui.agents.rehearsal.wires import Answer
@@ -101,7 +101,7 @@ def grants(failure: Failure, worker: Worker) -> Iterator[Grant]:
     if was_refused:
         allowed = patterns(failure, commands_of)
         grant = allow_grant(failure, allowed, adding(_COMMANDS, dict.fromkeys(allowed, "allow")), wildcards="*?")
-        yield grant.but(effect=f"Run the command of {failure.name}, even where OpenCode's rules ask or deny.")
+        yield grant.but(effect=f"Run {command_of(failure)}, even where OpenCode's rules ask or deny.")
     if is_for_editing and "edit" in failure.subjects_of(Kind.WOULD_ASK, Kind.EDIT_REFUSED):
         yield Grant("write", "Create and edit any file in the project.", adding("edit", {"*": "allow"}))
 
