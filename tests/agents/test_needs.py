@@ -206,7 +206,7 @@ def test_the_secrets_in_a_servers_entry_are_found_wherever_they_stand():
         "headers": {"Authorization": "Bearer made-up-5555", "X-API-Key": "made-up-6666", "Accept": "application/json"},
     }
     secrets = Declaration("shop", entry, None, is_the_projects=True).secrets
-    assert secrets == {"Bearer made-up-5555", *(f"made-up-{str(number) * 4}" for number in range(1, 7))}
+    assert secrets == {f"made-up-{str(number) * 4}" for number in range(1, 7)}
 
 
 def test_an_unknown_name_gets_the_nearest_real_ones(shop):
