@@ -2,16 +2,18 @@
 
 import re
 import shlex
+import sqlite3
 import statistics
 import sys
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from benchmarks.growth import MEASURE
 from benchmarks.measure import ratio, timed
 from preflight_tui.agents.base import load_agent
 from preflight_tui.launching.debrief import Following
+from preflight_tui.manifest.settings import AGENTS
 from tests.support.agents import Agents, agent_project
 from tests.support.calls import shell_calls
 from tests.support.debriefs import LAUNCHES, restrict
@@ -19,6 +21,10 @@ from tests.support.projects import PREFLIGHT
 
 LINES = ["sh ok.sh", "seq 300", "sh long.sh", "git push", "sh ok.sh", "sh fail.sh", "sh long.sh", "sh ok.sh"]
 PLAIN_PASS = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
+PLAIN_QUERY = """\
+import json, sqlite3, sys
+for (data,) in sqlite3.connect(sys.argv[1]).execute("SELECT data FROM part"): json.loads(data)
+"""
 READ = """\
 import os, sys
 from pathlib import Path
@@ -46,29 +52,42 @@ def session(agent):
         yield project, transcripts, transcript
 
 
-def turns(transcript):
-    """Yields the rows from the first call on, with new ids each time. The long rows at the start would flatter us."""
-    lines = transcript.path.read_bytes().splitlines(keepends=True)
+def growing_file(path):
+    """Returns what adds the session's calls so many times more. The long rows of its start would flatter us."""
+    lines = path.read_bytes().splitlines(keepends=True)
     first = next(place for place, line in enumerate(lines) if b'"sh ok.sh' in line and b"call-started" not in line)
     rows = b"".join(line for line in lines[first:] if len(line) < 20_000)
-    while True:
-        yield re.sub(rb"call_[0-9a-f]{8}", b"call_" + uuid.uuid4().hex[:8].encode(), rows)
+
+    def grow(times):
+        with path.open("ab") as file:
+            for _ in range(times):
+                file.write(re.sub(rb"call_[0-9a-f]{8}", b"call_" + uuid.uuid4().hex[:8].encode(), rows))
+
+    return grow
 
 
-def grow(transcript, more, size):
-    with transcript.path.open("ab") as file:
-        while file.tell() < size:
-            file.write(next(more))
+def growing_database(path):
+    with closing(sqlite3.connect(path)) as database:
+        parts = database.execute("SELECT * FROM part").fetchall()
+
+    def grow(times):
+        rows = ((uuid.uuid4().hex, *rest) for _ in range(times) for _, *rest in parts)
+        with closing(sqlite3.connect(path)) as database, database:
+            database.executemany(f"INSERT INTO part VALUES ({', '.join('?' * len(parts[0]))})", rows)
+
+    return grow
 
 
 def long_transcript():
-    for agent in ("claude", "codex", "gemini", "copilot"):
+    for agent in AGENTS:
         with session(agent) as (project, transcripts, transcript):
-            title, more = load_agent(agent).title, turns(transcript)
-            when_new = _cost_of_a_turn(transcripts, transcript, more)
-            grow(transcript, more, 200_000_000)
+            title, is_database = load_agent(agent).title, agent == "opencode"
+            grow = (growing_database if is_database else growing_file)(transcript.path)
+            when_new = _cost_of_a_turn(transcripts, transcript, grow)
+            while transcript.path.stat().st_size < 200_000_000:
+                grow(50)
             reading = [sys.executable, "-c", READ, agent]
-            plain = timed(project, sys.executable, "-c", PLAIN_PASS, transcript.path)
+            plain = timed(project, sys.executable, "-c", PLAIN_QUERY if is_database else PLAIN_PASS, transcript.path)
             yield (
                 f"200 MB of {title}'s transcript, against `json.loads`",
                 ratio(timed(project, *reading), plain, 3),
@@ -78,15 +97,15 @@ def long_transcript():
             yield "Its peak memory", f"{int(measured.split()[1]) / 1000:.0f} MB", "80 MB"
             yield (
                 "Following one more turn there, against the same in a new transcript",
-                f"{_cost_of_a_turn(transcripts, transcript, more) / when_new:.2f}×",
+                f"{_cost_of_a_turn(transcripts, transcript, grow) / when_new:.2f}×",
                 "1×",
             )
 
 
-def _cost_of_a_turn(transcripts, transcript, more):
+def _cost_of_a_turn(transcripts, transcript, grow):
     followed, costs = Following(transcripts, transcript, 0, ()), []
     for _ in range(32):
-        grow(transcript, more, transcript.path.stat().st_size + 1)
+        grow(1)
         began = time.perf_counter()
         followed.reader.read_new()
         costs.append(time.perf_counter() - began)

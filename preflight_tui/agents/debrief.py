@@ -6,14 +6,14 @@ All of this text is the agent's, so none of it is trusted. It is masked before i
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal
 
+from preflight_tui.agents.typed_lines import may_hide_a_failure
 from preflight_tui.common.record import Record
-from preflight_tui.common.shell import words_in
 from preflight_tui.common.text import excerpt, plain
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.workspace.environment import secrets_in_words
+from preflight_tui.workspace.typed_secrets import secrets_in_text
 
 Refuser = Literal["no-rule", "rule", "hook", "sandbox", "unknown"]
 CallKind = Literal["command", "edit", "tool", "other"]
@@ -27,7 +27,6 @@ _MOST_FAILURES = 100
 _MOST_OPEN_CALLS = 1000
 _KEPT_OUTPUT = 16_384
 """So much of each end of a failed command's output is kept, to find its key line in."""
-_MAY_HOLD_A_SECRET = re.compile(r"key|auth|pat=|private|cookie|token|secret|pass|credential|://|gh._|sk-|xox|akia")
 
 
 class Call(Record):
@@ -59,6 +58,8 @@ class Ending(Record):
     exit_code: int | None = None
     words: str = ""
     """The reason for a refusal, or else the output."""
+    sandbox_signs: str = ""
+    """For a command that exited 0 in a sandbox. They count only if its line may hide a failure."""
 
 
 class Denial(Record):
@@ -91,7 +92,7 @@ class Debrief(Record):
 def command_ending(exit_code: int | None, output: str, sandbox_signs: str = "") -> Ending:
     """For a command that ran. If it did so in a sandbox, `sandbox_signs` is the pattern for what that denies."""
     if exit_code == 0:
-        return Ending(exit_code=0)
+        return Ending(exit_code=0, words=output, sandbox_signs=sandbox_signs)
     output = _both_ends(output)
     if sandbox_signs and (line := line_with(sandbox_signs, output)):
         return Ending("sandbox", exit_code=exit_code, words=line)
@@ -174,7 +175,10 @@ class Tally:
         call, redactor = self._close(call_id)
         if call.kind == "command":
             self._failed.pop(call.subject, None)
-        reason = excerpt(redactor.text(ending.words)) if ending.refused_by else ""
+            if ending.sandbox_signs and may_hide_a_failure(call.subject):
+                line = line_with(ending.sandbox_signs, _both_ends(ending.words))
+                ending = Ending("sandbox", exit_code=0, words=line) if line else ending
+        reason = self._masked(excerpt(redactor.text(ending.words))) if ending.refused_by else ""
         if ending.refused_by:
             self._deny(call, ending.refused_by, reason)
         elif ending.has_failed and call.kind == "command":
@@ -186,7 +190,7 @@ class Tally:
     def debrief(self, key_line_of: Callable[[str], str] | None) -> Debrief:
         """Without `key_line_of`, the failed commands are left out."""
         failed = (
-            FailedCommand(command, ending.exit_code, key_line_of(redactor.text(ending.words)))
+            FailedCommand(command, ending.exit_code, self._masked(key_line_of(redactor.text(ending.words))))
             for command, (ending, redactor) in self._failed.items()
             if key_line_of
         )
@@ -212,17 +216,20 @@ class Tally:
         elif len(self._denied) < _MOST_DENIALS:
             self._denied[key] = Denial(call, by, reason)
 
-    def _redactor_for(self, text: str) -> Redactor:
+    def _masked(self, text: str) -> str:
+        return self._redactor_for(text).text(text)
+
+    def _redactor_for(self, text: str, named: Iterable[tuple[str, str]] = ()) -> Redactor:
         """An agent may also type a secret that it has found in a file."""
-        found = _MAY_HOLD_A_SECRET.search(text.lower()) and secrets_in_words(words_in(text))
+        found = secrets_in_text(text[:_KEPT_OUTPUT], named)
         return Redactor([*self._secrets, *found]) if found else self._redactor
 
     def _masked_input(self, given: Mapping[str, Any]) -> dict[str, Any]:
         masked = {}
         for name, value in list(given.items())[:_MOST_KEYS]:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            start = text[:_KEPT_OUTPUT]
-            redactor = self._redactor_for(f"--{name}={start[: 2 * _LONGEST_VALUE]}")
+            start = text[: 10 * _LONGEST_VALUE]
+            redactor = self._redactor_for(start, [(name, start)])
             kept = _cut(redactor.text(start), _LONGEST_VALUE)
             is_plain = isinstance(value, bool | int | None) and kept == text
             masked[_cut(redactor.text(name), _LONGEST_VALUE)] = value if is_plain else kept

@@ -8,7 +8,7 @@ from pathlib import Path
 from preflight_tui.advice.failure import Failure
 from preflight_tui.advice.grant import Grant, RoleChange
 from preflight_tui.agents.base import Job
-from preflight_tui.agents.wildcards import lets_any_code_run
+from preflight_tui.agents.typed_lines import lets_any_code_run
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.blockers import Kind
 from preflight_tui.manifest.settings import Role
@@ -63,7 +63,7 @@ def tool_grant(name: str, change: RoleChange) -> Grant:
     return Grant(f"allow:{name}", f"Use {name} without asking.", change)
 
 
-_GIT_IS_DENIED = r"(?i)(?:\.git\b|\.lock'|unable to create temporary file).*read-only file system"
+GIT_IS_DENIED = r"(?i)(?:\.git\b|\.lock'|unable to create temporary file).*read-only file system"
 
 
 def git_grant(failure: Failure, opening: Callable[[Sequence[str]], RoleChange]) -> Grant:
@@ -78,7 +78,7 @@ def git_grant(failure: Failure, opening: Callable[[Sequence[str]], RoleChange]) 
         opens=folders,
         needs_consent=True,
         warning="The agent could then write a Git hook or setting, which would later run outside the sandbox.",
-        is_guess=not failure.shows(_GIT_IS_DENIED),
+        is_guess=not failure.shows(GIT_IS_DENIED),
     )
 
 

@@ -37,7 +37,7 @@ def learn_command(options: Namespace) -> int:
 
 def _picked_by_name(run: Run, offer: Offer, options: Namespace) -> list[Lesson]:
     require_writable(run, offer.teacher)
-    picked = {(each.name, each.target): each for name in options.add for each in offer.named(name)}
+    picked = {(each.target, each.entries, each.folder): each for name in options.add for each in offer.named(name)}
     say(*(line for lesson in picked.values() for line in _lesson_lines(lesson, "+", offer)))
     return list(picked.values())
 

@@ -190,12 +190,16 @@ class Debriefer:
             return [_GO_ON if word.replace("{handoff}", handoff).split() == prompt else word for word in words]
 
         arguments = with_new_prompt(request.arguments)
-        if _GO_ON not in with_new_prompt(self.argv):  # it came through standard input, or was reworded
-            arguments = [*arguments[:-1], _GO_ON]
+        if _GO_ON not in with_new_prompt(self.argv):  # all of it or a part came through standard input
+            last = arguments[-1].split() if arguments else []
+            is_a_part = last in (prompt[: len(last)], prompt[-len(last) :])
+            arguments = [*(arguments[:-1] if is_a_part else arguments), _GO_ON]
         words = ["preflight", "exec", "-C", str(run.root), "--phase", worker.phase, "--role", worker.role]
         words += ["--task-preflight", run.named_manifest] if run.named_manifest else []
         words += ["--state-dir", str(run.state_dir)] if run.state_dir != find_state_dir() else []
-        words += ["--resume", own.transcript.id, *(word for each in arguments for word in ("--arg", each))]
+        words += ["--resume", own.transcript.id]
+        for argument in arguments:
+            words += [f"--arg={argument}"] if argument.startswith("-") else ["--arg", argument]
         words += ["--", *with_new_prompt(request.command)] if request.command else []
         return shlex.join(map(Redactor(self._secrets).text, words))
 

@@ -63,7 +63,7 @@ class LaunchRequest(Record):
         if not self.command and not role:
             raise UnusableError(f"The settings have no worker {name}. Add one, or give the command after `--`.")
         role = role.but(command=list(command)) if role else Role(phase=self.phase, command=list(command))
-        if self.session:
+        if self.session is not None:
             command = _resuming(command, worker_in(definition, name, role), self.session)
         return worker_in(definition, name, role.but(command=list(command)), self.arguments), command
 

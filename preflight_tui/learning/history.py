@@ -9,9 +9,9 @@ from pathlib import Path
 from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.debrief import Call, Ending, Tally
 from preflight_tui.agents.transcripts import Transcript, Transcripts
+from preflight_tui.agents.typed_lines import only_looks_around
 from preflight_tui.common.text import counted
 from preflight_tui.learning.lessons import Sighting
-from preflight_tui.learning.spellings import only_looks_around
 from preflight_tui.manifest.settings import AGENTS
 from preflight_tui.workspace.project import Project
 

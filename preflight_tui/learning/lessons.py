@@ -13,10 +13,11 @@ from typing import Any, Literal
 
 from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.debrief import LONGEST_SUBJECT, Call, Refuser
-from preflight_tui.agents.wildcards import lets_any_code_run
+from preflight_tui.agents.grants import GIT_IS_DENIED
+from preflight_tui.agents.typed_lines import lets_any_code_run, working_commands
 from preflight_tui.common.record import Record
-from preflight_tui.common.text import counted, listed, shown
-from preflight_tui.learning.spellings import main_words, name_of, pattern_for, without_filters
+from preflight_tui.common.text import counted, listed, quoted, shown
+from preflight_tui.learning.spellings import name_of, patterns_for, without_hiding
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.process.redaction import MASK, Redactor
 from preflight_tui.reporting.debrief import REFUSERS
@@ -24,9 +25,14 @@ from preflight_tui.reporting.debrief import REFUSERS
 Target = Literal["needs.commands", "needs.tools", "edits", "check"]
 """Where a lesson is added: under that key of the role, or as a check."""
 
+_Barred = Sequence[Sequence[Sequence[str]]]
+"""For each line that a rule or a hook refused, the words of its commands."""
+
 _MOST_DENIED_SPELLINGS = 10
 _MOST_USED_SPELLINGS = 2
-_MEANT = "It was meant to be refused."
+_CHANGING_GIT = r"\bgit\b[^|;&]* (?:add|commit|push|pull|merge|rebase|reset|checkout|switch|stash|tag|clean)\b"
+_GIT_PROBE = "git add --dry-run ."
+"""It takes Git's lock as a commit does. The agent's own line would commit the operator's work at every launch."""
 
 
 class Sighting(Record):
@@ -88,15 +94,16 @@ class Teacher(Record):
     def lessons(self, sightings: Sequence[Sighting]) -> list[Lesson]:
         """Those with the most denials come first, and then those with the most uses."""
         redactor = Redactor(self.secrets)
-        groups: dict[tuple[str, Target | None, str], list[Sighting]] = defaultdict(list)
+        barred = [working_commands(each.call.subject) for each in sightings if each.refused_by in ("rule", "hook")]
+        groups: dict[tuple[str, Target | None, str, str], list[Sighting]] = defaultdict(list)
         for sighting in sorted(sightings, key=lambda each: (not each.refused_by, -each.count)):
             own = sighting.but(call=self._portable(sighting.call, redactor))
-            target, why_not = self._target_of(own)
-            groups[_name_of(own.call, target), target, why_not].append(own)
-        barred = [" ".join(main_words(each.call.subject)) for each in sightings if each.refused_by in ("rule", "hook")]
+            target, why_not = self._target_of(own, barred)
+            # A check runs only one of its spellings, so they must all have met the same refusal.
+            groups[_name_of(own.call, target), target, why_not, own.reason if target == "check" else ""].append(own)
         lessons = (
             self._offering(Lesson(name, tuple(group), target, why_not=why_not), barred)
-            for (name, target, why_not), group in groups.items()
+            for (name, target, why_not, _), group in groups.items()
         )
         return sorted(lessons, key=lambda lesson: (-lesson.denials, -lesson.uses))
 
@@ -114,17 +121,20 @@ class Teacher(Record):
         root = max(filter(whole.is_relative_to, self.roots), key=lambda root: len(root.parts), default=None)
         return str(whole.relative_to(root)) if root else None
 
-    def _target_of(self, sighting: Sighting) -> tuple[Target | None, str]:
+    def _target_of(self, sighting: Sighting, barred: _Barred) -> tuple[Target | None, str]:
         """Or else why it has none."""
         call = sighting.call
         if sighting.refused_by in ("rule", "hook"):
-            return None, _MEANT
+            return None, "It was meant to be refused."
+        if call.kind == "command" and any([words] in barred for words in working_commands(call.subject)):
+            return None, "It has a command that was meant to be refused."
         if MASK in call.subject + call.tool:
             return None, "It holds a secret."
         if not (call.subject + call.tool).isprintable() or len(call.subject) > LONGEST_SUBJECT:
             return None, "It is not one short line. If the task needs it, put it in a script."
         if call.kind == "command" and call.subject.strip():
-            return "check" if sighting.refused_by == "sandbox" or call.leaves_sandbox else "needs.commands", ""
+            is_about_the_sandbox = sighting.refused_by == "sandbox" or call.leaves_sandbox
+            return _as_a_check(sighting) if is_about_the_sandbox else ("needs.commands", "")
         if call.kind == "edit":
             path, own_names = self._in_project(call.subject), load_agent(sighting.agent).own_names
             if path and {".git", *own_names}.isdisjoint(Path(path).parts):
@@ -134,7 +144,7 @@ class Teacher(Record):
             return "needs.tools", ""
         return None, "No need can name such a call. Allow it in the agent's own settings."
 
-    def _offering(self, lesson: Lesson, barred: Sequence[str]) -> Lesson:
+    def _offering(self, lesson: Lesson, barred: _Barred) -> Lesson:
         """With its entries, less those that are already there."""
         first = lesson.sightings[0].call
         if first.kind == "command" and len(lesson.spellings) == 1:
@@ -148,8 +158,10 @@ class Teacher(Record):
                 entries = [first.tool]
             case "edits":
                 entries = ["."]
+            case "check" if _lacks_only_git(lesson.sightings[0]):
+                entries = [_GIT_PROBE]
             case "check":
-                entries = [without_filters(first.subject)]
+                entries = [without_hiding(first.subject)]
                 lesson = lesson.but(folder=self._in_project(first.folder) or ".")
         if lesson.target == "check" and self.definition and self.definition.manifest.version == 1:
             return lesson.but(target=None, why_not="It takes a worker check, and so version 2 of the manifest.")
@@ -175,14 +187,36 @@ def _name_of(call: Call, target: Target | None) -> str:
     return name_of(call.subject) if target else call.subject
 
 
-def _needed_lines(lesson: Lesson, present: Sequence[str], barred: Sequence[str]) -> list[str]:
-    """The pattern also covers what was learned before. It is left out if it would fit one of the `barred` lines."""
+def _as_a_check(sighting: Sighting) -> tuple[Target | None, str]:
+    line = sighting.call.subject
+    if _lacks_only_git(sighting):
+        return "check", ""
+    if re.search(_CHANGING_GIT, line):
+        return None, "As a check, it would change the repository at every launch. Write one for what it lacks."
+    if re.search(r"\{(?:python|workspace|runtime)\}", line):
+        return None, "A check would take its braces for a placeholder. If the task needs it, put it in a script."
+    return "check", ""
+
+
+def _lacks_only_git(sighting: Sighting) -> bool:
+    """Whether it lacks leave to write to Git's folders. If it only asked to leave the sandbox, its words must tell."""
+    if sighting.refused_by == "sandbox":
+        return bool(re.search(GIT_IS_DENIED, sighting.reason))
+    return set(name_of(sighting.call.subject).split(" && ")) <= {"git add", "git commit"}
+
+
+def _needed_lines(lesson: Lesson, present: Sequence[str], barred: _Barred) -> list[str]:
+    """A pattern also covers what was learned before. It is left out if it would fit a barred command."""
     denied = [each.call.subject for each in lesson.sightings if each.refused_by][:_MOST_DENIED_SPELLINGS]
     used = [each.call.subject for each in lesson.sightings if not each.refused_by][:_MOST_USED_SPELLINGS]
     earlier = [line for line in present if name_of(line) == name_of(lesson.spellings[0])]
-    pattern = pattern_for([*lesson.spellings, *earlier])
-    is_safe = pattern and not any(f"{line} ".startswith(pattern.removesuffix("*")) for line in barred)
-    return list(dict.fromkeys([*([pattern] if pattern and is_safe else []), *denied, *used]))
+    refused = [" ".join([*words, ""]) for commands in barred for words in commands]
+    patterns = (
+        pattern
+        for pattern in patterns_for([*lesson.spellings, *earlier])
+        if not any(line.startswith(pattern.removesuffix("*")) for line in refused)
+    )
+    return list(dict.fromkeys([*patterns, *denied, *used]))
 
 
 # Wording
@@ -199,6 +233,8 @@ def headline(lesson: Lesson) -> str:
 def explanation(lesson: Lesson, role: str | None) -> Iterator[str]:
     if lesson.target != "needs.commands" and lesson.spellings != [lesson.name]:
         yield f"As: {listed([spelling[:200] for spelling in lesson.spellings], 3)}"
+    if lesson.refused_by not in (None, "rule", "hook") and (reason := lesson.sightings[0].reason):
+        yield f"It was told {quoted(reason)}"
     entries = ", ".join(f"`{shown(entry)}`" for entry in lesson.entries)
     if lesson.target == "check":
         yield f"Adds a check that runs {entries} in the agent's sandbox, at every launch."

@@ -15,7 +15,7 @@ from preflight_tui.manifest.settings import Settings
 from preflight_tui.process.redaction import long_ones
 from preflight_tui.reporting.launches import denial_summary
 from preflight_tui.reporting.report import SCHEMA
-from preflight_tui.state.launches import Launch, launch_named, read_launches
+from preflight_tui.state.launches import Launch, current_launches, launch_named, read_launches
 from preflight_tui.verdict.review import review
 from preflight_tui.verdict.run import Run
 
@@ -91,10 +91,11 @@ def _left_out(lessons: Sequence[Lesson]) -> Iterator[str]:
 
 
 def _launch(launches: Sequence[Launch], name: str | None) -> Launch:
-    """With no name, it is the latest that was denied something, or else the latest that ran."""
+    """With no name, it is the latest that still needs the operator for a denial, or else the latest that ran."""
     started = [launch for launch in launches if launch.started]
     if not name and started:
-        return max(started, key=lambda launch: (bool(launch.denials), launch.at))
+        denied = [launch for launch in current_launches(launches) if launch.denials]
+        return max(denied or started, key=lambda launch: launch.at)
     if name and (launch := launch_named(launches, name)):
         return launch
     ids = [f"{launch.id} ({launch.worker.role})" for launch in reversed(started)]

@@ -58,7 +58,8 @@ def amendment(run: Run, teacher: Teacher, picked: Sequence[Lesson]) -> Amendment
     before, old = teacher.definition, teacher.definition.settings.workers[teacher.role]
     settings = before.settings.but(workers=before.settings.workers | {teacher.role: _with_lessons(old, picked)})
     taken = {check.id for check in before.manifest.checks} | {step.id for step in settings.setup}
-    drafts = [_draft(lesson, old.phase, taken) for lesson in picked if lesson.target == "check"]
+    checks = {(lesson.entries, lesson.folder): lesson for lesson in picked if lesson.target == "check"}
+    drafts = [_draft(lesson, old.phase, taken) for lesson in checks.values()]
     manifest = before.manifest.but(checks=[*before.manifest.checks, *map(Check.from_data, drafts)])
 
     rewrites = {}
@@ -90,7 +91,7 @@ def _draft(lesson: Lesson, phase: Phase, taken: set[str]) -> dict[str, Any]:
         "phase": phase,
         "execution": "worker",
         "learned": True,
-        "argv": ["sh", "-c", line],
+        "argv": ["bash", "-eo", "pipefail", "-c", line],
         **({"cwd": lesson.folder} if lesson.folder != "." else {}),
         "copy": False,
         "timeout_seconds": _CHECK_SECONDS,

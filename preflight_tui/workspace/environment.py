@@ -4,9 +4,8 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 
 from preflight_tui.common.files import digest
@@ -17,8 +16,7 @@ _SECRET_WORD = re.compile(
     "KEY|AUTH|PAT|PRIVATE|COOKIE|.*(?:TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY)"
 )
 _QUANTITY_WORDS = frozenset({"COUNT", "LIMIT", "MAX", "MIN", "NUM", "BUDGET", "LENGTH", "SIZE"})
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-_KNOWN_KEY = re.compile(r"(?<![\w-])(?:gh[pousr]_|github_pat_|sk-|xox[bp]-|AKIA)[\w-]{16,}")
+URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _PROXY = re.compile("(?:.*_)?(?:https?|ftp|all|no)_proxy|npm_config_proxy", re.IGNORECASE)
 _PER_TERMINAL = """
     PWD OLDPWD SHLVL _ COLORTERM COLORFGBG COLUMNS LINES STY WINDOW WINDOWID GPG_TTY VTE_VERSION WT_SESSION
@@ -70,12 +68,12 @@ def scrub(
         return name not in LOCATION_VARIABLES and (name in needed or not _is_secret(name, value))
 
     values = {name: value for name, value in inherited.items() if is_kept(name, value)} | dict(extra or {})
-    secrets = {password for value in values.values() for password in _URL_PASSWORD.findall(value)}
+    secrets = {password for value in values.values() for password in URL_PASSWORD.findall(value)}
     for name, value in values.items():
         if name in git_config:
             if "_VALUE_" in name and inherited[name.replace("VALUE", "KEY")].lower().endswith("extraheader"):
                 secrets.add(value)
-        elif name in allowed or _has_secret_name(name, value):
+        elif name in allowed or has_secret_name(name, value):
             secrets.add(value)
     credentials = (name for name, value in values.items() if name not in git_config and _is_secret(name, value))
     withheld = inherited.keys() - values.keys()
@@ -87,25 +85,11 @@ def secrets_among(withheld: Iterable[str]) -> list[str]:
     return [name for name in withheld if name not in LOCATION_VARIABLES and not CONFIG_VARIABLE.fullmatch(name)]
 
 
-def secrets_in_words(words: Sequence[str], named: Iterable[tuple[str, str]] = ()) -> frozenset[str]:
-    """Those in a command's flags, assignments, headers and addresses, and among other values that have a name."""
-    pairs = [*named, *((flag, value) for flag, value in pairwise(words) if flag.startswith("--"))]
-    secrets: set[str] = set()
-    for word in words:
-        pairs += [*re.findall(r"(?<![\w-])([\w-]+)=([^&\s]+)", word), *re.findall(r"^([\w-]+): +(\S.*)", word)]
-        secrets.update(_URL_PASSWORD.findall(word), _KNOWN_KEY.findall(word))
-    for name, value in pairs:
-        variable = name.lstrip("-").replace("-", "_").upper()
-        if variable == "AUTHORIZATION" or _has_secret_name(variable, value):
-            secrets.add(re.sub(r"^(?:Bearer|Basic|token) ", "", value))
-    return frozenset(secret for secret in secrets if not secret.startswith(("$", "-")))
-
-
 def _is_secret(name: str, value: str) -> bool:
-    return _has_secret_name(name, value) or bool(_URL_PASSWORD.search(value))
+    return has_secret_name(name, value) or bool(URL_PASSWORD.search(value))
 
 
-def _has_secret_name(name: str, value: str) -> bool:
+def has_secret_name(name: str, value: str) -> bool:
     words = name.upper().split("_")
     suspect = [word for word in words if _SECRET_WORD.fullmatch(word)]
     counts_tokens = suspect == ["TOKEN"] and value.isdigit() and not _QUANTITY_WORDS.isdisjoint(words)

@@ -15,7 +15,7 @@ from tests.support.calls import delegating, edit_call, shell_call, shell_calls, 
 from tests.support.debriefs import LAUNCHES, causes, last_debrief, launch, launch_lines, restrict
 from tests.support.endpoint import FAREWELL, Call
 from tests.support.equipment import declare_servers, server
-from tests.support.projects import EXEC, contents, wait_for
+from tests.support.projects import EXEC, PREFLIGHT, contents, wait_for
 from tests.support.workers import role, run_once
 
 UNLISTED = {"codex": "rm -rf build"}
@@ -133,6 +133,23 @@ def test_a_killed_agent_leaves_what_it_had_written(agents, agent):
     (last,) = agents.launches()
     assert list(causes(last["debrief"])) == ["git push"]
     assert any("has no result for 1 call" in note for note in last["notes"]), last
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_denial_that_a_filter_hides_is_seen(agents, agent):
+    restrict(agents, agent, has_sandbox=True)
+    agents.write("errors.txt", "EROFS\n")
+    launch_lines(agents, agent, "sh outside.sh 2>&1 | tail -5", "cat errors.txt | head")
+    assert causes(last_debrief(agents)) == {"sh outside.sh 2>&1 | tail -5": "sandbox"}
+
+
+def test_the_resume_command_keeps_flags_where_the_prompt_was_piped(agents):
+    restrict(agents, "claude", launch="claude -p")
+    with agents.endpoint.playing(iter(())):
+        agents.output("sh", "-c", f"echo Work. | {PREFLIGHT} {shlex.join(EXEC)} --arg=--model --arg sonnet")
+    assert last_debrief(agents)["resume"].endswith("--arg=--model --arg sonnet --arg 'Go on with the task.'")
+    refused = agents.run(*EXEC, "--resume", "", "--arg", "Work.")
+    assert (refused.code, "not a session's id" in refused.err) == (125, True)
 
 
 def test_what_codex_is_refused_inside_a_script(agents):

@@ -87,6 +87,14 @@ def test_nothing_is_written_unless_it_is_picked_and_on_offer(agents):
     assert builder(agents)["needs"] == {"commands": ["python3 -c a"]}
 
 
+def test_a_need_that_no_rule_cures_has_a_way_out(agents):
+    restrict(agents, "claude")
+    launch_lines(agents, "claude", "cat ../notes")
+    assert agents.run("learn", "--add", "cat ../notes").code == 0
+    recovery = agents.run("check", "--json").gate("command:cat ../notes")["recovery"]
+    assert "--add-dir" in recovery and "take it out of the role's `needs.commands`" in recovery
+
+
 def test_a_second_spelling_on_a_later_night_widens_what_was_learned(agents):
     restrict(agents, "claude")
     for message in ("one", "two"):
@@ -133,11 +141,25 @@ def test_a_learned_check_takes_its_own_confirmation_and_never_runs_outside_the_s
     assert (refused.code, "at every launch" in refused.err) == (2, True)
     assert agents.run("learn", "--add", "sh outside.sh", "--run-at-every-launch").code == 0
     learned = json.loads((agents.root / MANIFEST).read_text())["checks"][-1]
-    assert (learned["argv"], learned["execution"]) == (["sh", "-c", "sh outside.sh"], "worker")
+    assert (learned["argv"], learned["execution"]) == (["bash", "-eo", "pipefail", "-c", "sh outside.sh"], "worker")
     fixed = agents.run("fix", "--yes", "--json")
     assert (fixed.code, fixed.report["fixes"][0]["passes_outside"]) == (1, None)
     assert not (agents.home / "made").exists()
     assert "already there" in lessons(agents)["sh outside.sh"]["why_not"]
+
+
+def test_a_refused_commit_is_learned_as_a_check_that_commits_nothing(agents):
+    restrict(agents, "codex")
+    agents.write("cart.py", "")
+    lines = ["git add -A && git -c user.name=a -c user.email=a@b commit -m cart", "git add cart.py"]
+    launch_lines(agents, "codex", *lines)
+    assert agents.run("learn", "--add", lines[0], "--add", lines[1], "--run-at-every-launch").code == 0
+    checks = json.loads((agents.root / MANIFEST).read_text())["checks"]
+    assert [each["argv"][-1] for each in checks[1:]] == ["git add --dry-run ."]
+    assert agents.run("fix", "--yes", "--allow", "git").code == 0
+    assert "?? cart.py" in agents.git("status", "--short")
+    launch_lines(agents, "codex", lines[0])
+    assert (last_debrief(agents)["denied"], agents.git("status", "--short")) == ([], "")
 
 
 def test_at_a_terminal_it_asks_for_the_numbers_the_check_and_the_change(agents):

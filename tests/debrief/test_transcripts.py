@@ -199,3 +199,14 @@ def test_any_launch_can_be_turned_into_a_resumed_one(agent, line, resumed):
 def test_only_a_fresh_session_with_no_name_of_its_own_is_tagged(agent, line):
     known, arguments = load_agent(agent), line.split()
     assert known.transcripts(Path(), {}).tagged(known.read_arguments(arguments), arguments, "id") == arguments
+
+
+def test_a_secret_in_a_tools_input_or_a_key_line_is_masked():
+    tally = Tally((), lambda call, ending: None)
+    given = {"url": "http://host/?token=hidden-1", "headers": {"Authorization": "Bearer hidden-2"}, "token": "hidden-3"}
+    tally.began("a", Call("WebFetch", "tool", input=given))
+    tally.ended("a", Ending("no-rule"))
+    tally.began("b", Call("Bash", "command", "make"))
+    tally.ended("b", Ending(has_failed=True, words="bad key ghp_hidden0123456789abcdef"))
+    debrief = tally.debrief(str.strip)
+    assert ("hidden" in json.dumps(debrief.data()), debrief.failed[0].key_line) == (False, "bad key [secret]")

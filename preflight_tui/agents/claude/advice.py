@@ -80,6 +80,10 @@ def refused_command(answer: Answer, line: str, notes: str, state_directory: str)
             f"Mend its shell's set-up, or its sandbox, which must be able to read {state_directory}.",
         )
     advice = f"Nobody can approve it in an unattended run. {how_to_allow(line)} An `ask` rule outranks it."
+    if "working directories" in answer.text:
+        advice = (
+            "Nobody can approve it in an unattended run. Launch with `--add-dir FOLDER` for the path that it names."
+        )
     if untrusted := re.search(r"Ignoring .* not been trusted.*", notes):
         advice += f" Claude Code also said {quoted(untrusted[0])}"
     return Blocker(

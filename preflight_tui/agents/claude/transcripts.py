@@ -109,11 +109,11 @@ def _call(name: str, given: Row, folder: str) -> Call:
 
 
 def _ending(block: Row, row: Row) -> Ending:
+    text, signs = text_of(block.get("content")), SANDBOX_SIGNS if row.get("sandboxed") else ""
     if not block.get("is_error"):
-        return Ending()
-    text = text_of(block.get("content"))
+        return command_ending(0, text, signs)
     if failure := re.match(r"Exit code (\d+)\n?", text):
-        return command_ending(int(failure[1]), text[failure.end() :], SANDBOX_SIGNS if row.get("sandboxed") else "")
+        return command_ending(int(failure[1]), text[failure.end() :], signs)
     return Ending(by := _refuser(row, text), has_failed=not by, words=own_words(text))
 
 

@@ -68,5 +68,5 @@ def _ending(data: Row) -> Ending:
     if (exit_code := dig(data, int, "shellExecution", "exitCode")) is None:
         return Ending(has_failed=not data["success"], words=message)
     is_sandboxed = dig(data, str, "toolTelemetry", "properties", "sandboxApplied") == "true"
-    output = own_words(dig(data, str, "result", "content") or "") if exit_code else ""
+    output = own_words(dig(data, str, "result", "content") or "") if exit_code or is_sandboxed else ""
     return command_ending(exit_code, output, DENIED_WRITE if is_sandboxed else "")

@@ -103,4 +103,4 @@ def _ending(call: Row) -> Ending:
     code = re.match(r"(\d+)\n(?:Background PIDs.*\n)?Process Group", rest) if has_code else None
     if code:
         return command_ending(int(code[1]), own_words(output).strip().removeprefix("Output: "), DENIED_WRITE)
-    return command_ending(0 if call["status"] == "success" else None, own_words(error), DENIED_WRITE)
+    return command_ending(0 if call["status"] == "success" else None, own_words(rest), DENIED_WRITE)

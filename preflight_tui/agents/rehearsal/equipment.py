@@ -4,6 +4,7 @@ Each agent's package fills in what is particular to it. `needs` judges what is f
 """
 
 import re
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -22,7 +23,7 @@ from preflight_tui.common.nested import dig, texts_in
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import excerpt, quoted, shown
 from preflight_tui.process.redaction import Redactor
-from preflight_tui.workspace.environment import secrets_in_words
+from preflight_tui.workspace.typed_secrets import secrets_in_text
 
 USE_A_TOOL_CHECK = "Or prove it with a check that has `tool`, which makes a real call, in the place of this need."
 
@@ -50,7 +51,7 @@ class Declaration(Record):
         tables = (dig(self.entry, dict, key) or {} for key in ("env", "environment", "headers", "http_headers"))
         named = [(str(name), str(value)) for table in tables for name, value in table.items()]
         words = [text for _, text in texts_in([self.entry.get(key) for key in ("command", "args", "url", "httpUrl")])]
-        return secrets_in_words(words, named)
+        return secrets_in_text(shlex.join(words), named)
 
     def seconds(self, key: str, unit: float, default: float) -> float:
         """Its limit under that key, where `unit` is the seconds that 1 stands for."""

@@ -18,6 +18,7 @@ from preflight_tui.manifest.manifest import ToolUse
 from preflight_tui.manifest.settings import Need, Needs
 from preflight_tui.process.command import Sink
 
+_DROP_THE_NEED = "If the task can do without this line, take it out of the role's `needs.commands`."
 _OPT_OUT = "If the task does not need it, list the servers that it does need in the role's `needs.servers`."
 
 
@@ -33,9 +34,7 @@ class NeedsJudge:
         """Nothing is run or called. The agent may also raise `BlockedError`."""
         match need.kind:
             case "command":
-                if need.name not in self._permitted_together:
-                    self._script.require_permitted(asking_for(need.name, self._root), sink)
-                return None
+                return None if need.name in self._permitted_together else self._command_fault(need.name, sink)
             case "server":
                 return self._server_fault(need.name)
             case "tool":
@@ -45,6 +44,15 @@ class NeedsJudge:
                 return self._instructions_fault(need.name)
             case "skill":
                 return self._skill_fault(need.name)
+
+    def _command_fault(self, line: str, sink: Sink) -> Blocker | None:
+        try:
+            self._script.require_permitted(asking_for(line, self._root), sink)
+        except BlockedError as error:
+            if error.blocker.kind not in (Kind.COMMAND_REFUSED, Kind.WOULD_ASK):
+                raise
+            return error.blocker.but(recovery=f"{error.blocker.recovery} {_DROP_THE_NEED}")
+        return None
 
     @cached_property
     def _permitted_together(self) -> list[str]:
