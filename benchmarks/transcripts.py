@@ -2,8 +2,8 @@
 
 import re
 import shlex
+import shutil
 import sqlite3
-import statistics
 import sys
 import time
 import uuid
@@ -82,8 +82,15 @@ def long_transcript():
     for agent in AGENTS:
         with session(agent) as (project, transcripts, transcript):
             title, is_database = load_agent(agent).title, agent == "opencode"
-            grow = (growing_database if is_database else growing_file)(transcript.path)
-            when_new = _cost_of_a_turn(transcripts, transcript, grow)
+            short = transcript.but(path=transcript.path.with_suffix(".short"))
+            if is_database:
+                with closing(sqlite3.connect(transcript.path)) as database:
+                    database.execute("VACUUM INTO ?", [str(short.path)])
+                    database.execute("PRAGMA journal_mode = DELETE")
+            else:
+                shutil.copy(transcript.path, short.path)
+            growing = growing_database if is_database else growing_file
+            grow, grow_short = growing(transcript.path), growing(short.path)
             while transcript.path.stat().st_size < 200_000_000:
                 grow(50)
             reading = [sys.executable, "-c", READ, agent]
@@ -95,21 +102,20 @@ def long_transcript():
             )
             measured = project.output(sys.executable, "-IS", "-c", MEASURE, *reading)
             yield "Its peak memory", f"{int(measured.split()[1]) / 1000:.0f} MB", "80 MB"
-            yield (
-                "Following one more turn there, against the same in a new transcript",
-                f"{_cost_of_a_turn(transcripts, transcript, grow) / when_new:.2f}×",
-                "1×",
-            )
+            turns = _one_more_turn(transcripts, transcript, grow), _one_more_turn(transcripts, short, grow_short)
+            yield "Following one more turn there, against the same in a short transcript", ratio(*turns), "1×"
 
 
-def _cost_of_a_turn(transcripts, transcript, grow):
-    followed, costs = Following(transcripts, transcript, 0, ()), []
-    for _ in range(32):
+def _one_more_turn(transcripts, transcript, grow):
+    followed = Following(transcripts, transcript, 0, ())
+
+    def run():
         grow(1)
         began = time.perf_counter()
         followed.reader.read_new()
-        costs.append(time.perf_counter() - began)
-    return statistics.median(costs[1:])
+        return time.perf_counter() - began
+
+    return run
 
 
 def history():

@@ -65,6 +65,8 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Half a surrogate pair, which JSON can spell but UTF-8 can't, comes back as its escape."""
+        if text.isascii() and text.isprintable() and not self._matches(text.encode()):
+            return text  # This is the usual case, and several times quicker.
         return self._masked_whole(text.encode(errors="backslashreplace")).decode(errors="replace")
 
     def name(self, name: str) -> str:

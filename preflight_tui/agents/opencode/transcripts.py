@@ -4,6 +4,7 @@ A part is changed in place until it is finished.
 """
 
 import json
+import os
 import re
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
@@ -143,7 +144,7 @@ def _unquoted(prompt: str) -> str:
 
 def _call(name: str, given: Row, folder: str) -> Call:
     if name == "bash" and given:
-        return Call(name, "command", given.get("command", ""), folder=str(Path(folder, given.get("workdir") or "")))
+        return Call(name, "command", given.get("command", ""), folder=os.path.join(folder, given.get("workdir") or ""))
     if name in ("write", "edit", "apply_patch"):
         return Call(name, "edit", path := given.get("filePath", ""), {"file_path": path})
     if "_" in name and not name.startswith("plan_"):
