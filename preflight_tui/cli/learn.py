@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from preflight_tui.cli.output import as_json, ask, can_ask, emit, run_of, say, says_yes
 from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.text import shown
-from preflight_tui.learning.lessons import Lesson, check_question, explanation, headline, warnings
+from preflight_tui.learning.lessons import Lesson
 from preflight_tui.learning.offer import Offer, offer_from_history, offer_from_launch
+from preflight_tui.learning.wording import check_question, explanation, headline, warnings
 from preflight_tui.learning.writing import amendment, require_writable
 from preflight_tui.reporting.text import BOLD, DIM, YELLOW, difference, styled
 from preflight_tui.reporting.wording import WARNING_SYMBOL

@@ -15,7 +15,7 @@ from preflight_tui.console.base import Page
 from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import CURSOR, page_width
 from preflight_tui.console.styling import MUTED, hanging, keys, text
-from preflight_tui.learning.lessons import check_question, explanation, headline, warnings
+from preflight_tui.learning.wording import check_question, explanation, headline, warnings
 from preflight_tui.live.learning import Learning
 from preflight_tui.reporting.wording import WARNING_SYMBOL
 

@@ -1,5 +1,8 @@
 """The console's screen: watch mode's keys, and those that are forwarded to the open project as actions."""
 
+from collections.abc import Callable
+from functools import partial
+
 from preflight_tui.console.base import key
 from preflight_tui.console.details import difference
 from preflight_tui.console.dialogs import ApprovalDialog
@@ -104,32 +107,25 @@ class OperatorScreen(WatchScreen, inherit_bindings=False):
         """Work on the selected check if it is blocked, and otherwise on all that is. Needs often share a rule."""
         from preflight_tui.console.fix_dialog import FixDialog
 
-        def answered(is_accepted: bool | None) -> None:
-            if is_accepted:
-                self.follow_the_run()
-                with self._showing_errors():
-                    dialog.fixing.accept()
-                self.project.refresh()
-
         name = self.selected.name if self.selected and self.selected.can_be_fixed and not self.selected.need else None
         with self._showing_errors():
-            dialog = FixDialog(self.project.start_fix(name))
-            await self.app.push_screen(dialog, answered)
+            fixing = self.project.start_fix(name)
+            await self.app.push_screen(FixDialog(fixing), partial(self._if_accepted, fixing.accept))
 
     async def action_learn(self) -> None:
         from preflight_tui.console.learn_dialog import LearnDialog
 
-        def answered(is_accepted: bool | None) -> None:
-            if is_accepted:
-                self.follow_the_run()
-                with self._showing_errors():
-                    dialog.learning.accept()
-                self.project.refresh()
-
         with self._showing_errors():
             if launch := self._denied_launch():
-                dialog = LearnDialog(self.project.start_learning(launch.id))
-                await self.app.push_screen(dialog, answered)
+                learning = self.project.start_learning(launch.id)
+                await self.app.push_screen(LearnDialog(learning), partial(self._if_accepted, learning.accept))
+
+    def _if_accepted(self, accept: Callable[[], None], is_accepted: bool | None) -> None:
+        if is_accepted:
+            self.follow_the_run()
+            with self._showing_errors():
+                accept()
+            self.project.refresh()
 
     def _denied_launch(self) -> Launch | None:
         """The selected one, or else the first in the panes."""

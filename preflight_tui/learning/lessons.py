@@ -1,26 +1,21 @@
-"""What could be added for each thing that an agent was denied or has used. Nothing here writes or runs anything.
-
-The wording follows the values, since the console and the command line share it.
-"""
+"""What could be added for each thing that an agent was denied or has used. Nothing here writes or runs anything."""
 
 import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from preflight_tui.agents.base import load_agent
 from preflight_tui.agents.debrief import LONGEST_SUBJECT, Call, Refuser
 from preflight_tui.agents.grants import GIT_IS_DENIED
 from preflight_tui.agents.typed_lines import lets_any_code_run, working_commands
 from preflight_tui.common.record import Record
-from preflight_tui.common.text import counted, listed, quoted, shown
 from preflight_tui.learning.spellings import name_of, patterns_for, without_hiding
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.process.redaction import MASK, Redactor
-from preflight_tui.reporting.debrief import REFUSERS
 
 Target = Literal["needs.commands", "needs.tools", "edits", "check"]
 """Where a lesson is added: under that key of the role, or as a check."""
@@ -217,59 +212,3 @@ def _needed_lines(lesson: Lesson, present: Sequence[str], barred: _Barred) -> li
         if not any(line.startswith(pattern.removesuffix("*")) for line in refused)
     )
     return list(dict.fromkeys([*patterns, *denied, *used]))
-
-
-# Wording
-
-
-def headline(lesson: Lesson) -> str:
-    """What follows the lesson's name."""
-    parts = [f"used {counted(lesson.uses, 'time')}"] if lesson.uses else []
-    if by := lesson.refused_by:
-        parts.insert(0, f"denied {counted(lesson.denials, 'time')}: {REFUSERS[by]}")
-    return " · ".join(parts)
-
-
-def explanation(lesson: Lesson, role: str | None) -> Iterator[str]:
-    if lesson.target != "needs.commands" and lesson.spellings != [lesson.name]:
-        yield f"As: {listed([spelling[:200] for spelling in lesson.spellings], 3)}"
-    if lesson.refused_by not in (None, "rule", "hook") and (reason := lesson.sightings[0].reason):
-        yield f"It was told {quoted(reason)}"
-    entries = ", ".join(f"`{shown(entry)}`" for entry in lesson.entries)
-    if lesson.target == "check":
-        yield f"Adds a check that runs {entries} in the agent's sandbox, at every launch."
-    elif lesson.target:
-        yield f"Adds {entries} to {lesson.target} of {role or 'a role'}."
-    else:
-        yield f"Not offered. {lesson.why_not}"
-
-
-def warnings(lesson: Lesson) -> Iterator[str]:
-    if lesson.lets_any_code_run:
-        yield "A rule for this lets any code run."
-    elif lesson.target == "needs.commands" and any("*" in entry for entry in lesson.entries):
-        yield "A rule for this has a wildcard, so it fits other arguments too."
-    if lesson.target and lesson.refused_by == "unknown":
-        yield "A rule or a hook may have refused it on purpose."
-
-
-def check_question(lesson: Lesson) -> str:
-    """A learned check takes a confirmation of its own."""
-    return f"The check really runs `{shown(lesson.entries[0])}` at every launch and every check, with all its effects."
-
-
-def lesson_report(lesson: Lesson) -> dict[str, Any]:
-    return {
-        "name": lesson.name,
-        "tool": lesson.sightings[0].call.tool,
-        "spellings": lesson.spellings,
-        "denied": lesson.denials,
-        "used": lesson.uses,
-        "by": lesson.refused_by,
-        "reason": lesson.sightings[0].reason or None,
-        "offered": bool(lesson.target),
-        "why_not": lesson.why_not or None,
-        "adds_to": lesson.target,
-        "adds": list(lesson.entries),
-        "lets_any_code_run": lesson.lets_any_code_run,
-    }

@@ -9,7 +9,8 @@ from preflight_tui.common.errors import UnusableError
 from preflight_tui.common.record import Record
 from preflight_tui.common.text import listed, shown
 from preflight_tui.learning.history import History
-from preflight_tui.learning.lessons import Lesson, Sighting, Teacher, lesson_report
+from preflight_tui.learning.lessons import Lesson, Sighting, Teacher
+from preflight_tui.learning.wording import lesson_report
 from preflight_tui.manifest.definition import Definition
 from preflight_tui.manifest.settings import Settings
 from preflight_tui.process.redaction import long_ones

@@ -148,6 +148,18 @@ def test_a_learned_check_takes_its_own_confirmation_and_never_runs_outside_the_s
     assert "already there" in lessons(agents)["sh outside.sh"]["why_not"]
 
 
+def test_a_check_that_is_learned_from_claude_codes_sandbox_holds_once_the_sandbox_allows_it(agents):
+    restrict(agents, "claude", has_sandbox=True)
+    launch_lines(agents, "claude", "sh outside.sh | tail")
+    assert agents.run("learn", "--add", "sh outside.sh | tail", "--run-at-every-launch").code == 0
+    assert agents.run("fix", "--yes").code == 1
+    edit_builder(agents, lambda role: role["command"].insert(1, f"--add-dir={agents.home}"))
+    agents.run("approve")
+    assert agents.run("fix", "--yes").code == 0
+    launch_lines(agents, "claude", "sh outside.sh | tail")
+    assert last_debrief(agents)["denied"] == []
+
+
 def test_a_refused_commit_is_learned_as_a_check_that_commits_nothing(agents):
     restrict(agents, "codex")
     agents.write("cart.py", "")

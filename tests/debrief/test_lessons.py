@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from preflight_tui.agents.debrief import Call
 from preflight_tui.agents.typed_lines import lets_any_code_run
-from preflight_tui.learning.lessons import Sighting, Teacher, explanation
+from preflight_tui.learning.lessons import Sighting, Teacher
 from preflight_tui.learning.spellings import name_of, without_hiding
+from preflight_tui.learning.wording import explanation
 from preflight_tui.workspace.typed_secrets import secrets_in_text
 
 TEACHER = Teacher(None, "builder", "claude", [Path("/shop")], ["made-up-key-0123"])

@@ -22,7 +22,8 @@ from preflight_tui.common.nested import dig
 _LONGEST_FOLDER_NAME = 200
 _ROWS_BEFORE_THE_FOLDER = 50
 _TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
-_WOULD_ASK = r"requires? approval|haven't granted|don't ask mode|doesn't want to proceed"
+_WOULD_ASK = r"requires? approval|haven't granted|don't ask mode"
+_BY_THE_USER = "doesn't want to proceed"
 
 
 class ClaudeTranscripts(Transcripts):
@@ -126,6 +127,8 @@ def _refuser(row: Row, text: str) -> Refuser | None:
         return "hook"
     if code.startswith("rule:") or re.search(BY_RULE, text):
         return "rule"
+    if _BY_THE_USER in text:  # They were asked, and may have meant it.
+        return "unknown"
     if row.get("toolDenialKind") == "user-rejected" or re.search(_WOULD_ASK, text):
         return "no-rule"
     return "unknown" if decision or row.get("toolDenialKind") or re.search(NO_TOOL, text) else None
