@@ -9,7 +9,7 @@ from preflight_tui.agents.typed_lines import lets_any_code_run, program_and_argu
 from preflight_tui.common.shell import tokens_in
 
 _HIDING_AT_THE_END = (
-    r"""(?: +2>&1)?(?: *(?:\| *(?:tail|head|cat)|(?:;|\|\|) *(?:echo|true))\b(?:"[^"]*"|[^|;&'"`])*)+$"""
+    r"""(?: +2>&1)?(?: *(?:\| *(?:tail|head|cat)|(?:;|\|\|) *(?:echo|true))\b(?:"[^"]*"|[^|;&'"`])*+)+$"""
 )
 
 

@@ -162,3 +162,8 @@ def test_any_text_gives_lessons_on_one_line_each(lines):
 
 def test_a_line_with_a_placeholder_is_no_check():
     assert [each.target for each in lessons("python -c 'print(f\"{python}\")'", by="sandbox")] == [None]
+
+
+def test_a_long_row_of_echoes_does_not_take_exponential_time():
+    line = f"make{' ; echo a' * 100} && b"
+    assert without_hiding(line) == line
