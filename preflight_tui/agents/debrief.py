@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from preflight_tui.agents.typed_lines import may_hide_a_failure
 from preflight_tui.common.record import Record
-from preflight_tui.common.text import excerpt, plain
+from preflight_tui.common.text import excerpt, plain, shortened
 from preflight_tui.process.redaction import Redactor
 from preflight_tui.workspace.typed_secrets import secrets_in_text
 
@@ -150,11 +150,11 @@ class Tally:
         """A call that is already open is only described anew."""
         redactor = self._redactor_for(call.subject)
         masked = Call(
-            _cut(redactor.text(call.tool), _LONGEST_VALUE),
+            shortened(redactor.text(call.tool), _LONGEST_VALUE),
             call.kind,
-            _cut(redactor.text(call.subject), LONGEST_SUBJECT),
+            shortened(redactor.text(call.subject), LONGEST_SUBJECT),
             self._masked_input(call.input),
-            call.folder and _cut(redactor.text(call.folder), LONGEST_SUBJECT),
+            call.folder and shortened(redactor.text(call.folder), LONGEST_SUBJECT),
             bool(call.leaves_sandbox),
         )
         self.calls += call_id not in self.open_calls
@@ -230,16 +230,11 @@ class Tally:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             start = text[: 10 * _LONGEST_VALUE]
             redactor = self._redactor_for(start, [(name, start)])
-            kept = _cut(redactor.text(start), _LONGEST_VALUE)
+            kept = shortened(redactor.text(start), _LONGEST_VALUE)
             is_plain = isinstance(value, bool | int | None) and kept == text
-            masked[_cut(redactor.text(name), _LONGEST_VALUE)] = value if is_plain else kept
+            masked[shortened(redactor.text(name), _LONGEST_VALUE)] = value if is_plain else kept
         return masked
 
     def _first_line(self, text: str) -> str:
         line = text.partition("\n")[0]
-        return _cut(plain(self._redactor_for(line).text(text).partition("\n")[0]), _LONGEST_VALUE)
-
-
-def _cut(text: str, length: int) -> str:
-    """What is cut is longer than `length`, by its ellipsis."""
-    return text if len(text) <= length else f"{text[:length]}…"
+        return shortened(plain(self._redactor_for(line).text(text).partition("\n")[0]), _LONGEST_VALUE)

@@ -200,7 +200,7 @@ def was_changed(path: Path, since: float) -> bool:
     return False
 
 
-def text_of(content: str | Sequence[Row] | None) -> str:
+def content_text(content: str | Sequence[Row] | None) -> str:
     """For content that is either a text or a list of parts."""
     if isinstance(content, str):
         return content

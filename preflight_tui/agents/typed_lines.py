@@ -8,31 +8,7 @@ from itertools import takewhile
 from preflight_tui.agents.wrappers import unwrap
 from preflight_tui.common.shell import tokens_by_command, tokens_in
 
-_INCIDENTAL = [
-    ":",
-    "[",
-    "cat",
-    "cd",
-    "cut",
-    "echo",
-    "grep",
-    "head",
-    "ls",
-    "nl",
-    "printf",
-    "pwd",
-    "rg",
-    "set",
-    "sleep",
-    "sort",
-    "tail",
-    "test",
-    "tr",
-    "true",
-    "uniq",
-    "wc",
-    "which",
-]
+_INCIDENTAL = r":|\[|cat|cd|cut|echo|grep|head|ls|nl|printf|pwd|rg|set|sleep|sort|tail|test|tr|true|uniq|wc|which"
 """They only look around, or prepare or filter for another command."""
 _LOOKING = r"(?:find|sed|awk|jq|git (?:diff|grep|log|show|status|blame))\b"
 """These are nearly always used to look around too, but can do more."""
@@ -48,7 +24,7 @@ def working_commands(line: str) -> list[list[str]]:
     """The words of each command that does some work, as they were typed, up to any redirection."""
     commands = (takewhile(lambda token: token.kind == "word", tokens) for tokens in tokens_by_command(line))
     found = ([token.text for token in tokens] for tokens in commands)
-    return [words for words in found if words and words[0] not in _INCIDENTAL]
+    return [words for words in found if words and not re.fullmatch(_INCIDENTAL, words[0])]
 
 
 def only_looks_around(line: str) -> bool:

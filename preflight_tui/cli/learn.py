@@ -7,16 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from preflight_tui.cli.output import as_json, ask, can_ask, emit, run_of, say, says_yes
 from preflight_tui.common.errors import UnusableError
-from preflight_tui.common.text import shown
 from preflight_tui.learning.lessons import Lesson
 from preflight_tui.learning.offer import Offer, offer_from_history, offer_from_launch
-from preflight_tui.learning.wording import check_question, explanation, headline, warnings
+from preflight_tui.learning.wording import check_question, explanation, headline, shown_name, warnings
 from preflight_tui.learning.writing import amendment, require_writable
 from preflight_tui.reporting.text import BOLD, DIM, YELLOW, difference, styled
 from preflight_tui.reporting.wording import WARNING_SYMBOL
 from preflight_tui.verdict.run import Run
-
-_LONGEST_NAME = 200
 
 
 def learn_command(options: Namespace) -> int:
@@ -90,6 +87,6 @@ def _is_confirmed(lesson: Lesson, options: Namespace) -> bool:
 
 def _lesson_lines(lesson: Lesson, mark: str, offer: Offer) -> Iterator[str]:
     yield ""
-    yield f"{mark:>2}  {styled(shown(lesson.name[:_LONGEST_NAME]), BOLD)}  {styled(headline(lesson), DIM)}"
+    yield f"{mark:>2}  {styled(shown_name(lesson), BOLD)}  {styled(headline(lesson), DIM)}"
     yield from (f"    {line}" for line in explanation(lesson, offer.teacher.role))
     yield from (f"    {styled(f'{WARNING_SYMBOL} {warning}', YELLOW)}" for warning in warnings(lesson))

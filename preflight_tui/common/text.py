@@ -38,10 +38,14 @@ def shown(name: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
 
 
+def shortened(text: str, length: int) -> str:
+    """What is cut is longer than `length`, by its ellipsis."""
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
 def excerpt(words: str) -> str:
     """Another program's words, on one line and of a length that fits in a sentence."""
-    text = " ".join(plain(words).split())
-    return text if len(text) <= _LONGEST_EXCERPT else f"{text[:_LONGEST_EXCERPT]}…"
+    return shortened(" ".join(plain(words).split()), _LONGEST_EXCERPT)
 
 
 def quoted(words: str) -> str:

@@ -44,6 +44,33 @@ class Dialog(ModalScreen[bool]):
             self.dismiss(True)
 
 
+class ChoosingDialog(ModalScreen[bool]):
+    """A page with a cursor, which is drawn anew for each width. A subclass also has `action_move(step)`."""
+
+    BINDINGS = [
+        Binding("down,j", "move(1)", show=False, priority=True),
+        Binding("up,k", "move(-1)", show=False, priority=True),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._cursor = 0
+        self._body = Static()
+        self._page = Page(self._body)
+
+    def compose(self) -> ComposeResult:
+        yield self._page
+
+    def on_mount(self) -> None:
+        self._draw()
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def _draw(self) -> None:
+        raise NotImplementedError
+
+
 class ApprovalDialog(Dialog):
     BINDINGS = [Binding("A", "dismiss(True)", show=False)]
 

@@ -4,19 +4,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 
-from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Region
-from textual.screen import ModalScreen
-from textual.widgets import Static
 
 from preflight_tui.advice.grant import Grant
 from preflight_tui.common.status import Status
 from preflight_tui.common.text import listed, shown
-from preflight_tui.console.base import Changed, Page
+from preflight_tui.console.base import Changed
 from preflight_tui.console.details import difference
-from preflight_tui.console.dialogs import CURSOR, page_width
+from preflight_tui.console.dialogs import CURSOR, ChoosingDialog, page_width
 from preflight_tui.console.styling import MUTED, colour, hanging, keys, text
 from preflight_tui.fixing.proposal import (
     Proof,
@@ -38,7 +35,7 @@ _LEAST_ROOM_FOR_A_REASON = 12
 _HEADINGS = {False: "Trials keep only what is needed of these:", True: "These are tried only if you allow them:"}
 
 
-class FixDialog(ModalScreen[bool], Follower):
+class FixDialog(ChoosingDialog, Follower):
     """Its result is whether the operator accepted what was proven.
 
     The key that starts the trials is not the one that accepts, so a key that repeats grants nothing unseen.
@@ -49,29 +46,15 @@ class FixDialog(ModalScreen[bool], Follower):
         Binding("enter,F", "try", show=False),
         Binding("y", "accept", show=False),
         Binding("space", "allow", show=False),
-        Binding("down,j", "move(1)", show=False, priority=True),
-        Binding("up,k", "move(-1)", show=False, priority=True),
     ]
 
     def __init__(self, fixing: Fixing) -> None:
         super().__init__()
         self.fixing = fixing
         self._choices = [grant.name for grant in self.fixing.proposal.candidates if grant.needs_consent]
-        self._cursor = 0
         self._allowed: set[str] = set()
         self._shown_stage = ""
         self._lines: list[Content] = []
-        self._body = Static()
-        self._page = Page(self._body)
-
-    def compose(self) -> ComposeResult:
-        yield self._page
-
-    def on_mount(self) -> None:
-        self._draw()
-
-    def on_resize(self) -> None:
-        self._draw()
 
     def on_unmount(self) -> None:
         self.fixing.cancel()

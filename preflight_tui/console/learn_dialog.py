@@ -2,28 +2,23 @@
 
 from collections.abc import Iterator
 
-from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
 from textual.geometry import Region
-from textual.screen import ModalScreen
-from textual.widgets import Static
 
 from preflight_tui.common.errors import UnusableError, problems_of
 from preflight_tui.common.text import shown
-from preflight_tui.console.base import Page
 from preflight_tui.console.details import difference
-from preflight_tui.console.dialogs import CURSOR, page_width
+from preflight_tui.console.dialogs import CURSOR, ChoosingDialog, page_width
 from preflight_tui.console.styling import MUTED, hanging, keys, text
-from preflight_tui.learning.wording import check_question, explanation, headline, warnings
+from preflight_tui.learning.wording import check_question, explanation, headline, shown_name, warnings
 from preflight_tui.live.learning import Learning
 from preflight_tui.reporting.wording import WARNING_SYMBOL
 
 _INDENT = Content(" " * 5)
-_LONGEST_NAME = 200
 
 
-class LearnDialog(ModalScreen[bool]):
+class LearnDialog(ChoosingDialog):
     """Its result is whether the operator accepted the change. Each step has its own key, so none is passed unseen."""
 
     BINDINGS = [
@@ -32,30 +27,16 @@ class LearnDialog(ModalScreen[bool]):
         Binding("enter", "go_on", show=False),
         Binding("c", "confirm", show=False),
         Binding("y", "accept", show=False),
-        Binding("down,j", "move(1)", show=False, priority=True),
-        Binding("up,k", "move(-1)", show=False, priority=True),
     ]
 
     def __init__(self, learning: Learning) -> None:
         super().__init__()
         self.learning, self._lessons = learning, learning.offer.lessons
         self._offered = [index for index, lesson in enumerate(self._lessons) if lesson.target]
-        self._cursor = 0
         self._picked: set[int] = set()
         self._unconfirmed: int | None = None
         """The check that the operator is being asked about."""
         self._change: Content | None = None
-        self._body = Static()
-        self._page = Page(self._body)
-
-    def compose(self) -> ComposeResult:
-        yield self._page
-
-    def on_mount(self) -> None:
-        self._draw()
-
-    def on_resize(self) -> None:
-        self._draw()
 
     def action_move(self, step: int) -> None:
         if not self._change and 0 <= self._cursor + step < len(self._offered):
@@ -129,7 +110,7 @@ class LearnDialog(ModalScreen[bool]):
         lesson, role = self._lessons[index], self.learning.offer.teacher.role
         cursor = CURSOR if self._offered[self._cursor : self._cursor + 1] == [index] else " "
         box = ("[x]" if index in self._picked else "[ ]") if lesson.target else " - "
-        name = text(shown(lesson.name[:_LONGEST_NAME]), "bold" if lesson.target else f"bold {MUTED}")
+        name = text(shown_name(lesson), "bold" if lesson.target else f"bold {MUTED}")
         yield from hanging(
             text(f"{cursor}{box} ", "bold $text-accent"), name + text(f"  {headline(lesson)}", MUTED), width
         )

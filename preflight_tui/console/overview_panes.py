@@ -297,7 +297,7 @@ def _about_launch(summary: LaunchSummary) -> Iterator[Content]:
         yield from (text(f"Denied: {denial_line(each)}", "$text-warning") for each in debrief.denied[:_MOST_DENIALS])
         yield text(usage_line(debrief), MUTED)
     if recording := launch.recording:
-        yield from (text(note, "$text-warning") for note in (*recording.notes, *recording.debrief_notes))
+        yield from (text(note, "$text-warning") for note in recording.all_notes)
     elif launch.state == "running":
         yield text("It is not recorded, so its output and its result are not kept.", MUTED)
 

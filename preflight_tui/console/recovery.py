@@ -230,15 +230,14 @@ def _recording_entries(item: Item) -> Iterator[_Entry]:
         recording, debrief = item.launch.recording, item.launch.debrief
         if debrief and debrief.denied:
             lines = [denial_line(denial) for denial in debrief.denied[:_MOST_REASONS]]
-            lines += (
-                [f"and {len(debrief.denied) - len(lines)} more, under Details"] if debrief.denied[len(lines) :] else []
-            )
+            if more := len(debrief.denied) - len(lines):
+                lines.append(f"and {more} more, under Details")
             yield _Entry(text(" DENIED ", "bold reverse $text-warning"), text("\n".join(lines), "bold"), least_rows=2)
         if (changes := changes_sentence(item.launch)) and (recording.changed_count or not item.launch.denials):
             yield _Entry(None, text(changes))
         if debrief and item.launch.outcome:
             yield _Entry(None, text(usage_line(debrief), MUTED), least_rows=0)
-        for note in (*recording.notes, *recording.debrief_notes):
+        for note in recording.all_notes:
             yield _Entry(text(f"{WARNING_SYMBOL} Warning", "bold $text-warning"), text(note))
 
 

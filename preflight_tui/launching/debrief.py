@@ -101,14 +101,14 @@ class Debriefer:
         """The id or the tag of the session, if the arguments tell it."""
         self.stores_nothing = transcripts.forgetting_flag in parsed.values
 
-    def look(self) -> Debrief | None:
-        """Read what is new, while the agent runs. There is a debrief so far only if something has been denied."""
+    def look(self) -> Following | None:
+        """Read what is new, while the agent runs. Returns the launch's own transcript, if that is known."""
         if not (self.session and self._followed) and time.monotonic() >= self._next_search:
             began = time.monotonic()
             self._search()
             self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
         own = self._read_own()
-        return self._debrief(own) if isinstance(own, Following) and own.tally.denied_count else None
+        return own if isinstance(own, Following) else None
 
     def finish(self) -> Finding:
         """Call this once the agent has ended."""
@@ -117,11 +117,14 @@ class Debriefer:
         if isinstance(own, str):
             self._calls_path.unlink(missing_ok=True)
             return Finding(None, (f"What it was denied is unknown, since {own}.",))
-        debrief = self._debrief(own, self._key_line_of)
+        debrief = self.debrief_of(own, self._key_line_of)
         notes = [f"{title}'s transcript {gap}, so a denial may be missing." for gap in own.gaps()]
         if unlisted := debrief.denied_count - sum(denial.count for denial in debrief.denied):
             notes.append(f"{counted(unlisted, 'more denial')} are only in the list of its calls.")
         return Finding(debrief, tuple(notes))
+
+    def debrief_of(self, own: Following, key_line_of: Callable[[str], str] | None = None) -> Debrief:
+        return own.tally.debrief(key_line_of).but(resume=self._resume_command(own))
 
     def _search(self) -> None:
         launches, own = read_launches(self._record.store), self._record.stored
@@ -136,6 +139,8 @@ class Debriefer:
 
     def _read_own(self) -> Following | str:
         """The launch's own transcript, or else why none can be taken for it."""
+        if self.stores_nothing:
+            return f"{self._agent.title} stores no transcript with {self._transcripts.forgetting_flag}"
         taken = {_session_of(rival) for rival in self._rivals}
         unclaimed = [
             each
@@ -145,8 +150,6 @@ class Debriefer:
         for each in unclaimed:
             each.reader.read_new()
         fitting = self._by_prompt(unclaimed)
-        if self.stores_nothing:
-            return f"{self._agent.title} stores no transcript with {self._transcripts.forgetting_flag}"
         if not fitting:
             problem = "could be read" if self.session and unclaimed else "was found"
             return f"no transcript of {self._agent.title}'s {problem} for it"
@@ -170,9 +173,6 @@ class Debriefer:
     @property
     def _calls_path(self) -> Path:
         return self._record.store.folder / calls_name(self._record.id)
-
-    def _debrief(self, own: Following, key_line_of: Callable[[str], str] | None = None) -> Debrief:
-        return own.tally.debrief(key_line_of).but(resume=self._resume_command(own))
 
     def _key_line_of(self, output: str) -> str:
         run = self._run

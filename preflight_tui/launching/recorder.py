@@ -131,8 +131,11 @@ class Recorder:
         denials = 0
         while not has_ended.wait(_SECONDS_BETWEEN_LOOKS):
             with suppress(Exception):  # If the fault lasts, the last reading tells of it.
-                debrief = self._debriefer.look()
-                if denials != (denials := debrief.denied_count if debrief else 0):
+                own = self._debriefer.look()
+                count = own.tally.denied_count if own else 0
+                if count != denials:
+                    debrief = self._debriefer.debrief_of(own) if own and count else None
+                    denials = count
                     with self._guard:
                         self._recording = self._recording.but(debrief=debrief)
                     self._store()

@@ -1,6 +1,6 @@
 """The lessons that are on offer, from one launch or from the history, and picking among them by name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +58,7 @@ class Offer(Record):
 
 def offer_from_launch(run: Run, name: str | None, role: str | None, environment: Mapping[str, str]) -> Offer:
     launch = _launch(read_launches(run.launch_store), name)
-    debrief, worker = launch.debrief, launch.worker
-    notes = launch.recording.debrief_notes if launch.recording else ()
+    debrief, worker, notes = launch.debrief, launch.worker, launch.debrief_notes
     if not debrief:
         why = "It is still running, with no denial so far." if launch.is_live else "It was not a recorded agent."
         raise UnusableError(f"The launch {launch.id} has no debrief. {' '.join(notes) or why}")
@@ -81,14 +80,11 @@ def offer_from_history(run: Run, role: str | None, environment: Mapping[str, str
     lessons = teacher.lessons(history.read(teacher.secrets))
     denied = [lesson for lesson in lessons if lesson.denials]
     used = [lesson for lesson in lessons if lesson.target and not lesson.denials]
-    notes = [*history.notes(), *_left_out(denied[_MOST_DENIED:])]
+    notes = list(history.notes())
+    if left_out := denied[_MOST_DENIED:]:
+        notes.append(f"{len(left_out)} more were denied less often, and are left out.")
     shortlist = (*denied[:_MOST_DENIED], *used[:_MOST_USED])
     return Offer(f"This repository has {history}", teacher, shortlist, tuple(notes), sessions=history.sessions)
-
-
-def _left_out(lessons: Sequence[Lesson]) -> Iterator[str]:
-    if lessons:
-        yield f"{len(lessons)} more were denied less often, and are left out."
 
 
 def _launch(launches: Sequence[Launch], name: str | None) -> Launch:

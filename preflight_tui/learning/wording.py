@@ -7,6 +7,12 @@ from preflight_tui.common.text import counted, listed, quoted, shown
 from preflight_tui.learning.lessons import Lesson
 from preflight_tui.reporting.debrief import REFUSERS
 
+_LONGEST_NAME = 200
+
+
+def shown_name(lesson: Lesson) -> str:
+    return shown(lesson.name[:_LONGEST_NAME])
+
 
 def headline(lesson: Lesson) -> str:
     """What follows the lesson's name."""
@@ -18,7 +24,7 @@ def headline(lesson: Lesson) -> str:
 
 def explanation(lesson: Lesson, role: str | None) -> Iterator[str]:
     if lesson.target != "needs.commands" and lesson.spellings != [lesson.name]:
-        yield f"As: {listed([spelling[:200] for spelling in lesson.spellings], 3)}"
+        yield f"As: {listed([spelling[:_LONGEST_NAME] for spelling in lesson.spellings], 3)}"
     if lesson.refused_by not in (None, "rule", "hook") and (reason := lesson.sightings[0].reason):
         yield f"It was told {quoted(reason)}"
     entries = ", ".join(f"`{shown(entry)}`" for entry in lesson.entries)

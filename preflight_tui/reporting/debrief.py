@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from preflight_tui.agents.debrief import Call, Debrief, Denial, Ending, FailedCommand, Refuser
-from preflight_tui.common.text import counted, shown
+from preflight_tui.common.text import counted, shortened, shown
 from preflight_tui.state.launches import Launch
 
 REFUSERS: dict[Refuser, str] = {
@@ -56,7 +56,7 @@ def debrief_entries(launch: Launch) -> Iterator[tuple[str, str]]:
         yield "Prompt", debrief.prompt or ""
         yield "Last said", debrief.last_message or ""
         yield "Resume", shown(debrief.resume or "")
-    yield "Note", "\n".join(launch.recording.debrief_notes if launch.recording else ())
+    yield "Note", "\n".join(launch.debrief_notes)
 
 
 def call_line(call: Call, ending: Ending | None) -> str:
@@ -72,8 +72,7 @@ def call_line(call: Call, ending: Ending | None) -> str:
 
 
 def _brief(call: Call | str) -> str:
-    text = str(call)
-    text = text if len(text) <= _LONGEST_CALL else f"{text[:_LONGEST_CALL]}…"
+    text = shortened(str(call), _LONGEST_CALL)
     return text if text.isprintable() else shown(text)
 
 

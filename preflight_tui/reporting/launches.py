@@ -19,7 +19,7 @@ def launch_remark(launch: Launch) -> str:
         return f"{launch.denials} denied" if launch.denials else f"pid {launch.pid}"
     if launch.outcome == "succeeded" and launch.denials:
         return counted(launch.denials, "call")
-    if launch.outcome == "succeeded" and launch.recording and launch.recording.debrief_notes:
+    if launch.outcome == "succeeded" and launch.debrief_notes:
         return "denials unknown"
     if launch.outcome in ("lost", "unknown"):
         return "status unknown"

@@ -122,7 +122,7 @@ def _launch(launch: Launch, view: RunView) -> dict[str, Any]:
         "changed_files": None if recording.changed_files is None else list(recording.changed_files),
         "changed_count": recording.changed_count,
         "log": str(log) if log else None,
-        "notes": [*recording.notes, *recording.debrief_notes],
+        "notes": list(recording.all_notes),
         "debrief": debrief_report(recording.debrief) if recording.debrief else None,
     }
 

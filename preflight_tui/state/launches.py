@@ -54,6 +54,10 @@ class Recording(Record):
     """Whether it was ended because of `--max-denials`."""
 
     @property
+    def all_notes(self) -> tuple[str, ...]:
+        return (*self.notes, *self.debrief_notes)
+
+    @property
     def changed_count(self) -> int | None:
         return None if self.changed_files is None else len(self.changed_files) + self.unlisted_files
 
@@ -91,6 +95,10 @@ class Launch(Record):
     @property
     def debrief(self) -> Debrief | None:
         return self.recording.debrief if self.recording else None
+
+    @property
+    def debrief_notes(self) -> tuple[str, ...]:
+        return self.recording.debrief_notes if self.recording else ()
 
     @property
     def denials(self) -> int:

@@ -12,9 +12,9 @@ from preflight_tui.agents.transcripts import (
     Row,
     Transcript,
     Transcripts,
+    content_text,
     first_rows,
     mcp_tool,
-    text_of,
     was_changed,
 )
 from preflight_tui.common.nested import dig
@@ -95,7 +95,7 @@ class _Reader(LineReader):
         for block in results:
             self.tally.ended(block["tool_use_id"], _ending(block, row))
         if not (results or self.is_subagent or row.get("isMeta") or row.get("isCompactSummary")):
-            self.tally.prompted(text_of(content))
+            self.tally.prompted(content_text(content))
 
 
 def _call(name: str, given: Row, folder: str) -> Call:
@@ -110,7 +110,7 @@ def _call(name: str, given: Row, folder: str) -> Call:
 
 
 def _ending(block: Row, row: Row) -> Ending:
-    text, signs = text_of(block.get("content")), SANDBOX_SIGNS if row.get("sandboxed") else ""
+    text, signs = content_text(block.get("content")), SANDBOX_SIGNS if row.get("sandboxed") else ""
     if not block.get("is_error"):
         return command_ending(0, text, signs)
     if failure := re.match(r"Exit code (\d+)\n?", text):

@@ -23,9 +23,9 @@ from preflight_tui.agents.transcripts import (
     Transcript,
     Transcripts,
     after_subcommand,
+    content_text,
     decoded,
     first_rows,
-    text_of,
     was_changed,
 )
 from preflight_tui.common.nested import dig
@@ -122,9 +122,9 @@ class _Reader(LineReader):
             case "response_item", "function_call" | "custom_tool_call":
                 self._take_call(payload)
             case "response_item", "function_call_output" | "custom_tool_call_output":
-                self._take_output(payload["call_id"], text_of(payload["output"]))
+                self._take_output(payload["call_id"], content_text(payload["output"]))
             case "response_item", "message" if payload["role"] == "assistant" and not self.is_subagent:
-                self.tally.said(text_of(payload["content"]))
+                self.tally.said(content_text(payload["content"]))
             case "event_msg", "item_completed":
                 self._take_item(payload["item"])
             case "event_msg", "user_message" if not self.is_subagent:  # an older release has this in place of an item
@@ -173,7 +173,7 @@ class _Reader(LineReader):
     def _take_item(self, item: Row) -> None:
         match item["type"]:
             case "UserMessage" if not self.is_subagent:
-                self.tally.prompted(text_of(item["content"]))
+                self.tally.prompted(content_text(item["content"]))
             case "CommandExecution":
                 self._take_command(item)
             case "FileChange":

@@ -17,9 +17,9 @@ from preflight_tui.agents.transcripts import (
     Row,
     Transcript,
     Transcripts,
+    content_text,
     first_rows,
     mcp_tool,
-    text_of,
     was_changed,
 )
 from preflight_tui.common.nested import dig
@@ -61,7 +61,7 @@ class _Reader(LineReader):
     def take(self, row: Row) -> None:
         if row.get("type") not in ("user", "gemini") or row["timestamp"] < self.start:
             return
-        text = "" if self.is_subagent else text_of(row["content"])
+        text = "" if self.is_subagent else content_text(row["content"])
         if row["type"] == "user":
             if text and not text.startswith("<session_context>"):
                 self.tally.prompted(text)
