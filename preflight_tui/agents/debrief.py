@@ -154,7 +154,7 @@ class Tally:
             call.kind,
             shortened(redactor.text(call.subject), LONGEST_SUBJECT),
             self._masked_input(call.input),
-            call.folder and shortened(redactor.text(call.folder), LONGEST_SUBJECT),
+            shortened(redactor.text(call.folder), LONGEST_SUBJECT),
             bool(call.leaves_sandbox),
         )
         self.calls += call_id not in self.open_calls

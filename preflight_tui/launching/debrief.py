@@ -120,7 +120,7 @@ class Debriefer:
         debrief = self.debrief_of(own, self._key_line_of)
         notes = [f"{title}'s transcript {gap}, so a denial may be missing." for gap in own.gaps()]
         if unlisted := debrief.denied_count - sum(denial.count for denial in debrief.denied):
-            notes.append(f"{counted(unlisted, 'more denial')} are only in the list of its calls.")
+            notes.append(f"The list of its calls has {counted(unlisted, 'more denial')}.")
         return Finding(debrief, tuple(notes))
 
     def debrief_of(self, own: Following, key_line_of: Callable[[str], str] | None = None) -> Debrief:

@@ -1,10 +1,12 @@
 """Real transcripts, damaged in the ways that an agent can't be made to show."""
 
 import json
+import math
 import os
 import shlex
 import sqlite3
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -101,20 +103,12 @@ def test_a_value_of_any_other_type_never_breaks_the_debrief(written):
             yield value, key
             yield from places(value[key])
 
-    everywhere = [place for row in rows for place in places(row)]
-
-    @settings(max_examples=300)
-    @given(st.sampled_from(range(len(everywhere))), st.sampled_from([None, 7, 1e999, True, "x", [], [3], {}, {"a": 1}]))
-    def with_value(index, value):
-        holder, key = everywhere[index]
+    values = [None, 0, 7, math.inf, True, "", "x", [], [3], {}, {"a": 1}]
+    for (holder, key), value in product(places(rows), values):
         old, holder[key] = holder[key], value
-        try:
-            followed = following(written, "".join(f"{json.dumps(row)}\n" for row in rows).encode())
-        finally:
-            holder[key] = old
-        assert debrief_of(followed).denied_count or list(followed.gaps())
-
-    with_value()
+        followed = following(written, "".join(f"{json.dumps(row)}\n" for row in rows).encode())
+        holder[key] = old
+        assert debrief_of(followed).denied_count or list(followed.gaps()), (key, value)
 
 
 @pytest.mark.real_parts

@@ -82,7 +82,7 @@ class _Reader(LineReader):
         message = row["message"]
         for block in message["content"]:
             if block["type"] == "tool_use":
-                self.tally.began(block["id"], _call(block["name"], block["input"], row.get("cwd", "")))
+                self.tally.began(block["id"], _call(block["name"], block["input"], row.get("cwd") or ""))
             elif block["type"] == "text" and not self.is_subagent:
                 self.tally.said(block["text"])
         usage, (earlier, counted) = message.get("usage") or {}, self._message
