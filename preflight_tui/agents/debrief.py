@@ -62,6 +62,10 @@ class Ending(Record):
     """For a command that exited 0 in a sandbox. They count only if its line may hide a failure."""
 
 
+DECLINED = Ending("unknown", words="It asked, and the answer was no.")
+"""For a question that a person has answered, who may or may not have meant it for good."""
+
+
 class Denial(Record):
     call: Call
     by: Refuser

@@ -87,6 +87,7 @@ class Debriefer:
         self._transcripts = transcripts = agent.transcripts(command.folder, command.agent_environment)
         self._secrets = command.secrets | long_ones(admission.notifier.secrets())
         self._since, self._next_search = time.time(), 0.0
+        self._has_terminal = os.isatty(0)
         self._followed: dict[Path, Following] = {}
         self._rivals: list[Launch] = []
 
@@ -192,8 +193,10 @@ class Debriefer:
         arguments = with_new_prompt(request.arguments)
         if _GO_ON not in with_new_prompt(self.argv):  # all of it or a part came through standard input
             last = arguments[-1].split() if arguments else []
-            is_a_part = last in (prompt[: len(last)], prompt[-len(last) :])
-            arguments = [*(arguments[:-1] if is_a_part else arguments), _GO_ON]
+            if last and last in (prompt[: len(last)], prompt[-len(last) :]):
+                arguments[-1] = _GO_ON
+            elif not self._has_terminal:  # A person who typed the first prompt types the next one too.
+                arguments.append(_GO_ON)
         words = ["preflight", "exec", "-C", str(run.root), "--phase", worker.phase, "--role", worker.role]
         words += ["--task-preflight", run.named_manifest] if run.named_manifest else []
         words += ["--state-dir", str(run.state_dir)] if run.state_dir != find_state_dir() else []

@@ -131,14 +131,6 @@ def test_results_of_a_newer_kind_are_not_taken_for_successes(written):
     assert (denied(followed), "has no result for" in "".join(followed.gaps())) == ([], True)
 
 
-def test_what_a_person_has_refused_is_not_put_down_to_a_missing_rule(agents):
-    restrict(agents, "claude")
-    launch(agents, shell_calls("claude", "make test"))
-    (path,) = agents.home.glob(".claude/projects/*/*.jsonl")
-    path.write_text(path.read_text().replace("This command requires approval", "The user doesn't want to proceed."))
-    assert "may have been refused on purpose" in agents.run("learn", "--history").out
-
-
 def test_an_opencode_database_of_another_shape_leaves_a_note(agents):
     restrict(agents, "opencode")
     database = agents.home / ".local/share/opencode/opencode.db"

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import socket
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +12,9 @@ import psutil
 import pytest
 
 from preflight_tui.recording.log import FULL_SCREEN_NOTE
-from tests.support.endpoint import FAREWELL
+from tests.support.calls import shell_call
+from tests.support.debriefs import causes, last_debrief
+from tests.support.endpoint import FAREWELL, Call
 from tests.support.projects import EXEC, check, wait_for
 from tests.support.terminal import terminal
 
@@ -28,6 +32,13 @@ INTERACTIVE = {
     "claude": ("claude", "❯"),
     "gemini": ("gemini -m gemini-2.5-pro", "Type your message"),
     "copilot": ("copilot", "commands"),
+}
+QUESTIONS = {
+    "codex": "Would you like to run",
+    "opencode": "Permission required",
+    "claude": "Do you want to proceed?",
+    "gemini": "Allow execution",
+    "copilot": "Do you want to run",
 }
 WAITING = "is waiting on standard input"
 
@@ -70,6 +81,14 @@ def leave(window, name):
     return "succeeded", 0
 
 
+def kill_agent(window):
+    preflight, *others = window.processes()
+    for process in others:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    wait_for(lambda: not preflight.is_running())
+
+
 def runs_gemini(process):
     with suppress(psutil.Error):
         return any(word.endswith("/gemini") for word in process.cmdline())
@@ -77,7 +96,7 @@ def runs_gemini(process):
 
 
 @pytest.mark.parametrize("name", INTERACTIVE)
-def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(ready, name):
+def test_an_interactive_agent_works_and_its_screen_is_not_stored(ready, name):
     command, prompt = INTERACTIVE[name]
     with terminal(ready, size=(100, 40)) as window:
         window.open(*EXEC, "--", *command.split())
@@ -94,8 +113,48 @@ def test_an_interactive_agent_works_and_only_its_status_and_changes_are_stored(r
     launch = ready.launches()[-1]
     assert (launch["outcome"], launch["exit_code"], launch["changed_files"]) == (*ending, ["made.txt"])
     assert launch["notes"] == [FULL_SCREEN_NOTE]
+    assert (launch["debrief"]["prompt"], launch["debrief"]["last_message"]) == ("greet the zebra", FAREWELL)
     stored = Path(launch["log"]).read_bytes()
     assert not any(text.encode() in stored for text in (prompt, "zebra", FAREWELL))
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        *((name, shell_call(name, "make publish")) for name in INTERACTIVE),
+        ("codex", Call("exec", 'text(await tools.exec_command({cmd: "make publish"}))')),
+    ],
+)
+def test_a_persons_no_is_a_denial_that_may_be_meant_and_the_session_can_be_resumed(ready, name, call):
+    command, prompt = INTERACTIVE[name]
+    command += " --permission-mode default" if name == "claude" else ""
+    ready.write(ready.codex_home / "rules/own.rules", 'prefix_rule(["make"], decision="prompt")')
+    ready.opencode_config(permission={"bash": {"make *": "ask"}})
+    was_prompted, keys_are_over = threading.Event(), threading.Event()
+
+    def script():
+        """A spare Enter must not meet the question, which it would answer with yes."""
+        was_prompted.set()
+        keys_are_over.wait(60)
+        yield call
+
+    with terminal(ready, size=(100, 40)) as window, ready.endpoint.playing(script()):
+        window.open(*EXEC, "--", *command.split())
+        window.sees(prompt)
+        window.fills_in("greet the zebra")
+        wait_for(lambda: window.press("Enter") or was_prompted.wait(5))
+        keys_are_over.set()
+        window.dismisses(QUESTIONS[name])
+        wait_for(lambda: ready.launches()[-1]["debrief"])
+        kill_agent(window)
+    debrief = last_debrief(ready)
+    assert (causes(debrief), debrief["denied_count"], debrief["failed"]) == ({"make publish": "unknown"}, 1, [])
+    assert "may have been refused on purpose" in ready.run("learn", "--history").out
+
+    with terminal(ready, "t2", size=(100, 40)) as window, ready.endpoint.playing(iter(())):
+        window.open(*shlex.split(debrief["resume"])[1:])
+        window.sees("greet the zebra")
+        kill_agent(window)
 
 
 @pytest.mark.parametrize("name", UNATTENDED)

@@ -64,6 +64,15 @@ class Terminal:
             self.press("C-u")
         raise AssertionError(self.screen)
 
+    def dismisses(self, question):
+        """Press Escape, and again only if the program has dropped it, since a second one has its own meaning."""
+        self.sees(question)
+        for _ in range(6):
+            self.press("Escape")
+            with suppress(AssertionError):
+                return self._until(lambda screen: question not in screen, seconds=10)
+        raise AssertionError(self.screen)
+
     def presses_until(self, key, text):
         """For a program that may drop a key while it is busy."""
 

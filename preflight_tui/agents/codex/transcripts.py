@@ -16,7 +16,7 @@ from preflight_tui.advice.failure import DENIED_WRITE
 from preflight_tui.agents.codex.advice import ASKS, BY_HOOK, DENIED_NETWORK, NO_TOOL, OUTPUT
 from preflight_tui.agents.codex.config import THREAD_COMMANDS, codex_home
 from preflight_tui.agents.command_line import Parsed
-from preflight_tui.agents.debrief import Call, Ending, Refuser, Tally, command_ending, line_with
+from preflight_tui.agents.debrief import DECLINED, Call, Ending, Refuser, Tally, command_ending, line_with
 from preflight_tui.agents.transcripts import (
     LineReader,
     Row,
@@ -38,6 +38,7 @@ _REFUSALS: dict[Refuser, str] = {
     "rule": r"` rejected: ",
     "unknown": rf"Rejected\(|{NO_TOOL}",
 }
+_NOBODY_TO_ASK = Ending("no-rule", words="approval request failed")
 _COMMAND_IN_A_SCRIPT = r"""(?s)\bcmd["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\])*+)\1"""
 _SCRIPT_ERROR = "Script error:\n"
 _LEAVING = "require_escalated"
@@ -193,12 +194,14 @@ class _Reader(LineReader):
 
     def _take_command(self, item: Row) -> None:
         line, exit_code, script = item["command"][-1], item.get("exit_code"), self._script
-        has_run = exit_code is not None and item["status"] != "declined"
-        ending = Ending("no-rule", words="approval request failed")
-        if has_run:
+        if item["status"] == "declined":
+            ending = DECLINED
+        elif exit_code is None:
+            ending = _NOBODY_TO_ASK
+        else:
             ending = command_ending(exit_code, item.get("aggregated_output") or "", self._sandbox_signs)
         if item["id"] in self.tally.open_calls:
-            if has_run:  # otherwise, its output has the reason
+            if ending is not _NOBODY_TO_ASK:  # otherwise, its output has the reason
                 self.tally.ended(item["id"], ending)
         elif item["id"].startswith("exec-"):  # a script has run it
             folder = unquote(item.get("cwd", "").removeprefix("file://"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from preflight_tui.advice.failure import DENIED_WRITE
 from preflight_tui.agents.copilot.advice import BY_HOOK, BY_RULE, NO_TOOL, WOULD_ASK, own_words
 from preflight_tui.agents.copilot.config import copilot_home, session_fields
-from preflight_tui.agents.debrief import Call, Ending, Refuser, Tally, command_ending
+from preflight_tui.agents.debrief import DECLINED, Call, Ending, Refuser, Tally, command_ending
 from preflight_tui.agents.transcripts import LineReader, Row, Transcript, Transcripts, was_changed
 from preflight_tui.common.nested import dig
 
@@ -45,6 +45,8 @@ class _Reader(LineReader):
                 self.tally.began(data["toolCallId"], _call(data))
             case "tool.execution_complete":
                 self.tally.ended(data["toolCallId"], _ending(data))
+            case "permission.completed" if data["result"]["kind"] == "cancelled":  # The call then gets no result.
+                self.tally.ended(data["toolCallId"], DECLINED)
 
 
 def _call(data: Row) -> Call:

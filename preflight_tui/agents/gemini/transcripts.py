@@ -28,7 +28,10 @@ _REFUSALS: dict[Refuser, str] = {
     "hook": r"Tool execution blocked|Agent execution stopped by hook",
     "no-rule": r".*requires user confirmation",
     # It has the same words for a rule that denies and for the lack of one that allows.
-    "unknown": r'Tool execution denied|Tool ".*" not found|Path not in workspace|.*command substitution',
+    "unknown": (
+        r'Tool execution denied|Tool ".*" not found|Path not in workspace|.*command substitution'
+        r"|\[Operation Cancelled\] Reason: User denied"
+    ),
 }
 
 

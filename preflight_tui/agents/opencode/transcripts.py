@@ -31,6 +31,7 @@ from preflight_tui.common.nested import dig
 from preflight_tui.common.shell import commands_in
 
 _SESSIONS = "SELECT id, directory, title FROM session WHERE parent_id IS NULL AND time_updated >= ? ORDER BY rowid"
+_SESSION = "SELECT * FROM session WHERE id = ?"
 _SUBAGENTS = "SELECT id FROM session WHERE parent_id = ?"
 # A fork's parts are all new, but its messages keep their times.
 _PARTS = """
@@ -78,6 +79,7 @@ class _Reader(Reader):
         self._unfinished: dict[str, str] = {}
         """The ids of parts, each with its session's."""
         self._gap = ""
+        self._is_attended = False
 
     def read_new(self) -> None:
         """An error may pass, as when OpenCode is just opening its database."""
@@ -90,6 +92,9 @@ class _Reader(Reader):
             self._tally.gaps[self._gap] = None
 
     def _read(self, database: sqlite3.Connection) -> None:
+        for row in database.execute(_SESSION, [self._transcript.id]):
+            # `opencode run` gives a session rules of its own, which keep the agent from asking questions.
+            self._is_attended = not dict(row).get("permission", True)
         for part_id, session in list(self._unfinished.items()):
             for row in database.execute(_ONE_PART, {"since": self._since, "id": part_id}).fetchall():
                 self._take(row, session)
@@ -133,7 +138,7 @@ class _Reader(Reader):
         self._tally.began(part_id, call)
         if state["status"] == "running":
             return False
-        self._tally.ended(part_id, _ending(name, call, state))
+        self._tally.ended(part_id, _ending(name, call, state, is_attended=self._is_attended))
         return True
 
 
@@ -152,7 +157,7 @@ def _call(name: str, given: Row, folder: str) -> Call:
     return Call(name, "tool" if name in ("webfetch", "websearch") else "other", input=given)
 
 
-def _ending(name: str, call: Call, state: Row) -> Ending:
+def _ending(name: str, call: Call, state: Row, *, is_attended: bool) -> Ending:
     if name == "invalid":
         error = state["input"]["error"].partition(" Available tools")[0]
         return Ending("unknown" if "unavailable tool" in error else None, has_failed=True, words=error)
@@ -162,8 +167,8 @@ def _ending(name: str, call: Call, state: Row) -> Ending:
     error = state["error"]
     if by_rule := re.match(_BY_RULE, error):
         return Ending(_refuser(call, json.loads(by_rule[2])), words=by_rule[1])
-    if error.startswith("The user rejected permission"):
-        return Ending("no-rule", words=error)
+    if error.startswith("The user rejected permission"):  # It says so even where there was nobody to ask.
+        return Ending("unknown" if is_attended else "no-rule", words=error)
     # A plugin refuses a command by throwing an error, in words of its own.
     is_refused = call.kind == "command" and not re.match(_NOT_A_REFUSAL, error)
     return Ending("unknown" if is_refused else None, has_failed=not is_refused, words=error)
