@@ -155,7 +155,7 @@ def test_a_skill_is_judged_with_its_keys_and_the_lines_that_it_runs(shop):
     path = write_skill(shop, "claude", "running")
     path.write_text(f"{path.read_text()}Status: !`python3 -V`\n")
     outcome = check_with(shop, "claude -p --", needs={"skills": ["plain", "narrowing", "running"]})
-    assert list(gate_statuses(outcome).values()) == ["READY", "BLOCKED", "BLOCKED"]
+    assert list(gate_statuses(outcome).values()) == ["READY", "BLOCKED", "BLOCKED"], json.dumps(outcome.report["gates"])
     assert proven(shop.run("fix", "skill:running", "--yes", "--json")) == {"skill:running": ["allow:Bash(python3 -V)"]}
 
 
