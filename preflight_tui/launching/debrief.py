@@ -128,11 +128,13 @@ class Debriefer:
         return own.tally.debrief(key_line_of).but(resume=self._resume_command(own))
 
     def _search(self) -> None:
+        if self.stores_nothing:
+            return
         launches, own = read_launches(self._record.store), self._record.stored
         assert own
         self._rivals = [each for each in alongside(own, launches) if each.worker.provider == own.worker.provider]
         root = self._transcripts.root
-        for transcript in () if self.stores_nothing else self._transcripts.changed_since(self._since, [root]):
+        for transcript in self._transcripts.changed_since(self._since, [root]):
             is_named = self.session in (transcript.id, transcript.tag)
             is_possible = is_named if self.session else transcript.folder == str(root)
             if is_possible and (key := transcript.path / transcript.id) not in self._followed:

@@ -92,9 +92,9 @@ class _Reader(Reader):
             self._tally.gaps[self._gap] = None
 
     def _read(self, database: sqlite3.Connection) -> None:
-        for row in database.execute(_SESSION, [self._transcript.id]):
-            # `opencode run` gives a session rules of its own, which keep the agent from asking questions.
-            self._is_attended = not dict(row).get("permission", True)
+        for columns in map(dict, database.execute(_SESSION, [self._transcript.id])):
+            # `opencode run` gives a session rules of its own. A database without that column can't tell.
+            self._is_attended = "permission" in columns and not columns["permission"]
         for part_id, session in list(self._unfinished.items()):
             for row in database.execute(_ONE_PART, {"since": self._since, "id": part_id}).fetchall():
                 self._take(row, session)
